@@ -1,0 +1,1 @@
+"""Linear models and k-means by parallel stochastic gradient descent."""

@@ -1,0 +1,31 @@
+"""The errors that are shown to users without a traceback."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+
+
+class BigsError(Exception):
+    """Something that the user can mend. The message names the cause and the remedy."""
+
+
+class DivergedError(BigsError):
+    """Training blew up. In a sweep, this ends one setting and not the job."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the nearest known name; empty if none is near."""
+    by_lowercase = {name.lower(): name for name in known}
+    nearest = difflib.get_close_matches(word.lower(), by_lowercase, n=1)
+    return f' Did you mean "{by_lowercase[nearest[0]]}"?' if nearest else ""
+
+
+def require_extra(extra: str, module: str, purpose: str) -> None:
+    """Fail with the install command unless `module`, which comes with the named extra, can be imported."""
+    try:
+        importlib.import_module(module)
+    except ImportError as error:
+        raise BigsError(
+            f'{purpose} needs the "{extra}" extra ({error}). '
+            f'Install it from the bigs checkout with: pip install ".[{extra}]"'
+        ) from error

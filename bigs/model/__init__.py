@@ -1,0 +1,1 @@
+"""Tables as plain data, the trained model, its file and its exports."""

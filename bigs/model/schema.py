@@ -1,0 +1,114 @@
+"""What a table's columns are. A model carries the schema of the table that it was trained on."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+MAX_CATEGORIES = 1_000
+"""A categorical column with more distinct values than this is hashed."""
+MAX_CLASSES = 1_000
+HASHED_WIDTH = 2**18
+"""The features of a text column or of a hashed categorical one."""
+MISSING_CATEGORY = ""
+
+Kind = Literal["numeric", "date", "categorical", "text"]
+
+
+def stable_hashes(texts: Iterable[str]) -> NDArray[np.uint64]:
+    """The hash of each category or word. Stored tables and models depend on it, so it can never change."""
+    return np.fromiter((xxhash.xxh3_64_intdigest(text.encode()) for text in texts), np.uint64)
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    offset: float = 0.0
+    """Subtracted from numbers (dates are Unix seconds) before they are rounded to float32."""
+    categories: tuple[str, ...] | None = None
+    """Sorted. None when the column is hashed or is not categorical."""
+    date_format: str | None = None
+    missing: int = 0
+
+    @property
+    def is_number(self) -> bool:
+        return self.kind in ("numeric", "date")
+
+    @property
+    def width(self) -> int:
+        if self.is_number:
+            return 1
+        return HASHED_WIDTH if self.categories is None else len(self.categories)
+
+    def feature_name(self, index: int) -> str:
+        if self.is_number:
+            return self.name
+        return f"{self.name}#{index}" if self.categories is None else f"{self.name}={self.categories[index]}"
+
+
+@dataclass(frozen=True)
+class Label:
+    name: str
+    is_class: bool
+    is_numeric: bool
+    """Blocks hold a numeric label as the number, and any other as its index in `values`."""
+    values: tuple[str, ...] = ()
+    """The distinct labels as first written, in order of appearance. Empty past `MAX_CLASSES` numbers."""
+    counts: tuple[int, ...] = ()
+    """The rows of each of `values`."""
+    position: int | None = None
+    """The label's place among the file's columns, from 0."""
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The distinct labels from the least number, or the earliest text, on."""
+        return tuple(sorted(self.values, key=float if self.is_numeric else None))
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: tuple[Column, ...]
+    """In the file's order, without the label and the ignored columns. Empty for indexed features."""
+    label: Label | None
+    indices: range | None = None
+    """For LIBSVM files and sparse matrices: the feature indices, from 0 if that occurs and else from 1."""
+    file_columns: tuple[str, ...] = ()
+    """Every column of the file, by which a file without a header is matched."""
+    has_header: bool = True
+
+    @property
+    def width(self) -> int:
+        """The number of features."""
+        return len(self.indices) if self.indices is not None else sum(c.width for c in self.columns)
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.indices is not None or not all(column.is_number for column in self.columns)
+
+    def feature_names(self) -> list[str]:
+        if self.indices is not None:
+            return [str(index) for index in self.indices]
+        return [column.feature_name(index) for column in self.columns for index in range(column.width)]
+
+    def to_json(self) -> dict[str, Any]:
+        indices = None if self.indices is None else [self.indices.start, self.indices.stop]
+        return asdict(self) | {"indices": indices}
+
+    @staticmethod
+    def from_json(document: dict[str, Any]) -> "Schema":
+        label, indices = document["label"], document["indices"]
+        return Schema(
+            columns=tuple(Column(**_with_tuples(column)) for column in document["columns"]),
+            label=None if label is None else Label(**_with_tuples(label)),
+            indices=None if indices is None else range(*indices),
+            file_columns=tuple(document["file_columns"]),
+            has_header=document["has_header"],
+        )
+
+
+def _with_tuples(document: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in document.items()}

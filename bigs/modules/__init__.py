@@ -1,0 +1,1 @@
+"""What job files name: parsers, learners and validation."""

@@ -1,0 +1,174 @@
+"""Parameters, declared once as typed fields: checking, defaults, help and the reference come from them."""
+
+import functools
+import math
+import re
+import types
+import typing
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+from bigs.errors import BigsError, did_you_mean
+
+REQUIRED: Any = object()
+_BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One `key: value` as the user wrote it."""
+
+    key: str
+    text: str
+    where: str
+    """Such as `sgd.job, line 3` or `--set`."""
+    items: tuple[str, ...] | None = None
+    """The items, when the value was written as a list."""
+
+    def error(self, message: str) -> BigsError:
+        return BigsError(f"{self.where}: {message}")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    default: Any
+    help: str = ""
+    at_least: float | None = None
+    above: float | None = None
+    at_most: float | None = None
+    below: float | None = None
+    sweeps: bool = True
+    attribute: str = ""
+    kind: Any = None
+
+    def parse(self, entry: Entry) -> Any:
+        for kind in _alternatives(self.kind):
+            try:
+                value = _convert(entry, kind)
+            except (ValueError, KeyError):
+                continue
+            if isinstance(value, bool) or not isinstance(value, int | float) or self._admits(value):
+                return value
+        raise entry.error(f'{entry.key} must be {self.describe()}, not "{entry.text}".')
+
+    def describe(self) -> str:
+        """The values that are allowed, in words."""
+        bounds = {"at least": self.at_least, "above": self.above, "at most": self.at_most, "below": self.below}
+        limits = " and ".join(f"{word} {bound:,}" for word, bound in bounds.items() if bound is not None)
+        words: list[str] = []
+        for kind in _alternatives(self.kind):
+            if typing.get_origin(kind) is Literal:
+                words += map(str, typing.get_args(kind))
+            elif kind is bool:
+                words += ["true", "false"]
+            elif kind in (int, float):
+                noun = "a whole number" if kind is int else "a number"
+                words.append(f"{noun} ({limits})" if limits else noun)
+            else:
+                words.append("a comma-separated list" if _is_list(kind) else "text")
+        return " or ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+    def _admits(self, number: float) -> bool:
+        return (
+            math.isfinite(number)
+            and (self.at_least is None or number >= self.at_least)
+            and (self.above is None or number > self.above)
+            and (self.at_most is None or number <= self.at_most)
+            and (self.below is None or number < self.below)
+        )
+
+
+def parameter(default: Any, help: str, **limits: Any) -> Any:
+    """Declare a field of a `Configurable`. Its key is the field's name in camelCase."""
+    return Parameter(default, help, **limits)
+
+
+class Configurable:
+    """A class whose attributes are set from a job file or a parser file."""
+
+    _declared: typing.ClassVar[dict[str, Parameter]] = {}
+
+    def __init_subclass__(cls) -> None:
+        fields = {name: value for name, value in vars(cls).items() if isinstance(value, Parameter)}
+        cls._declared = {}
+        for base in reversed(cls.__mro__):
+            cls._declared |= vars(base).get("_declared", {})
+        for name, field in fields.items():
+            cls._declared[_camel_case(name)] = replace(field, attribute=name, kind=cls.__annotations__[name])
+            setattr(cls, name, field.default)
+
+    @classmethod
+    def parameters(cls) -> Mapping[str, Parameter]:
+        """The parameters by key."""
+        return cls._declared
+
+    @classmethod
+    def parameter_for(cls, key: str, entry: Entry) -> Parameter:
+        known = cls.parameters()
+        if key not in known:
+            hint = did_you_mean(key, known) or f" It has: {', '.join(known) or 'none'}."
+            raise entry.error(f'{cls.__name__} has no parameter "{key}".{hint}')
+        return known[key]
+
+    @classmethod
+    def configured(cls, entries: Iterable[Entry]) -> Self:
+        """An instance set from entries whose keys are bare parameter names."""
+        return cls.with_values({e.key: cls.parameter_for(e.key, e).parse(e) for e in entries})
+
+    @classmethod
+    def with_values(cls, values: Mapping[str, Any]) -> Self:
+        instance = cls()
+        known = cls.parameters()
+        for key, value in values.items():
+            setattr(instance, known[key].attribute, value)
+        return instance
+
+    def values(self) -> dict[str, Any]:
+        """Every parameter's value by key."""
+        return {key: getattr(self, field.attribute, None) for key, field in self.parameters().items()}
+
+
+def spell(value: Any) -> str:
+    """A value as it would be written in a job file."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, tuple | list):
+        return ", ".join(map(spell, value))
+    return str(value)
+
+
+def _camel_case(name: str) -> str:
+    return re.sub(r"_(.)", lambda match: match[1].upper(), name)
+
+
+def _is_list(kind: Any) -> bool:
+    return (typing.get_origin(kind) or kind) in (tuple, list)
+
+
+@functools.cache
+def _alternatives(kind: Any) -> tuple[Any, ...]:
+    if typing.get_origin(kind) in (typing.Union, types.UnionType):
+        return tuple(option for option in typing.get_args(kind) if option is not types.NoneType)
+    return (kind,)
+
+
+def _convert(entry: Entry, kind: Any) -> Any:
+    text = entry.text
+    if typing.get_origin(kind) is Literal:
+        return {str(choice).lower(): choice for choice in typing.get_args(kind)}[text.lower()]
+    if kind is bool:
+        return _BOOLEANS[text.lower()]
+    if kind is int:
+        if text.lstrip("+-").isdecimal():
+            return int(text)
+        if not float(text).is_integer():
+            raise ValueError(text)
+        return int(float(text))
+    if kind is float:
+        return float(text)
+    if _is_list(kind):
+        items = entry.items or [item.strip() for item in text.split(",") if item.strip()]
+        item_kind = (typing.get_args(kind) or (str,))[0]
+        return tuple(_convert(replace(entry, text=item), item_kind) for item in items)
+    return text
