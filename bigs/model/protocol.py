@@ -37,6 +37,9 @@ class Partition(Protocol):
     def read(self, span: int, decoder: Decoder[D_co]) -> D_co:
         """The rows of `spans[span]`, decoded, from a cache or from wherever the table is."""
 
+    def expect(self, spans: Sequence[int], decoder: Decoder[Decoded]) -> None:
+        """A hint that these spans are about to be read in this order, so that they can be read ahead."""
+
 
 @dataclass(frozen=True)
 class Work:
