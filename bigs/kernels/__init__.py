@@ -1,0 +1,18 @@
+"""The numba loops: arrays and numbers in, arrays out.
+
+A kernel's module is imported at its first use, so that commands which do not train never load numba.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bigs.kernels import centroids, columns, linear, losses, orders, products, user_code
+
+__all__ = ["centroids", "columns", "linear", "losses", "orders", "products", "user_code"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(name)
+    return importlib.import_module(f"{__name__}.{name}")

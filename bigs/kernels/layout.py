@@ -1,0 +1,106 @@
+"""The arrays, records and codes that kernels take. Importing this does not load numba."""
+
+from enum import IntEnum
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+LANES = 8
+"""Dense loops work on this many float32 at once, so working weights are padded to a multiple of it."""
+
+Singles = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Indices = NDArray[np.uint32]
+Integers = NDArray[np.int64]
+Rules = NDArray[Any]
+
+
+class SparseRows(NamedTuple):
+    starts: Integers
+    indices: Indices
+    values: Singles
+
+
+Rows = Singles | SparseRows
+
+
+class Loss(IntEnum):
+    LOGISTIC = 0
+    SOFTMAX = 1
+    SQUARED_HINGE = 2
+    ADALINE = 3
+    HINGE = 4
+    MODIFIED_HUBER = 5
+    PERCEPTRON = 6
+    SQUARED = 7
+    HUBER = 8
+    EPSILON_INSENSITIVE = 9
+    USER = 10
+
+
+class StepKind(IntEnum):
+    SCHEDULED = 0
+    PASSIVE_AGGRESSIVE_1 = 1
+    PASSIVE_AGGRESSIVE_2 = 2
+
+
+RULE = np.dtype(
+    [
+        ("loss", np.int64),
+        ("epsilon", np.float64),
+        ("smoothing", np.float64),  # the width over which a loss's kink is rounded
+        ("user_loss", np.uintp),  # addresses of double f(double z, double y, double *fault)
+        ("user_derivative", np.uintp),
+        ("user_fault", np.uintp),
+        ("step_kind", np.int64),
+        ("step", np.float64),  # η = step × (1 + decay × updates)^−power
+        ("decay", np.float64),
+        ("power", np.float64),
+        ("l2", np.float64),
+        ("l1", np.float64),
+        ("fit_bias", np.bool_),
+        ("penalize_bias", np.bool_),
+        ("average_from", np.float64),  # the first update, from 1, that is averaged; infinite for none
+        # The rest change as a pass goes on.
+        ("updates", np.float64),
+        ("scale", np.float64),  # weights = scale × vector, so that shrinking them costs one product
+        ("scale_sum", np.float64),  # Σ weights over the averaged updates = scale_sum × vector − offsets
+        ("averaged", np.float64),
+        ("l1_due", np.float64),  # Σ η × l1: all the penalty that a weight could have paid
+    ],
+    align=True,
+)
+"""How one model is updated."""
+
+
+def new_rule(**fields: float) -> Rules:
+    """An array of one rule."""
+    rule = np.zeros(1, RULE)
+    for name, value in ({"scale": 1.0, "average_from": np.inf} | fields).items():
+        rule[name] = value
+    return rule
+
+
+def padded(weights: Doubles) -> Singles:
+    """A float32 working copy of the rows of `weights`."""
+    count, width = weights.shape
+    vectors = np.zeros((count, -(-width // LANES) * LANES), np.float32)
+    with np.errstate(over="ignore"):
+        vectors[:, :width] = weights
+    return vectors
+
+
+# A kernel's annotations give its one compiled signature: (dtype, dimensions, is it written to).
+SinglesIn2 = Annotated[Singles, (np.float32, 2, False)]
+SinglesOut2 = Annotated[Singles, (np.float32, 2, True)]
+SinglesIn = Annotated[Singles, (np.float32, 1, False)]
+SinglesOut = Annotated[Singles, (np.float32, 1, True)]
+DoublesIn = Annotated[Doubles, (np.float64, 1, False)]
+DoublesOut = Annotated[Doubles, (np.float64, 1, True)]
+DoublesIn2 = Annotated[Doubles, (np.float64, 2, False)]
+DoublesOut2 = Annotated[Doubles, (np.float64, 2, True)]
+IndicesIn = Annotated[Indices, (np.uint32, 1, False)]
+IndicesOut = Annotated[Indices, (np.uint32, 1, True)]
+IntegersIn = Annotated[Integers, (np.int64, 1, False)]
+RulesOut = Annotated[Rules, (RULE, 1, True)]

@@ -1,0 +1,148 @@
+"""Each loss's value, slope and curvature in the margin z."""
+
+import math
+from typing import Any
+
+from bigs.kernels.compiling import inline, kernel
+from bigs.kernels.intrinsics import call_user, power_of_two
+from bigs.kernels.layout import DoublesIn, DoublesIn2, DoublesOut2, Loss, RulesOut
+
+_ROUNDER = 1.5 * 2.0**52
+_EXP_SERIES = tuple(1 / math.factorial(n) for n in range(10))
+_ATANH_SERIES = tuple(1 / (2 * n + 1) for n in range(11))
+
+
+@inline
+def _decay(x: float) -> Any:
+    """exp(−x) for x ≥ 0, to 11 digits. Unlike the C library's, it is inlined and vectorises."""
+    x = 700.0 if x > 700.0 else x  # min() would swallow a NaN  # noqa: FURB136
+    shifted = _ROUNDER - x * math.log2(math.e)
+    r = (_ROUNDER - shifted) * math.log(2) - x
+    c, r2 = _EXP_SERIES, r * r
+    r4 = r2 * r2
+    low = (c[0] + c[1] * r) + r2 * (c[2] + c[3] * r)
+    high = (c[4] + c[5] * r) + r2 * (c[6] + c[7] * r)
+    return (low + r4 * (high + r4 * (c[8] + c[9] * r))) * power_of_two(shifted)
+
+
+@inline
+def _log1p(x: float) -> float:
+    """log(1 + x) for x in [0, 1], as 2 atanh(x / (2 + x))."""
+    s = x / (2 + x)
+    total = 0.0
+    for n in range(len(_ATANH_SERIES)):
+        total = total * (s * s) + _ATANH_SERIES[len(_ATANH_SERIES) - 1 - n]
+    return 2 * s * total
+
+
+@inline
+def _logistic(z: float, y: float) -> tuple[float, float, float]:
+    margin = y * z
+    odds = _decay(abs(margin))
+    likelier = 1 / (1 + odds)
+    wrong = odds * likelier if margin > 0 else likelier
+    return _log1p(odds) + max(-margin, 0.0), -y * wrong, odds * likelier * likelier
+
+
+@inline
+def _ramp(u: float, width: float) -> tuple[float, float, float]:
+    """max(0, u), with its corner rounded to a parabola from 0 to `width`."""
+    if u >= width:
+        return u - width / 2, 1.0, 0.0
+    if u <= 0:
+        return 0.0, 0.0, 0.0
+    return u * u / (2 * width), u / width, 1 / width
+
+
+@inline
+def formula(rule: Any, z: float, y: float, smoothing: float) -> tuple[float, float, float]:
+    """The loss, its slope and its curvature. Whatever the caller leaves unused is compiled away."""
+    loss = rule.loss
+    if loss == Loss.LOGISTIC:
+        return _logistic(z, y)
+    if loss == Loss.SQUARED_HINGE:
+        short = max(1 - y * z, 0.0)
+        return short * short / 2, -y * short, 1.0 * (short > 0)
+    if loss == Loss.ADALINE:
+        return (z - y) ** 2, 2 * (z - y), 2.0
+    if loss == Loss.SQUARED:
+        return (z - y) ** 2 / 2, z - y, 1.0
+    if loss == Loss.HINGE:
+        u, sign, height, width = 1 - y * z, -y, 1.0, smoothing
+    elif loss == Loss.PERCEPTRON:
+        u, sign, height, width = -y * z, -y, 1.0, smoothing
+    elif loss == Loss.MODIFIED_HUBER:
+        u, sign, height, width = 1 - y * z, -y, 4.0, 2.0
+    elif loss == Loss.HUBER:
+        u, sign, height, width = abs(z - y), math.copysign(1, z - y), rule.epsilon, max(rule.epsilon, smoothing)
+    else:
+        u, sign, height, width = abs(z - y) - rule.epsilon, math.copysign(1, z - y), 1.0, smoothing
+    value, slope, curvature = _ramp(u, width)
+    return height * value, height * sign * slope, height * curvature
+
+
+@inline
+def slope_of(rule: Any, z: float, y: float) -> Any:
+    if rule.loss == Loss.USER:
+        return call_user(rule.user_derivative, z, y, rule.user_fault)
+    return formula(rule, z, y, 0.0)[1]
+
+
+@inline
+def target_of(label: float, output: int, outputs: int) -> float:
+    """With several outputs the label is a class's index, and each output is one class against the rest."""
+    if outputs == 1:
+        return label
+    return 1.0 if label == output else -1.0
+
+
+@inline
+def softmax(z: Any) -> Any:
+    """Turn margins into probabilities in place, and return log Σ exp(z) as a top margin and a sum."""
+    top = z[0]
+    for k in range(len(z)):
+        top = max(top, z[k])
+    for k in range(len(z)):
+        z[k] = _decay(top - z[k])
+    total = 0.0
+    for k in range(len(z)):
+        total += z[k]
+    for k in range(len(z)):
+        z[k] *= 1 / total
+    return top, total
+
+
+@kernel
+def evaluate(
+    margins: DoublesIn2,
+    labels: DoublesIn,
+    rules: RulesOut,
+    values: DoublesOut2,
+    slopes: DoublesOut2,
+    curvatures: DoublesOut2,
+) -> None:
+    """Fill three arrays shaped as `margins` (rows, outputs). A softmax's value goes to its first output."""
+    rule = rules[0]
+    count, outputs = margins.shape
+    if rule.loss == Loss.LOGISTIC and outputs == 1:  # by itself, this loop vectorises
+        z, value, slope, curvature = margins.flat, values.flat, slopes.flat, curvatures.flat
+        for i in range(count):
+            value[i], slope[i], curvature[i] = _logistic(z[i], labels[i])
+    elif rule.loss == Loss.SOFTMAX:
+        for i in range(count):
+            for k in range(outputs):
+                slopes[i, k], values[i, k] = margins[i, k], 0.0
+            top, total = softmax(slopes[i])
+            values[i, 0] = top - margins[i, int(labels[i])] + math.log(total)
+            for k in range(outputs):
+                curvatures[i, k] = slopes[i, k] * (1 - slopes[i, k])
+            slopes[i, int(labels[i])] -= 1
+    else:
+        for i in range(count):
+            for k in range(outputs):
+                at, y = margins[i, k], target_of(labels[i], k, outputs)
+                if rule.loss == Loss.USER:
+                    values[i, k] = call_user(rule.user_loss, at, y, rule.user_fault)
+                    slopes[i, k], curvatures[i, k] = slope_of(rule, at, y), 0.0
+                else:
+                    values[i, k], slopes[i, k], curvatures[i, k] = formula(rule, at, y, rule.smoothing)

@@ -1,0 +1,62 @@
+"""Products of a block of rows with a few vectors. Unlike BLAS's, their bits never vary."""
+
+import numpy as np
+
+from bigs.kernels.compiling import kernel
+from bigs.kernels.layout import DoublesIn, DoublesIn2, DoublesOut, DoublesOut2, Rows, SinglesIn2, SinglesOut2
+from bigs.kernels.rows import add, dot, entries, entry, is_sparse, squared_norm
+
+_RUN = 256  # dense rows are summed in float32 for this long, and the runs in float64
+
+
+@kernel
+def margins(rows: Rows, vectors: SinglesIn2, biases: DoublesIn, out: DoublesOut2) -> None:
+    """out = rows × vectorsᵀ + biases"""
+    for i in range(len(out)):
+        for k in range(len(vectors)):
+            out[i, k] = dot(rows, i, vectors, k) + biases[k]
+
+
+@kernel
+def combine(rows: Rows, factors: DoublesIn2, scratch: SinglesOut2, out: DoublesOut2) -> None:
+    """out += factorsᵀ × [rows, 1]. Dense rows need `scratch`: zeros, padded, a row for each of `out`."""
+    count, outputs = factors.shape
+    width = out.shape[1] - 1
+    for first in range(0, count, _RUN):
+        for k in range(outputs):
+            total, sums = 0.0, out[k]
+            for i in range(first, min(first + _RUN, count)):
+                factor = factors[i, k]
+                if abs(factor) < 1e-30:  # subnormal float32 is slow
+                    continue
+                total += factor
+                if is_sparse(rows):
+                    start, stop = entries(rows, i)
+                    for at in range(start, stop):
+                        j, value = entry(rows, i, at)
+                        sums[j] += factor * value
+                else:
+                    add(rows, i, scratch, k, factor)
+            sums[width] += total
+            if not is_sparse(rows):
+                for j in range(width):
+                    sums[j] += scratch[k, j]
+                    scratch[k, j] = np.float32(0)
+
+
+@kernel
+def squared_norms(rows: Rows, out: DoublesOut) -> None:
+    for i in range(len(out)):
+        out[i] = squared_norm(rows, i)
+
+
+@kernel
+def add_by_class(rows: Rows, classes: DoublesIn, factors: DoublesIn, out: DoublesOut2) -> None:
+    """out[class] += factor × [row, 1], all in float64, so that counts are exact."""
+    for i in range(len(classes)):
+        sums = out[int(classes[i])]
+        sums[-1] += factors[i]
+        start, stop = entries(rows, i)
+        for at in range(start, stop):
+            j, value = entry(rows, i, at)
+            sums[j] += factors[i] * value
