@@ -1,0 +1,48 @@
+"""What the caller of a worker gives it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from bigs.errors import BigsError
+from bigs.model.protocol import Parcel, Program
+from bigs.model.table import Table
+
+if TYPE_CHECKING:
+    from bigs.store import JobRecord
+
+OpenProgram = Callable[[Parcel, Mapping[str, Table]], Program]
+
+
+@dataclass(frozen=True)
+class WorkerOptions:
+    threads: int | None = None
+    """By default, the usable cores."""
+    memory: int | None = None
+    """Bytes of decoded rows to keep. By default, half of the usable memory."""
+    forever: bool = False
+    dask: str | None = None
+    """A scheduler's address, or "local"."""
+    lease: float = 30.0
+    """Seconds of silence after which others take over this worker's tasks."""
+
+    def __post_init__(self) -> None:
+        if self.threads is not None and self.threads < 1:
+            raise BigsError(f"--threads must be at least 1, not {self.threads}.")
+        if self.memory is not None and self.memory < 0:
+            raise BigsError(f"--memory cannot be negative, as {self.memory} is.")
+        if not 0 < self.lease < float("inf"):
+            raise BigsError(f"--lease must be a positive number of seconds, not {self.lease}.")
+
+
+class Observer:
+    """Told what happens, on the thread that called `work`, whichever worker made it happen."""
+
+    def note(self, job: int | None, text: str) -> None:
+        pass
+
+    def progress(self, record: "JobRecord") -> None:
+        pass
+
+    def ended(self, record: "JobRecord") -> None:
+        pass

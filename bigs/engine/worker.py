@@ -1,0 +1,167 @@
+"""The worker's own thread: it claims tasks, records what became of them, and keeps their leases."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from bigs.engine.failures import ClusterError, Lost, describe
+from bigs.engine.job import Job
+from bigs.engine.local import Executor
+from bigs.engine.options import Observer, OpenProgram, WorkerOptions
+from bigs.engine.partition import Abandoned
+from bigs.engine.reporter import Reporter
+from bigs.engine.rescue import Rescuer
+from bigs.engine.threads import Attempt, TaskThreads
+from bigs.errors import BigsError
+from bigs.store import Store
+from bigs.store.queue import PackedResult, PackedStep, Task, Turn, View
+
+SHORTEST_NAP, LONGEST_NAP = 0.0002, 0.05
+BEATS_PER_LEASE = 6
+
+
+class Worker:
+    def __init__(
+        self,
+        store: Store,
+        open_program: OpenProgram,
+        options: WorkerOptions,
+        executor: Executor,
+        observer: Observer,
+        only_job: int | None,
+    ) -> None:
+        self._store, self._open_program, self._options = store, open_program, options
+        self._executor, self._observer, self._only_job = executor, observer, only_job
+        self._queue = store.queue(options.lease, drives_cluster=options.dask is not None)
+        self._threads = TaskThreads(executor)
+        self._reporter = Reporter(store, observer, only_job)
+        self._rescuer = Rescuer(self._queue, lambda text: observer.note(None, text))
+        self._jobs: dict[int, Job] = {}
+        self._beaten: float | None = None
+        """When it last beat, by the clock that others judge it by. None before its first claim."""
+        self._reclaiming: Iterator[None] | None = store.reclaiming()
+        self._job_ended = False
+
+    def run(self) -> list[int]:
+        try:
+            with self._store.watching() as version:
+                self._loop(version)
+        finally:
+            self._threads.stop()
+            if self._beaten is not None:
+                with suppress(BigsError):
+                    self._queue.leave()
+        self._reporter.look(now=True)
+        return self._reporter.failed
+
+    def _loop(self, version: Callable[[], int]) -> None:
+        seen, changed, nap = None, time.monotonic(), 0.0
+        while True:
+            ended = self._threads.collect(nap)
+            if ended:
+                self._take_turn(ended)
+                changed = time.monotonic()
+            elif (latest := version()) != seen:
+                seen = latest
+                # Look before taking the lock, so that idle workers do not hold up busy ones.
+                with self._queue.view() as view:
+                    can_claim = bool(self._choose(view))
+                if can_claim:
+                    self._take_turn([])
+                if self._jobs:
+                    changed = time.monotonic()
+            self._keep_house()
+            if self._reclaiming:
+                nap = 0.001
+            elif not self._jobs and not self._options.forever:
+                return
+            elif len(self._threads.under_way) >= self._executor.slots:
+                nap = LONGEST_NAP
+            else:
+                nap = min(max((time.monotonic() - changed) / 16, SHORTEST_NAP), LONGEST_NAP)
+
+    def _keep_house(self) -> None:
+        if self._threads.under_way and self._beat_is_due():
+            with self._queue.turn() as turn:
+                self._beat(turn)
+        if self._jobs:
+            self._rescuer.look()
+        self._reporter.look(now=self._job_ended)
+        if self._job_ended:
+            self._reclaiming, self._job_ended = self._store.reclaiming(), False
+        if self._reclaiming and next(self._reclaiming, "finished"):
+            self._reclaiming = None
+
+    def _beat_is_due(self) -> bool:
+        return self._beaten is None or abs(time.time() - self._beaten) > self._options.lease / BEATS_PER_LEASE
+
+    def _beat(self, turn: Turn) -> None:
+        self._beaten = time.time()
+        turn.beat()
+
+    def _take_turn(self, ended: list[Attempt]) -> None:
+        """One transaction records what has ended and claims what comes next."""
+        with self._queue.turn() as turn:
+            late = [attempt for attempt in ended if not self._record(turn, attempt)]
+            chosen = self._choose(turn)
+            if self._beat_is_due():
+                self._beat(turn)
+            for task in chosen:
+                turn.claim(task)
+        for task in chosen:
+            job = self._jobs[task.job]
+            job.partitions_run.add(task.partition)
+            self._threads.start(Attempt(job, task))
+        for attempt in late:
+            if not attempt.job.abandoned:
+                self._observer.note(
+                    attempt.job.number, "A late result was discarded: its task was taken over."
+                )
+
+    def _record(self, turn: Turn, attempt: Attempt) -> bool:
+        task, outcome = attempt.task, attempt.outcome
+        attempt.job.served += attempt.ended - attempt.began
+        if attempt.job.abandoned:  # Submitted again, this worker may hold the same task anew.
+            return False
+        if isinstance(outcome, PackedResult):
+            return turn.finish(task, outcome, attempt.began, attempt.ended)
+        if isinstance(outcome, PackedStep):
+            return turn.advance(task, outcome, attempt.began, attempt.ended)
+        if isinstance(outcome, ClusterError):
+            raise outcome
+        if isinstance(outcome, Lost):
+            return turn.retry(task, outcome.killed)
+        assert outcome is not None and not isinstance(outcome, Abandoned)
+        return turn.fail(task, describe(outcome))
+
+    def _choose(self, view: View) -> list[Task]:
+        """The tasks to claim now: of the least served job first, and there of the partitions held."""
+        self._follow(view.running())
+        under_way = self._threads.under_way
+        free = self._executor.slots - len(under_way)
+        if free <= 0 or any(attempt.task.deaths for attempt in under_way):
+            return []
+        served = {job: job.served for job in self._jobs.values()}
+        for attempt in under_way:
+            if attempt.job in served:
+                served[attempt.job] += time.time() - attempt.began
+        chosen: list[Task] = []
+        for job in sorted(served, key=served.__getitem__):
+            ready = view.ready(job.number, free - len(chosen))
+            if suspects := [task for task in ready if task.deaths]:
+                # It may kill this worker too, so it waits until it can run alone.
+                return chosen if chosen or under_way else suspects[:1]
+            ready.sort(key=lambda task: task.partition not in job.partitions_run)
+            chosen += ready[: free - len(chosen)]
+            if len(chosen) == free:
+                break
+        return chosen
+
+    def _follow(self, running: dict[int, int]) -> None:
+        for number, job in list(self._jobs.items()):
+            if running.get(number) != job.submission:
+                job.abandoned = self._job_ended = True
+                self._executor.release(self._jobs.pop(number))
+        for number, submission in running.items():
+            if number not in self._jobs and self._only_job in (None, number):
+                self._jobs[number] = Job(self._store, self._open_program, number, submission)

@@ -1,0 +1,203 @@
+"""Connections to the store, and its transactions."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import cast
+
+import portalocker
+from sqlalchemy import Connection, NullPool, create_engine
+from sqlalchemy.exc import DBAPIError
+
+from bigs.errors import BigsError
+from bigs.store import file
+from bigs.store.layout import PAGE_SIZE
+from bigs.store.lock import SILENT_WAIT, WriteLock, after
+
+WAL_BYTES = 64 * 2**20
+FAILURES = (DBAPIError, sqlite3.Error, OSError, portalocker.LockException)
+
+
+def driver_of(connection: Connection) -> sqlite3.Connection:
+    return cast(sqlite3.Connection, connection.connection.dbapi_connection)
+
+
+class Database:
+    """Safe to share among threads: they take turns at one writer, and each reads on its own connection."""
+
+    def __init__(self, path: Path, *, create: bool, on_wait: Callable[[str], None] | None) -> None:
+        self.path = path
+        self._file = Path(os.path.realpath(path))  # Every link to a store must lead to one lock.
+        self._lock = WriteLock(self._file, on_wait)
+        self._readers: list[Connection] = []
+        self._writer: Connection | None = None
+        self._closed = False
+        with self._explained():
+            if create and file.is_absent(self._file):
+                self._create()
+            self.exists = not file.is_absent(self._file)
+            if self.exists:
+                file.check_untouched(self._file)
+        self._writable = self.exists and all(os.access(p, os.W_OK) for p in (self._file, self._file.parent))
+        # Transactions are begun by hand: the driver begins none for a read, and never an immediate one.
+        self._engine = create_engine(
+            "sqlite://", creator=self._connect, poolclass=NullPool, isolation_level="AUTOCOMMIT"
+        )
+
+    def _create(self) -> None:
+        if not self._file.parent.is_dir():
+            raise BigsError(f"Cannot make the store {self.path}: there is no folder {self._file.parent}.")
+        try:
+            self._lock.acquire()
+            if file.is_absent(self._file):
+                file.create(self._file)
+        finally:
+            self._lock.release()
+            self._lock.close()
+
+    def _connect(self) -> sqlite3.Connection:
+        if not self.exists:
+            driver = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+            file.lay_out(driver)
+            return driver
+        mode = "rw" if self._writable else "ro"
+        if not self._writable and not Path(f"{self._file}-wal").exists():
+            mode += "&immutable=1"  # Or SQLite would have to make its -wal and -shm files.
+        uri = f"{self._file.as_uri()}?mode={mode}"
+        driver = sqlite3.connect(uri, uri=True, timeout=0.1, isolation_level=None, check_same_thread=False)
+        try:
+            self._patiently(driver, "PRAGMA synchronous = NORMAL")
+            self._patiently(driver, "PRAGMA schema_version")
+            file.check_format(driver, self.path)  # Again: a newer format may so far be only in the WAL.
+            driver.execute("PRAGMA trusted_schema = OFF")
+            driver.execute("PRAGMA cache_size = -512")  # Blocks pass through a cache that fits the CPU's.
+        except BaseException:
+            driver.close()
+            raise
+        return driver
+
+    def _connect_writer(self) -> Connection:
+        if self._writer is None or self._writer.invalidated:  # As SQLAlchemy leaves it after Ctrl-C.
+            writer = self._engine.connect()
+            for setting in (
+                "foreign_keys = ON",
+                "secure_delete = OFF",  # Some builds would write zeros over all of a dropped table.
+                "cache_size = -32768",
+                f"wal_autocheckpoint = {WAL_BYTES // PAGE_SIZE}",  # Within COMMIT, so locked.
+                f"journal_size_limit = {2 * WAL_BYTES}",
+            ):
+                self._patiently(driver_of(writer), f"PRAGMA {setting}")
+            self._writer = writer
+        return self._writer
+
+    def _patiently(self, driver: sqlite3.Connection, statement: str) -> list[tuple[int, ...]]:
+        """Outwait a process that is stopped while it opens or closes the store, or another program."""
+        began, announced = time.monotonic(), False
+        while True:
+            try:
+                return driver.execute(statement).fetchall()
+            except sqlite3.OperationalError as error:
+                if file.primary_code(error) not in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL):
+                    raise
+            if time.monotonic() - began > SILENT_WAIT and not announced:
+                self._lock.announce_wait(holder_known=False)
+                announced = True
+            time.sleep(0.005)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except FAILURES as error:
+            raise file.explain(getattr(error, "orig", error), self.path) from error
+
+    @contextmanager
+    def _reader(self) -> Iterator[Connection]:
+        with self._explained():
+            try:
+                connection = self._readers.pop()
+            except IndexError:
+                connection = self._engine.connect()
+            try:
+                yield connection
+            finally:
+                if not connection.invalidated:
+                    driver_of(connection).rollback()
+                    self._readers.append(connection)
+                if self._closed:  # By a worker that did not wait for its threads.
+                    self.close()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """One snapshot of the store. Keep it short: the WAL grows while it is open."""
+        with self._reader() as connection:
+            driver = driver_of(connection)
+            driver.execute("BEGIN")
+            self._patiently(driver, "PRAGMA schema_version")  # The first read is the one that can be busy.
+            yield connection
+
+    @contextmanager
+    def _locked(self, give_up: Callable[[], bool] | None = None) -> Iterator[Connection]:
+        if not self.exists:
+            raise BigsError(f"There is no store at {self.path}. Name one with --store.")
+        if not self._writable:
+            raise file.read_only(self.path)
+        with self._explained():
+            try:
+                if not self._lock.acquire(give_up):
+                    raise BigsError(f"Another process is writing to the store {self.path}. Try again.")
+                yield self._connect_writer()
+            finally:
+                self._lock.release()
+
+    @contextmanager
+    def writing(self, give_up: Callable[[], bool] | None = None) -> Iterator[Connection]:
+        """A transaction, which waits its turn until `give_up` says so, or else for as long as it takes."""
+        with self._locked(give_up) as connection:
+            driver = driver_of(connection)
+            try:
+                self._patiently(driver, "BEGIN IMMEDIATE")
+                yield connection
+                self._commit(driver)
+            finally:
+                if not connection.invalidated:
+                    driver.rollback()
+
+    def _commit(self, driver: sqlite3.Connection) -> None:
+        driver.commit()
+
+    def checkpoint(self) -> None:
+        """Move the WAL into the main file and shrink both, unless a reader is in the way."""
+        with self._locked() as connection:
+            self._patiently(driver_of(connection), "PRAGMA wal_checkpoint(TRUNCATE)")
+
+    @contextmanager
+    def watching(self) -> Iterator[Callable[[], int]]:
+        """A cheap function whose value changes with every commit."""
+        with self._reader() as connection:
+            driver = driver_of(connection)
+            yield lambda: self._patiently(driver, "PRAGMA data_version")[0][0]
+
+    def absence(self) -> str:
+        """A sentence, with a leading space, for the errors of look-ups in a store that is not there."""
+        return "" if self.exists else f" There is no store at {self.path}: name one with --store."
+
+    def close(self) -> None:
+        self._closed = True
+        try:
+            # Only the last connection to close checkpoints, and that is not ours while another has the lock.
+            if self._writable:
+                with suppress(*FAILURES):
+                    self._lock.acquire(after(0.5))
+            with suppress(IndexError):
+                while True:
+                    self._readers.pop().close()
+            writer, self._writer = self._writer, None
+            if writer is not None:
+                writer.close()
+        finally:
+            self._lock.release()
+            self._lock.close()

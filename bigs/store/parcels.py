@@ -1,0 +1,121 @@
+"""Parcels in the store. Small runs sit in their owner's row; large ones are kept apart, by digest."""
+
+import struct
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import xxhash
+from sqlalchemy import Connection
+
+from bigs.errors import BigsError
+from bigs.model.protocol import Parcel
+from bigs.store.database import driver_of
+
+LARGE = 2**16
+PIECE_BYTES = 2**23  # A blob holds at most 1 GB, and SQLite copies each one whole.
+CHECKSUM_BYTES = 8
+DIGEST_BYTES = 16
+LENGTH = struct.Struct("<Q")
+
+Run = bytes | memoryview
+
+
+@dataclass(frozen=True)
+class Packed:
+    row: bytes
+    """A checksum, and for each run its length and then its bytes or, if it is large, its digest."""
+    large: Mapping[bytes, memoryview]
+
+
+def pack(parcel: Parcel) -> Packed:
+    pieces: list[Run] = []
+    large = {}
+    for run in parcel:
+        view = memoryview(run)
+        view = view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
+        pieces.append(LENGTH.pack(len(view)))
+        if len(view) < LARGE:
+            pieces.append(view)
+        else:
+            digest = xxhash.xxh3_128_digest(view)
+            large[digest] = view
+            pieces.append(digest)
+    body = b"".join(pieces)
+    return Packed(xxhash.xxh3_64_digest(body) + body, large)
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """The large runs that one job keeps for one purpose."""
+
+    connection: Connection
+    job: int
+    purpose: Literal["plan", "round", "output"]
+    output: int | None = None
+
+    def _pieces(self, digest: bytes) -> list[int]:
+        found = self.connection.exec_driver_sql(
+            "SELECT id FROM runs WHERE job = ? AND purpose = ? AND output IS ? AND digest = ? ORDER BY start",
+            (self.job, self.purpose, self.output, digest),
+        )
+        return list(found.scalars())
+
+    def add(self, packed: Packed) -> None:
+        for digest, run in packed.large.items():
+            if self._pieces(digest):
+                continue
+            for start in range(0, len(run), PIECE_BYTES):
+                self.connection.exec_driver_sql(
+                    "INSERT INTO runs (job, purpose, output, digest, start, data) VALUES (?, ?, ?, ?, ?, ?)",
+                    (self.job, self.purpose, self.output, digest, start, run[start : start + PIECE_BYTES]),
+                )
+
+    def keep_only(self, parcels: Iterable[Packed]) -> None:
+        """Hold the runs of these parcels and no others, writing only those that are new."""
+        parcels = list(parcels)
+        wanted = {digest for packed in parcels for digest in packed.large}
+        held = self.connection.exec_driver_sql(
+            "SELECT id, digest FROM runs WHERE job = ? AND purpose = ? AND output IS ?",
+            (self.job, self.purpose, self.output),
+        )
+        if unwanted := [(piece,) for piece, digest in held.all() if digest not in wanted]:
+            self.connection.exec_driver_sql("DELETE FROM runs WHERE id = ?", unwanted)
+        for packed in parcels:
+            self.add(packed)
+
+    def unpack(self, row: bytes, recent: dict[bytes, Run] | None = None) -> Parcel:
+        """Runs found in `recent` are not read again. It is left holding this parcel's large runs."""
+        if xxhash.xxh3_64_digest(memoryview(row)[CHECKSUM_BYTES:]) != row[:CHECKSUM_BYTES]:
+            raise self._damaged()
+        parcel: list[Run] = []
+        large: dict[bytes, Run] = {}
+        position = CHECKSUM_BYTES
+        while position < len(row):
+            (length,) = LENGTH.unpack_from(row, position)
+            start = position + LENGTH.size
+            position = start + (length if length < LARGE else DIGEST_BYTES)
+            inline = row[start:position]
+            if length >= LARGE and inline not in large:
+                large[inline] = (recent or {}).get(inline) or self._read(inline)
+            parcel.append(inline if length < LARGE else large[inline])
+        if recent is not None:
+            recent.clear()
+            recent.update(large)
+        return parcel
+
+    def _read(self, digest: bytes) -> bytes:
+        pieces = []
+        for piece in self._pieces(digest):
+            with driver_of(self.connection).blobopen("runs", "data", piece, readonly=True) as blob:
+                pieces.append(blob.read())
+        run = b"".join(pieces)
+        if xxhash.xxh3_128_digest(run) != digest:
+            raise self._damaged()
+        return run
+
+    def _damaged(self) -> BigsError:
+        return BigsError(
+            f"What the store holds of job {self.job} is damaged. "
+            "Load and submit the job anew, or restore the store from a backup."
+        )

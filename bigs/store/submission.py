@@ -1,0 +1,98 @@
+"""What the tasks of a running job read from the store."""
+
+import threading
+from collections.abc import Mapping, Sequence
+
+from sqlalchemy import Connection, select, update
+
+from bigs.model.protocol import Parcel, Work
+from bigs.model.records import Records
+from bigs.model.table import Table
+from bigs.store import blocks, layout
+from bigs.store.database import Database
+from bigs.store.layout import definitions, jobs, pins, version_imports, versions
+from bigs.store.lifecycle import add_notes
+from bigs.store.parcels import Run, Shelf
+from bigs.store.queue import Task
+from bigs.store.versions import versions_where
+
+
+class Submission:
+    """A job's plan and the table versions that it pinned. Safe to share among threads."""
+
+    def __init__(self, database: Database, job: int) -> None:
+        self._database, self.job = database, job
+        with database.reading() as connection:
+            plan = connection.execute(select(definitions.c.plan).filter_by(job=job)).scalar_one()
+            self.plan = Shelf(connection, job, "plan").unpack(plan)
+            pinned = versions_where(connection, versions.c.id.in_(select(pins.c.version).filter_by(job=job)))
+            self.tables: Mapping[str, Table] = {version.table.name: version.table for version in pinned}
+            self.blocks: Mapping[str, Sequence[int]] = {
+                version.table.name: _block_ids(connection, version.id) for version in pinned
+            }
+            self._platform = connection.scalar(select(jobs.c.platform).filter_by(number=job))
+        self._lock = threading.Lock()
+        self._round = 0
+        self._works: dict[int, Work] = {}
+        self._recent_state: dict[bytes, Run] = {}
+        self._recent_request: dict[bytes, Run] = {}
+
+    def read_block(self, table: str, block: int) -> Records:
+        return blocks.read(self._database, block, table)
+
+    def work(self, task: Task) -> Work:
+        """What a task is to do, read once for all the tasks that share it."""
+        with self._lock:
+            if task.round != self._round:
+                self._round, self._works = task.round, {}
+            if task.work not in self._works:
+                with self._database.reading() as connection:
+                    table, partitions, packed = connection.exec_driver_sql(
+                        "SELECT table_name, partitions, request FROM works JOIN jobs ON jobs.number = job "
+                        "WHERE job = ? AND round = ? AND works.number = ?",
+                        (self.job, task.round, task.work),
+                    ).one()
+                    request = Shelf(connection, self.job, "round").unpack(packed, self._recent_request)
+                if len(self._works) >= 2:  # Tasks are claimed in order, and requests can be large.
+                    del self._works[next(iter(self._works))]
+                self._works[task.work] = Work(table, partitions, request)
+            return self._works[task.work]
+
+    def merge_inputs(self, merge: Task) -> tuple[Parcel | None, list[list[Parcel]]]:
+        """The state that the round began with, and its results by work and partition."""
+        with self._lock, self._database.reading() as connection:
+            shelf = Shelf(connection, self.job, "round")
+            carried = connection.exec_driver_sql(
+                "SELECT carried FROM jobs WHERE number = ? AND round = ?", (self.job, merge.round)
+            ).scalar_one()
+            results: list[list[Parcel]] = []
+            for partition, packed in connection.exec_driver_sql(
+                "SELECT partition, result FROM tasks WHERE job = ? AND work >= 0 ORDER BY work, partition",
+                (self.job,),
+            ).all():
+                if partition == 0:
+                    results.append([])
+                results[-1].append(shelf.unpack(packed))
+            return None if carried is None else shelf.unpack(carried, self._recent_state), results
+
+    def record_platform(self, platform: str) -> None:
+        """Note it when the job goes on under another version of bigs or on another kind of CPU."""
+        if platform == self._platform:
+            return
+        with self._database.writing() as connection:
+            earlier = connection.scalar(select(jobs.c.platform).filter_by(number=self.job))
+            connection.execute(update(jobs).filter_by(number=self.job).values(platform=platform))
+            if earlier not in (None, platform):
+                note = (
+                    f"This job was run by {earlier} and is going on with {platform}. "
+                    "Its result may differ in the last digits from that of an unbroken run."
+                )
+                add_notes(connection, self.job, [note])
+        self._platform = platform
+
+
+def _block_ids(connection: Connection, version: int) -> Sequence[int]:
+    # An append begins after its base is published, so the ids are in the table's order.
+    imports = select(version_imports.c.import_id).filter_by(version=version)
+    query = select(layout.blocks.c.id).where(layout.blocks.c.import_id.in_(imports))
+    return sorted(connection.scalars(query))
