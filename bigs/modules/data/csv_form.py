@@ -1,0 +1,275 @@
+"""A CSV file's separator, decimal mark, title and header, judged from its first lines."""
+
+import itertools
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from bigs.errors import BigsError
+from bigs.model.schema import Schema
+from bigs.modules.data.batch import MAX_COLUMNS, Layout, quoted
+from bigs.modules.data.cells import MISSING_NUMBERS
+from bigs.modules.data.csv_quotes import quoted_cell_pattern
+from bigs.modules.data.names import column_names, known_names
+from bigs.modules.data.options import SEPARATORS, ParserOptions
+from bigs.modules.data.sources import Chunk
+
+NO_SEPARATOR = "\x1f"
+_HEAD_BYTES = 2**16
+_HEAD_LINES = 40
+_NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?(?<!,)|[-+]?inf(inity)?", re.IGNORECASE)
+_DATE = re.compile(r"\d{1,4}[-/]\d\d?[-/]\d{1,4}([ T]\d.*)?")
+
+
+class _Row(NamedTuple):
+    line: int
+    next_line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+
+@dataclass(frozen=True)
+class CsvForm:
+    layout: Layout
+    separator: str
+    quote: str
+    decimal_comma: bool
+    cells: int
+    """In each row. More than the columns when rows end in a separator."""
+    first_line: int
+    """Where the rows start."""
+
+
+def detect_form(file: str, chunk: Chunk, options: ParserOptions, expected: Schema | None) -> CsvForm | None:
+    """None if the text is blank. `expected` is the schema that the file is to be matched to."""
+    head = _head(chunk.data)
+    if "\0" in head[:4]:
+        raise BigsError(f"{file} is not {options.encoding} text. Set encoding, such as encoding: utf-16-le.")
+    quote = options.quote_mark
+    separator, rows = _choose_separator(head, chunk.first_line, options)
+    if not rows:
+        return None
+    names = known_names(options, expected)
+    if expected and not options.separator and _holds_raw_text(rows, names, expected):
+        separator, rows = NO_SEPARATOR, _split(head, chunk.first_line, NO_SEPARATOR, quote)
+        if not options.header and not _has_names(rows[0], names):
+            layout = Layout(file, "a text per line", (expected.columns[0].name,), has_header=False)
+            return CsvForm(layout, separator, options.quote or "", False, 1, chunk.first_line)
+    if max(len(row.cells) for row in rows) > MAX_COLUMNS:
+        raise BigsError(f"{file} has more than {MAX_COLUMNS:,} columns. Write such wide data as LIBSVM.")
+
+    start, has_header = _find_start(file, rows, names, options, expected)
+    first, body = rows[start], rows[start + has_header :]
+    cells, width = _widths(first, body, has_header, expected)
+    header = (first.cells + [""] * width)[:width] if has_header else None
+    decimal_comma = options.decimal == "comma" if options.decimal else _has_decimal_commas(body, separator)
+    spelled = {mark: word for word, mark in SEPARATORS.items()}.get(separator, f'"{separator}"')
+    form = [
+        "one column" if separator == NO_SEPARATOR else f"{spelled}-separated",
+        "with a header" if has_header else "no header",
+        *["decimal commas"] * decimal_comma,
+    ]
+    lines = head.split("\n", first.line - chunk.first_line)
+    skipped = {row.line: lines[row.line - chunk.first_line] for row in rows[:start]}
+    columns = column_names(file, header, width, options, expected)
+    layout = Layout(file, ", ".join(form), columns, has_header, skipped=skipped)
+    first_line = first.next_line if has_header else first.line
+    return CsvForm(layout, separator, quote, decimal_comma, cells, first_line)
+
+
+def single_spaced(data: bytes) -> bytes:
+    """Columns that are aligned with spaces or tabs, with one space between them."""
+    data = data.replace(b"\t", b" ")
+    while b"  " in data:
+        data = data.replace(b"  ", b" ")
+    return data.replace(b"\n ", b"\n").replace(b" \n", b"\n").removeprefix(b" ")
+
+
+def _head(data: bytes) -> str:
+    end = lines = 0
+    while end < len(data) and (lines < _HEAD_LINES or end < _HEAD_BYTES) and lines < 1_000:
+        start, end = end, data.index(b"\n", end) + 1
+        lines += bool(data[start:end].strip(b"\n\t ,;"))
+    return data[:end].decode()
+
+
+def _split(head: str, line: int, separator: str, quote: str) -> list[_Row]:
+    """The rows that are not blank. Quotes are read leniently: their faults are reported when rows are parsed."""
+    if separator == " ":
+        head = single_spaced(head.encode()).decode()
+    padding, inside = quoted_cell_pattern(separator, quote or '"')
+    mark, ends = re.escape(quote), re.escape(separator) + r"\n"
+    cell = re.compile(f"(?:{padding}{mark}({inside}){mark}{padding}|([^{ends}]*))([{ends}])")
+    rows, position = [], 0
+    while position < len(head):
+        end = head.index("\n", position) + 1
+        cells = head[position:end].split(separator, MAX_COLUMNS)
+        if quote and quote in head[position:end]:
+            cells = []
+            for match in cell.finditer(head, position):
+                cells.append(match[2] or (match[1] or "").replace(quote * 2, quote))
+                end = match.end()
+                if match[3] == "\n" or len(cells) > MAX_COLUMNS:
+                    break
+        row = _Row(line, line + head.count("\n", position, end), [text.strip() for text in cells])
+        if any(row.cells):
+            rows.append(row)
+        line, position = row.next_line, end
+    return rows
+
+
+def _usual_width(rows: list[_Row]) -> tuple[int, float]:
+    """The commonest number of cells above one, and the share of the rows that have it."""
+    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1 and row.cells[0][:1] != "#")
+    width, count = widths.most_common(1)[0] if widths else (1, 0)
+    comments = sum(row.cells[0][:1] == "#" and len(row.cells) != width for row in rows)
+    return width, count / max(len(rows) - comments, 1)
+
+
+def _choose_separator(head: str, line: int, options: ParserOptions) -> tuple[str, list[_Row]]:
+    declared = re.match(r'"?sep=(.)"?\n', head)
+    given = options.separator or (declared and declared[1].isascii() and declared[1])
+    if given:
+        return given, _split(head, line, given, options.quote_mark)
+    splits = {
+        mark: _split(head, line, mark, options.quote_mark) for mark in SEPARATORS.values() if mark in head
+    }
+
+    def merit(mark: str) -> tuple[float, float]:
+        cells = [cell for row in splits[mark][-5:] for cell in row.cells[:100]]
+        numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) / max(len(cells), 1)
+        share = _usual_width(splits[mark])[1]
+        # Spaces also stand between words, so they win only between numbers or for want of a rival.
+        if mark == " " and numbers <= 0.5:
+            return (0.45 if share >= 0.9 else 0), 0
+        return share, numbers
+
+    best = max(splits, key=merit, default=None)
+    if best is None or merit(best)[0] < 0.3:
+        return NO_SEPARATOR, _split(head, line, NO_SEPARATOR, options.quote_mark)
+    return best, splits[best]
+
+
+def _has_names(row: _Row, names: set[str]) -> bool:
+    return any(cell.casefold() in names for cell in row.cells)
+
+
+def _holds_raw_text(rows: list[_Row], names: set[str], expected: Schema) -> bool:
+    """Whether a file for a model of one text column is bare texts, whose commas separate nothing."""
+    if [column.kind for column in expected.columns] != ["text"]:
+        return False
+    width, share = _usual_width(rows)
+    if (
+        any(len(row.cells) == width > 1 and _has_names(row, names) for row in rows[:_HEAD_LINES])
+        and share > 0.5
+    ):
+        return False
+    label, columns = expected.label, len(expected.file_columns)
+    if label is None or label.position is None or width != columns:
+        return not (share == 1 and len(rows) > 2 and width in (columns, columns - 1))
+    cells = [row.cells[label.position] if len(row.cells) == width else "?" for row in rows]
+    labelled = sum(
+        not cell or cell in label.values or (label.is_numeric and bool(_NUMBER.fullmatch(cell)))
+        for cell in cells
+    )
+    return labelled < len(rows) / 2 and not (share == 1 and len(set(cells)) * 5 <= len(rows))
+
+
+def _find_start(
+    file: str, rows: list[_Row], names: set[str], options: ParserOptions, expected: Schema | None
+) -> tuple[int, bool]:
+    """The table's first row, and whether it is a header."""
+    width = _usual_width(rows)[0]
+    table = [row for row in rows if len(row.cells) == width] or rows
+    used = sum(map(any, zip(*(row.cells for row in table), strict=False)))
+    titles = 0
+    while titles < len(rows) - 1 and _is_title(rows[titles], width):
+        titles += 1
+    if options.header is False or (options.header and options.skip_rows):
+        return (0 if options.skip_rows else titles), bool(options.header)
+    for index, row in enumerate(rows[titles:_HEAD_LINES], titles):
+        fits = used <= len(row.cells) and not any(row.cells[width:])
+        if fits and (row.filled > used / 2 or all(row.cells[1:used])):
+            below = [other for other in table if other.line > row.line]
+            if options.header or _is_header(file, row, below, names, expected):
+                return index, True
+            break
+    first = rows[titles]
+    return titles, options.header or _has_names(first, names)
+
+
+def _is_title(row: _Row, width: int) -> bool:
+    is_prose = len(row.cells) == 1 and not _is_value(row.cells[0].split()[0].strip(",;"))
+    is_prose |= len(row.cells) == 1 and sum(map(str.isalpha, row.cells[0])) > len(row.cells[0]) / 2
+    return len(row.cells) != width and (is_prose or row.cells[0].startswith(("#", "sep=")))
+
+
+def _is_value(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell) or _DATE.fullmatch(cell))
+
+
+def _is_header(file: str, row: _Row, below: list[_Row], names: set[str], expected: Schema | None) -> bool:
+    columns = list(zip(row.cells, zip(*(other.cells for other in below), strict=True), strict=False))
+    if _has_names(row, names) and not any(top.casefold() in names and top in cells for top, cells in columns):
+        return True
+    if not below:
+        return expected is None and not any(map(_is_value, row.cells))
+    over_values = [
+        top for top, cells in columns if _holds_values(cells) and top.lower() not in MISSING_NUMBERS
+    ]
+    words = [top for top in over_values if not _is_value(top)]
+    numbers = [top for top in over_values if _is_value(top)]
+    # Names that count up: years, or the 0, 1, 2 that pandas gives to columns.
+    counts_up = (
+        len(numbers) > 1
+        and all(map(str.isdecimal, numbers))
+        and all(int(after) == int(before) + 1 for before, after in itertools.pairwise(numbers))
+    )
+    if words and len(words) < len(numbers) and not counts_up:
+        raise BigsError(
+            f"{file}, line {row.line}: {quoted(words[0])} stands above numbers, but the row has numbers too. "
+            "Set header: true if it names the columns; otherwise mend the cell, or set header: false."
+        )
+    if over_values:
+        above_decimals = any(top in numbers and all("." in cell for cell in cells) for top, cells in columns)
+        return bool(words) or (counts_up and numbers[0] == "0" and above_decimals and len(below) > 2)
+    if expected is not None:
+        return False
+    return not any(top and (top in cells or len(top.split()) > 5) for top, cells in columns)
+
+
+def _holds_values(cells: tuple[str, ...]) -> bool:
+    present = [cell for cell in cells[:_HEAD_LINES] if cell.lower() not in MISSING_NUMBERS]
+    others = sum(not _is_value(cell) for cell in present)
+    return bool(present) and others <= min(2, len(present) / 2)
+
+
+def _widths(first: _Row, body: list[_Row], has_header: bool, expected: Schema | None) -> tuple[int, int]:
+    """The cells of a row, and how many of them are columns: a separator at the end of each line makes none."""
+    cells = len(first.cells)
+    if not has_header and expected and 0 <= len(expected.file_columns) - cells <= 1:
+        return cells, cells
+    width = cells
+    while not any(any(row.cells[width - 1 : width]) for row in (first, *body)):
+        width -= 1
+    if (
+        has_header
+        and body
+        and len(body[0].cells) >= width
+        and not any(any(row.cells[cells:]) for row in body)
+    ):
+        cells = len(body[0].cells)
+    return cells, width
+
+
+def _has_decimal_commas(rows: list[_Row], separator: str) -> bool:
+    """True only on evidence. A doubtful 1,234 is then refused with its line and the `decimal` key."""
+    text = "\n".join("\n".join(row.cells) for row in rows)
+    commas = re.findall(r"(?m)^[-+]?(\d*,\d+)(?:[eE][-+]?\d+)?$", text) if "," in text else []
+    if not commas or re.search(r"(?m)^[-+]?\d*\.(\d\d?|\d{4,})$", text):
+        return False
+    return separator == ";" or not all(re.fullmatch(r"[1-9]\d{0,2},\d{3}", number) for number in commas)

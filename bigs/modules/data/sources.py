@@ -1,0 +1,146 @@
+"""Where rows come from, and a file's text in chunks of whole lines."""
+
+import codecs
+import contextlib
+import gzip
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from bigs.errors import BigsError
+
+CHUNK_BYTES = 4 * 2**20
+MAX_LINE_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class InMemory:
+    """A 2-D NumPy array, a SciPy sparse matrix, or a pandas or polars data frame, with its labels."""
+
+    data: Any
+    labels: Any = None
+
+
+Source = Path | str | InMemory
+OnProgress = Callable[[str, int, int | None], None]
+
+
+class Chunk(NamedTuple):
+    """Whole lines of UTF-8, each ended by a line feed."""
+
+    data: bytes
+    first_line: int
+
+
+def source_name(source: Source) -> str:
+    if isinstance(source, InMemory):
+        return "the data"
+    return "standard input" if str(source) == "-" else str(source)
+
+
+def list_files(source: Path) -> list[Path]:
+    with _reading(source):
+        if str(source) == "-" or not source.is_dir():
+            return [source]
+        files = sorted(path for path in source.iterdir() if not path.name.startswith("."))
+    for path in files:
+        if path.is_dir():
+            raise BigsError(f"{path} is a folder within a folder. Give a folder that holds only data files.")
+    return files
+
+
+def file_size(path: Path) -> int | None:
+    """None for a pipe."""
+    with _reading(path):
+        return path.stat().st_size if str(path) != "-" and path.is_file() else None
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        message = f"{source_name(path)} is a damaged or incomplete gzip file ({error}). Copy it again."
+        raise BigsError(message) from error
+    except OSError as error:
+        raise BigsError(f"Cannot read {source_name(path)}: {error.strerror}.") from error
+
+
+class InputFile:
+    """An open file or standard input, unzipped if need be."""
+
+    def __init__(self, path: Path, closing: contextlib.ExitStack) -> None:
+        self.path = path
+        self.name = source_name(path)
+        self.position = 0
+        with _reading(path):
+            raw = sys.stdin.buffer if str(path) == "-" else closing.enter_context(path.open("rb"))
+            self._magic = raw.read(4)
+        self._raw = raw
+        self.is_parquet = self._magic == b"PAR1"
+        self.is_gzip = self._magic.startswith(b"\x1f\x8b")
+
+    def read(self, size: int) -> bytes:
+        """The bytes as they are stored. A pipe cannot be rewound, so the first four are handed back."""
+        data, self._magic = self._magic[:size], self._magic[size:]
+        data += self._raw.read(size - len(data))
+        self.position += len(data)
+        return data
+
+    def chunks(self, encoding: str, skip_lines: int) -> Iterator[Chunk]:
+        line, rest = 1, b""
+        try:
+            for block in self._utf8_blocks(encoding):
+                if line == 1 and not rest:
+                    block = block.removeprefix(codecs.BOM_UTF8)
+                # A carriage return at the very end may be the first half of a line end.
+                cut = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
+                if len(rest) + (block.find(b"\n") if cut else len(block)) > MAX_LINE_BYTES:
+                    raise BigsError(
+                        f"{self.name}, line {line}: the line is longer than the limit of "
+                        f"{MAX_LINE_BYTES >> 20} MB. The file must have a row per line."
+                    )
+                if not cut:
+                    rest += block
+                    continue
+                data, rest = b"".join((rest, memoryview(block)[:cut])), block[cut:]
+                if b"\r" in data:
+                    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+                if not data.isascii():
+                    data.decode()
+                lines = count_lines(data)
+                skipped = min(max(skip_lines + 1 - line, 0), lines)
+                if skipped < lines:
+                    yield Chunk(data.split(b"\n", skipped)[-1] if skipped else data, line + skipped)
+                line += lines
+        except UnicodeError as error:
+            if isinstance(error, UnicodeDecodeError):
+                line += error.object.count(b"\n", 0, error.start)
+            raise BigsError(
+                f"{self.name}, line {line}: this is not {encoding} text. Set encoding, such as "
+                "encoding: cp1252 or encoding: utf-16. Save a workbook as CSV, and unpack an archive."
+            ) from error
+
+    def _utf8_blocks(self, encoding: str) -> Iterator[bytes]:
+        """The text in blocks cut anywhere, the last of which ends a line."""
+        stream = gzip.GzipFile(fileobj=cast(Any, self), mode="rb") if self.is_gzip else self
+        blocks: Iterator[bytes] = iter(lambda: stream.read(CHUNK_BYTES), b"")
+        if codecs.lookup(encoding).name != "utf-8":
+            blocks = (text.encode() for text in codecs.iterdecode(blocks, encoding))
+        with _reading(self.path):
+            block = next(blocks, b"")
+            for following in blocks:
+                yield block
+                block = following
+        if block:
+            yield block if block.endswith(b"\n") else block + b"\n"
+
+
+def count_lines(data: bytes) -> int:
+    # Several times faster than bytes.count, and free of the GIL.
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
