@@ -1,5 +1,6 @@
 """Running tasks in this process."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol
 
 from bigs.engine.cache import SpanCache
@@ -22,11 +23,15 @@ class Executor(Protocol):
     def release(self, job: Job) -> None:
         """The job has ended."""
 
+    def tend(self) -> None:
+        """Called often, on the worker's own thread."""
+
 
 class LocalExecutor:
     def __init__(self, threads: int, memory: int) -> None:
         self.slots = threads
         self._cache = SpanCache(memory)
+        self._readers = ThreadPoolExecutor(threads, "bigs-read")
         self._shared_block: tuple[int, Records] | None = None
 
     def run(self, job: Job, task: Task) -> TaskResult:
@@ -49,8 +54,15 @@ class LocalExecutor:
             job=job.number,
             round=task.round,
             is_abandoned=lambda: job.abandoned,
+            readers=self._readers,
         )
         return job.program.run(work.request, partition)
 
     def release(self, job: Job) -> None:
         self._cache.release(job.number)
+
+    def tend(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self._readers.shutdown(wait=False, cancel_futures=True)

@@ -2,13 +2,16 @@
 
 import signal
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
 from bigs.engine.machine import default_memory, usable_cores
 from bigs.engine.options import Observer, OpenProgram, WorkerOptions
+from bigs.errors import require_extra
 
+# Whatever uses the store is imported late, so that running in memory never loads SQLAlchemy.
 if TYPE_CHECKING:
+    from bigs.engine.local import Executor
     from bigs.store import Store
 
 
@@ -23,14 +26,27 @@ def work(
 
     Ctrl-C and SIGTERM hand the tasks back and raise `KeyboardInterrupt`.
     """
-    # Imported late, so that running in memory never loads SQLAlchemy.
-    from bigs.engine.local import Executor, LocalExecutor
     from bigs.engine.worker import Worker
 
+    observer = observer or Observer()
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
             before = signal.signal(signal.SIGTERM, signal.default_int_handler)
             stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL if before is None else before)
+        executor = _executor(stack, options, observer)
+        return Worker(store, open_program, options, executor, observer, only_job).run()
+
+
+def _executor(stack: ExitStack, options: WorkerOptions, observer: Observer) -> "Executor":
+    threads = options.threads or usable_cores()
+    if options.dask is None:
+        from bigs.engine.local import LocalExecutor
+
         memory = default_memory() if options.memory is None else options.memory
-        executor: Executor = LocalExecutor(options.threads or usable_cores(), memory)
-        return Worker(store, open_program, options, executor, observer or Observer(), only_job).run()
+        return stack.enter_context(closing(LocalExecutor(threads, memory)))
+    require_extra("dask", "distributed", "--dask")
+    from bigs.engine.cluster.connection import connect
+    from bigs.engine.cluster.executor import ClusterExecutor
+
+    client = stack.enter_context(connect(options.dask, threads))
+    return ClusterExecutor(client, options.memory, lambda text: observer.note(None, text))

@@ -61,7 +61,7 @@ class Worker:
             if ended:
                 self._take_turn(ended)
                 changed = time.monotonic()
-            elif (latest := version()) != seen:
+            elif (latest := (version(), self._executor.slots)) != seen:
                 seen = latest
                 # Look before taking the lock, so that idle workers do not hold up busy ones.
                 with self._queue.view() as view:
@@ -84,6 +84,7 @@ class Worker:
         if self._threads.under_way and self._beat_is_due():
             with self._queue.turn() as turn:
                 self._beat(turn)
+        self._executor.tend()
         if self._jobs:
             self._rescuer.look()
         self._reporter.look(now=self._job_ended)

@@ -12,11 +12,12 @@ from sqlalchemy import Connection
 
 from bigs.errors import BigsError
 from bigs.model.records import Records
+from bigs.store.buffers import allocate
 from bigs.store.database import Database, driver_of
 
 CHECKSUM_BYTES = 8
 SHAPES = struct.Struct("<4Q")  # Rows, number columns, category columns, sparse entries.
-READ_BYTES = 2**18
+READ_BYTES = 2**20
 
 
 def _layout(rows: int, numbers: int, categories: int, entries: int) -> dict[str, tuple[str, tuple[int, ...]]]:
@@ -75,13 +76,13 @@ def read(database: Database, block: int, table: str) -> Records:
         if size != len(blob) - blob.tell():
             raise damaged
         checksum = xxhash.xxh3_64(header)
-        arrays = {name: np.empty(shape, dtype) for name, (dtype, shape) in layout.items()}
+        arrays = {name: allocate(shape, dtype) for name, (dtype, shape) in layout.items()}
         for array in arrays.values():
-            target = _bytes_of(array)
+            target = array.reshape(-1).view(np.uint8)
             for start in range(0, len(target), READ_BYTES):
                 piece = blob.read(min(READ_BYTES, len(target) - start))
                 checksum.update(piece)
-                target[start : start + len(piece)] = piece
+                target[start : start + len(piece)] = np.frombuffer(piece, np.uint8)  # Frees the GIL.
     if checksum.digest() != expected:
         raise damaged
     if "starts" not in arrays:

@@ -22,6 +22,7 @@ FAILURES = (DBAPIError, sqlite3.Error, OSError, portalocker.LockException)
 
 
 def driver_of(connection: Connection) -> sqlite3.Connection:
+    """For blobs, and for what runs with every task: SQLAlchemy takes longer over those than SQLite does."""
     return cast(sqlite3.Connection, connection.connection.dbapi_connection)
 
 
@@ -86,6 +87,7 @@ class Database:
                 "foreign_keys = ON",
                 "secure_delete = OFF",  # Some builds would write zeros over all of a dropped table.
                 "cache_size = -32768",
+                "temp_store = MEMORY",  # Or undoing one statement would need a file.
                 f"wal_autocheckpoint = {WAL_BYTES // PAGE_SIZE}",  # Within COMMIT, so locked.
                 f"journal_size_limit = {2 * WAL_BYTES}",
             ):

@@ -1,5 +1,6 @@
 """Parcels in the store. Small runs sit in their owner's row; large ones are kept apart, by digest."""
 
+import sqlite3
 import struct
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -54,19 +55,23 @@ class Shelf:
     purpose: Literal["plan", "round", "output"]
     output: int | None = None
 
+    @property
+    def _driver(self) -> sqlite3.Connection:
+        return driver_of(self.connection)
+
     def _pieces(self, digest: bytes) -> list[int]:
-        found = self.connection.exec_driver_sql(
+        found = self._driver.execute(
             "SELECT id FROM runs WHERE job = ? AND purpose = ? AND output IS ? AND digest = ? ORDER BY start",
             (self.job, self.purpose, self.output, digest),
         )
-        return list(found.scalars())
+        return [piece for (piece,) in found]
 
     def add(self, packed: Packed) -> None:
         for digest, run in packed.large.items():
             if self._pieces(digest):
                 continue
             for start in range(0, len(run), PIECE_BYTES):
-                self.connection.exec_driver_sql(
+                self._driver.execute(
                     "INSERT INTO runs (job, purpose, output, digest, start, data) VALUES (?, ?, ?, ?, ?, ?)",
                     (self.job, self.purpose, self.output, digest, start, run[start : start + PIECE_BYTES]),
                 )
@@ -75,12 +80,12 @@ class Shelf:
         """Hold the runs of these parcels and no others, writing only those that are new."""
         parcels = list(parcels)
         wanted = {digest for packed in parcels for digest in packed.large}
-        held = self.connection.exec_driver_sql(
+        held = self._driver.execute(
             "SELECT id, digest FROM runs WHERE job = ? AND purpose = ? AND output IS ?",
             (self.job, self.purpose, self.output),
         )
-        if unwanted := [(piece,) for piece, digest in held.all() if digest not in wanted]:
-            self.connection.exec_driver_sql("DELETE FROM runs WHERE id = ?", unwanted)
+        if unwanted := [(piece,) for piece, digest in held.fetchall() if digest not in wanted]:
+            self._driver.executemany("DELETE FROM runs WHERE id = ?", unwanted)
         for packed in parcels:
             self.add(packed)
 
@@ -107,7 +112,7 @@ class Shelf:
     def _read(self, digest: bytes) -> bytes:
         pieces = []
         for piece in self._pieces(digest):
-            with driver_of(self.connection).blobopen("runs", "data", piece, readonly=True) as blob:
+            with self._driver.blobopen("runs", "data", piece, readonly=True) as blob:
                 pieces.append(blob.read())
         run = b"".join(pieces)
         if xxhash.xxh3_128_digest(run) != digest:

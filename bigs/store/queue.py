@@ -4,6 +4,7 @@ import json
 import os
 import secrets
 import socket
+import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from sqlalchemy import Connection
 
 from bigs.model.protocol import Step, TaskResult
 from bigs.store import leases
-from bigs.store.database import Database
+from bigs.store.database import Database, driver_of
 from bigs.store.jobs import MAX_ACTIVITIES
 from bigs.store.layout import MERGE
 from bigs.store.lifecycle import add_notes, end_job
@@ -66,19 +67,23 @@ class View:
 
     connection: Connection
 
+    @property
+    def _driver(self) -> sqlite3.Connection:
+        return driver_of(self.connection)
+
     def running(self) -> dict[int, int]:
         """For each running job, how often it has been submitted."""
         query = "SELECT number, submission FROM jobs WHERE state = 'running'"
-        return dict(self.connection.exec_driver_sql(query).all())
+        return dict(self._driver.execute(query).fetchall())
 
     def ready(self, job: int, wanted: int = 1) -> list[Task]:
         """The first tasks that can be claimed of a running job: those wanted, and more to choose from."""
-        found = self.connection.exec_driver_sql(
+        found = self._driver.execute(
             "SELECT id, job, round, work, partition, deaths FROM tasks "
             "WHERE job = ? AND state = 'ready' ORDER BY id LIMIT ?",
             (job, wanted + CHOICE),
         )
-        return list(map(Task._make, found.all()))
+        return list(map(Task._make, found.fetchall()))
 
 
 @dataclass(frozen=True)
@@ -92,7 +97,7 @@ class Turn(View):
 
     def holds(self, task: Task) -> bool:
         query = f"SELECT 1 FROM tasks WHERE {_HELD}"
-        return bool(self.connection.exec_driver_sql(query, self._key(task)).all())
+        return bool(self._driver.execute(query, self._key(task)).fetchall())
 
     def beat(self) -> None:
         leases.beat(self.connection, self.worker)
@@ -103,13 +108,13 @@ class Turn(View):
             "UPDATE tasks SET state = 'held', holder = ?1 "
             "WHERE id = ?2 AND EXISTS (SELECT 1 FROM workers WHERE id = ?1)"
         )
-        if not self.connection.exec_driver_sql(statement, (self.worker.id, task.id)).rowcount:
+        if not self._driver.execute(statement, (self.worker.id, task.id)).rowcount:
             self.beat()  # The worker is new, or was given up for lost.
-            self.connection.exec_driver_sql(statement, (self.worker.id, task.id))
+            self._driver.execute(statement, (self.worker.id, task.id))
 
     def finish(self, task: Task, result: PackedResult, began: float, ended: float) -> bool:
         """Record a result. The round's last one makes the merge ready, by a trigger."""
-        accepted = self.connection.exec_driver_sql(
+        accepted = self._driver.execute(
             "UPDATE tasks SET state = 'done', holder = NULL, done_by = ?, began = ?, ended = ?, result = ? "
             f"WHERE {_HELD}",
             (self.worker.name, began, ended, result.content.row, *self._key(task)),
@@ -122,7 +127,7 @@ class Turn(View):
 
     def advance(self, merge: Task, step: PackedStep, began: float, ended: float) -> bool:
         """Replace a merged round with the next one, or end the job."""
-        execute, job = self.connection.exec_driver_sql, merge.job
+        execute, job = self._driver.execute, merge.job
         if not execute(
             f"UPDATE tasks SET done_by = ?, began = ?, ended = ? WHERE {_HELD}",
             (self.worker.name, began, ended, *self._key(merge)),
@@ -158,8 +163,8 @@ class Turn(View):
         for work, (table, partitions, request) in enumerate(step.works):
             works.append((job, work, table, partitions, request.row))
             tasks += [(job, round_, work, partition, "ready") for partition in range(partitions)]
-        self.connection.exec_driver_sql("INSERT INTO works VALUES (?, ?, ?, ?, ?)", works)
-        self.connection.exec_driver_sql(
+        self._driver.executemany("INSERT INTO works VALUES (?, ?, ?, ?, ?)", works)
+        self._driver.executemany(
             "INSERT INTO tasks (job, round, work, partition, state) VALUES (?, ?, ?, ?, ?)", tasks
         )
 

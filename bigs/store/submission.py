@@ -9,16 +9,26 @@ from bigs.model.protocol import Parcel, Work
 from bigs.model.records import Records
 from bigs.model.table import Table
 from bigs.store import blocks, layout
-from bigs.store.database import Database
+from bigs.store.database import Database, driver_of
 from bigs.store.layout import definitions, jobs, pins, version_imports, versions
 from bigs.store.lifecycle import add_notes
 from bigs.store.parcels import Run, Shelf
 from bigs.store.queue import Task
 from bigs.store.versions import versions_where
 
+_WORK = (
+    "SELECT table_name, partitions, request FROM works JOIN jobs ON jobs.number = job "
+    "WHERE job = ? AND round = ? AND works.number = ?"
+)
+_STATE = "SELECT carried FROM jobs WHERE number = ? AND round = ?"
+_RESULTS = "SELECT partition, result FROM tasks WHERE job = ? AND work >= 0 ORDER BY work, partition"
+
 
 class Submission:
-    """A job's plan and the table versions that it pinned. Safe to share among threads."""
+    """A job's plan and the table versions that it pinned. Safe to share among threads.
+
+    Reading for a task that has since been taken over may raise anything, which the queue discards.
+    """
 
     def __init__(self, database: Database, job: int) -> None:
         self._database, self.job = database, job
@@ -47,11 +57,8 @@ class Submission:
                 self._round, self._works = task.round, {}
             if task.work not in self._works:
                 with self._database.reading() as connection:
-                    table, partitions, packed = connection.exec_driver_sql(
-                        "SELECT table_name, partitions, request FROM works JOIN jobs ON jobs.number = job "
-                        "WHERE job = ? AND round = ? AND works.number = ?",
-                        (self.job, task.round, task.work),
-                    ).one()
+                    found = driver_of(connection).execute(_WORK, (self.job, task.round, task.work))
+                    table, partitions, packed = found.fetchone()
                     request = Shelf(connection, self.job, "round").unpack(packed, self._recent_request)
                 if len(self._works) >= 2:  # Tasks are claimed in order, and requests can be large.
                     del self._works[next(iter(self._works))]
@@ -61,15 +68,10 @@ class Submission:
     def merge_inputs(self, merge: Task) -> tuple[Parcel | None, list[list[Parcel]]]:
         """The state that the round began with, and its results by work and partition."""
         with self._lock, self._database.reading() as connection:
-            shelf = Shelf(connection, self.job, "round")
-            carried = connection.exec_driver_sql(
-                "SELECT carried FROM jobs WHERE number = ? AND round = ?", (self.job, merge.round)
-            ).scalar_one()
+            driver, shelf = driver_of(connection), Shelf(connection, self.job, "round")
+            (carried,) = driver.execute(_STATE, (self.job, merge.round)).fetchone()
             results: list[list[Parcel]] = []
-            for partition, packed in connection.exec_driver_sql(
-                "SELECT partition, result FROM tasks WHERE job = ? AND work >= 0 ORDER BY work, partition",
-                (self.job,),
-            ).all():
+            for partition, packed in driver.execute(_RESULTS, (self.job,)).fetchall():
                 if partition == 0:
                     results.append([])
                 results[-1].append(shelf.unpack(packed))

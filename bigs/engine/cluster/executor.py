@@ -1,0 +1,234 @@
+"""The driver's side: each partition is sent to one Dask worker, once, and its tasks follow it."""
+
+import asyncio
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Hashable
+from concurrent.futures import CancelledError, wait
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+from distributed import Client, Future, fire_and_forget
+
+from bigs.engine.cluster.connection import check_version, probe
+from bigs.engine.cluster.remote import Decodings, Order, RemoteProgram, run_bigs_task, sendable
+from bigs.engine.failures import ClusterError, Lost
+from bigs.engine.job import Job
+from bigs.engine.machine import describe_platform
+from bigs.engine.partition import Abandoned, rows_of
+from bigs.errors import BigsError
+from bigs.model.protocol import Parcel, TaskResult, Work
+from bigs.model.table import Span
+from bigs.store.queue import Task
+
+SLOTS_PER_THREAD = 4
+"""Tasks queue at their workers, which hides the round trip."""
+MAX_SLOTS = 1024
+UPLOADS = 4
+"""Blocks in the driver's memory at once."""
+LARGE_REQUEST = 2**16
+CENSUS_SECONDS = 1.0
+
+
+@dataclass(eq=False)
+class Home:
+    """A Dask worker, and what has been sent to it. Dask frees the data when a future is dropped."""
+
+    address: str
+    threads: int
+    decodings: Future[Any]
+    programs: dict[Job, Future[Any]] = field(default_factory=dict)
+    request: tuple[Hashable, Future[Any]] | None = None
+    sending: threading.Lock = field(default_factory=threading.Lock)
+
+
+@dataclass
+class Placement:
+    home: Home
+    rows: int
+    jobs: set[int] = field(default_factory=set)
+    spans: dict[Span, Future[Any]] = field(default_factory=dict)
+
+
+class ClusterExecutor:
+    def __init__(self, client: Client, memory: int | None, say: Callable[[str], None]) -> None:
+        self._client, self._memory, self._say = client, memory, say
+        self._address = client.scheduler_info()["address"]
+        self._loop: asyncio.AbstractEventLoop = cast(Any, client.loop).asyncio_loop
+        self._lock = threading.Lock()
+        self._homes: dict[str, Home] = {}
+        self._placements: dict[Hashable, Placement] = {}
+        self._uploads = threading.Semaphore(UPLOADS)
+        self._ended_jobs: deque[int] = deque(maxlen=16)
+        self._counted = -float("inf")
+        self._said: set[str] = set()
+        self.slots = 1
+        self.tend()
+
+    def tend(self) -> None:
+        """Follow the workers that join and leave."""
+        if time.monotonic() - self._counted < CENSUS_SECONDS:
+            return
+        threads = self._census()
+        for home in list(self._homes.values()):
+            if home.address not in threads:
+                self._forget(home)
+        for address in sorted(threads.keys() - self._homes.keys()):
+            with suppress(OSError):  # It has left again.
+                self._admit(address, threads[address])
+        if not threads:
+            self._say_once(f"The cluster has no workers. Start one with: dask worker {self._address}")
+        if self._placements:  # The scheduler sees none of our tasks, and may be set to close when idle.
+            fire_and_forget(self._client.submit(int, pure=False))
+        self.slots = min(max(SLOTS_PER_THREAD * sum(threads.values()), 1), MAX_SLOTS)
+        self._counted = time.monotonic()
+
+    def _census(self) -> dict[str, int]:
+        with suppress(OSError, CancelledError):
+            if self._client.status == "running":
+                return dict(self._client.nthreads(callback_timeout=60))
+        raise ClusterError(
+            f"Lost the Dask scheduler at {self._address}. Finished iterations are in the store: "
+            "start a worker again, with or without --dask, to go on from them."
+        )
+
+    def _admit(self, address: str, threads: int) -> None:
+        version, platform = self._client.run(probe(), workers=[address])[address]
+        check_version(f"The Dask worker at {address}", version)
+        if platform != describe_platform():
+            self._say_once(
+                f"The cluster has {platform}, and this is {describe_platform()}. "
+                "Results may differ in the last digits from those of a local run."
+            )
+        decodings = self._client.scatter(Decodings(self._memory), workers=[address], hash=False)
+        with self._lock:
+            self._homes[address] = Home(address, threads, decodings)
+
+    def _say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self._say(text)
+
+    def _forget(self, home: Home) -> None:
+        with self._lock:
+            if self._homes.get(home.address) is home:
+                del self._homes[home.address]
+            self._placements = {key: p for key, p in self._placements.items() if p.home is not home}
+
+    def release(self, job: Job) -> None:
+        with self._lock:
+            self._ended_jobs.append(job.number)
+            for home in self._homes.values():
+                home.programs.pop(job, None)
+            for placement in self._placements.values():
+                placement.jobs.discard(job.number)
+            self._placements = {key: p for key, p in self._placements.items() if p.jobs}
+
+    def run(self, job: Job, task: Task) -> TaskResult:
+        work = job.stored.work(task)
+        blocks = job.stored.blocks[work.table]
+        spans = {
+            span: (blocks[span.block], span.start, span.stop) for span in job.spans(work, task.partition)
+        }
+        placement = self._place(job, spans)
+        home = placement.home
+        with self._lock:
+            ended = [number for number in self._ended_jobs if number != job.number]
+        try:
+            with home.sending:
+                program = self._program(home, job)
+                request = self._request(home, (job.number, task.round, task.work), work.request)
+                self._upload(placement, job, work, list(spans))
+            keys = {span: future.key for span, future in placement.spans.items()}
+            order = Order(
+                job.number,
+                task.round,
+                task.partition,
+                keys,
+                home.decodings.key,
+                program.key,
+                request if isinstance(request, list) else request.key,
+                ended,
+            )
+            result = self._call(order, home, job)
+        except BigsError:
+            raise
+        except Exception as error:
+            raise self._loss(home, error) from error
+        if isinstance(result, str):
+            raise BigsError(result)
+        return result
+
+    def _place(self, job: Job, spans: dict[Span, tuple[int, int, int]]) -> Placement:
+        key = tuple(spans.items())
+        while not job.abandoned:
+            with self._lock:
+                if key not in self._placements and self._homes:
+                    loads = dict.fromkeys(self._homes.values(), 0.0)
+                    for placement in self._placements.values():
+                        loads[placement.home] += placement.rows / placement.home.threads
+                    rows = sum(span.stop - span.start for span in spans)
+                    self._placements[key] = Placement(min(loads, key=loads.__getitem__), rows)
+                if key in self._placements:
+                    self._placements[key].jobs.add(job.number)
+                    return self._placements[key]
+            time.sleep(0.1)
+        raise Abandoned
+
+    def _send(self, home: Home, value: object) -> Future[Any]:
+        if self._homes.get(home.address) is not home:
+            raise CancelledError
+        future: Future[Any] = self._client.scatter([value], workers=[home.address], hash=False)[0]
+        return future
+
+    def _program(self, home: Home, job: Job) -> Future[Any]:
+        if job not in home.programs:
+            program = RemoteProgram(job.open_program, sendable(job.stored.plan), job.stored.tables)
+            home.programs[job] = self._send(home, program)
+        return home.programs[job]
+
+    def _request(self, home: Home, key: Hashable, request: Parcel) -> list[bytes] | Future[Any]:
+        """A large one is sent once for all of a worker's partitions. A small one is quicker with its task."""
+        if sum(map(len, request)) < LARGE_REQUEST:
+            return sendable(request)
+        if home.request is None or home.request[0] != key:
+            home.request = key, self._send(home, sendable(request))
+        return home.request[1]
+
+    def _upload(self, placement: Placement, job: Job, work: Work, spans: list[Span]) -> None:
+        for span in spans[len(placement.spans) :]:
+            if job.abandoned:
+                raise Abandoned
+            with self._uploads:
+                block = job.stored.read_block(work.table, job.stored.blocks[work.table][span.block])
+                placement.spans[span] = self._send(placement.home, tuple(vars(rows_of(block, span)).values()))
+
+    def _call(self, order: Order, home: Home, job: Job) -> TaskResult | str:
+        # Not `submit`: the task's place is settled, and scheduling it would cost four times as much.
+        async def call() -> Any:
+            return await self._client.run(run_bigs_task, order, workers=[home.address])
+
+        reply = asyncio.run_coroutine_threadsafe(call(), self._loop)
+        try:
+            while not wait([reply], CENSUS_SECONDS).done:
+                if job.abandoned:
+                    raise Abandoned
+                if self._homes.get(home.address) is not home:
+                    raise CancelledError
+            result: TaskResult | str = reply.result()[home.address]
+            return result
+        finally:
+            reply.cancel()
+
+    def _loss(self, home: Home, error: Exception) -> Exception:
+        if self._client.status != "running":
+            return Lost(None)  # `tend` reports the scheduler.
+        if not isinstance(error, CancelledError | Lost | OSError):
+            return ClusterError(
+                f"The Dask worker at {home.address} could not run a task: {error!r}. "
+                "Check that it has the same packages as this machine."
+            )
+        self._forget(home)
+        return Lost(f"the Dask worker at {home.address}")

@@ -1,0 +1,135 @@
+"""What runs on a Dask worker."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from dask.typing import Key
+from distributed import Worker
+from numpy.typing import NDArray
+
+from bigs.engine.cache import SpanCache
+from bigs.engine.failures import Lost, describe
+from bigs.engine.machine import default_memory, one_blas_thread
+from bigs.engine.options import OpenProgram
+from bigs.engine.partition import Abandoned, CachedPartition
+from bigs.model.protocol import Output, Parcel, Program, TaskResult
+from bigs.model.records import Records
+from bigs.model.table import Span, Table
+
+CACHE_SHARE = 0.3
+"""Of a worker's memory limit. Dask starts to spill the undecoded rows at 0.6."""
+
+Arrays = tuple[NDArray[Any], ...]
+"""The fields of `Records`, in a form whose size Dask can tell."""
+
+# A Dask worker would log a line for every task.
+logging.getLogger("distributed.worker").addFilter(lambda record: record.args != ("run_bigs_task",))
+
+
+def sendable(parcel: Parcel) -> list[bytes]:
+    return [bytes(run) for run in parcel]
+
+
+@dataclass
+class Decodings:
+    """A worker's cache. It is held as Dask data, so that it goes when the driver does."""
+
+    memory: int | None
+    _cache: SpanCache | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Decodings, (self.memory,)  # To spill a cache is to empty it.
+
+    def cache(self, worker: Worker) -> SpanCache:
+        if self._cache is None:
+            limit = worker.memory_manager.memory_limit
+            default = int(CACHE_SHARE * limit) if limit else default_memory()
+            self._cache = SpanCache(default if self.memory is None else self.memory)
+        return self._cache
+
+
+@dataclass
+class RemoteProgram:
+    """Opened by its first task on each worker."""
+
+    open_program: OpenProgram
+    plan: Parcel
+    tables: Mapping[str, Table]
+
+    def __post_init__(self) -> None:
+        self._lock = threading.Lock()
+        self._program: Program | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RemoteProgram, (self.open_program, self.plan, self.tables)
+
+    def get(self) -> Program:
+        with self._lock:
+            if self._program is None:
+                self._program = self.open_program(self.plan, self.tables)
+            return self._program
+
+
+@dataclass(frozen=True)
+class Order:
+    """A task. What has been sent to the worker before is named by its Dask key."""
+
+    job: int
+    round: int
+    partition: int
+    spans: Mapping[Span, Key]
+    decodings: Key
+    program: Key
+    request: Key | list[bytes]
+    ended_jobs: Sequence[int]
+
+
+async def run_bigs_task(order: Order, dask_worker: Worker) -> TaskResult | str:
+    """The result, or why the job fails: an exception of a user's class might not survive the journey."""
+    loop = asyncio.get_running_loop()
+
+    async def held(key: Key) -> Any:
+        # Only on the event loop is it safe to touch a worker's data, which may have been spilled.
+        if key not in dask_worker.data:
+            raise Lost(None)
+        return dask_worker.data[key]
+
+    def fetch(span: Span) -> Records:
+        arrays: Arrays = asyncio.run_coroutine_threadsafe(held(order.spans[span]), loop).result()
+        # Arrays come off the network at any address.
+        return Records(*(np.require(array, requirements=["C", "A"]) for array in arrays))
+
+    cache = (await held(order.decodings)).cache(dask_worker)
+    for job in order.ended_jobs:
+        cache.release(job)
+    partition = CachedPartition(
+        order.partition,
+        list(order.spans),
+        identify=order.spans.__getitem__,
+        fetch=fetch,
+        cache=cache,
+        job=order.job,
+        round=order.round,
+        is_abandoned=lambda: order.program not in dask_worker.data,
+    )
+    request = order.request if isinstance(order.request, list) else await held(order.request)
+    return await loop.run_in_executor(
+        dask_worker.executor, _run, await held(order.program), request, partition
+    )
+
+
+def _run(program: RemoteProgram, request: Parcel, partition: CachedPartition) -> TaskResult | str:
+    try:
+        with one_blas_thread():
+            result = program.get().run(request, partition)
+    except (Lost, Abandoned):
+        raise Lost(None) from None
+    except BaseException as error:
+        return describe(error)
+    outputs = [Output(out.stage, out.name, out.output_table, sendable(out.content)) for out in result.outputs]
+    return TaskResult(sendable(result.content), outputs)
