@@ -73,8 +73,9 @@ class _BlasPin:
                 from threadpoolctl import ThreadpoolController
 
                 self._libraries = ThreadpoolController().select(user_api="blas")
+            limit = self._libraries.limit(limits=1)  # Every time, since the caller may have raised it.
             if self._users == 0:
-                self._limit = self._libraries.limit(limits=1)
+                self._limit = limit
             self._users += 1
         try:
             yield

@@ -28,13 +28,18 @@ class TaskThreads:
         self._waiting: SimpleQueue[Attempt | None] = SimpleQueue()
         self._ended: SimpleQueue[Attempt] = SimpleQueue()
         self._threads: list[threading.Thread] = []
-        self.under_way: set[Attempt] = set()
+        self._unfinished: set[Attempt] = set()
+
+    @property
+    def under_way(self) -> list[Attempt]:
+        """Without those of ended jobs, which take no slot: one of them may be hung for good."""
+        return [attempt for attempt in self._unfinished if not attempt.job.abandoned]
 
     def start(self, attempt: Attempt) -> None:
         attempt.began = time.time()
-        self.under_way.add(attempt)
+        self._unfinished.add(attempt)
         self._waiting.put(attempt)
-        if len(self._threads) < len(self.under_way):
+        if len(self._threads) < len(self._unfinished):
             self._threads.append(threading.Thread(target=self._serve, name="bigs-task", daemon=True))
             self._threads[-1].start()
 
@@ -64,14 +69,14 @@ class TaskThreads:
             return []
         while not self._ended.empty():
             ended.append(self._ended.get())
-        self.under_way.difference_update(ended)
+        self._unfinished.difference_update(ended)
         return ended
 
     def stop(self) -> None:
-        for attempt in self.under_way:
+        for attempt in self._unfinished:
             attempt.job.abandoned = True
         for _ in self._threads:
             self._waiting.put(None)
-        if not self.under_way:
+        if not self._unfinished:
             for thread in self._threads:
                 thread.join()

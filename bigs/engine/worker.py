@@ -87,7 +87,8 @@ class Worker:
         self._executor.tend()
         if self._jobs:
             self._rescuer.look()
-        self._reporter.look(now=self._job_ended)
+        if self._jobs or self._job_ended:
+            self._reporter.look(now=self._job_ended)
         if self._job_ended:
             self._reclaiming, self._job_ended = self._store.reclaiming(), False
         if self._reclaiming and next(self._reclaiming, "finished"):

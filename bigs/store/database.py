@@ -84,6 +84,7 @@ class Database:
         if self._writer is None or self._writer.invalidated:  # As SQLAlchemy leaves it after Ctrl-C.
             writer = self._engine.connect()
             for setting in (
+                "journal_mode = WAL",  # A backup made by VACUUM INTO has lost it.
                 "foreign_keys = ON",
                 "secure_delete = OFF",  # Some builds would write zeros over all of a dropped table.
                 "cache_size = -32768",

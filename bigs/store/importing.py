@@ -66,7 +66,7 @@ class TableWriter:
         self._queued.append(self._thread.submit(self._write, records))
         self._sizes.append(len(records))
         self.rows += len(records)
-        self.nbytes += records.nbytes - (0 if len(records.indices) else records.starts.nbytes)
+        self.nbytes += records.nbytes
 
     def _write(self, records: Records) -> None:
         pieces = blocks.encode(records)

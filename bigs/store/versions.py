@@ -19,7 +19,8 @@ class Version:
 
 
 def outline_of(table: Table) -> str:
-    return json.dumps(vars(table) | {"schema": table.schema.to_json()})
+    plain = {name: getattr(table, name) for name in ("name", "partitions", "imports", "nbytes", "shuffled")}
+    return json.dumps(plain | {"schema": table.schema.to_json()})
 
 
 def versions_where(connection: Connection, *conditions: ColumnElement[bool]) -> list[Version]:

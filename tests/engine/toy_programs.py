@@ -10,10 +10,12 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_info
 
+from bigs.engine import Observer, run_in_memory
 from bigs.errors import BigsError
 from bigs.model.protocol import Output, Step, TaskResult, Work
 from bigs.model.records import Records
 from bigs.model.schema import Column, Schema
+from bigs.model.table import Table
 
 WIDTH = 3
 SCHEMA = Schema(tuple(Column(f"x{index}", "numeric") for index in range(WIDTH)), None)
@@ -127,3 +129,23 @@ class Toy:
 
 def open_toy(plan, tables):
     return Toy(**json.loads(bytes(plan[0])))
+
+
+def undisturbed(**settings):
+    """The answer for the table that `import_blocks` makes by default."""
+    table = Table("t", SCHEMA, 4, ((40, 40, 40),), 0)
+    return bytes(run_in_memory(Toy(**settings), {"t": (table, toy_blocks())})[1, "weights"][0])
+
+
+class Diary(Observer):
+    def __init__(self):
+        self.notes, self.progressed, self.endings = [], [], []
+
+    def note(self, job, text):
+        self.notes.append((job, text))
+
+    def progress(self, record):
+        self.progressed.append(record)
+
+    def ended(self, record):
+        self.endings.append((record.number, record.state))

@@ -1,0 +1,38 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from bigs.store import Store
+from tests.engine.toy_programs import import_blocks
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def store(tmp_path):
+    with Store(tmp_path / "bigs.db", create=True) as store:
+        import_blocks(store)
+        yield store
+
+
+@pytest.fixture
+def spawn():
+    """Starts Python processes, and kills those that are left at the end."""
+    started = []
+
+    def spawn(*arguments, **options):
+        options = {
+            "cwd": ROOT,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.STDOUT,
+            "text": True,
+        } | options
+        started.append(subprocess.Popen([sys.executable, *map(str, arguments)], **options))
+        return started[-1]
+
+    yield spawn
+    for process in started:
+        with process:
+            process.kill()

@@ -1,0 +1,198 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from bigs.engine import WorkerOptions, run_in_memory, work
+from bigs.engine import rescue as rescue_module
+from bigs.engine.rescue import CONFIRMATIONS, Rescuer
+from bigs.errors import BigsError
+from bigs.model.protocol import Step
+from bigs.store import blocks
+from tests.engine.toy_programs import (
+    Diary,
+    Toy,
+    answer,
+    open_toy,
+    submit,
+    toy_blocks,
+    undisturbed,
+    wait_until,
+)
+from tests.store.inspection import count, flip_a_bit, sql
+
+ONE_THREAD = WorkerOptions(threads=1)
+
+
+@pytest.fixture
+def gate(tmp_path):
+    yield tmp_path / "gate"
+    (tmp_path / "gate").touch()
+
+
+@pytest.fixture
+def background(store, gate):
+    with ThreadPoolExecutor() as pool:
+        yield pool.submit
+        gate.touch()
+
+
+def wait_at(gate):
+    wait_until(lambda: list(gate.parent.glob("gate.*")))
+
+
+@pytest.mark.parametrize("partitions", [1, 7, 150])
+@pytest.mark.parametrize(("threads", "memory"), [(1, None), (3, None), (3, 0), (2, 600)])
+def test_threads_and_memory_do_not_change_a_bit(store, partitions, threads, memory):
+    job = submit(store, partitions=partitions, ballast=100_000, rounds=2)
+    assert work(store, open_toy, WorkerOptions(threads, memory)) == []
+    assert answer(store, job) == undisturbed(partitions=partitions, rounds=2)
+    assert count(store.path, "workers") == 0
+
+
+def test_a_program_is_opened_once_and_its_blocks_are_read_once(store, monkeypatch):
+    opened, read, read_block = [], [], blocks.read
+    monkeypatch.setattr(blocks, "read", lambda *arguments: read.append(1) or read_block(*arguments))
+    for _ in range(2):
+        submit(store, partitions=3, rounds=5)
+    work(store, lambda *arguments: opened.append(1) or open_toy(*arguments), ONE_THREAD)
+    assert (len(opened), len(read)) == (2, 3)
+
+
+@pytest.mark.parametrize(
+    ("trouble", "error"),
+    [
+        ("refuse", "The toy refuses."),
+        ("divide", "ZeroDivisionError: division by zero (in make_trouble, "),
+        ("exit", "SystemExit: 3"),
+    ],
+)
+def test_a_failed_job_stops_no_other_and_can_be_resumed(store, gate, trouble, error):
+    bad, good, diary = submit(store, trouble=trouble, gate=str(gate)), submit(store), Diary()
+    assert work(store, open_toy, WorkerOptions(), diary) == [bad]
+    assert store.jobs.get(bad).error.startswith(error)
+    assert sorted(diary.endings) == [(bad, "failed"), (good, "done")]
+    assert sorted(diary.notes) == [(bad, "begun"), (good, "begun")]
+    gate.touch()
+    submit(store, bad, trouble=trouble, gate=str(gate))
+    assert store.jobs.get(bad).progress == {"fraction": 1 / 3}
+    assert work(store, open_toy, WorkerOptions()) == []
+    assert answer(store, bad) == answer(store, good) == undisturbed()
+
+
+def refuse_to_open(plan, tables):
+    raise BigsError("No such class.")
+
+
+class Stalling:
+    def __init__(self, plan, tables):
+        pass
+
+    def step(self, state, results):
+        return Step([b""])
+
+
+@pytest.mark.parametrize(
+    ("opener", "error"), [(refuse_to_open, "No such class."), (Stalling, "give it tasks")]
+)
+def test_a_program_that_cannot_start_fails_its_job(store, opener, error):
+    job = submit(store)
+    assert work(store, opener, ONE_THREAD) == [job]
+    assert error in store.jobs.get(job).error
+
+
+def test_a_damaged_block_fails_the_job_and_gives_no_model(store):
+    flip_a_bit(store.path, "blocks", "data", 99)
+    job = submit(store)
+    assert work(store, open_toy, ONE_THREAD) == [job]
+    assert "is damaged" in store.jobs.get(job).error
+    assert store.outputs.names(job, 1) == []
+
+
+def test_only_job_leaves_the_others(store):
+    submit(store)
+    work(store, open_toy, ONE_THREAD, only_job=submit(store))
+    assert [job.state for job in store.jobs.list()] == ["running", "done"]
+
+
+def test_a_small_job_is_not_starved_by_a_large_one(store):
+    large, small = submit(store, partitions=600, rounds=1), submit(store, partitions=1, rounds=1)
+    work(store, open_toy, ONE_THREAD)
+    assert store.jobs.get(small).ended < store.jobs.get(large).ended
+
+
+def test_blas_has_one_thread_in_tasks_and_gets_the_others_back(store):
+    job = submit(store, trouble="count blas threads")
+    undisturbed()  # Loads SciPy's BLAS.
+    with threadpool_limits(2, "blas"):
+        before = threadpool_info()
+        work(store, open_toy, WorkerOptions(threads=1))
+        assert store.jobs.get(job).error == "BLAS threads: {1}"
+        with pytest.raises(BigsError, match=r"threads: \{1\}"):
+            run_in_memory(Toy(trouble="count blas threads"), {"t": (store.tables.get("t"), toy_blocks())})
+        assert threadpool_info() == before
+
+
+@pytest.mark.parametrize("command", ["cancel", "delete"])
+def test_a_worker_does_not_wait_for_the_task_of_a_stopped_job(store, gate, background, command):
+    job = submit(store, trouble="wait", gate=str(gate))
+    worker = background(work, store, open_toy, ONE_THREAD)
+    wait_at(gate)
+    other = submit(store)
+    getattr(store.jobs, command)(job)
+    assert worker.result(30) == []
+    assert answer(store, other) == undisturbed()
+    assert store.outputs.names(job, 1) == []
+
+
+def test_a_forever_worker_takes_jobs_as_they_come(store, background):
+    class StopAfterTwo(Diary):
+        def ended(self, record):
+            if record.number == 2:
+                raise KeyboardInterrupt
+
+    worker = background(work, store, open_toy, WorkerOptions(forever=True), StopAfterTwo())
+    for _ in range(2):
+        job = submit(store)
+        wait_until(lambda job=job: store.jobs.get(job).state == "done")
+    assert isinstance(worker.exception(30), KeyboardInterrupt)
+    assert answer(store, 2) == undisturbed()
+
+
+def test_a_long_task_keeps_its_lease(store, gate, background):
+    submit(store, trouble="wait", gate=str(gate))
+    background(work, store, open_toy, WorkerOptions(threads=1, lease=0.3))
+    wait_at(gate)
+    sql(store.path, "UPDATE workers SET heartbeat = 0")
+    wait_until(lambda: sql(store.path, "SELECT heartbeat FROM workers") != [(0,)])
+    assert sql(store.path, "SELECT partition FROM tasks WHERE state = 'held'") == [(3,)]
+
+
+@pytest.mark.parametrize("beats", [True, False])
+def test_an_overdue_worker_has_a_chance_to_beat_and_hanging_is_no_death(store, monkeypatch, beats):
+    monkeypatch.setattr(rescue_module, "INTERVAL", 0)
+    job, slow, said = submit(store), store.queue(30), []
+    with slow.turn() as turn:
+        turn.claim(turn.ready(job)[0])
+    sql(store.path, "UPDATE workers SET heartbeat = ?", time.time() - 31)
+    rescuer = Rescuer(store.queue(30), said.append)
+    for _ in range(CONFIRMATIONS - 1):
+        rescuer.look()
+    if beats:
+        with slow.turn() as turn:
+            turn.beat()
+    rescuer.look()
+    assert sql(store.path, "SELECT state, deaths FROM tasks") == [("held" if beats else "ready", 0)]
+    assert len(said) == (not beats)
+
+
+@pytest.mark.parametrize("options", [{"threads": 0}, {"memory": -1}, {"lease": 0}, {"lease": float("nan")}])
+def test_senseless_options_are_refused(options):
+    with pytest.raises(BigsError, match=f"--{next(iter(options))}"):
+        WorkerOptions(**options)
+
+
+def test_running_in_memory_does_not_load_sqlalchemy(spawn):
+    code = "from tests.engine.toy_programs import *; undisturbed(); print('sqlalchemy' in os.sys.modules)"
+    assert spawn("-c", code).communicate()[0] == "False\n"
