@@ -37,7 +37,8 @@ def run_in_memory(
             round=round_,
             is_abandoned=stopped.is_set,
         )
-        return program.run(work.request, partition)
+        with one_blas_thread():
+            return program.run(work.request, partition)
 
     threads = threads or usable_cores()
     with one_blas_thread(), ThreadPoolExecutor(threads, "bigs-task") as pool:

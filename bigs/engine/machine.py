@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from bigs._version import __version__
 
@@ -57,33 +58,44 @@ def describe_platform() -> str:
 
 
 class _BlasPin:
-    """BLAS gives other bits with more threads. Its limit is process-wide, so the last to leave lifts it."""
+    """BLAS gives other bits with more threads.
+
+    Some builds limit each thread apart, so every thread that computes must enter. Others have one limit
+    for the process, so only the last to leave lifts it.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
         self._libraries: Any = None
-        self._limit: Any = None
+        self._first_limit: Any = None
+
+    @contextmanager
+    def _control(self) -> Iterator[None]:
+        # threadpoolctl lets one thread set OpenBLAS's limit, and silently ignores the others.
+        with self._lock:
+            OpenBLASController.clear_controlling_thread(force=True)
+            yield
+            OpenBLASController.clear_controlling_thread()
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
-        with self._lock:
+        with self._control():
             if self._libraries is None:
                 import scipy.linalg  # noqa: F401  SciPy has its own BLAS, which must be loaded to be limited.
-                from threadpoolctl import ThreadpoolController
 
                 self._libraries = ThreadpoolController().select(user_api="blas")
-            limit = self._libraries.limit(limits=1)  # Every time, since the caller may have raised it.
+            limit = self._libraries.limit(limits=1)
             if self._users == 0:
-                self._limit = limit
+                self._first_limit = limit
             self._users += 1
         try:
             yield
         finally:
-            with self._lock:
+            with self._control():
                 self._users -= 1
                 if self._users == 0:
-                    self._limit.restore_original_limits()
+                    self._first_limit.restore_original_limits()
 
 
 one_blas_thread = _BlasPin()

@@ -1,3 +1,4 @@
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -124,6 +125,7 @@ def test_a_small_job_is_not_starved_by_a_large_one(store):
 
 def test_blas_has_one_thread_in_tasks_and_gets_the_others_back(store):
     job = submit(store, trouble="count blas threads")
+    wait_until(lambda: not any(thread.name == "bigs-task" for thread in threading.enumerate()))
     undisturbed()  # Loads SciPy's BLAS.
     with threadpool_limits(2, "blas"):
         before = threadpool_info()
