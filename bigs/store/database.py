@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import cast
+from typing import Literal, cast
 
 import portalocker
 from sqlalchemy import Connection, NullPool, create_engine
@@ -172,10 +172,10 @@ class Database:
     def _commit(self, driver: sqlite3.Connection) -> None:
         driver.commit()
 
-    def checkpoint(self) -> None:
-        """Move the WAL into the main file and shrink both, unless a reader is in the way."""
+    def checkpoint(self, mode: Literal["PASSIVE", "TRUNCATE"] = "TRUNCATE") -> None:
+        """Move the WAL into the main file and shrink it, as far as readers allow."""
         with self._locked() as connection:
-            self._patiently(driver_of(connection), "PRAGMA wal_checkpoint(TRUNCATE)")
+            self._patiently(driver_of(connection), f"PRAGMA wal_checkpoint({mode})")
 
     @contextmanager
     def watching(self) -> Iterator[Callable[[], int]]:

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Literal
 
-from sqlalchemy import insert, literal, select, update
+from sqlalchemy import Connection, insert, literal, select, update
 
 from bigs.errors import BigsError
 from bigs.model.records import Records
@@ -19,7 +19,7 @@ from bigs.store.database import Database
 from bigs.store.layout import imports, version_imports, versions
 from bigs.store.lock import after
 from bigs.store.processes import this_process
-from bigs.store.space import reclaim
+from bigs.store.space import reclaim, undo_latest_blocks
 from bigs.store.versions import Version, current_version, outline_of
 
 Mode = Literal["new", "replace", "append"]
@@ -84,8 +84,7 @@ class TableWriter:
         table = Table(self._name, schema, partitions, (*earlier, tuple(self._sizes)), self.nbytes, shuffled)
         with self._database.writing() as connection:
             self._check(current_version(connection, self._name))
-            still_ours = (imports.c.id == self._import) & imports.c.writer.is_not(None)
-            if not connection.execute(update(imports).where(still_ours).values(writer=None)).rowcount:
+            if not self._disown(connection):
                 raise BigsError("Another process took this import for dead and removed it. Run it again.")
             connection.execute(update(versions).where(versions.c.name == self._name).values(is_current=False))
             version = connection.execute(
@@ -103,10 +102,18 @@ class TableWriter:
         self._stopping = True
         self._thread.shutdown(cancel_futures=True)
 
-    def disown(self) -> None:
+    def discard(self) -> None:
         """Leave the blocks to be reclaimed, unless they were published."""
         with self._database.writing(give_up=after(5)) as connection:
-            connection.execute(update(imports).where(imports.c.id == self._import).values(writer=None))
+            discarded = self._disown(connection)
+            if discarded:
+                undo_latest_blocks(connection, self._import)
+        if discarded:
+            self._database.checkpoint()
+
+    def _disown(self, connection: Connection) -> bool:
+        still_ours = (imports.c.id == self._import) & imports.c.writer.is_not(None)
+        return bool(connection.execute(update(imports).where(still_ours).values(writer=None)).rowcount)
 
 
 @contextmanager
@@ -123,7 +130,7 @@ def importing(database: Database, name: str, mode: Mode) -> Iterator[TableWriter
                 writer.stop()
     finally:
         with suppress(BigsError):  # What cannot be given back now will be by a later command.
-            writer.disown()
+            writer.discard()
             reclaim(database)
 
 

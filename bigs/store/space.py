@@ -3,9 +3,9 @@
 import time
 from collections.abc import Iterator
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import Connection, delete, func, select, update
 
-from bigs.store.database import Database, driver_of
+from bigs.store.database import WAL_BYTES, Database, driver_of
 from bigs.store.layout import PAGE_SIZE, blocks, imports, pins, version_imports, versions
 from bigs.store.processes import is_dead
 
@@ -27,12 +27,36 @@ def reclaiming(database: Database, slack: int) -> Iterator[None]:
         free = connection.exec_driver_sql("PRAGMA freelist_count").scalar_one()
     if free * PAGE_SIZE <= slack:
         return
-    for _ in range(0, free, PAGES_PER_STEP):
+    pages = 4  # A step needs room in the WAL, which on a nearly full disk the steps before it make.
+    while free > 0:
         with database.writing() as connection:
-            for _ in range(PAGES_PER_STEP):  # The driver runs this pragma only as far as its first page.
-                driver_of(connection).execute("PRAGMA incremental_vacuum(1)").close()
+            _shrink(connection, pages)
+        free, pages = free - pages, min(2 * pages, PAGES_PER_STEP)
+        database.checkpoint("PASSIVE" if free > 0 else "TRUNCATE")
         yield
-    database.checkpoint()
+
+
+def _shrink(connection: Connection, pages: int) -> None:
+    driver = driver_of(connection)
+    # The pages that go count as changed, and would be written to the WAL if they overflowed the cache.
+    # SQLite takes a multiple of 256 here for "never", so the number is odd.
+    driver.execute(f"PRAGMA cache_spill = {2 * pages + 1}")
+    for _ in range(pages):  # The driver runs this pragma only as far as its first page.
+        driver.execute("PRAGMA incremental_vacuum(1)").close()
+
+
+def undo_latest_blocks(connection: Connection, import_id: int) -> None:
+    """Remove at one stroke all that an import can have in the WAL.
+
+    On a full disk those blocks fail every checkpoint, so that the WAL has no room for smaller steps.
+    """
+    sizes = select(blocks.c.id, func.length(blocks.c.data)).filter_by(import_id=import_id)
+    undone = 0
+    for block, size in connection.execute(sizes.order_by(blocks.c.id.desc()).limit(1000)).all():
+        if undone < 2 * WAL_BYTES:
+            connection.execute(delete(blocks).filter_by(id=block))
+            undone += size
+    _shrink(connection, undone // PAGE_SIZE + 1)
 
 
 def _delete_unused(database: Database) -> Iterator[None]:

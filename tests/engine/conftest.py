@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from bigs.store import Store
+from tests.engine.dask_cluster import Cluster
 from tests.engine.toy_programs import import_blocks
 
 ROOT = Path(__file__).parents[2]
@@ -36,3 +37,8 @@ def spawn():
     for process in started:
         with process:
             process.kill()
+
+
+@pytest.fixture
+def cluster(spawn, tmp_path, tmp_path_factory):
+    return Cluster(spawn, tmp_path_factory.mktemp("cluster"), forbidden=tmp_path)

@@ -78,7 +78,7 @@ class Toy:
     rounds: int = 3
     partitions: int = 4
     ballast: int = 0
-    """Bytes that ride along unchanged in the state."""
+    """Bytes that ride along unchanged in the state and the requests."""
     trouble: str | None = None
     """What the last partition does in the second round, unless the file `gate` exists."""
     gate: str = ""
@@ -92,7 +92,7 @@ class Toy:
         progress = {"fraction": done / self.rounds}
         if done == self.rounds:
             return Step(None, outputs=[Output(1, "weights", "out", [weights.data])], progress=progress)
-        request = [b"%d" % done, weights.data]
+        request = [b"%d" % done, weights.data, ballast]
         work = Work(self.table, self.partitions, request)
         return Step([b"%d" % done, ballast], [work], notes=["begun"] * (done == 0), progress=progress)
 

@@ -1,4 +1,5 @@
 import json
+import resource
 import subprocess
 import sys
 from dataclasses import replace
@@ -144,6 +145,19 @@ def test_a_full_disk_leaves_the_store_as_it_was(store):
     assert store.tables.list() == [table]
     assert bytes_on_disk(store.path) <= before
     assert_whole(store.path)
+
+
+def test_the_space_comes_back_when_the_main_file_could_not_take_the_wal(store):
+    table = import_blocks(store)
+    before, limits = bytes_on_disk(store.path), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (80 * 2**20, limits[1]))
+    try:
+        with pytest.raises(BigsError, match="free space"):
+            import_blocks(store, [LARGE_BLOCK] * 60, name="large")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert store.tables.list() == [table]
+    assert bytes_on_disk(store.path) <= before
 
 
 def test_blocks_are_reclaimed_from_a_killed_import_and_not_from_a_live_one(store):

@@ -1,0 +1,57 @@
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from bigs.engine import WorkerOptions, work
+from bigs.errors import BigsError
+from bigs.store import blocks
+from tests.engine.toy_programs import answer, open_toy, submit, undisturbed, wait_until
+from tests.store.inspection import count
+
+
+def test_a_local_cluster_gives_the_same_bits_and_is_sent_each_block_once(store, monkeypatch):
+    read, read_block = [], blocks.read
+    monkeypatch.setattr(blocks, "read", lambda *arguments: read.append(1) or read_block(*arguments))
+    good = submit(store, partitions=3, rounds=20, ballast=100_000)
+    bad, blas = (submit(store, partitions=3, trouble=trouble) for trouble in ("divide", "count blas threads"))
+    assert sorted(work(store, open_toy, WorkerOptions(threads=2, dask="local"))) == [bad, blas]
+    assert answer(store, good) == undisturbed(partitions=3, rounds=20)
+    assert len(read) == 3
+    assert store.jobs.get(bad).error.startswith("ZeroDivisionError: division by zero (in make_trouble")
+    assert store.jobs.get(blas).error == "BLAS threads: {1}"
+
+
+def test_an_unreachable_scheduler_is_a_clear_error(store, monkeypatch):
+    monkeypatch.setattr("bigs.engine.cluster.connection.CONNECT_SECONDS", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        for address in (f"tcp://127.0.0.1:{deaf.getsockname()[1]}", "nonsense://127.0.0.1:x"):
+            with pytest.raises(BigsError, match=f"Cannot reach a Dask scheduler at {address}"):
+                work(store, open_toy, WorkerOptions(dask=address))
+
+
+def test_a_worker_with_another_version_is_refused(store, cluster):
+    job = submit(store)
+    cluster.add_worker(PRETENDED_VERSION="0.9")
+    with pytest.raises(BigsError, match=r"has bigs 0\.9, and this is bigs"):
+        work(store, open_toy, WorkerOptions(dask=cluster.address))
+    assert store.jobs.get(job).state == "running"
+
+
+def test_losing_the_scheduler_loses_no_finished_round(store, cluster, tmp_path_factory):
+    gate = tmp_path_factory.mktemp("gate") / "gate"
+    job, worker = submit(store, trouble="wait", gate=str(gate)), cluster.add_worker()
+    with ThreadPoolExecutor() as pool:
+        driver = pool.submit(work, store, open_toy, WorkerOptions(dask=cluster.address))
+        try:
+            wait_until(gate.with_suffix(f".{worker.pid}").exists)
+        finally:
+            cluster.scheduler.kill()
+        with pytest.raises(BigsError, match="Lost the Dask scheduler"):
+            driver.result(60)
+    assert store.jobs.get(job).progress == {"fraction": 1 / 3}
+    assert count(store.path, "tasks WHERE state = 'held' OR deaths > 0") == 0
+    gate.touch()
+    assert work(store, open_toy, WorkerOptions()) == []
+    assert answer(store, job) == undisturbed()
