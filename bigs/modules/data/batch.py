@@ -43,6 +43,12 @@ class Batch:
     def __len__(self) -> int:
         return len(self.lines)
 
+    def column(self, name: str) -> pl.Series:
+        cells = self.frame.get_column(name)
+        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
+            raise self.error(0, f"{cells.dtype} cannot be read. Import the data with ignore: {name}", name)
+        return cells
+
     def error(self, row: int, message: str, column: str | None = None) -> BigsError:
         within = "" if column is None else f', column "{column}"'
         return BigsError(f"{self.place} {self.lines[row]}{within}: {message}")

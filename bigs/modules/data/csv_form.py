@@ -98,7 +98,7 @@ def _head(data: bytes) -> str:
 
 
 def _split(head: str, line: int, separator: str, quote: str) -> list[_Row]:
-    """The rows that are not blank. Quotes are read leniently: their faults are reported when rows are parsed."""
+    """The rows that are not blank. Faulty quotes pass here, to be reported when rows are parsed."""
     if separator == " ":
         head = single_spaced(head.encode()).decode()
     padding, inside = quoted_cell_pattern(separator, quote or '"')
@@ -216,8 +216,10 @@ def _is_header(file: str, row: _Row, below: list[_Row], names: set[str], expecte
     columns = list(zip(row.cells, zip(*(other.cells for other in below), strict=True), strict=False))
     if _has_names(row, names) and not any(top.casefold() in names and top in cells for top, cells in columns):
         return True
+    if expected is not None:
+        return _is_header_without_words(row, columns, expected)
     if not below:
-        return expected is None and not any(map(_is_value, row.cells))
+        return not any(map(_is_value, row.cells))
     over_values = [
         top for top, cells in columns if _holds_values(cells) and top.lower() not in MISSING_NUMBERS
     ]
@@ -237,9 +239,23 @@ def _is_header(file: str, row: _Row, below: list[_Row], names: set[str], expecte
     if over_values:
         above_decimals = any(top in numbers and all("." in cell for cell in cells) for top, cells in columns)
         return bool(words) or (counts_up and numbers[0] == "0" and above_decimals and len(below) > 2)
-    if expected is not None:
-        return False
-    return not any(top and (top in cells or len(top.split()) > 5) for top, cells in columns)
+    return not any(top and (top in cells or _is_phrase_among_phrases(top, cells)) for top, cells in columns)
+
+
+def _is_phrase_among_phrases(top: str, cells: tuple[str, ...]) -> bool:
+    return len(top.split()) > 2 and any(len(cell.split()) > 2 for cell in cells)
+
+
+def _is_header_without_words(row: _Row, columns: list[tuple[str, tuple[str, ...]]], expected: Schema) -> bool:
+    """A header in which no known word stands: its names are numbers, or are all other than expected."""
+    known = set(row.cells) <= set(expected.file_columns)
+    if expected.has_header and known and len(set(row.cells)) >= max(len(expected.file_columns) - 1, 2):
+        return True
+    has_words_above_values = any(
+        _holds_values(cells) and top.lower() not in MISSING_NUMBERS for top, cells in columns
+    )
+    expects_values = not expected.columns or any(column.is_number for column in expected.columns)
+    return has_words_above_values and expects_values and not any(map(_is_value, row.cells))
 
 
 def _holds_values(cells: tuple[str, ...]) -> bool:
@@ -249,7 +265,7 @@ def _holds_values(cells: tuple[str, ...]) -> bool:
 
 
 def _widths(first: _Row, body: list[_Row], has_header: bool, expected: Schema | None) -> tuple[int, int]:
-    """The cells of a row, and how many of them are columns: a separator at the end of each line makes none."""
+    """The cells of a row, and how many are columns: a separator at the end of each line makes none."""
     cells = len(first.cells)
     if not has_header and expected and 0 <= len(expected.file_columns) - cells <= 1:
         return cells, cells
@@ -270,6 +286,6 @@ def _has_decimal_commas(rows: list[_Row], separator: str) -> bool:
     """True only on evidence. A doubtful 1,234 is then refused with its line and the `decimal` key."""
     text = "\n".join("\n".join(row.cells) for row in rows)
     commas = re.findall(r"(?m)^[-+]?(\d*,\d+)(?:[eE][-+]?\d+)?$", text) if "," in text else []
-    if not commas or re.search(r"(?m)^[-+]?\d*\.(\d\d?|\d{4,})$", text):
+    if not commas or re.search(r"(?m)^[-+]?(\d*\.(\d\d?|\d{4,})|0\.\d+)$", text):
         return False
     return separator == ";" or not all(re.fullmatch(r"[1-9]\d{0,2},\d{3}", number) for number in commas)

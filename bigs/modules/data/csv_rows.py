@@ -15,7 +15,7 @@ from bigs.modules.data.batch import Batch, Piece, first_true
 from bigs.modules.data.csv_form import CsvForm, detect_form, single_spaced
 from bigs.modules.data.csv_quotes import QUOTE_REMEDY, whole_rows
 from bigs.modules.data.options import ParserOptions, counted
-from bigs.modules.data.sources import Chunk
+from bigs.modules.data.sources import Chunk, count_lines
 
 
 def csv_pieces(
@@ -86,7 +86,7 @@ class _RowParser:
 
     @staticmethod
     def _spans_lines(data: bytes, frame: pl.DataFrame, is_quoted: bool) -> bool:
-        return is_quoted and data.count(b"\n") != frame.height
+        return is_quoted and count_lines(data) != frame.height
 
     def _try_read(self, data: bytes, numeric: frozenset[str]) -> pl.DataFrame | None:
         try:
@@ -99,7 +99,20 @@ class _RowParser:
         kinds = [pl.Float64() if name in numeric else pl.String() for name in form.layout.names]
         kinds += [pl.String()] * (form.cells - len(kinds))
         schema = {str(index): kind for index, kind in enumerate(kinds)}
-        return read_cells(data, schema, form.separator, form.quote or None, form.decimal_comma)
+        if not data:
+            return pl.DataFrame(schema=schema)
+        # polars takes text that starts with "x^" for a zlib stream, and drops a byte-order mark.
+        shield = data.startswith((b"x", b"\xef"))
+        return pl.read_csv(
+            b"\n" + data if shield else data,
+            skip_lines=int(shield),
+            has_header=False,
+            schema=schema,
+            separator=form.separator,
+            quote_char=form.quote or None,
+            decimal_comma=form.decimal_comma,
+            raise_if_empty=False,
+        )
 
     def _checked_rows(self, chunk: Chunk, is_quoted: bool) -> tuple[bytes, NDArray[np.int64], int, int]:
         """The text without its blank lines, each row's line, and the counts of blank and multi-line rows."""
@@ -119,8 +132,8 @@ class _RowParser:
         for row in np.flatnonzero(heights > 1) if self.doubts_quotes else ():
             if (cells_by_line[last_lines[row] - heights[row] + 1 : last_lines[row] + 1] == form.cells).all():
                 raise BigsError(
-                    f"{form.layout.file}, line {lines[row]}: a quote joins {heights[row]} lines that each look "
-                    f'like a row. {QUOTE_REMEDY} If they are one row, set quote: "'
+                    f"{form.layout.file}, line {lines[row]}: a quote joins {heights[row]} lines that look "
+                    f'like rows. {QUOTE_REMEDY} If they are one row, set quote: "'
                 )
         is_kept = cells == form.cells
         for row in np.flatnonzero(~is_kept):
@@ -134,32 +147,8 @@ class _RowParser:
         remedy = "Mend the row, or set separator or quote if they are misjudged."
         if line <= self.form.first_line + 1:
             remedy += " To skip lines above the table, set skipRows."
-        return BigsError(
-            f"{self.form.layout.file}, line {line}: the row has {found}, but the first has {expected:,}. {remedy}"
-        )
-
-
-def read_cells(
-    data: bytes,
-    schema: dict[str, pl.DataType],
-    separator: str,
-    quote: str | None = None,
-    decimal_comma: bool = False,
-) -> pl.DataFrame:
-    if not data:
-        return pl.DataFrame(schema=schema)
-    # polars takes text that starts with "x^" for a zlib stream, and drops a byte-order mark.
-    shield = data.startswith((b"x", b"\xef"))
-    return pl.read_csv(
-        b"\n" + data if shield else data,
-        skip_lines=int(shield),
-        has_header=False,
-        schema=schema,
-        separator=separator,
-        quote_char=quote,
-        decimal_comma=decimal_comma,
-        raise_if_empty=False,
-    )
+        problem = f"the row has {found}, but the first has {expected:,}."
+        return BigsError(f"{self.form.layout.file}, line {line}: {problem} {remedy}")
 
 
 def _is_empty(cells: pl.Series) -> NDArray[np.bool_]:

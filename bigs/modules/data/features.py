@@ -41,7 +41,7 @@ class FeatureEncoder:
         hashes = np.empty((rows, len(categorical)), np.uint64)
         categories = {}
         for place, name in enumerate(categorical):
-            distinct, codes = cells.factorize(batch.frame.get_column(name))
+            distinct, codes = cells.factorize(batch.column(name))
             spellings = cells.as_categories(distinct, self._options)
             categories[name] = spellings.to_list()
             hashes[:, place] = stable_hashes(categories[name])[codes]
@@ -60,18 +60,17 @@ class FeatureEncoder:
     def _encode_numbers(self, batch: Batch, missing: Counter[str]) -> NDArray[np.float32]:
         if not self._numbers or not len(batch):
             return np.empty((len(batch), len(self._numbers)), np.float32)
-        by_name = {series.name: series for series in batch.frame.get_columns()}
         numbers = np.empty((len(self._numbers), len(batch)), np.float32)
         with np.errstate(over="ignore"):
             for place, column in enumerate(self._numbers):
-                values = self._parse(batch, by_name[column.name], column).to_numpy()
+                values = self._parse(batch, batch.column(column.name), column).to_numpy()
                 numbers[place] = values - np.float64(column.offset) if column.offset else values
         if not np.isfinite(numbers).all():
             if (infinite := np.isinf(numbers)).any():
-                row = first_true(infinite.any(axis=0))
+                row = int(np.nonzero(infinite)[1].min())
                 name = self._numbers[first_true(infinite[:, row])].name
                 message = "is not within ±3.4e38. Mend it, or list it in the missing key."
-                raise batch.error(row, f"{quoted(by_name[name][row])} {message}", name)
+                raise batch.error(row, f"{quoted(batch.column(name)[row])} {message}", name)
             is_missing = np.isnan(numbers)
             numbers[is_missing] = np.nan  # One bit pattern, however it was spelled.
             for column, count in zip(self._numbers, is_missing.sum(axis=1).tolist(), strict=True):
@@ -85,9 +84,9 @@ class FeatureEncoder:
                 return series
             parsed = cells.parse_numbers(series, options, batch.decimal_comma)
             problem = (
-                "is not a number. Mend it, or list it in the missing key. For thousands separators or another "
-                "decimal mark, set decimal: point or decimal: comma. If the column is not numeric, import it "
-                f"with categorical: {column.name}"
+                "is not a number. Mend it, remove a row of units or totals, or list it in the missing key. "
+                "For thousands separators or another decimal mark, set decimal: point or decimal: comma. "
+                f"If the column is not numeric, import it with categorical: {column.name}"
             )
         else:
             parsed = pl.repeat(None, len(series), dtype=pl.Float64, eager=True)
@@ -107,7 +106,7 @@ class FeatureEncoder:
     def _count_words(self, batch: Batch, missing: Counter[str]) -> Entries:
         keys = [np.zeros(0, np.int64)]
         for place, column in enumerate(column for column in self._schema.columns if column.kind == "text"):
-            text = cells.as_text(batch.frame.get_column(column.name))
+            text = cells.as_text(batch.column(column.name))
             if self._options.missing:
                 text = text.set(text.is_in(self._options.missing), "")
             missing[column.name] = int((text == "").sum())

@@ -51,7 +51,7 @@ def parquet_pieces(
 
 
 def memory_pieces(source: InMemory, options: ParserOptions, expected: Schema | None) -> Iterator[Piece]:
-    data = source.data if hasattr(source.data, "shape") else np.asarray(source.data)
+    data: Any = source.data if hasattr(source.data, "shape") else np.asarray(source.data)
     if len(data.shape) != 2:
         raise BigsError(f"The data must have rows and columns, but its shape is {data.shape}.")
     rows, width = data.shape

@@ -60,11 +60,14 @@ def decide_schema(
     for name in names:
         if name == label_name or chosen.get(name) == "ignore":
             continue
-        cells = _flat_column(sample, name, layout)
+        cells = sample.column(name)
         if name in chosen:
             columns.append(Column(name, "text") if chosen[name] == "text" else _categorical(name))
         else:
             columns.append(_decide_column(cells, sample, options, warnings))
+    if options.date_format and not any(column.date_format == options.date_format for column in columns):
+        message = f'dateFormat "{options.date_format}" fits no column. An example is %d/%m/%Y for 31/01/2024.'
+        raise options.error("dateFormat", message)
     if not columns:
         raise BigsError(
             f"{layout.file} has no column left to learn from ({layout.form}). "
@@ -73,21 +76,12 @@ def decide_schema(
     return Schema(tuple(columns), label, None, names, layout.has_header)
 
 
-def _flat_column(sample: Batch, name: str, layout: Layout) -> pl.Series:
-    cells = sample.frame.get_column(name)
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
-        raise BigsError(
-            f'{layout.file}: column "{name}" holds {cells.dtype}. Leave it out with ignore: {name}'
-        )
-    return cells
-
-
 def _categorical(name: str) -> Column:
     return Column(name, "categorical", categories=())
 
 
 def _decide_label(sample: Batch, name: str, is_text: bool, options: ParserOptions, layout: Layout) -> Label:
-    cells = _flat_column(sample, name, layout)
+    cells = sample.column(name)
     if options.renames or not cells.dtype.is_numeric():
         cells = as_text(cells).replace(options.renames)
     numbers = parse_numbers(cells, options, sample.decimal_comma)
@@ -129,7 +123,7 @@ def _decide_column(cells: pl.Series, sample: Batch, options: ParserOptions, warn
     is_distinct = text.n_unique() > len(text) / 2
     if is_distinct and text.str.contains(_NUMBER_WITH_UNIT).all():
         warnings.append(
-            f'Column "{name}" is read as categories, because its numbers have a unit, as in {quoted(text[0])}. '
+            f'Column "{name}" is read as categories, because it has a unit, as in {quoted(text[0])}. '
             "Remove the unit to have them read as numbers."
         )
     elif is_distinct and text.str.contains(r"\S\s+\S").sum() >= len(text) / 2:
@@ -137,7 +131,7 @@ def _decide_column(cells: pl.Series, sample: Batch, options: ParserOptions, warn
     elif numbers.null_count() <= len(text) / 2:
         example = quoted(cells.filter(numbers.is_null())[0])
         warnings.append(
-            f'Column "{name}" is read as categories, because it has cells such as {example} among its numbers. '
+            f'Column "{name}" is read as categories, because it has cells like {example} among numbers. '
             "If they stand for missing values, list them in the missing key."
         )
     elif len(text) >= 20 and text.n_unique() == len(text):
@@ -187,7 +181,7 @@ def _date_format(text: pl.Series, sample: Batch, options: ParserOptions, is_nume
             raise sample.error(
                 0,
                 f"dates such as {quoted(text[0])} may have the day or the month first. "
-                f"Set dateFormat: {group[0]} or dateFormat: {group[1]}",
+                f"Set dateFormat: {group[0]} or dateFormat: {group[-1]}",
                 text.name,
             )
         return group[counts.index(min(counts))]

@@ -24,7 +24,7 @@ class LabelCoder:
         self._values, self._counts = list(label.values), list(label.counts)
         self._places = {self._identity(value): place for place, value in enumerate(label.values)}
         self._is_listed = is_new or bool(label.values)
-        # A kind that was chosen against the rule stays; one that followed it follows the values that are added.
+        # A type that was chosen against the rule stays; any other follows the values that are added.
         self._is_class = {"class": True, "number": False, None: None}[options.label_type]
         if self._is_class is None and not is_new and label.is_class != _is_class_by_rule(label):
             self._is_class = label.is_class
@@ -36,7 +36,7 @@ class LabelCoder:
         return replace(label, is_class=_is_class_by_rule(label) if by_rule else bool(self._is_class))
 
     def code(self, batch: Batch, column: str) -> NDArray[np.float64]:
-        cells = batch.frame.get_column(column)
+        cells = batch.column(column)
         if self._options.renames:
             cells = as_text(cells).replace(self._options.renames)
         return self._numbers(batch, cells) if self._label.is_numeric else self._texts(batch, cells)
@@ -103,7 +103,7 @@ class LabelCoder:
         else:
             raise batch.error(
                 row,
-                f"the label has more than the limit of {MAX_CLASSES:,} classes. Set label to the right column, "
+                f"the label is past the limit of {MAX_CLASSES:,} classes. Set label to the right column, "
                 "or label: none, or labelType: number.",
                 self._label.name,
             )

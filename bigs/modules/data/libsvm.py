@@ -1,9 +1,9 @@
 """LIBSVM text: `label index:value index:value ...`."""
 
 import functools
-import io
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -19,13 +19,14 @@ from bigs.modules.data.batch import (
     first_true,
     quoted,
 )
-from bigs.modules.data.sources import Chunk
+from bigs.modules.data.sources import Chunk, count_lines
 
 _VALUE = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|inf)"
 _LINE_START = re.compile(
     rf"\s*(?:(?:[^\s,;:]+|[\d,]+)\s+)?(?:qid|-?\d+):{_VALUE}(?:\s+\S+:|\s*$|\s+\S+$)".encode()
 )
 _PAIR = re.compile(rf"(\+?\d+):({_VALUE})", re.IGNORECASE | re.ASCII)
+_LABEL_INDEX = 2**32 - 1
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -44,52 +45,66 @@ def libsvm_pieces(file: str, chunks: Iterable[Chunk]) -> Iterator[Piece]:
 
 def _parse(place: str, chunk: Chunk, _numeric: frozenset[str]) -> Batch:
     data = chunk.data.replace(b"\t", b" ")
-    text = pl.Series("text", [data]).cast(pl.String).str.split("\n").explode()[:-1]
-    if b"#" in data:
-        text = text.str.replace("#.*", "")
-    if b"q" in data:
-        text = text.str.replace(r"(^| )qid:\d+", "")
-    text = text.str.strip_chars()
+    if b"#" in data or b"q" in data or (entries := _read_pairs(data)) is None:
+        return _parse_irregular(place, Chunk(data, chunk.first_line))
+    labels = pl.read_csv(
+        data,
+        has_header=False,
+        schema={INDEXED_LABEL: pl.String},
+        separator=" ",
+        quote_char=None,
+        extra_columns="ignore",
+    )
+    batch = Batch(labels, place, np.arange(chunk.first_line, chunk.first_line + labels.height))
+    return replace(batch, entries=_ascending(batch, entries))
+
+
+def _parse_irregular(place: str, chunk: Chunk) -> Batch:
+    """Lines with comments, query ids, padding, faults, or labels that are absent or are text."""
+    text = pl.Series(chunk.data.decode().split("\n")[:-1])
+    text = text.str.replace("#.*", "").str.replace(r"(^| )qid:\d+", "").str.strip_chars()
     is_row = (text != "").to_numpy()
     lines = chunk.first_line + np.flatnonzero(is_row)
     text = text.filter(is_row)
     labels, pairs = text.str.splitn(" ", 2).struct.unnest().get_columns()
-    if (unlabelled := labels.str.contains(":", literal=True)).any():
-        labels, pairs = labels.set(unlabelled, None), text.zip_with(unlabelled, pairs)
-    pairs = pairs.fill_null("")
-    frame = labels.alias(INDEXED_LABEL).to_frame()
-    batch = Batch(frame, place, lines, blank_lines=len(is_row) - len(lines))
+    unlabelled = labels.str.contains(":", literal=True)
+    labels, pairs = labels.set(unlabelled, None), text.zip_with(unlabelled, pairs).fill_null("")
+    batch = Batch(labels.to_frame(INDEXED_LABEL), place, lines, blank_lines=len(is_row) - len(lines))
     if (several := labels.str.contains(",", literal=True).fill_null(False)).any():
         row = first_true(several)
         raise batch.error(row, f"{quoted(labels[row])} is several labels. Keep one label on each line.")
-    entries = _read_pairs(pairs)
+    entries = _read_pairs("".join(f"0 {line}\n" for line in pairs.to_list()).encode())
     if entries is None:
         raise _first_fault(batch, pairs)
-    return Batch(frame, place, lines, _ascending(batch, entries), blank_lines=batch.blank_lines)
+    return replace(batch, entries=_ascending(batch, entries))
 
 
-def _read_pairs(pairs: pl.Series) -> Entries | None:
-    """None if any pair is faulty. To polars, the pairs are CSV rows that end in a space."""
-    starts = np.zeros(len(pairs) + 1, np.int64)
-    np.cumsum(pairs.str.count_matches(":", literal=True).to_numpy(), out=starts[1:])
-    text = io.BytesIO()
-    text.write(b"0:0 ")  # polars takes the number of cells from the first row.
-    pairs.to_frame().write_csv(text, include_header=False, line_terminator=" ", quote_style="never")
+def _read_pairs(data: bytes) -> Entries | None:
+    """None unless each line is a number and then sound pairs.
+
+    To polars, each pair is a CSV row that ends in a space, and a label is one more pair with a special index.
+    """
+    mark = b"%d:" % _LABEL_INDEX
+    text = b"0:0 " + mark + data.replace(b"\n", b" " + mark)
+    schema = {"index": pl.UInt32, "value": pl.Float64}
     try:
-        schema = {"index": pl.UInt32, "value": pl.Float64}
         frame = pl.read_csv(
-            text.getvalue(), has_header=False, schema=schema, separator=":", eol_char=" ", quote_char=None
-        )[1:]
+            text, has_header=False, schema=schema, separator=":", eol_char=" ", quote_char=None
+        )
     except pl.exceptions.PolarsError:
         return None
+    # The first pair only tells polars the number of cells, and the last is the mark after the last line.
+    frame = frame[1:-1]
     if frame["index"].has_nulls():
         frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
-    if frame.height != starts[-1] or frame["index"].has_nulls():
+    if frame["index"].has_nulls() or frame["value"].has_nulls():
         return None
     indices, values = frame["index"].to_numpy(), frame["value"].cast(pl.Float32).to_numpy()
-    if indices.max(initial=0) > MAX_INDEX or not np.isfinite(values).all():
-        return None
-    return Entries(starts, indices, values)
+    is_pair = indices != _LABEL_INDEX
+    bounds = np.append(np.flatnonzero(~is_pair), len(indices))
+    entries = Entries(bounds - np.arange(len(bounds)), indices[is_pair], values[is_pair])
+    is_sound = entries.indices.max(initial=0) <= MAX_INDEX and np.isfinite(entries.values).all()
+    return entries if is_sound and len(bounds) == count_lines(data) + 1 else None
 
 
 def _first_fault(batch: Batch, pairs: pl.Series) -> BigsError:

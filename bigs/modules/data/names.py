@@ -22,16 +22,16 @@ def column_names(
     file: str, header: Sequence[str] | None, width: int, options: ParserOptions, expected: Schema | None
 ) -> tuple[str, ...]:
     """The file's columns, spelled as in `expected` where they are found there."""
+    is_numbered = expected is not None and expected.file_columns == _numbers(len(expected.file_columns))
     if options.columns:
-        lacks_label = expected and expected.label and len(options.columns) == width + 1
-        absent = expected.label.name if lacks_label and expected and expected.label else None
-        header = [name for name in options.columns if name != absent]
+        header = options.columns
+        if expected and expected.label and len(header) == width + 1:
+            header = [name for name in header if name != expected.label.name]
         if len(header) != width:
             message = f"columns gives {counted(len(options.columns), 'name')}, but {file} has {width:,}."
             raise options.error("columns", message)
-    elif expected and (header is None or expected.file_columns == _numbers(len(expected.file_columns))):
-        if header is None or not set(header) <= set(expected.file_columns):
-            return _by_position(file, width, expected)
+    elif expected and (header is None or (is_numbered and not set(header) <= set(expected.file_columns))):
+        return _by_position(file, width, expected)
     if header is None:
         return _numbers(width)
     names = [" ".join(unicodedata.normalize("NFC", name).split()) for name in header]

@@ -41,7 +41,9 @@ def read_pieces(
             for piece in _file_pieces(InputFile(path, closing), size, options, expected, keep_blank, report):
                 if expected is None:
                     layout = piece.layout
-                    expected = Schema((), None, range(0) if layout.is_indexed else None, layout.names)
+                    expected = Schema(
+                        (), None, range(0) if layout.is_indexed else None, layout.names, layout.has_header
+                    )
                 yield piece
         done += size or 0
 

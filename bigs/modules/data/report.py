@@ -94,7 +94,7 @@ def doubts(reading: Reading, schema: Schema, missing: Counter[str]) -> list[str]
         )
         if fewest < most * _RARE_CLASS_SHARE:
             warnings.append(
-                f'The classes are badly unbalanced: "{rarest}" has {counted(fewest, "row")} and "{commonest}" '
+                f'The classes are unbalanced: "{rarest}" has {counted(fewest, "row")} and "{commonest}" '
                 f"{most:,}. Consider classWeight: balanced, and metric: balanced_accuracy."
             )
         if not label.is_numeric and (pair := _lookalikes(label.values)):

@@ -88,7 +88,7 @@ def _merged(runs: list[_Run], seed: Sequence[int]) -> Iterator[Records]:
         while rows := int(left.sum()):
             # NumPy's own hypergeometric draw stops at a billion rows.
             drawn = generator.choice(rows, min(step, rows), replace=False, shuffle=False)
-            counts = np.bincount(np.searchsorted(np.cumsum(left), drawn, side="right"), minlength=len(runs))
+            counts = np.diff(np.searchsorted(np.sort(drawn), np.cumsum(left)), prepend=0)
             np.subtract(left, counts, out=left)
             parts = [
                 part

@@ -108,7 +108,7 @@ class InputFile:
                 if not cut:
                     rest += block
                     continue
-                data, rest = b"".join((rest, memoryview(block)[:cut])), block[cut:]
+                data, rest = rest + block[:cut], block[cut:]
                 if b"\r" in data:
                     data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
                 if not data.isascii():
@@ -126,10 +126,22 @@ class InputFile:
                 "encoding: cp1252 or encoding: utf-16. Save a workbook as CSV, and unpack an archive."
             ) from error
 
+    def _size_to_line_end(self) -> int:
+        """About `CHUNK_BYTES`. A block that happens to hold whole lines is passed on without being copied."""
+        if not self._raw.seekable():
+            return CHUNK_BYTES
+        position = self._raw.tell()
+        self._raw.seek(position + CHUNK_BYTES)
+        overhang = len(self._raw.readline(CHUNK_BYTES))
+        self._raw.seek(position)
+        return len(self._magic) + CHUNK_BYTES + overhang
+
     def _utf8_blocks(self, encoding: str) -> Iterator[bytes]:
         """The text in blocks cut anywhere, the last of which ends a line."""
-        stream = gzip.GzipFile(fileobj=cast(Any, self), mode="rb") if self.is_gzip else self
-        blocks: Iterator[bytes] = iter(lambda: stream.read(CHUNK_BYTES), b"")
+        blocks: Iterator[bytes] = iter(lambda: self.read(self._size_to_line_end()), b"")
+        if self.is_gzip:
+            stream = gzip.GzipFile(fileobj=cast(Any, self), mode="rb")
+            blocks = iter(lambda: stream.read(CHUNK_BYTES), b"")
         if codecs.lookup(encoding).name != "utf-8":
             blocks = (text.encode() for text in codecs.iterdecode(blocks, encoding))
         with _reading(self.path):
@@ -142,5 +154,6 @@ class InputFile:
 
 
 def count_lines(data: bytes) -> int:
-    # Several times faster than bytes.count, and free of the GIL.
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+    # Many times faster than bytes.count, as long as each comparison's result stays in the cache.
+    text, step = np.frombuffer(data, np.uint8), 2**18
+    return sum(int(np.count_nonzero(text[at : at + step] == ord("\n"))) for at in range(0, len(text), step))

@@ -137,7 +137,4 @@ class TableReader:
             )
 
     def _no_rows(self) -> BigsError:
-        return BigsError(
-            f"{source_name(self._source)} has no rows of data. If its only row was taken for a header, set "
-            "header: false."
-        )
+        return BigsError(f"{source_name(self._source)} has no rows of data: it is empty, or only a header.")
