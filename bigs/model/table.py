@@ -1,6 +1,9 @@
 """A table's outline, and how its rows fall into partitions."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 from bigs.model.schema import Schema
@@ -28,9 +31,18 @@ class Table:
     nbytes: int
     shuffled: bool = True
 
+    @cached_property
+    def _block_starts(self) -> list[int]:
+        return list(accumulate(chain.from_iterable(self.imports), initial=0))
+
     @property
     def rows(self) -> int:
-        return sum(map(sum, self.imports))
+        return self._block_starts[-1]
+
+    def block_around(self, position: int) -> tuple[int, int]:
+        """Where the block that holds this position starts and stops."""
+        block = bisect_right(self._block_starts, position) - 1
+        return self._block_starts[block], self._block_starts[block + 1]
 
     def spans(self, partition: int, partitions: int) -> tuple[Span, ...]:
         """One of `partitions` equal parts: a run of rows from every import, so that each is a fair sample."""

@@ -1,9 +1,11 @@
 import socket
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from bigs.engine import WorkerOptions, work
+from bigs.engine.cluster.placement import Home, Placements
 from bigs.errors import BigsError
 from bigs.store import blocks
 from tests.engine.toy_programs import answer, open_toy, submit, undisturbed, wait_until
@@ -20,6 +22,20 @@ def test_a_local_cluster_gives_the_same_bits_and_is_sent_each_block_once(store, 
     assert len(read) == 3
     assert store.jobs.get(bad).error.startswith("ZeroDivisionError: division by zero (in make_trouble")
     assert store.jobs.get(blas).error == "BLAS threads: {1}"
+
+
+def test_partitions_are_spread_by_threads_and_a_late_worker_gets_its_share():
+    placements = Placements()
+
+    def spread():
+        return Counter(placements.place(partition, 100, job=1).home.address for partition in range(12))
+
+    placements.admit(Home("a", 1, None))
+    assert spread() == {"a": 12}
+    placements.admit(late := Home("b", 3, None))
+    assert spread() == {"a": 3, "b": 9}
+    placements.forget(late)
+    assert spread() == {"a": 12}
 
 
 def test_an_unreachable_scheduler_is_a_clear_error(store, monkeypatch):

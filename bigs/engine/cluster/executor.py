@@ -3,16 +3,15 @@
 import asyncio
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Hashable
 from concurrent.futures import CancelledError, wait
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any, cast
 
 from distributed import Client, Future, fire_and_forget
 
 from bigs.engine.cluster.connection import check_version, probe
+from bigs.engine.cluster.placement import Home, Placement, Placements
 from bigs.engine.cluster.remote import Decodings, Order, RemoteProgram, run_bigs_task, sendable
 from bigs.engine.failures import ClusterError, Lost
 from bigs.engine.job import Job
@@ -32,36 +31,14 @@ LARGE_REQUEST = 2**16
 CENSUS_SECONDS = 1.0
 
 
-@dataclass(eq=False)
-class Home:
-    """A Dask worker, and what has been sent to it. Dask frees the data when a future is dropped."""
-
-    address: str
-    threads: int
-    decodings: Future[Any]
-    programs: dict[Job, Future[Any]] = field(default_factory=dict)
-    request: tuple[Hashable, Future[Any]] | None = None
-    sending: threading.Lock = field(default_factory=threading.Lock)
-
-
-@dataclass
-class Placement:
-    home: Home
-    rows: int
-    jobs: set[int] = field(default_factory=set)
-    spans: dict[Span, Future[Any]] = field(default_factory=dict)
-
-
 class ClusterExecutor:
     def __init__(self, client: Client, memory: int | None, say: Callable[[str], None]) -> None:
         self._client, self._memory, self._say = client, memory, say
         self._address = client.scheduler_info()["address"]
         self._loop: asyncio.AbstractEventLoop = cast(Any, client.loop).asyncio_loop
-        self._lock = threading.Lock()
-        self._homes: dict[str, Home] = {}
-        self._placements: dict[Hashable, Placement] = {}
+        self._placements = Placements()
         self._uploads = threading.Semaphore(UPLOADS)
-        self._ended_jobs: deque[int] = deque(maxlen=16)
+        self._ended_jobs: tuple[int, ...] = ()
         self._counted = -float("inf")
         self._said: set[str] = set()
         self.slots = 1
@@ -72,15 +49,17 @@ class ClusterExecutor:
         if time.monotonic() - self._counted < CENSUS_SECONDS:
             return
         threads = self._census()
-        for home in list(self._homes.values()):
+        homes = self._placements.homes()
+        for home in homes:
             if home.address not in threads:
-                self._forget(home)
-        for address in sorted(threads.keys() - self._homes.keys()):
+                self._placements.forget(home)
+        for address in sorted(threads.keys() - {home.address for home in homes}):
             with suppress(OSError):  # It has left again.
                 self._admit(address, threads[address])
         if not threads:
             self._say_once(f"The cluster has no workers. Start one with: dask worker {self._address}")
-        if self._placements:  # The scheduler sees none of our tasks, and may be set to close when idle.
+        if any(home.programs for home in homes):
+            # The scheduler sees none of our tasks, and may be set to close when idle.
             fire_and_forget(self._client.submit(int, pure=False))
         self.slots = min(max(SLOTS_PER_THREAD * sum(threads.values()), 1), MAX_SLOTS)
         self._counted = time.monotonic()
@@ -103,28 +82,18 @@ class ClusterExecutor:
                 "Results may differ in the last digits from those of a local run."
             )
         decodings = self._client.scatter(Decodings(self._memory), workers=[address], hash=False)
-        with self._lock:
-            self._homes[address] = Home(address, threads, decodings)
+        self._placements.admit(Home(address, threads, decodings))
 
     def _say_once(self, text: str) -> None:
         if text not in self._said:
             self._said.add(text)
             self._say(text)
 
-    def _forget(self, home: Home) -> None:
-        with self._lock:
-            if self._homes.get(home.address) is home:
-                del self._homes[home.address]
-            self._placements = {key: p for key, p in self._placements.items() if p.home is not home}
-
     def release(self, job: Job) -> None:
-        with self._lock:
-            self._ended_jobs.append(job.number)
-            for home in self._homes.values():
-                home.programs.pop(job, None)
-            for placement in self._placements.values():
-                placement.jobs.discard(job.number)
-            self._placements = {key: p for key, p in self._placements.items() if p.jobs}
+        self._ended_jobs = (job.number, *self._ended_jobs[:15])
+        self._placements.release(job.number)
+        for home in self._placements.homes():
+            home.programs.pop(job, None)
 
     def run(self, job: Job, task: Task) -> TaskResult:
         work = job.stored.work(task)
@@ -134,8 +103,7 @@ class ClusterExecutor:
         }
         placement = self._place(job, spans)
         home = placement.home
-        with self._lock:
-            ended = [number for number in self._ended_jobs if number != job.number]
+        ended = [number for number in self._ended_jobs if number != job.number]
         try:
             with home.sending:
                 program = self._program(home, job)
@@ -162,23 +130,15 @@ class ClusterExecutor:
         return result
 
     def _place(self, job: Job, spans: dict[Span, tuple[int, int, int]]) -> Placement:
-        key = tuple(spans.items())
+        rows = sum(span.stop - span.start for span in spans)
         while not job.abandoned:
-            with self._lock:
-                if key not in self._placements and self._homes:
-                    loads = dict.fromkeys(self._homes.values(), 0.0)
-                    for placement in self._placements.values():
-                        loads[placement.home] += placement.rows / placement.home.threads
-                    rows = sum(span.stop - span.start for span in spans)
-                    self._placements[key] = Placement(min(loads, key=loads.__getitem__), rows)
-                if key in self._placements:
-                    self._placements[key].jobs.add(job.number)
-                    return self._placements[key]
+            if placement := self._placements.place(tuple(spans.items()), rows, job.number):
+                return placement
             time.sleep(0.1)
         raise Abandoned
 
     def _send(self, home: Home, value: object) -> Future[Any]:
-        if self._homes.get(home.address) is not home:
+        if home not in self._placements:
             raise CancelledError
         future: Future[Any] = self._client.scatter([value], workers=[home.address], hash=False)[0]
         return future
@@ -215,7 +175,7 @@ class ClusterExecutor:
             while not wait([reply], CENSUS_SECONDS).done:
                 if job.abandoned:
                     raise Abandoned
-                if self._homes.get(home.address) is not home:
+                if home not in self._placements:
                     raise CancelledError
             result: TaskResult | str = reply.result()[home.address]
             return result
@@ -230,5 +190,5 @@ class ClusterExecutor:
                 f"The Dask worker at {home.address} could not run a task: {error!r}. "
                 "Check that it has the same packages as this machine."
             )
-        self._forget(home)
+        self._placements.forget(home)
         return Lost(f"the Dask worker at {home.address}")

@@ -1,0 +1,64 @@
+"""A model or a cost as text."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from bigs.model.trained import TrainedModel
+
+TEXT_FORMATS = ("raw", "numpy", "json", "csv")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+def spreadsheet_text(text: str) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe, which keeps it text."""
+    is_formula = text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) and not _NUMBER.fullmatch(text)
+    return f"'{text}" if is_formula else text
+
+
+def csv_lines(rows: Iterable[Sequence[Any]]) -> str:
+    out = io.StringIO()
+    csv.writer(out, lineterminator="\n").writerows(
+        [spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+    )
+    return out.getvalue()
+
+
+def model_as_text(model: TrainedModel, format: str) -> str:
+    parameters = model.parameters()
+    table = parameters.reshape(len(parameters), -1).tolist()
+    if format == "raw":
+        return "".join(" ".join(map(repr, row)) + "\n" for row in table)
+    if format == "numpy":
+        rows = "".join(f"    {row!r},\n" for row in parameters.tolist())
+        return f"import numpy as np\n\nparameters = np.array([\n{rows}])\n"
+    features, classes = model.schema.feature_names(), list(model.target.classes)
+    if format == "json":
+        document = {"features": features, "classes": classes or None, "parameters": parameters.tolist()}
+        if model.form == "centroids":
+            document["cluster_sizes"] = model.prior.astype(np.int64).tolist()
+        return json.dumps(document) + "\n"
+    outputs = len(table[0])
+    if model.form == "centroids":
+        header = [f"centroid {k}" for k in range(outputs)]
+    elif outputs == 1:
+        header = ["weight"]
+    else:
+        header = classes if len(classes) == outputs else [f"weight {k}" for k in range(outputs)]
+    names: Sequence[Any] = [*features, "(bias)"]
+    if len(table) - len(features) not in (0, 1):
+        names = range(len(table))
+    return csv_lines([["feature", *header], *([name, *row] for name, row in zip(names, table, strict=False))])
+
+
+def cost_as_text(cost: dict[str, Any], format: str) -> str:
+    if format == "json":
+        return json.dumps(cost) + "\n"
+    if format == "csv":
+        return csv_lines([list(cost), list(cost.values())])
+    return f"cost = {cost['cost']!r}\n" if format == "numpy" else f"{cost['cost']!r}\n"

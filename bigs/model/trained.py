@@ -1,0 +1,119 @@
+"""A trained model: plain data, which predicts without the code that trained it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from bigs import kernels
+from bigs.kernels.layout import Doubles, Integers, Rows, padded
+from bigs.model.features import number_features, row_count
+from bigs.model.scaling import Scaling
+from bigs.model.schema import Schema
+from bigs.model.target import Target
+
+Form = Literal["linear", "centroids", "custom"]
+Link = Literal["logistic", "softmax", "clipped", "none"]
+"""How margins become probabilities. Clipped is (1 + z) / 2 within [0, 1]."""
+
+
+@dataclass(frozen=True)
+class Predictions:
+    values: Doubles | Integers
+    """A number, or the index of a class or of a cluster."""
+    scores: Doubles | None = None
+    """(rows, outputs): what ranks the rows for each class."""
+    probabilities: Doubles | None = None
+    costs: Doubles | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedModel:
+    form: Form
+    schema: Schema
+    scaling: Scaling
+    target: Target
+    weights: Doubles
+    """On scaled features. Linear: (outputs, features + 1), bias last. Centroids: (clusters, features).
+    Custom: as the user's class shaped them."""
+    cost_function: str
+    cost_parameters: dict[str, Any]
+    prior: Doubles
+    """The training rows of each class, or their mean label: what is known without the features."""
+    link: Link = "none"
+    fit_bias: bool = True
+    penalize_bias: bool = False
+    class_weights: Doubles | None = None
+    acts_linearly: bool = False
+    """Custom weights were seen to act as linear ones, and so can be given in the file's units."""
+    memory: dict[str, Any] = field(default_factory=dict)
+    """Numbers and arrays with which training goes on where it stood."""
+
+    def parameters(self) -> Doubles:
+        """In the file's units: (d + 1,) or (d + 1, K) with the bias last, or centroids as columns (d, K)."""
+        if self.form == "centroids":
+            numbers, offsets = number_features(self.schema)
+            shift, factor, _ = self.scaling.everywhere
+            centroids = self.weights / factor + shift
+            centroids[:, numbers] += offsets
+            return centroids.T
+        if self.form == "linear":
+            weights = self.in_file_units(self.weights)
+            return weights[0] if len(weights) == 1 else weights.T
+        return self.custom_in_file_units() if self.acts_linearly else self.weights
+
+    def in_file_units(self, weights: Doubles) -> Doubles:
+        numbers, offsets = number_features(self.schema)
+        unscaled = self.scaling.unscaled_weights(weights)
+        unscaled[:, -1] -= (unscaled[:, numbers] * offsets).sum(axis=1)
+        return unscaled
+
+    def custom_in_file_units(self) -> Doubles:
+        columns = self.weights.reshape(len(self.weights), -1).T
+        weights = self.in_file_units(columns if self.fit_bias else np.pad(columns, [(0, 0), (0, 1)]))
+        return weights[:, : len(self.weights)].T.reshape(self.weights.shape)
+
+    def predict(self, rows: Rows) -> Predictions:
+        """Predict from scaled rows. A custom model needs its class instead."""
+        if self.form == "centroids":
+            squared = distances(rows, self.weights)
+            return Predictions(squared.argmin(axis=1), costs=squared.min(axis=1) / 2)
+        z = margins(rows, self.weights)
+        if self.target.purpose != "classifier":
+            return Predictions(z[:, 0])
+        probabilities = _probabilities(z, self.link)
+        if z.shape[1] == 1:
+            return Predictions((z[:, 0] > 0).astype(np.int64), z, probabilities)
+        return Predictions(z.argmax(axis=1), z if probabilities is None else probabilities, probabilities)
+
+
+def margins(rows: Rows, weights: Doubles) -> Doubles:
+    out = np.empty((row_count(rows), len(weights)))
+    kernels.products.margins(rows, padded(weights[:, :-1]), weights[:, -1].copy(), out)
+    return out
+
+
+def distances(rows: Rows, centroids: Doubles) -> Doubles:
+    """Squared, from each row to each centroid."""
+    vectors, out = padded(centroids), np.empty((row_count(rows), len(centroids)))
+    kernels.centroids.distances(rows, vectors, np.square(vectors, dtype=np.float64).sum(axis=1), out)
+    return out
+
+
+def _probabilities(z: Doubles, link: Link) -> Doubles | None:
+    if link == "none":
+        return None
+    if z.shape[1] == 1:
+        z = np.concatenate([-z, z], axis=1)
+        if link == "logistic":
+            with np.errstate(over="ignore"):
+                return 1 / (1 + np.exp(-z))
+    if link == "clipped":
+        shares = np.clip((1 + z) / 2, 0, 1)
+        unclaimed = ~shares.any(axis=1)
+        shares[unclaimed, z[unclaimed].argmax(axis=1)] = 1
+    else:
+        logs = z if link == "softmax" else -np.logaddexp(0, -z)
+        shares = np.exp(logs - logs.max(axis=1, keepdims=True))
+    normalised: Doubles = shares / shares.sum(axis=1, keepdims=True)
+    return normalised

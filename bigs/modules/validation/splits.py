@@ -1,0 +1,94 @@
+"""A split is a count for each row: how often it is trained on. Rows with 0 are held out and scored."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bigs.kernels.layout import Doubles, Integers
+from bigs.model.features import Block
+from bigs.model.table import Table
+from bigs.modules.parcels import packable
+from bigs.modules.randomness import drawn, shuffled, stream
+
+
+class Split:
+    def counts(self, table: Table, block: Block, position: int) -> Doubles:
+        """The counts of the rows of `block`, which are stored from `position` on."""
+        raise NotImplementedError
+
+
+def _scrambled(numbers: Integers, seed: int) -> Integers:
+    mixed = (numbers.astype(np.uint64) + np.uint64(seed)) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
+    return (mixed >> np.uint64(33)).astype(np.int64)
+
+
+def _strata(table: Table, block: Block, position: int) -> tuple[Integers, Integers | int, Integers | int]:
+    """For each row: its rank in its class, the class's size, and the rows of the classes before it."""
+    label = table.schema.label
+    if label is None or not label.values:
+        return position + np.arange(len(block)), table.rows, 0
+    sizes = np.array(label.counts, np.int64)
+    order = np.array([label.values.index(value) for value in label.classes])
+    starts = np.empty_like(sizes)
+    starts[order] = np.cumsum(sizes[order]) - sizes[order]
+    return block.label_ranks.astype(np.int64), sizes.take(block.codes), starts.take(block.codes)
+
+
+@packable
+@dataclass(frozen=True)
+class Fold(Split):
+    """Each class is dealt round the folds, so the folds differ by at most a row, in all and in each class."""
+
+    fold: int
+    folds: int
+    seed: int
+
+    def counts(self, table: Table, block: Block, position: int) -> Doubles:
+        rank, size, start = _strata(table, block, position)
+        deal = rank // self.folds
+        # Each whole deal starts at a random fold, or a table in its file's order could repeat with the folds.
+        turn = _scrambled(deal + start, stream("folds", self.seed)) * (deal < size // self.folds)
+        place = start + rank + turn - self.fold
+        held_in: Doubles = (place != place // self.folds * self.folds).astype(np.float64)
+        return held_in
+
+
+@packable
+@dataclass(frozen=True)
+class StratifiedShare(Split):
+    share: float
+    seed: int
+
+    def counts(self, table: Table, block: Block, position: int) -> Doubles:
+        rank, size, start = _strata(table, block, position)
+        place = start + (rank + stream("holdout", self.seed) % 2**40) % size
+        return np.floor((place + 1) * self.share + 0.5) - np.floor(place * self.share + 0.5)
+
+
+@packable
+@dataclass(frozen=True)
+class FirstRows(Split):
+    share: float
+
+    def counts(self, table: Table, block: Block, position: int) -> Doubles:
+        return (block.row_numbers < round(self.share * table.rows)).astype(np.float64)
+
+
+@packable
+@dataclass(frozen=True)
+class Draw(Split):
+    """Each stored block gives its share of the draw, so a split does not depend on the partitions."""
+
+    number: int
+    share: float
+    with_replacement: bool
+    seed: int
+
+    def counts(self, table: Table, block: Block, position: int) -> Doubles:
+        first, last = table.block_around(position)
+        count = round(self.share * last) - round(self.share * first)
+        seed = stream("bootstrap", self.seed, self.number, first)
+        rows = drawn(last - first, count, seed) if self.with_replacement else shuffled(last - first, seed)[:count]
+        counts = np.bincount(rows, minlength=last - first)
+        return counts[position - first :][: len(block)].astype(np.float64)
