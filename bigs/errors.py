@@ -13,6 +13,15 @@ class DivergedError(BigsError):
     """Training blew up. In a sweep, this ends one setting and not the job."""
 
 
+class SettingError(BigsError):
+    """Values that cannot go together. In a sweep, this ends one setting and not the job."""
+
+    def __init__(self, message: str, key: str = "") -> None:
+        super().__init__(message)
+        self.key = key
+        """The parameter whose line is to be shown."""
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the nearest known name; empty if none is near."""
     by_lowercase = {name.lower(): name for name in known}

@@ -54,7 +54,12 @@ class Parameter:
 
     def describe(self) -> str:
         """The values that are allowed, in words."""
-        bounds = {"at least": self.at_least, "above": self.above, "at most": self.at_most, "below": self.below}
+        bounds = {
+            "at least": self.at_least,
+            "above": self.above,
+            "at most": self.at_most,
+            "below": self.below,
+        }
         limits = " and ".join(f"{word} {bound:,}" for word, bound in bounds.items() if bound is not None)
         words: list[str] = []
         for kind in _alternatives(self.kind):

@@ -38,7 +38,9 @@ def add_sparse_moments(rows: Rows, counts: DoublesIn, out: DoublesOut2) -> None:
 
 
 @kernel
-def scale_dense(rows: SinglesIn2, shift: SinglesIn, factor: SinglesIn, fill: SinglesIn, out: SinglesOut2) -> None:
+def scale_dense(
+    rows: SinglesIn2, shift: SinglesIn, factor: SinglesIn, fill: SinglesIn, out: SinglesOut2
+) -> None:
     for i in range(len(rows)):
         row, scaled = rows[i], out[i]
         for j in range(len(row)):
@@ -47,7 +49,9 @@ def scale_dense(rows: SinglesIn2, shift: SinglesIn, factor: SinglesIn, fill: Sin
 
 
 @kernel
-def scale_sparse(rows: Rows, count: int, shift: SinglesIn, factor: SinglesIn, fill: SinglesIn, out: SinglesOut) -> None:
+def scale_sparse(
+    rows: Rows, count: int, shift: SinglesIn, factor: SinglesIn, fill: SinglesIn, out: SinglesOut
+) -> None:
     """Only features that every row stores may have a shift."""
     for i in range(count):
         start, stop = entries(rows, i)

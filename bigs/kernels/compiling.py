@@ -50,11 +50,15 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 
 def _compile(function: Callable[..., Any], sparse: bool) -> Any:
     signature = tuple(
-        _numba_type(argument.annotation, sparse) for argument in inspect.signature(function).parameters.values()
+        _numba_type(argument.annotation, sparse)
+        for argument in inspect.signature(function).parameters.values()
     )
     dispatcher = numba.njit(nogil=True, **OPTIONS)(function)
     # A folder for each variant: processes that cache two variants in one can mix up their files.
-    variant = ["sparse" if sparse else "dense", *(str(cell.cell_contents) for cell in function.__closure__ or ())]
+    variant = [
+        "sparse" if sparse else "dense",
+        *(str(cell.cell_contents) for cell in function.__closure__ or ()),
+    ]
     users_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(_cache_folder() / "-".join(variant))
     try:

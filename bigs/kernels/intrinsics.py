@@ -129,7 +129,9 @@ def dense_add(_: Any, rows: Any, i: Any, vectors: Any, k: Any, factor: Any) -> A
 
         def add(_: int, features: Any, address: Any) -> None:
             change = builder.fmul(factors, features, flags=_FUSED)
-            builder.store(builder.fadd(builder.load(address, align=4), change, flags=_FUSED), address, align=4)
+            builder.store(
+                builder.fadd(builder.load(address, align=4), change, flags=_FUSED), address, align=4
+            )
 
         sweep.each(add)
 

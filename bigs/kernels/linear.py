@@ -155,7 +155,9 @@ def descent(multiclass: bool, batched: bool, books: bool) -> Callable[..., None]
                     for member in range(size):
                         i, slope = np.int64(order[first + member]), slopes[member, k]
                         if books and (rule.l1 > 0 or (rule.scale_sum > 0 and slope != 0)):
-                            _add_with_books(rows, i, k, rate * slope, rule.l1_due, rule, vectors, offsets, paid)
+                            _add_with_books(
+                                rows, i, k, rate * slope, rule.l1_due, rule, vectors, offsets, paid
+                            )
                         elif slope != 0:
                             add(rows, i, vectors, k, rate * slope)
                         bias -= step * slope

@@ -74,7 +74,12 @@ def formula(rule: Any, z: float, y: float, smoothing: float) -> tuple[float, flo
     elif loss == Loss.MODIFIED_HUBER:
         u, sign, height, width = 1 - y * z, -y, 4.0, 2.0
     elif loss == Loss.HUBER:
-        u, sign, height, width = abs(z - y), math.copysign(1, z - y), rule.epsilon, max(rule.epsilon, smoothing)
+        u, sign, height, width = (
+            abs(z - y),
+            math.copysign(1, z - y),
+            rule.epsilon,
+            max(rule.epsilon, smoothing),
+        )
     else:
         u, sign, height, width = abs(z - y) - rule.epsilon, math.copysign(1, z - y), 1.0, smoothing
     value, slope, curvature = _ramp(u, width)

@@ -69,16 +69,26 @@ class Encoder:
             has_missing = bool(numbers.size and np.isnan(numbers.max()))
             rows, unseen = self._mixed(records, numbers) if self._target.is_sparse else (numbers, 0)
         codes = self._codes(records.labels)
-        return Block(rows, records.labels, codes, records.label_ranks, records.row_numbers, has_missing, unseen)
+        return Block(
+            rows, records.labels, codes, records.label_ranks, records.row_numbers, has_missing, unseen
+        )
 
     def _check(self, wanted: Column, name: str) -> None:
         if wanted.name not in self._places:
-            hint = did_you_mean(wanted.name, self._places) or " If its file has no header, set the columns key."
+            hint = (
+                did_you_mean(wanted.name, self._places) or " If its file has no header, set the columns key."
+            )
             raise BigsError(f'{name} has no column "{wanted.name}", which the model needs.{hint}')
         found = self._places[wanted.name][0]
         is_empty = found.is_number and wanted.is_number and found.missing > 0
-        if found.kind != wanted.kind and (found.kind, wanted.kind) != ("numeric", "categorical") and not is_empty:
-            remedy = f"Import it with {wanted.kind}: {wanted.name}" if not wanted.is_number else "Check its cells"
+        if (
+            found.kind != wanted.kind
+            and (found.kind, wanted.kind) != ("numeric", "categorical")
+            and not is_empty
+        ):
+            remedy = (
+                f"Import it with {wanted.kind}: {wanted.name}" if not wanted.is_number else "Check its cells"
+            )
             raise BigsError(
                 f'column "{wanted.name}" is {found.kind} in {name}, but {wanted.kind} in the model. {remedy}.'
             )
@@ -98,7 +108,9 @@ class Encoder:
     @cached_property
     def _number_places(self) -> tuple[list[int], Doubles]:
         pairs = [(column, *self._places[column.name]) for column in self._target.columns if column.is_number]
-        return [place for *_, place in pairs], np.array([found.offset - own.offset for own, found, _ in pairs])
+        return [place for *_, place in pairs], np.array(
+            [found.offset - own.offset for own, found, _ in pairs]
+        )
 
     def _numbers(self, records: Records) -> Singles:
         places, offsets = self._number_places
@@ -191,7 +203,9 @@ def stack(parts: list[Rows]) -> Rows:
     if not sparse:
         return np.concatenate(parts)
     starts = np.cumsum(np.concatenate([[0], *(np.diff(part.starts) for part in sparse)]))
-    return SparseRows(starts, np.concatenate([p.indices for p in sparse]), np.concatenate([p.values for p in sparse]))
+    return SparseRows(
+        starts, np.concatenate([p.indices for p in sparse]), np.concatenate([p.values for p in sparse])
+    )
 
 
 def row_count(rows: Rows) -> int:

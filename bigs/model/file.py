@@ -17,7 +17,15 @@ from bigs.model.trained import TrainedModel
 
 FORMAT = 1
 _DOCUMENT = "bigs-model"
-_PLAIN_FIELDS = ("form", "cost_function", "cost_parameters", "link", "fit_bias", "penalize_bias", "acts_linearly")
+_PLAIN_FIELDS = (
+    "form",
+    "cost_function",
+    "cost_parameters",
+    "link",
+    "fit_bias",
+    "penalize_bias",
+    "acts_linearly",
+)
 _SCALING_ARRAYS = {"features": np.int64, "shift": np.float32, "factor": np.float32, "mean": np.float32}
 
 
@@ -50,7 +58,15 @@ def from_bytes(content: bytes | memoryview, name: str) -> TrainedModel:
                     f"{name} has model format {document['format']}, and this bigs reads up to {FORMAT}. Upgrade bigs."
                 )
             return _checked(_assemble(document, dict(archive)))
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, NotImplementedError) as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        KeyError,
+        TypeError,
+        ValueError,
+        NotImplementedError,
+    ) as error:
         raise BigsError(
             f"{name} is not a bigs model file, or is damaged. "
             "Write one with bigs train, or bigs output.download JOB STAGE model -o FILE."
@@ -79,7 +95,11 @@ def _assemble(document: dict[str, Any], arrays: dict[str, Any]) -> TrainedModel:
 def _checked(model: TrainedModel) -> TrainedModel:
     """The kernels check no bounds, so a file whose shapes disagree must not reach them."""
     width, weights, features = model.schema.width, model.weights, model.scaling.features
-    shapes = {"linear": (model.target.outputs, width + 1), "centroids": (len(weights), width), "custom": weights.shape}
+    shapes = {
+        "linear": (model.target.outputs, width + 1),
+        "centroids": (len(weights), width),
+        "custom": weights.shape,
+    }
     remembered = [array for array in model.memory.values() if np.ndim(array) > 1]
     if any(array.shape != shapes[model.form] for array in [weights, *remembered]):
         raise ValueError("the weights do not fit the columns")

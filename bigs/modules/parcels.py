@@ -98,7 +98,9 @@ class Packer:
             elif tag == "object":
                 name, values = content
                 if name not in _classes or len(values) != len(_fields[_classes[name]]):
-                    raise BigsError("another version of bigs began this job. Load it again to start it afresh.")
+                    raise BigsError(
+                        "another version of bigs began this job. Load it again to start it afresh."
+                    )
                 met.append(_classes[name](*values))
             elif tag in ("shared", "again"):
                 return (self._shared if tag == "shared" else met)[content]

@@ -76,7 +76,10 @@ class Batch:
         """The weighted sum over the training rows. A held-out row adds nothing, even if it overflowed."""
         if self.factors is None:
             return float(values.sum())
-        return float(np.nan_to_num(values[self.factors > 0], nan=np.inf, posinf=np.inf) @ self.factors[self.factors > 0])
+        return float(
+            np.nan_to_num(values[self.factors > 0], nan=np.inf, posinf=np.inf)
+            @ self.factors[self.factors > 0]
+        )
 
     def take(self, chosen: Indices) -> "Batch":
         weights = None if self.weights is None else self.weights[chosen]
@@ -92,7 +95,11 @@ class TableAccess:
         self._own_encoder = Encoder(table.schema, table.schema, self.name)
 
     def encoder(self, schema: Schema) -> Encoder:
-        return self._own_encoder if schema is self.table.schema else Encoder(self.table.schema, schema, self.name)
+        return (
+            self._own_encoder
+            if schema is self.table.schema
+            else Encoder(self.table.schema, schema, self.name)
+        )
 
     def y_by_code(self, target: Target) -> Doubles | None:
         label = self.table.schema.label

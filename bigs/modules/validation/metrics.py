@@ -61,7 +61,9 @@ def tally(model: TrainedModel, y: Doubles, predictions: Predictions, rounded: bo
         if predictions.scores is not None and classes <= MAX_RANKED_CLASSES:
             for k, scores in enumerate(predictions.scores.T):
                 positive = truth == (1 if classes == 2 else k)
-                result.scores += [[Histogram.of(scores.compress(side), rounded)] for side in (~positive, positive)]
+                result.scores += [
+                    [Histogram.of(scores.compress(side), rounded)] for side in (~positive, positive)
+                ]
     elif target.purpose == "regressor":
         # About the training mean, so that a label in the billions keeps its variance.
         errors, spread = predictions.values - y, y - model.prior[0]
@@ -94,7 +96,9 @@ def summarise(model: TrainedModel, tallies: list[Tally]) -> dict[str, Any]:
             "baseline": _from_confusion(guessed),
             "confusion": confusion,
         }
-        curves = [roc_curve(total.scores[at][0], total.scores[at + 1][0]) for at in range(0, len(total.scores), 2)]
+        curves = [
+            roc_curve(total.scores[at][0], total.scores[at + 1][0]) for at in range(0, len(total.scores), 2)
+        ]
         if areas := [np.trapezoid(curve[1], curve[0]) for curve in curves if curve]:
             summary["metrics"]["auc"], summary["baseline"]["auc"] = np.mean(areas), 0.5
             summary["roc"] = _named_curves(model.target, curves)
@@ -124,7 +128,11 @@ def over_splits(splits: list[dict[str, Any]]) -> dict[str, Any]:
         values = {name: [split[part].get(name) for split in splits] for name in names}
         known = {name: [value for value in values[name] if value is not None] for name in names}
         return {
-            name: {"mean": float(np.mean(known[name])), "std": float(np.std(known[name])), "splits": values[name]}
+            name: {
+                "mean": float(np.mean(known[name])),
+                "std": float(np.std(known[name])),
+                "splits": values[name],
+            }
             for name in names
             if known[name]
         }

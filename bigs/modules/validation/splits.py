@@ -89,6 +89,10 @@ class Draw(Split):
         first, last = table.block_around(position)
         count = round(self.share * last) - round(self.share * first)
         seed = stream("bootstrap", self.seed, self.number, first)
-        rows = drawn(last - first, count, seed) if self.with_replacement else shuffled(last - first, seed)[:count]
+        rows = (
+            drawn(last - first, count, seed)
+            if self.with_replacement
+            else shuffled(last - first, seed)[:count]
+        )
         counts = np.bincount(rows, minlength=last - first)
         return counts[position - first :][: len(block)].astype(np.float64)

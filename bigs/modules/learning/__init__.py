@@ -1,0 +1,1 @@
+"""The learners, and the stages that train and use their models."""

@@ -1,0 +1,103 @@
+"""The keys of the online learners. Each names the cost function by which its models are evaluated."""
+
+from typing import Any, Literal
+
+from bigs.errors import SettingError
+from bigs.kernels.layout import StepKind
+from bigs.modules.learning.learner import ClassKeys, Learner, PassKeys, StepKeys
+from bigs.modules.learning.recipe import Recipe
+from bigs.modules.learning.sgd import SgdAlgorithm, functions
+from bigs.modules.learning.sgd.functions.kmeans import CentroidKeys
+from bigs.modules.learning.sgd.process import KMEANS_RESTARTS
+from bigs.parameters import parameter
+
+
+def _costed_by(cost_function: type[SgdAlgorithm], **values: Any) -> dict[str, Any]:
+    return {"algorithm": cost_function.with_values(values), "cost_function": cost_function.__name__}
+
+
+class OnlineKmeans(Learner, StepKeys, PassKeys, CentroidKeys):
+    """k-means, in which each row pulls its nearest centroid. It goes on until the cost stops falling."""
+
+    hessian: bool = parameter(True, "A centroid's step is 1 / its count of rows, and not stepSize.")
+    aggregation: Literal["hungarian", "average"] = parameter(
+        "hungarian", "Match the partitions' centroids and weigh them by their counts, or simply average them."
+    )
+    restarts: int = parameter(
+        KMEANS_RESTARTS,
+        "Initialisations tried on a sample, of which the best is kept.",
+        at_least=1,
+        at_most=1000,
+    )
+
+    def recipe(self, algorithm: SgdAlgorithm | None) -> Recipe:
+        keys = {key: self.values()[key] for key in CentroidKeys.parameters()}
+        cost = _costed_by(functions.KmeansCostFunction, **keys)
+        return Recipe.of(
+            self, **cost, iterations="auto", schedule="constant", average=False, standardize=False
+        )
+
+    def check(self, algorithm: SgdAlgorithm | None) -> None:
+        if self.schedule == "optimal":
+            raise SettingError(
+                "schedule: optimal needs a regularization. Use schedule: invscaling.", "schedule"
+            )
+
+
+class _PassiveAggressive(Learner, PassKeys):
+    aggressiveness: float = parameter(1.0, "C, which limits how far one row can move the weights.", above=0)
+    variant: Literal["PA-I", "PA-II"] = parameter("PA-I", "Cap each step at C, or damp it by 1 / 2C.")
+    fit_bias: bool = parameter(True, "Fit a bias.")
+
+    def _recipe(self, cost_function: type[SgdAlgorithm], **values: Any) -> Recipe:
+        return Recipe.of(
+            self,
+            **_costed_by(cost_function, regularization=0.0, **values),
+            step_kind=StepKind.PASSIVE_AGGRESSIVE_1
+            if self.variant == "PA-I"
+            else StepKind.PASSIVE_AGGRESSIVE_2,
+            step_size=self.aggressiveness,
+            schedule="constant",
+            average=False,
+            standardize=False,
+        )
+
+
+class PassiveAggressiveClassifier(ClassKeys, _PassiveAggressive):
+    """Each row moves the weights just far enough to give it a margin of 1 (Crammer et al., 2006)."""
+
+    def recipe(self, algorithm: SgdAlgorithm | None) -> Recipe:
+        return self._recipe(functions.HingeCostFunction)
+
+
+class PassiveAggressiveRegressor(_PassiveAggressive):
+    """Each row moves the weights just far enough to be predicted within ε (Crammer et al., 2006)."""
+
+    epsilon: float = parameter(0.1, "ε, in the label's units.", at_least=0)
+
+    def recipe(self, algorithm: SgdAlgorithm | None) -> Recipe:
+        return self._recipe(functions.EpsilonInsensitiveCostFunction, epsilon=self.epsilon)
+
+
+class _NaiveBayes(ClassKeys, Learner):
+    smoothing: float = parameter(1.0, "α, which is added to every count.", above=0)
+
+    def _recipe(self, counts: str) -> Recipe:
+        cost = _costed_by(functions.LogRegressionCostFunction, regularization=0.0)
+        return Recipe.of(self, **cost, counts=counts, standardize=False)
+
+
+class MultinomialNaiveBayes(_NaiveBayes):
+    """Naive Bayes on counts, such as those of words, in one pass."""
+
+    def recipe(self, algorithm: SgdAlgorithm | None) -> Recipe:
+        return self._recipe("multinomial")
+
+
+class BernoulliNaiveBayes(_NaiveBayes):
+    """Naive Bayes on whether each feature is present, in one pass."""
+
+    threshold: float = parameter(0.0, "A feature is present when it is above this.", at_least=0)
+
+    def recipe(self, algorithm: SgdAlgorithm | None) -> Recipe:
+        return self._recipe("bernoulli")

@@ -1,0 +1,61 @@
+"""The process `Sgd`."""
+
+from typing import Literal
+
+from bigs.errors import SettingError
+from bigs.modules.learning.learner import ClassKeys, Learner, PassKeys, StepKeys
+from bigs.modules.learning.recipe import Recipe
+from bigs.modules.learning.sgd.algorithm import LinearCostFunction, SgdAlgorithm, is_custom
+from bigs.modules.learning.sgd.functions import KmeansCostFunction
+from bigs.parameters import REQUIRED, parameter
+
+KMEANS_RESTARTS = 10
+
+
+class Sgd(ClassKeys, Learner, PassKeys, StepKeys):
+    """In each iteration, every partition descends from the same weights, and the results are averaged."""
+
+    cost_function: str = parameter(REQUIRED, "A built-in cost function, or the import path of your own.")
+    method: Literal["textbook", "tuned"] | None = parameter(
+        None, "Default: textbook if a numeric stepSize or a schedule is given, else tuned."
+    )
+    fit_bias: bool = parameter(True, "Append a 1 to each row.")
+    penalize_bias: bool | None = parameter(None, "Default: true for textbook, false for tuned.")
+
+    def recipe(self, algorithm: SgdAlgorithm | None) -> Recipe:
+        is_textbook = self.step_size != "auto" or self.schedule is not None
+        if (self.method or ("textbook" if is_textbook else "tuned")) == "textbook":
+            return Recipe.of(
+                self,
+                algorithm=algorithm,
+                sampling="replacement",
+                schedule="constant",
+                average=False,
+                standardize=False,
+                penalize_bias=True,
+            )
+        return Recipe.of(
+            self,
+            algorithm=algorithm,
+            method="tuned",
+            iterations="auto",
+            standardize=False if isinstance(algorithm, KmeansCostFunction) else None,
+            hessian=self.step_size == "auto" and self.schedule is None,
+            aggregation="hungarian",
+            restarts=KMEANS_RESTARTS,
+        )
+
+    def check(self, algorithm: SgdAlgorithm | None) -> None:
+        is_linear = isinstance(algorithm, LinearCostFunction) and not is_custom(algorithm)
+        l2, l1 = algorithm._penalties() if isinstance(algorithm, LinearCostFunction) else (0, 0)
+        if is_linear and self.step_size != "auto" and self.step_size * l2 > 1:
+            raise SettingError(
+                f"stepSize {self.step_size:g} with regularization {l2:g} makes the shrink factor 1 − ηγ negative, "
+                f"so each update would flip the weights. Use a stepSize below {1 / l2:g}, or remove it.",
+                "stepSize",
+            )
+        if self.schedule == "optimal" and l2 + l1 == 0:
+            raise SettingError(
+                "schedule: optimal decays by the regularization, and there is none. Use schedule: invscaling.",
+                "schedule",
+            )
