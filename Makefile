@@ -1,0 +1,48 @@
+# Each target installs what it needs into $(VENV), and needs only Python 3.11 or later.
+
+PYTHON = python3
+VENV = .venv
+BIN = $(VENV)/bin
+DEMO = build/demo
+BIGS = $(BIN)/bigs --store $(DEMO)/bigs.db
+
+.PHONY: demo test lint bench soak docs
+
+# The iris workflow. It starts from an empty store, so its job is always job 1.
+demo: $(VENV)/installed
+	@rm -rf $(DEMO) && mkdir -p $(DEMO)
+	$(BIGS) drop.table test
+	$(BIGS) import.file datasets/iris0.csv test 1 jobs/annotatedCsv.parser
+	$(BIGS) job.load jobs/sgd-logit-iris.job
+	$(BIGS) job.submit 1
+	$(BIGS) worker
+	$(BIGS) validation.summary 1
+
+test: $(VENV)/installed-test
+	$(BIN)/pytest -n 2
+
+lint: $(VENV)/installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/installed-bench
+	$(BIN)/python -m benchmarks
+
+soak: $(VENV)/installed-test
+	$(BIN)/python -m benchmarks.soak
+
+docs: $(VENV)/installed
+	$(BIN)/python docs/generate.py
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+$(VENV)/installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	@touch $@
