@@ -1,6 +1,8 @@
 """The classes that cost functions extend, the built-in ones and users' alike."""
 
-from typing import Any, ClassVar
+import inspect
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from bigs import kernels
 from bigs.kernels.layout import Doubles, Loss, new_rule
 from bigs.model.target import Purpose
 from bigs.model.trained import Link
-from bigs.parameters import Configurable, parameter
+from bigs.parameters import REQUIRED, Configurable, Entry, Parameter, _camel_case, parameter
 
 FIVE_METHODS = (
     "get_cost_gradient",
@@ -29,6 +31,39 @@ class SgdAlgorithm(Configurable):
     purpose: ClassVar[Purpose | None] = None
     """"classifier", "regressor" or "unsupervised". Left out, it follows the label."""
 
+    def __init_subclass__(cls) -> None:
+        gives_a_loss = hasattr(cls, "loss") or hasattr(cls, "derivative")
+        _mirror_spellings(cls)
+        if not cls.__module__.startswith("bigs."):
+            if gives_a_loss and cls.get_cost_gradient is SgdAlgorithm.get_cost_gradient:
+                cls.__bases__ = tuple(LinearCostFunction if b is SgdAlgorithm else b for b in cls.__bases__)
+            # A `parameter(...)` without an annotation is typed by its default.
+            bare = {name: "" for name, value in vars(cls).items() if isinstance(value, Parameter)}
+            cls.__annotations__ = bare | inspect.get_annotations(cls)
+        super().__init_subclass__()
+
+    @classmethod
+    def parameters(cls) -> Mapping[str, Parameter]:
+        if cls.__module__.startswith("bigs."):
+            return super().parameters()
+        from bigs.modules.learning.sgd.users.attributes import parameters_of
+
+        return parameters_of(cls)
+
+    @classmethod
+    def parameter_for(cls, key: str, entry: Entry) -> Parameter:
+        if key not in cls.parameters() and not cls.__module__.startswith("bigs."):
+            for field in cls.parameters().values():
+                if key in (field.attribute, _camel_case(field.attribute)):
+                    return field
+        return super().parameter_for(key, entry)
+
+    @classmethod
+    def with_values(cls, values: Mapping[str, Any]) -> Self:
+        # An attribute that is only annotated has no value that could show it to be missing.
+        required = {key: REQUIRED for key, field in cls.parameters().items() if field.default is REQUIRED}
+        return super().with_values(required | dict(values))
+
     def get_cost_gradient(self, x: Doubles, y: float, w: Doubles) -> Doubles:
         """∂Q/∂w, shaped like `w`."""
         raise NotImplementedError
@@ -48,6 +83,19 @@ class SgdAlgorithm(Configurable):
     def get_cost(self, x: Doubles, y: float, w: Doubles) -> float:
         """Q. Optional, but cost stages and a chosen step need it."""
         raise NotImplementedError
+
+
+def _mirror_spellings(cls: type[SgdAlgorithm]) -> None:
+    """Make `getCost` and `get_cost` one method, whichever the class defines and whichever it calls."""
+    for name in FIVE_METHODS:
+        spellings = (name, _camel_case(name))
+        nearest = next(vars(base) for base in cls.__mro__ if vars(base).keys() & spellings)
+        for given, other in (spellings, spellings[::-1]):
+            if other not in nearest:
+                setattr(cls, other, nearest[given])
+
+
+_mirror_spellings(SgdAlgorithm)
 
 
 class LinearCostFunction(SgdAlgorithm):
@@ -111,3 +159,17 @@ def is_custom(algorithm: SgdAlgorithm) -> bool:
 
 def has_own_loss(algorithm: SgdAlgorithm) -> bool:
     return isinstance(algorithm, LinearCostFunction) and overrides(algorithm, "loss", "derivative")
+
+
+def lacks(algorithm: SgdAlgorithm, method: str) -> bool:
+    """Whether calling it would only find that it is not implemented."""
+    function = getattr(type(algorithm), method)
+    if function in (LinearCostFunction.loss, LinearCostFunction.derivative):
+        return getattr(algorithm, "_loss", None) == Loss.USER
+    if function is LinearCostFunction.get_cost:
+        return lacks(algorithm, "loss")
+    return function in (
+        SgdAlgorithm.get_cost_gradient,
+        SgdAlgorithm.predict_annotation,
+        SgdAlgorithm.get_cost,
+    )

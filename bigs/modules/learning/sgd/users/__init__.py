@@ -1,0 +1,1 @@
+"""Running users' own cost functions: compiled where numba can, and interpreted otherwise."""
