@@ -1,0 +1,1 @@
+"""What the commands do. Only the names that `bigs` exports are public."""

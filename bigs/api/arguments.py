@@ -1,0 +1,63 @@
+"""What callers pass, turned into what the layers below take."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bigs.errors import BigsError
+from bigs.parameters import Entry, spell
+
+if TYPE_CHECKING:
+    from bigs.modules.data import Source
+
+FilePath = str | os.PathLike[str]
+Keys = Mapping[str, object] | Sequence[str]
+"""Values by key, or texts of the form KEY=VALUE as `--set` takes them."""
+
+_SIZE = re.compile(r"(\d{1,18}(?:\.\d+)?) ?(?:([KMGT])I?)?B?")
+
+
+def entries_of(keys: Keys, label: str | int | None = None) -> list[Entry]:
+    from bigs.jobfile import parse_overrides
+
+    if isinstance(keys, Mapping):
+        entries = [_entry(key, value) for key, value in keys.items()]
+    else:
+        entries = list(parse_overrides([keys] if isinstance(keys, str) else keys))
+    return entries if label is None else [*entries, Entry("label", str(label), "--label")]
+
+
+def overrides_of(keys: Keys) -> list[str]:
+    """Job keys as `--set` takes them. A list is a sweep, except for the one key whose value is a list."""
+    return [
+        f"{e.key}={':'.join(e.items) if e.items and not e.key.endswith('.classes') else e.text}"
+        for e in entries_of(keys)
+    ]
+
+
+def _entry(key: str, value: Any) -> Entry:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list | tuple | range):
+        return Entry(key, spell(list(value)), "keys", tuple(map(spell, value)))
+    return Entry(key, "none" if value is None else spell(value), "keys")
+
+
+def source_of(data: Any, labels: Any = None) -> "Source":
+    from bigs.modules.data import InMemory
+
+    if not isinstance(data, str | os.PathLike):
+        return InMemory(data, labels)
+    if labels is not None:
+        raise BigsError(f"The labels of {data} must be in the file. Name their column with label=.")
+    return Path(data)
+
+
+def bytes_of(size: int | str | None) -> int | None:
+    """A size such as 512M, in powers of 1,024."""
+    if not isinstance(size, str):
+        return size
+    if not (match := _SIZE.fullmatch(size.strip().upper())):
+        raise BigsError(f'"{size}" is not a size. Write it as 512M or 4G.')
+    return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))

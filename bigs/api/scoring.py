@@ -1,0 +1,124 @@
+"""Running a model over a file or an array, in bounded memory."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, cast
+
+from bigs.api.listening import current_listener
+from bigs.errors import BigsError
+from bigs.kernels.layout import Doubles
+from bigs.model.features import Block, Encoder
+from bigs.model.schema import Schema
+from bigs.model.target import same_label
+from bigs.model.trained import Predictions, TrainedModel
+from bigs.modules.data import MatchedReader, Source
+from bigs.modules.data.options import counted
+from bigs.modules.data.sources import source_name
+from bigs.modules.learning.predicting import predict
+from bigs.modules.reports import SettingReport, StageReport
+from bigs.modules.validation.metrics import METRICS, Tally, over_splits, summarise, tally
+from bigs.modules.validation.ranking import EXACT_SCORES
+from bigs.parameters import Entry
+
+if TYPE_CHECKING:
+    from bigs.modules.learning.sgd import SgdAlgorithm
+
+_PIECE_SCORES = 2**22
+"""The most rows × outputs predicted at once."""
+
+
+@dataclass(frozen=True)
+class Scoring:
+    model: TrainedModel
+    algorithm: "SgdAlgorithm | None"
+    source: Source
+    entries: Sequence[Entry]
+
+    def predictions(self) -> Iterator[Predictions]:
+        return (predictions for _, predictions in self._predicted(self.model.schema, need_label=False))
+
+    def report(self) -> StageReport:
+        """The metrics, as those of one setting with one split."""
+        model, name = self.model, source_name(self.source)
+        scores = over_splits([summarise(model, [self._tally()])])
+        if not scores["metrics"]:
+            raise BigsError(
+                f"The model has no metric to give: {model.cost_function} needs a get_cost method."
+            )
+        return StageReport(
+            stage=1,
+            kind="prediction",
+            process="SgdPredict",
+            table=name,
+            rows=scores["scored_rows"],
+            purpose=model.target.purpose,
+            classes=list(model.target.classes) or None,
+            method=None,
+            validation=None,
+            metric=METRICS[model.target.purpose][0],
+            best=1,
+            settings=[cast(SettingReport, {"setting": 1, "values": {}, **scores})],
+        )
+
+    def _tally(self) -> Tally:
+        total, rows = Tally(), 0
+        # Whether scores are rounded depends on the count of rows, so the first ones wait until that is known.
+        waiting: list[tuple[Doubles, Predictions]] = []
+
+        def settle(rounded: bool) -> None:
+            while waiting:
+                total.add(tally(self.model, *waiting.pop(0), rounded))
+
+        for y, predictions in self._labelled():
+            waiting.append((y, predictions))
+            rows += len(y)
+            if rows * self.model.target.outputs > EXACT_SCORES:
+                settle(rounded=True)
+        settle(rounded=False)
+        if not rows:
+            raise BigsError(f"{source_name(self.source)} has no rows of data.")
+        return total
+
+    def _labelled(self) -> Iterator[tuple[Doubles, Predictions]]:
+        target, schema = self.model.target, _labelled_as_target(self.model)
+        y_of_code = None
+        if schema.label and target.purpose == "classifier":
+            y_of_code = target.y_of(target.class_indices(schema.label, source_name(self.source), ""))
+        for block, predictions in self._predicted(schema, need_label=target.purpose != "unsupervised"):
+            yield block.labels if y_of_code is None else y_of_code[block.codes], predictions
+
+    def _predicted(self, schema: Schema, *, need_label: bool) -> Iterator[tuple[Block, Predictions]]:
+        model, listener = self.model, current_listener.get()
+        reader = MatchedReader(
+            self.source, self.entries, schema, need_label=need_label, on_progress=listener.bytes_progress
+        )
+        encode, unseen = Encoder(schema, schema, source_name(self.source)), 0
+        step = max(_PIECE_SCORES // max(model.target.outputs, len(model.weights)), 1)
+        for records in reader.batches():
+            for start in range(0, len(records), step):
+                block = encode(records.slice(start, min(start + step, len(records))))
+                unseen += block.unseen
+                yield block, predict(model, model.scaling.apply(block), self.algorithm)
+        listener.end_progress()
+        for warning in reader.warnings:
+            listener.note(warning)
+        if unseen:
+            kind = "a category" if schema.indices is None else "a feature index"
+            listener.note(f"Ignored {counted(unseen, 'value')} with {kind} that the model has not seen.")
+
+
+def _labelled_as_target(model: TrainedModel) -> Schema:
+    """The cost function may have overruled the label's type, and the classes key may have added classes."""
+    label, target = model.schema.label, model.target
+    if label is None:
+        return model.schema
+    listed = set(map(same_label, label.values))
+    added = () if target.against_rest else tuple(c for c in target.classes if same_label(c) not in listed)
+    label = replace(
+        label,
+        is_class=target.purpose == "classifier",
+        is_numeric=label.is_numeric and all(isinstance(same_label(name), float) for name in added),
+        values=label.values + added,
+        counts=label.counts + (0,) * len(added),
+    )
+    return replace(model.schema, label=label)

@@ -1,0 +1,118 @@
+"""Importing a table into a store, and describing one."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict, cast
+
+from bigs.api.listening import current_listener
+from bigs.errors import BigsError
+from bigs.model.table import MAX_PARTITIONS, Table, automatic_partitions
+from bigs.modules import data
+from bigs.modules.data.options import counted
+from bigs.parameters import Entry
+
+if TYPE_CHECKING:
+    from bigs.store import Store
+    from bigs.store.importing import Mode
+
+Partitions = int | Literal["auto"]
+
+
+class ColumnInfo(TypedDict):
+    name: str
+    kind: str
+    features: int
+    missing: int
+
+
+class TableInfo(TypedDict):
+    name: str
+    kind: Literal["data"]
+    rows: int
+    partitions: int
+    features: int
+    label: str | None
+    classes: list[str] | None
+    class_rows: list[int] | None
+    columns: list[ColumnInfo]
+    bytes: int
+    shuffled: bool
+    reading: NotRequired[list[str]]
+    """From an import: how the data was read."""
+
+
+class OutputTableInfo(TypedDict):
+    name: str
+    kind: Literal["output"]
+    results: list[dict[str, int]]
+    """The job and stage of each."""
+
+
+def describe(table: Table) -> TableInfo:
+    label = table.schema.label
+    rows_of = dict(zip(label.values, label.counts, strict=True)) if label else {}
+    classes = list(label.classes) if label and label.is_class else None
+    return TableInfo(
+        name=table.name,
+        kind="data",
+        rows=table.rows,
+        partitions=table.partitions,
+        features=table.schema.width,
+        label=label.name if label else None,
+        classes=classes,
+        class_rows=None if classes is None else [rows_of[name] for name in classes],
+        columns=[
+            ColumnInfo(name=column.name, kind=column.kind, features=column.width, missing=column.missing)
+            for column in table.schema.columns
+        ],
+        bytes=table.nbytes,
+        shuffled=table.shuffled,
+    )
+
+
+def describe_output_tables(store: "Store") -> list[OutputTableInfo]:
+    return [
+        OutputTableInfo(name=name, kind="output", results=[{"job": j, "stage": s} for j, s in results])
+        for name, results in store.outputs.tables().items()
+    ]
+
+
+def check_import(entries: Sequence[Entry], partitions: Partitions, replace: bool, append: bool) -> "Mode":
+    """Refuse what can be refused before a store is made."""
+    data.ParserOptions.configured(entries)
+    if partitions != "auto" and partitions not in range(1, MAX_PARTITIONS + 1):
+        raise BigsError(f"The partitions must be auto or from 1 to {MAX_PARTITIONS:,}, not {partitions}.")
+    if replace and append:
+        raise BigsError("A table can be replaced or appended to, not both.")
+    return "replace" if replace else "append" if append else "new"
+
+
+def import_table(
+    store: "Store",
+    source: data.Source,
+    name: str,
+    entries: Sequence[Entry],
+    partitions: Partitions,
+    mode: "Mode",
+) -> TableInfo:
+    listener = current_listener.get()
+    with store.tables.importing(name, mode) as writer:
+        scratch = store.path.resolve().parent
+        reader = data.TableReader(
+            source, entries, base=writer.base, scratch=scratch, on_progress=listener.bytes_progress
+        )
+        with closing(cast(Any, reader.blocks())) as blocks:
+            for block in blocks:
+                writer.add(block)
+        automatic = writer.base.partitions if writer.base else automatic_partitions(writer.nbytes)
+        wanted = automatic if partitions == "auto" else int(partitions)
+        table = writer.publish(reader.schema, min(wanted, writer.rows), reader.shuffled)
+    listener.end_progress()
+    for warning in reader.warnings:
+        listener.note(warning)
+    if partitions != "auto" and table.partitions < wanted:
+        listener.note(
+            f"Made {counted(table.partitions, 'partition')} and not {wanted:,}, "
+            f"since the table has only {counted(table.rows, 'row')}."
+        )
+    return {**describe(table), "reading": reader.report}

@@ -1,0 +1,30 @@
+"""The `bigs` command: arguments in, text out."""
+
+import contextlib
+import io
+import os
+import signal
+import sys
+from typing import NoReturn
+
+from bigs.cli.group import bigs
+
+__all__ = ["main"]
+
+
+def main() -> NoReturn:
+    signal.signal(
+        signal.SIGTERM, signal.default_int_handler
+    )  # So that drafts and temporary stores are removed.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    status = 0
+    try:
+        bigs.main(prog_name="bigs")
+    except SystemExit as exiting:
+        status = exiting.code if isinstance(exiting.code, int) else 1
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError):  # Results are flushed as they are written, so this was reported.
+            stream.flush()
+    # Every file is closed by now, and taking numba and the rows apart would only keep the user waiting.
+    os._exit(status)

@@ -1,0 +1,76 @@
+"""The command group, and how errors reach the user."""
+
+from typing import Any
+
+import click
+
+from bigs._version import __version__
+from bigs.api.listening import current_listener
+from bigs.cli import jobs, models, options, results, tables
+from bigs.cli.terminal import Terminal
+from bigs.cli.text import harmless
+from bigs.errors import BigsError
+
+SECTIONS = {
+    "From a file to predictions": [models.train, models.predict, models.evaluate],
+    "Tables": [tables.import_file, tables.table_list, tables.table_show, tables.drop_table],
+    "Jobs": [
+        jobs.run,
+        jobs.job_load,
+        jobs.job_submit,
+        jobs.worker,
+        jobs.job_list,
+        jobs.job_status,
+        jobs.job_cancel,
+        jobs.job_delete,
+        jobs.examples,
+    ],
+    "Results": [results.validation_summary, results.output_download, results.report],
+}
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        terminal = Terminal()
+        before = current_listener.set(terminal)
+        try:
+            return super().invoke(ctx)
+        except BigsError as error:
+            raise click.ClickException(harmless(str(error), keep_lines=True)) from error
+        except BrokenPipeError:
+            ctx.exit(0)  # Whoever reads the output has all that they want of it.
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(harmless(f"{place}{error.strerror or error}.")) from error
+        except MemoryError as error:
+            raise click.ClickException("There is not enough memory. Give a smaller --memory.") from error
+        except click.UsageError as error:
+            raise click.UsageError(harmless(error.format_message(), keep_lines=True), error.ctx) from error
+        finally:
+            terminal.close()
+            current_listener.reset(before)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for title, commands in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{c.name:{width}}", c.get_short_help_str(80)) for c in commands])
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
+@options.store
+@click.version_option(__version__, prog_name="bigs", message="%(prog)s %(version)s")
+def bigs() -> None:
+    """Train linear models and k-means by parallel stochastic gradient descent.
+
+    \b
+    Example:
+      bigs train data.csv --label price -o price.model
+      bigs predict price.model new.csv
+    """
+
+
+for _commands in SECTIONS.values():
+    for _command in _commands:
+        bigs.add_command(_command)
+bigs.add_command(results.output_download, "download.output")

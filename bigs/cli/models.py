@@ -1,0 +1,107 @@
+"""The commands that go from a data file to a model file, and from there to predictions."""
+
+from pathlib import Path
+
+import click
+
+import bigs
+from bigs.api.files import check_writable
+from bigs.api.listening import current_listener
+from bigs.cli import options
+from bigs.cli.summary import say_summary
+
+_model = click.argument("model", type=options.PATH)
+_path = click.argument("path", type=options.PATH)
+_code = click.option(
+    "--code",
+    type=options.PATH,
+    metavar="FILE",
+    help="The Python file of your own class, if the model needs it.",
+)
+
+
+@click.command("train")
+@_path
+@options.label
+@options.output("The model file to write.", required=True)
+@options.keys("a parser key, or a job key without its stage.NN. prefix")
+@options.threads
+@options.memory
+@options.as_json
+@options.store_option("Leave the table and the job in this store. Default: none is left.")
+def train(
+    path: Path,
+    label: str | None,
+    output: Path,
+    keys: tuple[str, ...],
+    threads: int | None,
+    memory: int | None,
+    as_json: bool,
+) -> None:
+    """Train and validate a model on a data file.
+
+    It picks logistic regression or least squares from the label, and validates by five folds, or by one
+    holdout from 100,000 rows on. Data that is large beside --memory, or that comes from a pipe, goes through
+    a temporary store in $TMPDIR.
+
+    \b
+    Example:
+      bigs train datasets/iris.csv -o iris.model
+      bigs train sales.csv --label price -o price.model --set regularization=0.1:0.001
+    """
+    if str(output) == "-":
+        raise click.UsageError("A model is a file. Name it with -o FILE.")
+    store = options.given_store()
+    check_writable(output, path, *filter(None, [store]))
+    model = bigs.train(path, label=label, keys=keys, store=store, threads=threads, memory=memory)
+    model.save(output)
+    assert model.summary is not None
+    say_summary(model.summary, as_json)
+    current_listener.get().info(f"Wrote the model to {output}.")
+
+
+@click.command("predict")
+@_model
+@_path
+@click.option("--probabilities", is_flag=True, help="Add a column p(CLASS) for each class.")
+@options.output("Write to this file, and not to standard output.")
+@options.keys("a parser key")
+@_code
+def predict(
+    model: Path,
+    path: Path,
+    probabilities: bool,
+    output: Path | None,
+    keys: tuple[str, ...],
+    code: Path | None,
+) -> None:
+    """Print a prediction for each row of a file, as CSV.
+
+    Columns are matched to the model's by name. The label column may be absent. PATH may be a folder, or - for
+    standard input.
+
+    \b
+    Example:
+      bigs predict iris.model datasets/iris.csv --probabilities
+    """
+    to = options.destination(output)
+    check_writable(to, model, path)
+    bigs.Model.load(model, code=code)._write_predictions(path, to, probabilities, keys)
+
+
+@click.command("evaluate")
+@_model
+@_path
+@options.keys("a parser key")
+@_code
+@options.as_json
+def evaluate(model: Path, path: Path, keys: tuple[str, ...], code: Path | None, as_json: bool) -> None:
+    """Print a model's metrics on a labelled file.
+
+    The file is read as predict reads it.
+
+    \b
+    Example:
+      bigs evaluate iris.model datasets/iris.csv
+    """
+    say_summary(bigs.Model.load(model, code=code).evaluate(path, keys=keys), as_json)

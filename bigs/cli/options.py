@@ -1,0 +1,100 @@
+"""The options and arguments that several commands share."""
+
+import shlex
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
+
+import click
+
+import bigs
+from bigs.api.arguments import bytes_of
+from bigs.cli.text import TerminalStream
+from bigs.errors import BigsError
+
+if TYPE_CHECKING:
+    from bigs.api.store import Store
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Whether a file can be used is found out when it is used, and is a failure, not wrong usage.
+PATH = click.Path(readable=False, allow_dash=True, path_type=Path)
+_STORE = "bigs.store"
+
+
+def _remember_store(ctx: click.Context, _: click.Parameter, path: Path | None) -> None:
+    if path is not None:
+        ctx.meta[_STORE] = path
+
+
+def _check_keys(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> tuple[str, ...]:
+    for text in texts:
+        if text.find("=") < 1:
+            raise click.BadParameter(f"{text!r} is not of the form KEY=VALUE.")
+    return texts
+
+
+def _parse_size(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
+    try:
+        return bytes_of(text)
+    except BigsError as error:
+        raise click.BadParameter(str(error)) from error
+
+
+def store_option(help: str) -> Callable[[F], F]:
+    return click.option(
+        "--store", type=PATH, metavar="PATH", expose_value=False, callback=_remember_store, help=help
+    )
+
+
+store = store_option("The store's file. Default: $BIGS_STORE, else bigs.db.")
+job = click.argument("job", type=int)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+label = click.option(
+    "--label",
+    metavar="COLUMN",
+    help="The label's name, its number from 1, or none. Default: the last column.",
+)
+threads = click.option(
+    "--threads",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Tasks to run at once. Default: the usable cores.",
+)
+memory = click.option(
+    "--memory",
+    metavar="SIZE",
+    callback=_parse_size,
+    help="The budget for data, such as 512M or 4G. Default: half of the memory.",
+)
+
+
+def keys(kind: str) -> Callable[[F], F]:
+    text = f"Set {kind}. May be repeated."
+    return click.option("--set", "keys", multiple=True, metavar="KEY=VALUE", callback=_check_keys, help=text)
+
+
+def output(help: str, *, required: bool = False) -> Callable[[F], F]:
+    return click.option("-o", "--output", type=PATH, metavar="FILE", required=required, help=help)
+
+
+def given_store() -> Path | None:
+    """The value of --store, from before or after the command's name."""
+    return click.get_current_context().meta.get(_STORE)
+
+
+def open_store() -> "Store":
+    return click.get_current_context().with_resource(bigs.Store(given_store()))
+
+
+def destination(path: Path | None) -> Path | BinaryIO:
+    if path is not None and str(path) != "-":
+        return path
+    return cast(BinaryIO, TerminalStream()) if sys.stdout.isatty() else sys.stdout.buffer
+
+
+def command(arguments: str) -> str:
+    """A command for the user to copy, on the store of this one."""
+    path = given_store()
+    return f"bigs {arguments}" if path is None else f"bigs --store {shlex.quote(str(path))} {arguments}"

@@ -1,0 +1,145 @@
+"""A summary, as text that fits the terminal."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from bigs.api.listening import current_listener
+from bigs.cli.text import aligned, fit, say, say_json
+from bigs.parameters import spell
+
+if TYPE_CHECKING:
+    from bigs.api.summary import StageSummary, Summary
+    from bigs.modules.reports import SettingReport, Spread
+
+
+def say_summary(summary: "Summary", as_json: bool) -> None:
+    if as_json:
+        say_json(summary)
+    else:
+        say(_lines(summary))
+    if not summary["stages"] and not summary["costs"]:
+        current_listener.get().info(
+            "There are no metrics, since nothing was validated. Set the validation key."
+        )
+
+
+def _lines(summary: "Summary") -> Iterator[str]:
+    is_stored = summary["job"] is not None
+    yield f"Job {summary['job']}: {summary['name']}" if is_stored else summary["name"]
+    for stage in summary["stages"]:
+        yield from _stage_lines(stage, is_stored)
+    for cost in summary["costs"]:
+        yield ""
+        yield f'Stage {cost["stage"]}: the cost of the {cost["rows"]:,} rows of table "{cost["table"]}"'
+        rows = [
+            ["with the penalty", f"{cost['cost']:.7g}", f"{cost['mean_cost']:.7g}"],
+            ["loss alone", f"{cost['loss']:.7g}", f"{cost['mean_loss']:.7g}"],
+        ]
+        yield from aligned([["", "total", "mean"], *rows])
+
+
+def _stage_lines(stage: "StageSummary", is_stored: bool) -> Iterator[str]:
+    from bigs.api.summary import best_setting
+
+    best = best_setting(stage)
+    what = [stage["process"], stage["method"], _value(best.get("in_force", {}).get("costFunction") or "")]
+    heading = ", ".join(filter(None, what))
+    if is_stored:
+        yield ""
+        yield f'Stage {stage["stage"]}: {heading}, on table "{stage["table"]}"'
+    elif stage["kind"] == "training":
+        yield heading
+    scored = "scored on the training rows" if stage["kind"] == "training" else "scored once"
+    yield f"{stage['rows']:,} row{'s' * (stage['rows'] > 1)}; {stage['validation'] or scored}"
+    yield ""
+    if len(stage["settings"]) > 1:
+        yield from [*_ranking(stage), ""]
+        values = ", ".join(f"{key} {_value(value)}" for key, value in best["values"].items())
+        yield f"Best by {stage['metric']} (*): setting {best['setting']}, with {values}"
+    yield from _metrics(best)
+    if stage["classes"] and "confusion" in best:
+        yield from ["", *_classes(stage["classes"], best["confusion"])]
+    if "cluster_sizes" in best:
+        yield from ["", "Cluster sizes: " + ", ".join(map(str, best["cluster_sizes"]))]
+    if stage["remarks"]:
+        yield from ["", *stage["remarks"]]
+
+
+def _ranking(stage: "StageSummary") -> list[str]:
+    """The settings from the best on, with as many of the other metrics as there is room for."""
+    from bigs.api.summary import ranked
+
+    settings = ranked(stage)
+    keys = list(dict.fromkeys(key for setting in settings for key in setting["values"]))
+    bare = [key.rpartition(".")[2] for key in keys]
+    headings = [name if bare.count(name) == 1 else key for name, key in zip(bare, keys, strict=True)]
+    metrics = list(dict.fromkeys([stage["metric"] or "", *(name for s in settings for name in s["metrics"])]))
+
+    def row(setting: "SettingReport", shown: list[str]) -> list[str]:
+        scores = [_spread(setting["metrics"].get(name)) for name in shown]
+        if "error" in setting:
+            scores[0] = "diverged" if "diverge" in setting["error"] else "invalid"
+        values = [_value(setting["values"].get(key, "")) for key in keys]
+        return ["*" * (setting["setting"] == stage["best"]), str(setting["setting"]), *values, *scores]
+
+    for count in range(len(metrics), 0, -1):
+        rows = [row(setting, metrics[:count]) for setting in settings]
+        lines = aligned([["", "setting", *headings, *metrics[:count]], *rows])
+        if fit(lines):
+            break
+    if metrics[count:]:
+        lines.append(f"No room for {', '.join(metrics[count:])}: see --json.")
+    failures: dict[str, list[str]] = {}
+    for setting in settings:
+        if "error" in setting:
+            failures.setdefault(setting["error"], []).append(str(setting["setting"]))
+    for error, numbers in failures.items():
+        lines += f"Setting {', '.join(numbers)}: {error}".split("\n")
+    return lines
+
+
+def _metrics(setting: "SettingReport") -> list[str]:
+    baseline = setting.get("baseline", {})
+    guess = "always the mean" if "rmse" in baseline else "always the majority"
+    is_spread = any(len(spread["splits"]) > 1 for spread in setting["metrics"].values())
+    rows = [
+        [name, _spread(spread), _number(baseline[name]["mean"]) if name in baseline else ""]
+        for name, spread in setting["metrics"].items()
+    ]
+    return aligned([["metric", "mean ± std" if is_spread else "score", guess if baseline else ""], *rows])
+
+
+def _classes(classes: list[str], confusion: list[list[int]]) -> list[str]:
+    """Precision and recall beside the confusion matrix, or beside each class's commonest mistake."""
+    predicted = [sum(column) for column in zip(*confusion, strict=True)]
+    rates = [
+        [f"{row[k] / total:.4f}" if total else "-" for total in (predicted[k], sum(row))]
+        for k, row in enumerate(confusion)
+    ]
+    per_class = list(zip(classes, confusion, rates, strict=True))
+    matrix = [[name, *(f"{count:,}" for count in row), *rate] for name, row, rate in per_class]
+    lines = aligned([["true \\ predicted", *classes, "precision", "recall"], *matrix])
+    if fit(lines):
+        return lines
+    rows = []
+    for k, (name, row, rate) in enumerate(per_class):
+        count, other = max((count, other) for other, count in enumerate(row) if other != k)
+        rows.append([name, f"{sum(row):,}", *rate, f"{classes[other]} ({count:,})" if count else ""])
+    lines = aligned([["class", "rows", "precision", "recall", "most often taken for"], *rows], left=(0, 4))
+    return [*lines, "No room for the confusion matrix: see --json."]
+
+
+def _spread(spread: "Spread | None") -> str:
+    if spread is None:
+        return ""
+    return _number(spread["mean"]) + (f" ± {_number(spread['std'])}" if len(spread["splits"]) > 1 else "")
+
+
+def _number(value: float) -> str:
+    return f"{value:.4f}" if value == 0 or 1e-4 <= abs(value) < 1e6 else f"{value:.4g}"
+
+
+def _value(value: Any) -> str:
+    """As in a job file, with a built-in class by its simple name."""
+    text = spell(value)
+    return text.rpartition(".")[2] if text.startswith("bigs.") else text
