@@ -44,19 +44,19 @@ class TaskThreads:
             self._threads[-1].start()
 
     def _serve(self) -> None:
-        while attempt := self._waiting.get():
-            self._run(attempt)
-            del attempt  # An idle thread must not keep a result alive.
+        with one_blas_thread():
+            while attempt := self._waiting.get():
+                self._run(attempt)
+                del attempt  # An idle thread must not keep a result alive.
 
     def _run(self, attempt: Attempt) -> None:
         job, task = attempt.job, attempt.task
         attempt.began = time.time()
         try:
-            with one_blas_thread():
-                if task.is_merge:
-                    attempt.outcome = job.merge(task)
-                else:
-                    attempt.outcome = PackedResult(self._executor.run(job, task))
+            if task.is_merge:
+                attempt.outcome = job.merge(task)
+            else:
+                attempt.outcome = PackedResult(self._executor.run(job, task))
         except BaseException as error:  # Even sys.exit() in a user's class fails only its job.
             attempt.outcome = error
         attempt.ended = time.time()

@@ -17,7 +17,7 @@ from bigs.store.database import Database, driver_of
 
 CHECKSUM_BYTES = 8
 SHAPES = struct.Struct("<4Q")  # Rows, number columns, category columns, sparse entries.
-READ_BYTES = 2**20
+READ_BYTES = 2**18  # A piece is hashed and copied while it is still in the CPU's cache.
 
 
 def _layout(rows: int, numbers: int, categories: int, entries: int) -> dict[str, tuple[str, tuple[int, ...]]]:

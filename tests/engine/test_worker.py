@@ -1,3 +1,4 @@
+import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,14 +8,16 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from bigs.engine import WorkerOptions, run_in_memory, work
 from bigs.engine import rescue as rescue_module
+from bigs.engine.machine import describe_platform
 from bigs.engine.rescue import CONFIRMATIONS, Rescuer
 from bigs.errors import BigsError
 from bigs.model.protocol import Step
-from bigs.store import blocks
+from bigs.store import Store, blocks
 from tests.engine.toy_programs import (
     Diary,
     Toy,
     answer,
+    import_blocks,
     open_toy,
     submit,
     toy_blocks,
@@ -109,6 +112,45 @@ def test_a_damaged_block_fails_the_job_and_gives_no_model(store):
     assert work(store, open_toy, ONE_THREAD) == [job]
     assert "is damaged" in store.jobs.get(job).error
     assert store.outputs.names(job, 1) == []
+
+
+def test_a_full_disk_ends_the_worker_and_leaves_its_job_to_go_on(store):
+    job = submit(store, ballast=10**6)
+    store._database._writer.exec_driver_sql("PRAGMA max_page_count = 1")
+    with pytest.raises(BigsError, match="is full"):
+        work(store, open_toy, ONE_THREAD)
+    assert (store.jobs.get(job).state, count(store.path, "tasks WHERE state = 'held'")) == ("running", 0)
+    with Store(store.path, create=False) as roomy:
+        assert work(roomy, open_toy, ONE_THREAD) == []
+    assert answer(store, job) == undisturbed()
+
+
+def test_a_worker_refuses_a_read_only_store(store, monkeypatch):
+    submit(store)
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)  # Permissions do not bind root.
+    with Store(store.path, create=False) as read_only, pytest.raises(BigsError, match="is read-only"):
+        work(read_only, open_toy, ONE_THREAD)
+
+
+def test_tables_can_be_appended_to_replaced_and_dropped_beside_a_worker(store, gate, background):
+    job = submit(store, trouble="wait", gate=str(gate))
+    worker = background(work, store, open_toy, WorkerOptions(threads=1, memory=0))
+    wait_at(gate)
+    with Store(store.path, create=False) as other:
+        for name, mode in (("t", "append"), ("t", "replace"), ("u", "new")):
+            import_blocks(other, toy_blocks(1, seed=9), name, mode)
+        other.tables.drop("u")
+    gate.touch()
+    assert worker.result(30) == []
+    assert answer(store, job) == undisturbed()
+    assert count(store.path, "blocks") == 1
+
+
+def test_a_worker_reports_that_a_job_was_begun_elsewhere(store):
+    job, diary = submit(store), Diary()
+    store.submission(job).record_platform("bigs 0.1 on an abacus")
+    work(store, open_toy, ONE_THREAD, diary)
+    assert any(f"an abacus and is going on with {describe_platform()}" in text for _, text in diary.notes)
 
 
 def test_only_job_leaves_the_others(store):

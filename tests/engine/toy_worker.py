@@ -1,4 +1,4 @@
-"""A worker process for toy programs: python -m tests.engine.toy_worker STORE THREADS"""
+"""A worker process for toy programs: python -m tests.engine.toy_worker STORE THREADS LEASE"""
 
 import sys
 from pathlib import Path
@@ -14,8 +14,9 @@ class Printer(Observer):
 
 
 if __name__ == "__main__":
+    options = WorkerOptions(threads=int(sys.argv[2]), lease=float(sys.argv[3]))
     with Store(Path(sys.argv[1]), create=True, on_wait=print) as store:
         try:
-            sys.exit(bool(work(store, open_toy, WorkerOptions(threads=int(sys.argv[2])), Printer())))
+            sys.exit(bool(work(store, open_toy, options, Printer())))
         except KeyboardInterrupt:
             sys.exit(130)

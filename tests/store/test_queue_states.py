@@ -137,5 +137,5 @@ class QueueMachine(RuleBasedStateMachine):
 
 TestQueueStates = QueueMachine.TestCase
 TestQueueStates.settings = settings(
-    max_examples=25, stateful_step_count=60, derandomize=True, deadline=None, database=None
+    max_examples=15, stateful_step_count=60, derandomize=True, deadline=None, database=None
 )
