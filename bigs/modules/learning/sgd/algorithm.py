@@ -38,7 +38,7 @@ class SgdAlgorithm(Configurable):
             if gives_a_loss and cls.get_cost_gradient is SgdAlgorithm.get_cost_gradient:
                 cls.__bases__ = tuple(LinearCostFunction if b is SgdAlgorithm else b for b in cls.__bases__)
             # A `parameter(...)` without an annotation is typed by its default.
-            bare = {name: "" for name, value in vars(cls).items() if isinstance(value, Parameter)}
+            bare = {name: "None" for name, value in vars(cls).items() if isinstance(value, Parameter)}
             cls.__annotations__ = bare | inspect.get_annotations(cls)
         super().__init_subclass__()
 

@@ -14,6 +14,12 @@ from bigs.parameters import REQUIRED, Configurable, Parameter
 _ANY_VALUE = int | float | bool | str
 # A default of 1 seldom means that 0.5 is wrong.
 _KINDS: dict[type, Any] = {bool: bool, int: int | float, float: float, str: str, type(None): _ANY_VALUE}
+_LIST_KINDS: dict[frozenset[type], Any] = {
+    frozenset({int}): tuple[int, ...],
+    frozenset({float}): tuple[float, ...],
+    frozenset({int, float}): tuple[float, ...],
+    frozenset({str}): tuple[str, ...],
+}
 
 
 @functools.cache
@@ -59,13 +65,11 @@ def _kind(hint: Any, default: Any) -> Any:
     if (typing.get_origin(hint) or hint) is typing.ClassVar:
         return None
     by_default = _KINDS.get(type(default))
-    if isinstance(default, tuple | list) and {type(item) for item in default} <= {bool, int, float, str}:
-        types_seen = {type(item) for item in default}
-        item = float if types_seen == {int, float} else types_seen.pop() if len(types_seen) == 1 else str
-        by_default = types.GenericAlias(tuple, (item, ...))
+    if isinstance(default, tuple | list):
+        by_default = _LIST_KINDS.get(frozenset(map(type, default)))
     elif isinstance(default, float):  # NumPy's too
         by_default = float
-    if (by_default or default is REQUIRED) and hint not in (tuple, list) and _is_writable(hint):
+    if (by_default or default is REQUIRED or isinstance(default, tuple)) and _is_writable(hint):
         return hint
     return by_default
 

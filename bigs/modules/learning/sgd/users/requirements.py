@@ -1,5 +1,6 @@
 """What a user's class must have, checked when its job is loaded."""
 
+import dis
 import inspect
 import typing
 
@@ -38,3 +39,18 @@ def check_class(cls: type[SgdAlgorithm]) -> None:
 
 def _base(method: str) -> type[SgdAlgorithm]:
     return SgdAlgorithm if method in FIVE_METHODS else LinearCostFunction
+
+
+def check_nothing_is_remembered(before: SgdAlgorithm, after: SgdAlgorithm) -> None:
+    """What `get_initial_parameters` stores in `self` would reach neither other workers nor the model file."""
+    cls = type(before)
+    changed = {name for name, value in vars(after).items() if value is not getattr(before, name, before)}
+    for name, function in inspect.getmembers(cls, inspect.isfunction):
+        if function in (cls.get_initial_parameters, cls.__init__) or function.__module__.startswith("bigs."):
+            continue
+        loaded = {step.argval for step in dis.get_instructions(function) if step.opname == "LOAD_ATTR"}
+        for attribute in sorted(changed & loaded):
+            raise BigsError(
+                f"{cls.__name__}.get_initial_parameters sets self.{attribute} and {name} reads it, but only w "
+                "reaches the workers and the model. Work it out from x and w, or keep it in w."
+            )
