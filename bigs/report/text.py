@@ -1,0 +1,48 @@
+"""How the page writes numbers and names."""
+
+import re
+
+METRIC_NAMES = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "f1": "F1",
+    "auc": "AUC",
+    "log_loss": "Log loss",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+    "mean_cost": "Mean cost",
+}
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
+
+
+def number(value: float, digits: int = 4) -> str:
+    if 10**digits - 1 < abs(value) < 1e13:
+        return f"{value:,.0f}"
+    return f"{value:.{digits}g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def spelled(value: object) -> str:
+    """A key's value as a job file would give it."""
+    if isinstance(value, list | tuple):
+        return ", ".join(map(str, value))
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    return str(value).removeprefix("bigs.modules.learning.sgd.functions.")
+
+
+def printable(text: str) -> str:
+    """Without the characters that SVG or UTF-8 cannot hold."""
+    return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+def chart_label(text: str, limit: int = 24) -> str:
+    """Both ends are kept, since names often differ only in their last part."""
+    half = limit // 2
+    return printable(text if len(text) <= limit else f"{text[:half]}…{text[1 - half :]}")
