@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from bigs.errors import BigsError, did_you_mean
-from bigs.jobfile import VALIDATIONS, single_stage_job
+from bigs.jobfile import PROCESSES, VALIDATIONS, single_stage_job
 from bigs.model.table import Table
 from bigs.modules.data import ParserOptions
+from bigs.modules.learning.learner import Learner
 from bigs.parameters import Entry
 
 HOLDOUT_ROWS = 100_000
@@ -20,8 +21,7 @@ class Choices:
         self.parser_entries = [entry for entry in entries if entry.key in parser_keys]
         self.job_entries = [entry for entry in entries if entry.key not in parser_keys or entry.key == "seed"]
         self._given = {entry.key.rpartition(".")[2]: entry for entry in self.job_entries}
-        is_sgd = "proc" not in self._given or self._given["proc"].text.rpartition(".")[2] == "Sgd"
-        self._picks_cost_function = is_sgd and "costFunction" not in self._given
+        self._process = self._given["proc"].text.rpartition(".")[2] if "proc" in self._given else "Sgd"
 
     def check(self) -> None:
         """Refuse, before the data is read, keys that would be wrong whatever its label."""
@@ -29,6 +29,8 @@ class Choices:
         for entry in self.job_entries:
             if entry.key in ("input.table", "output.table"):
                 raise entry.error(f"train names its own table, so leave {entry.key} out.")
+        if self._process in PROCESSES and not issubclass(PROCESSES[self._process], Learner):
+            raise self._given["proc"].error(f"{self._process} does not train. Use predict or evaluate.")
         errors = []
         for cost_function in (_CLASSIFIER, _REGRESSOR):
             try:
@@ -47,7 +49,7 @@ class Choices:
     def defaults(self, table: Table) -> tuple[dict[str, str], str | None]:
         """The job keys for this table, and a sentence that says what was picked."""
         label = table.schema.label
-        if not self._picks_cost_function:
+        if self._process != "Sgd" or "costFunction" in self._given:
             return self._defaults(_CLASSIFIER, table.rows), None
         if label is None:
             raise BigsError(

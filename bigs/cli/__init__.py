@@ -7,7 +7,7 @@ import signal
 import sys
 from typing import NoReturn
 
-from bigs.cli.group import bigs
+from bigs.cli.group import command_line
 
 __all__ = ["main"]
 
@@ -20,7 +20,7 @@ def main() -> NoReturn:
         sys.stdout.reconfigure(errors="backslashreplace")
     status = 0
     try:
-        bigs.main(prog_name="bigs")
+        command_line.main(prog_name="bigs")
     except SystemExit as exiting:
         status = exiting.code if isinstance(exiting.code, int) else 1
     for stream in (sys.stdout, sys.stderr):

@@ -57,10 +57,10 @@ class _Group(click.Group):
                 formatter.write_dl([(f"{c.name:{width}}", c.get_short_help_str(80)) for c in commands])
 
 
-@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group("bigs", cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
 @options.store
 @click.version_option(__version__, prog_name="bigs", message="%(prog)s %(version)s")
-def bigs() -> None:
+def command_line() -> None:
     """Train linear models and k-means by parallel stochastic gradient descent.
 
     \b
@@ -72,5 +72,5 @@ def bigs() -> None:
 
 for _commands in SECTIONS.values():
     for _command in _commands:
-        bigs.add_command(_command)
-bigs.add_command(results.output_download, "download.output")
+        command_line.add_command(_command)
+command_line.add_command(results.output_download, "download.output")

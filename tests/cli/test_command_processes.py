@@ -1,0 +1,94 @@
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+BIGS = [sys.executable, "-m", "bigs"]
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and pseudo-terminals")
+
+
+def modules_after(code):
+    script = f"import sys\n{code}\nprint(*sys.modules, file=sys.stderr)"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return set(done.stderr.splitlines()[-1].split())
+
+
+def test_help_loads_nothing_heavy():
+    assert not modules_after("import bigs, bigs.cli") & {"numpy", "sqlalchemy", "polars", "rich"}
+
+
+def test_commands_that_do_not_train_never_load_numba(iris):
+    iris("run jobs/multiclass-iris.job")
+    commands = """
+        import.file datasets/iris.csv more
+        table.list
+        table.show more
+        drop.table more
+        job.load jobs/sgd-logit-iris.job
+        job.submit 2
+        job.status 2
+        job.cancel 2
+        job.delete 2
+        job.list
+        job.status 1
+        validation.summary 1
+        output.download 1 1 json
+        output.download 1 1 model -o m
+        output.download 1 2 csv
+        report 1 -o page.html
+        examples demo
+        worker"""
+    calls = [
+        f"assert not command_line({line.split()}, standalone_mode=False)" for line in commands.split("\n")[1:]
+    ]
+    assert "numba" not in modules_after("\n".join(["from bigs.cli.group import command_line", *calls]))
+
+
+def test_training_in_memory_never_loads_sqlalchemy(bigs):
+    assert "sqlalchemy" not in modules_after("import bigs; bigs.train('datasets/iris.csv').save('m')")
+
+
+def test_predict_ends_quietly_on_a_closed_pipe(bigs):
+    bigs("train datasets/iris.csv -o m --set validation=none")
+    Path("many.csv").write_text("5,3,1,0.2\n" * 100_000)
+    with subprocess.Popen(
+        [*BIGS, "predict", "m", "many.csv"], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
+        assert process.stdout.readline() == b"prediction\n"
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+@posix_only
+def test_terminated_train_removes_its_temporary_store(bigs, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    command, environment = [*BIGS, "train", "-", "-o", "m"], os.environ | {"TMPDIR": str(scratch)}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, env=environment) as process:
+        while process.poll() is None and not list(scratch.glob("*/bigs.db-wal")):
+            time.sleep(0.02)
+        process.send_signal(signal.SIGTERM)
+        assert (process.stderr.read().strip(), process.wait()) == (b"Aborted!", 1)
+    assert not list(scratch.iterdir()) and not Path("m").exists()
+
+
+@posix_only
+def test_progress_is_drawn_only_on_a_terminal(bigs):
+    assert bigs("import.file datasets/iris.csv plain").stderr == ""
+    screen, terminal = os.openpty()
+    command, shown = [*BIGS, "import.file", "datasets/iris.csv", "t"], b""
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=terminal, env=os.environ | {"TERM": "xterm"}
+    ) as process:
+        os.close(terminal)
+        with contextlib.suppress(OSError):  # Linux ends a terminal's output with an error.
+            while piece := os.read(screen, 4096):
+                shown += piece
+        os.close(screen)
+        assert b"\x1b" not in process.stdout.read()
+    assert process.returncode == 0 and b"reading" in shown and b"/s" in shown
