@@ -24,21 +24,27 @@ SCALE, NORM, COUNT, SCALE_SUM = range(4)
 
 
 @inline
-def _nearest(rows: Any, i: int, vectors: Any, scales: Any, norms: Any) -> int:
+def _nearest(rows: Any, i: int, vectors: Any, scales: Any, norms: Any) -> tuple[int, float]:
     best, least = 0, np.inf
     for k in range(len(vectors)):
         squared = distance(rows, i, vectors, k, scales[k], norms[k])
         best = k if squared < least else best
         least = min(least, squared)
-    return best
+    return best, least
 
 
 @kernel
-def distances(rows: Rows, vectors: SinglesIn2, norms: DoublesIn, out: DoublesOut2) -> None:
-    """The squared distance from each row to each centroid."""
-    for i in range(len(out)):
-        for k in range(len(vectors)):
-            out[i, k] = distance(rows, i, vectors, k, 1.0, norms[k])
+def assign(
+    rows: Rows,
+    vectors: SinglesIn2,
+    scales: DoublesIn,
+    norms: DoublesIn,
+    nearest: IndicesOut,
+    squared: DoublesOut,
+) -> None:
+    """Each row's nearest centroid, and its squared distance."""
+    for i in range(len(nearest)):
+        nearest[i], squared[i] = _nearest(rows, i, vectors, scales, norms)
 
 
 @kernel
@@ -64,7 +70,7 @@ def descend(
         size = min(batch, len(order) - first)
         for member in range(size):
             fetch_ahead(rows, labels, order, first + member)
-            winners[member] = _nearest(rows, np.int64(order[first + member]), vectors, scales, norms)
+            winners[member] = _nearest(rows, np.int64(order[first + member]), vectors, scales, norms)[0]
             wins[winners[member]] += 1
         step = step_size(rule) / size
         for member in range(size):

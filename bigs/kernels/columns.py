@@ -27,17 +27,6 @@ def add_moments(rows: Rows, counts: DoublesIn, origin: DoublesIn, out: DoublesOu
 
 
 @kernel
-def add_sparse_moments(rows: Rows, counts: DoublesIn, out: DoublesOut2) -> None:
-    """As `add_moments` about zero with nothing missing, into (features, 2): one cache line for an entry."""
-    for i in range(len(counts)):
-        start, stop = entries(rows, i)
-        for at in range(start, stop):
-            j, value = entry(rows, i, at)
-            out[j, 0] += counts[i] * value
-            out[j, 1] += counts[i] * value * value
-
-
-@kernel
 def scale_dense(
     rows: SinglesIn2, shift: SinglesIn, factor: SinglesIn, fill: SinglesIn, out: SinglesOut2
 ) -> None:

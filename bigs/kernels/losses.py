@@ -15,7 +15,7 @@ _ATANH_SERIES = tuple(1 / (2 * n + 1) for n in range(11))
 @inline
 def _decay(x: float) -> Any:
     """exp(−x) for x ≥ 0, to 11 digits. Unlike the C library's, it is inlined and vectorises."""
-    x = 700.0 if x > 700.0 else x  # min() would swallow a NaN  # noqa: FURB136
+    x = 700.0 if x > 700.0 else x  # min() would swallow a NaN
     shifted = _ROUNDER - x * math.log2(math.e)
     r = (_ROUNDER - shifted) * math.log(2) - x
     c, r2 = _EXP_SERIES, r * r

@@ -60,3 +60,34 @@ def add_by_class(rows: Rows, classes: DoublesIn, factors: DoublesIn, out: Double
         for at in range(start, stop):
             j, value = entry(rows, i, at)
             sums[j] += factors[i] * value
+
+
+@kernel
+def add_powers(rows: Rows, factors: DoublesIn, out: DoublesOut2) -> None:
+    """Add to each feature's row of `out` its weighted sum and sum of squares."""
+    for i in range(len(factors)):
+        factor = factors[i]
+        if factor == 0:
+            continue
+        start, stop = entries(rows, i)
+        for at in range(start, stop):
+            j, value = entry(rows, i, at)
+            out[j, 0] += factor * value
+            out[j, 1] += factor * value * value
+
+
+@kernel
+def add_outer_products(rows: Rows, factors: DoublesIn, out: DoublesOut2) -> None:
+    """Add to `out` half of factor × [row, 1]ᵀ [row, 1]: the whole is `out` plus its transpose."""
+    last = len(out) - 1
+    for i in range(len(factors)):
+        start, stop = entries(rows, i)
+        out[last, last] += factors[i] / 2
+        for at in range(start, stop):
+            j, value = entry(rows, i, at)
+            scaled, sums = factors[i] * value, out[j]
+            sums[last] += scaled
+            sums[j] += scaled * value / 2
+            for other in range(start, at):
+                k, other_value = entry(rows, i, other)
+                sums[k] += scaled * other_value

@@ -57,7 +57,8 @@ class Encoder:
 
     @cached_property
     def key(self) -> str:
-        return xxhash.xxh3_128_hexdigest(repr((self._source, self._target)).encode())
+        layout = self._target.columns, self._target.indices
+        return xxhash.xxh3_128_hexdigest(repr((self._source, layout)).encode())
 
     def __call__(self, records: Records) -> Block:
         rows: Rows
@@ -212,11 +213,22 @@ def row_count(rows: Rows) -> int:
     return len(rows.starts) - 1 if isinstance(rows, SparseRows) else len(rows)
 
 
+def narrowed(rows: Rows, features: Integers, width: int) -> Rows:
+    """Only these features, numbered from 0. Sparse entries of the others become zeros."""
+    if len(features) == width:
+        return rows
+    if not isinstance(rows, SparseRows):
+        return rows.take(features, axis=1)
+    places, kept = np.zeros(width, np.uint32), np.zeros(width, np.bool_)
+    places[features], kept[features] = np.arange(len(features)), True
+    return SparseRows(rows.starts, places[rows.indices], rows.values * kept[rows.indices])
+
+
 def densify(rows: Rows, width: int) -> Singles:
     if not isinstance(rows, SparseRows):
         return rows
     dense = np.zeros((row_count(rows), width), np.float32)
-    dense[np.repeat(np.arange(len(dense)), np.diff(rows.starts)), rows.indices] = rows.values
+    np.add.at(dense, (np.repeat(np.arange(len(dense)), np.diff(rows.starts)), rows.indices), rows.values)
     return dense
 
 

@@ -100,7 +100,7 @@ def _checked(model: TrainedModel) -> TrainedModel:
         "centroids": (len(weights), width),
         "custom": weights.shape,
     }
-    remembered = [array for array in model.memory.values() if np.ndim(array) > 1]
+    remembered = [array for name, array in model.memory.items() if name in ("iterate", "total", "paid")]
     if any(array.shape != shapes[model.form] for array in [weights, *remembered]):
         raise ValueError("the weights do not fit the columns")
     if features.min(initial=0) < 0 or features.max(initial=-1) >= width:

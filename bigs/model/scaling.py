@@ -7,7 +7,7 @@ import numpy as np
 
 from bigs import kernels
 from bigs.kernels.layout import Doubles, Integers, Rows, Singles, SparseRows
-from bigs.model.features import Block
+from bigs.model.features import Block, row_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,15 +35,17 @@ class Scaling:
         return not self.shift.any() and bool((self.factor == 1).all())
 
     def apply(self, block: Block, scratch: Singles | None = None) -> Rows:
+        return self.apply_to(block.rows, block.has_missing, scratch)
+
+    def apply_to(self, rows: Rows, has_missing: bool = True, scratch: Singles | None = None) -> Rows:
         """The scaled rows, written over `scratch` if that is large enough."""
-        rows = block.rows
         values = rows.values if isinstance(rows, SparseRows) else rows
-        if block.has_missing or not self.changes_nothing:
+        if has_missing or not self.changes_nothing:
             if scratch is None or len(scratch) < values.size:
                 scratch = np.empty(values.size, np.float32)
             values = scratch[: values.size].reshape(values.shape)
             if isinstance(rows, SparseRows):
-                kernels.columns.scale_sparse(rows, len(block), *self.everywhere, values)
+                kernels.columns.scale_sparse(rows, row_count(rows), *self.everywhere, values)
             else:
                 kernels.columns.scale_dense(rows, *self.everywhere, values)
         if self.threshold is not None:

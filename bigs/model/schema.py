@@ -94,6 +94,13 @@ class Schema:
             return [str(index) for index in self.indices]
         return [column.feature_name(index) for column in self.columns for index in range(column.width)]
 
+    def feature_name(self, feature: int) -> str:
+        for column in self.columns:
+            if feature < column.width:
+                return column.feature_name(feature)
+            feature -= column.width
+        return str((self.indices or ())[feature])
+
     def to_json(self) -> dict[str, Any]:
         indices = None if self.indices is None else [self.indices.start, self.indices.stop]
         return asdict(self) | {"indices": indices}

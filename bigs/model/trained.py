@@ -76,8 +76,8 @@ class TrainedModel:
     def predict(self, rows: Rows) -> Predictions:
         """Predict from scaled rows. A custom model needs its class instead."""
         if self.form == "centroids":
-            squared = distances(rows, self.weights)
-            return Predictions(squared.argmin(axis=1), costs=squared.min(axis=1) / 2)
+            nearest, squared = nearest_centroids(rows, self.weights)
+            return Predictions(nearest, costs=squared / 2)
         z = margins(rows, self.weights)
         if self.target.purpose != "classifier":
             return Predictions(z[:, 0])
@@ -93,11 +93,13 @@ def margins(rows: Rows, weights: Doubles) -> Doubles:
     return out
 
 
-def distances(rows: Rows, centroids: Doubles) -> Doubles:
-    """Squared, from each row to each centroid."""
-    vectors, out = padded(centroids), np.empty((row_count(rows), len(centroids)))
-    kernels.centroids.distances(rows, vectors, np.square(vectors, dtype=np.float64).sum(axis=1), out)
-    return out
+def nearest_centroids(rows: Rows, centroids: Doubles) -> tuple[Integers, Doubles]:
+    """Each row's centroid, and its squared distance."""
+    vectors, count = padded(centroids), row_count(rows)
+    nearest, squared = np.empty(count, np.uint32), np.empty(count)
+    norms = np.square(vectors, dtype=np.float64).sum(axis=1)
+    kernels.centroids.assign(rows, vectors, np.ones(len(norms)), norms, nearest, squared)
+    return nearest.astype(np.int64), squared
 
 
 def _probabilities(z: Doubles, link: Link) -> Doubles | None:

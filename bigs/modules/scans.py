@@ -76,10 +76,13 @@ class Batch:
         """The weighted sum over the training rows. A held-out row adds nothing, even if it overflowed."""
         if self.factors is None:
             return float(values.sum())
-        return float(
-            np.nan_to_num(values[self.factors > 0], nan=np.inf, posinf=np.inf)
-            @ self.factors[self.factors > 0]
-        )
+        return float((np.where(self.factors > 0, values, 0) * self.factors).sum())
+
+    def weighted(self, values: Doubles) -> Doubles:
+        """Rows of values, each multiplied as its loss is."""
+        if self.factors is None:
+            return values
+        return np.where(self.factors[:, None] > 0, values, 0) * self.factors[:, None]
 
     def take(self, chosen: Indices) -> "Batch":
         weights = None if self.weights is None else self.weights[chosen]

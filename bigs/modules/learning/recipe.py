@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Literal
 
 from bigs.kernels.layout import StepKind
+from bigs.model.trained import Form
 
 if TYPE_CHECKING:
     from bigs.modules.learning.sgd.algorithm import SgdAlgorithm
@@ -20,6 +21,9 @@ class Recipe:
     algorithm: "SgdAlgorithm"
     cost_function: str
     """The name by which a model finds its `algorithm` again."""
+    form: Form = "linear"
+    has_optimum: bool = False
+    """Whether training is to go on to an optimum, and can tell that it has arrived."""
     method: Method = "textbook"
     step_size: float | Literal["auto"] = "auto"
     iterations: int | Literal["auto"] = 1

@@ -8,12 +8,13 @@ from bigs.modules.learning.learner import ClassKeys, Learner, PassKeys, StepKeys
 from bigs.modules.learning.recipe import Recipe
 from bigs.modules.learning.sgd import SgdAlgorithm, functions
 from bigs.modules.learning.sgd.functions.kmeans import CentroidKeys
-from bigs.modules.learning.sgd.process import KMEANS_RESTARTS
+from bigs.modules.learning.sgd.process import KMEANS_RESTARTS, form_of
 from bigs.parameters import parameter
 
 
 def _costed_by(cost_function: type[SgdAlgorithm], **values: Any) -> dict[str, Any]:
-    return {"algorithm": cost_function.with_values(values), "cost_function": cost_function.__name__}
+    algorithm = cost_function.with_values(values)
+    return {"algorithm": algorithm, "cost_function": cost_function.__name__, "form": form_of(algorithm)}
 
 
 class OnlineKmeans(Learner, StepKeys, PassKeys, CentroidKeys):

@@ -3,13 +3,20 @@
 from typing import Literal
 
 from bigs.errors import SettingError
+from bigs.model.trained import Form
 from bigs.modules.learning.learner import ClassKeys, Learner, PassKeys, StepKeys
 from bigs.modules.learning.recipe import Recipe
 from bigs.modules.learning.sgd.algorithm import LinearCostFunction, SgdAlgorithm, is_custom
-from bigs.modules.learning.sgd.functions import KmeansCostFunction
+from bigs.modules.learning.sgd.functions import KmeansCostFunction, PerceptronCostFunction
 from bigs.parameters import REQUIRED, parameter
 
 KMEANS_RESTARTS = 10
+
+
+def form_of(algorithm: SgdAlgorithm | None) -> Form:
+    if algorithm is None or is_custom(algorithm):
+        return "custom"
+    return "centroids" if isinstance(algorithm, KmeansCostFunction) else "linear"
 
 
 class Sgd(ClassKeys, Learner, PassKeys, StepKeys):
@@ -23,11 +30,13 @@ class Sgd(ClassKeys, Learner, PassKeys, StepKeys):
     penalize_bias: bool | None = parameter(None, "Default: true for textbook, false for tuned.")
 
     def recipe(self, algorithm: SgdAlgorithm | None) -> Recipe:
+        form = form_of(algorithm)
         is_textbook = self.step_size != "auto" or self.schedule is not None
         if (self.method or ("textbook" if is_textbook else "tuned")) == "textbook":
             return Recipe.of(
                 self,
                 algorithm=algorithm,
+                form=form,
                 sampling="replacement",
                 schedule="constant",
                 average=False,
@@ -37,18 +46,19 @@ class Sgd(ClassKeys, Learner, PassKeys, StepKeys):
         return Recipe.of(
             self,
             algorithm=algorithm,
+            form=form,
+            has_optimum=form == "linear" and not isinstance(algorithm, PerceptronCostFunction),
             method="tuned",
             iterations="auto",
-            standardize=False if isinstance(algorithm, KmeansCostFunction) else None,
-            hessian=self.step_size == "auto" and self.schedule is None,
+            standardize=False if form == "centroids" else None,
+            hessian=form == "centroids" and self.step_size == "auto" and self.schedule is None,
             aggregation="hungarian",
             restarts=KMEANS_RESTARTS,
         )
 
     def check(self, algorithm: SgdAlgorithm | None) -> None:
-        is_linear = isinstance(algorithm, LinearCostFunction) and not is_custom(algorithm)
         l2, l1 = algorithm._penalties() if isinstance(algorithm, LinearCostFunction) else (0, 0)
-        if is_linear and self.step_size != "auto" and self.step_size * l2 > 1:
+        if form_of(algorithm) == "linear" and self.step_size != "auto" and self.step_size * l2 > 1:
             raise SettingError(
                 f"stepSize {self.step_size:g} with regularization {l2:g} makes the shrink factor 1 − ηγ negative, "
                 f"so each update would flip the weights. Use a stepSize below {1 / l2:g}, or remove it.",

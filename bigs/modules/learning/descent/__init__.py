@@ -1,0 +1,1 @@
+"""Parallel SGD: every partition descends from the same weights, and the results are merged."""

@@ -1,0 +1,100 @@
+"""Descent for k-means."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bigs.kernels.layout import Doubles
+from bigs.modules.learning.descent.iterations import Descent
+from bigs.modules.learning.descent.position import Position
+from bigs.modules.learning.descent.seeding import first_centroids
+from bigs.modules.learning.objectives import Sums
+from bigs.modules.learning.problem import Fit, Fitted, Problem
+from bigs.modules.parcels import packable
+from bigs.modules.scans import Batch
+
+_TUNED_MEMORY = 0.25
+"""The share of a centroid's count that outlives an iteration: old rows were assigned by worse centroids."""
+_MAX_RESEEDINGS = 100
+
+
+def matched(ends: list[Position]) -> list[Position]:
+    """Each partition's centroids in the order that brings them nearest to the first partition's."""
+    from scipy.optimize import linear_sum_assignment
+
+    first, ordered = ends[0].iterate, ends[:1]
+    origin = first.mean(axis=0)
+    for end in ends[1:]:
+        # The norms are the same for every order, so the least distance is the greatest product.
+        _, order = linear_sum_assignment((first - origin) @ (end.iterate - origin).T, maximize=True)
+        arrays = {name: getattr(end, name) for name in ("iterate", "total", "counts")}
+        ordered.append(
+            replace(end, **{name: array[order] for name, array in arrays.items() if array is not None})
+        )
+    return ordered
+
+
+@packable
+@dataclass(eq=False)
+class CentroidDescent(Descent):
+    reseedings: int = 0
+
+    @classmethod
+    def _first_position(cls, problem: Problem, sample: Batch) -> Position:
+        centroids = first_centroids(problem, sample)
+        return Position(centroids, counts=np.zeros(len(centroids)))
+
+    def _merged(self, ends: list[Position]) -> Position:
+        recipe, shares = self.problem.recipe, None
+        if (
+            recipe.aggregation == "hungarian"
+            and len(ends) > 1
+            and all(np.isfinite(e.iterate).all() for e in ends)
+        ):
+            ends = matched(ends)
+            counts = np.array([end.counts for end in ends])
+            counts[:, ~counts.any(axis=0)] = 1
+            shares = list((counts / counts.sum(axis=0))[:, :, None])
+        position = self.position.followed_by(ends, shares)
+        if recipe.method == "tuned" and position.counts is not None:
+            return replace(position, counts=position.counts * _TUNED_MEMORY)
+        return position
+
+    def _stepped(self, sums: Sums, gradient: Doubles, step: float) -> Doubles:
+        if not self.problem.recipe.hessian or sums.sizes is None:
+            return super()._stepped(sums, gradient, step)
+        return (
+            self.position.iterate - gradient * (sums.rows / np.maximum(sums.sizes, 1))[:, None]
+        )  # Lloyd's step
+
+    def _blow_up(self) -> float:
+        return 1e6
+
+    def _stride(self) -> int:
+        return 1 if self.is_last else super()._stride()
+
+    def _mended(self, moved: Position, sums: Sums) -> Position:
+        """A centroid that no row chose, in the measure or in the pass, moves to a row far from all of them."""
+        assert sums.sizes is not None
+        unmoved = np.isclose(moved.iterate, self.position.iterate, rtol=1e-6, atol=0).all(axis=1)
+        empty = np.flatnonzero((sums.sizes == 0) & unmoved)[: len(sums.farthest)]
+        if not len(empty):
+            return moved
+        arrays = {name: getattr(moved, name) for name in ("iterate", "total", "counts")}
+        arrays = {name: array.copy() for name, array in arrays.items() if array is not None}
+        for k, (_, row) in zip(empty, sums.farthest, strict=False):
+            for name, array in arrays.items():
+                array[k] = {"iterate": row, "total": row * moved.averaged, "counts": 0}[name]
+        return replace(moved, **arrays)
+
+    def _finished(self, sums: Sums) -> Fit | Fitted:
+        assert sums.sizes is not None
+        filled, notes = np.count_nonzero(sums.sizes), []
+        if filled < len(sums.sizes):
+            if sums.farthest and self.reseedings < _MAX_RESEEDINGS:
+                self.position, self.reseedings = self._mended(self.position, sums), self.reseedings + 1
+                self.costs = self.costs[:-1]
+                return self
+            cause = "" if sums.farthest else f"has only {filled} distinct point{'s' * (filled > 1)}, and "
+            notes.append(f"{cause}filled {filled} of {len(sums.sizes)} clusters. Lower numberOfCentroids.")
+        return self._fitted(*notes, prior=sums.sizes)

@@ -1,0 +1,85 @@
+"""One setting on one split, or on the whole table: surveyed, trained, and scored."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bigs.errors import SettingError
+from bigs.model.trained import TrainedModel
+from bigs.modules.learning.descent import calibration, seeding
+from bigs.modules.learning.descent.centroids import CentroidDescent
+from bigs.modules.learning.descent.custom import CustomDescent
+from bigs.modules.learning.descent.linear import LinearDescent
+from bigs.modules.learning.online.bayes import NaiveBayes
+from bigs.modules.learning.predicting import Score
+from bigs.modules.learning.problem import Fit, Fitted, Problem
+from bigs.modules.learning.recipe import Recipe
+from bigs.modules.learning.sgd import users
+from bigs.modules.learning.survey import Survey, merge_surveys
+from bigs.modules.learning.tuned.finish import Finish
+from bigs.modules.learning.tuned.opening import Opening
+from bigs.modules.parcels import packable
+from bigs.modules.scans import Scan, View
+from bigs.modules.validation.metrics import summarise
+
+_SAMPLE_VALUES = 2**22
+
+
+@packable
+@dataclass(eq=False)
+class Trial:
+    setting: int
+    recipe: Recipe
+    view: View
+    start: TrainedModel | None
+    partitions: int
+    is_scored: bool
+    fit: Fit | None = None
+    fitted: Fitted | None = None
+    summary: dict[str, Any] | None = None
+
+    @property
+    def is_done(self) -> bool:
+        return self.fitted is not None and (self.summary is not None or not self.is_scored)
+
+    def scans(self) -> list[Scan]:
+        if self.fitted:
+            return [Score(self.fitted.model, self.recipe.algorithm, self.view)]
+        return (
+            self.fit.scans() if self.fit else [Survey(self.view, -(-self._sample_rows() // self.partitions))]
+        )
+
+    def advance(self, results: list[list[Any]]) -> None:
+        if self.fitted:
+            self.summary = summarise(self.fitted.model, results[0])
+            return
+        outcome = self.fit.advance(results) if self.fit else self._begin(results[0])
+        self.fit, self.fitted = (None, outcome) if isinstance(outcome, Fitted) else (outcome, None)
+        if self.fitted and self.view.split:  # no split's model is continued
+            self.fitted = replace(self.fitted, model=replace(self.fitted.model, memory={}))
+
+    def _sample_rows(self) -> int:
+        recipe, schema = self.recipe, self.view.schema
+        if (
+            centroids := getattr(recipe.algorithm, "number_of_centroids", None)
+            if recipe.form == "centroids"
+            else None
+        ):
+            wanted, needed = seeding.sample_rows(centroids), 2 * centroids
+        elif recipe.form == "custom":
+            needed = users.Methods(recipe.algorithm, schema.width, recipe.fit_bias).sample_size()
+            wanted = calibration.SAMPLE_ROWS
+        else:
+            wanted, needed = calibration.SAMPLE_ROWS, 1
+        return max(min(wanted, _SAMPLE_VALUES // max(len(schema.columns), 1)), needed)
+
+    def _begin(self, surveys: list[Any]) -> Fit:
+        facts, sample = merge_surveys(surveys)
+        if sample is None:
+            raise SettingError("has a split with no rows to train on. Give it more rows, or fewer splits.")
+        recipe, problem = self.recipe, Problem.of(self.recipe, self.view, facts, self.start)
+        if recipe.counts:
+            return NaiveBayes(problem)
+        if recipe.has_optimum and self.start:
+            return Finish.begin(problem, self.start.weights, {})
+        descents = {"linear": Opening if recipe.has_optimum else LinearDescent, "centroids": CentroidDescent}
+        return descents.get(recipe.form, CustomDescent).begin(problem, problem.scaled(sample))

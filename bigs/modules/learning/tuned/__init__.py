@@ -1,0 +1,1 @@
+"""The tuned method for linear models. docs/method.md explains it."""

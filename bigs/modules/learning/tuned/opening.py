@@ -1,0 +1,67 @@
+"""The first iteration: one pass of averaged SGD, which goes most of the way for the price of a pass or less."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from bigs.kernels.layout import Loss
+from bigs.modules.learning.descent.calibration import SAMPLE_ROWS
+from bigs.modules.learning.descent.linear import LinearDescent
+from bigs.modules.learning.descent.position import Position
+from bigs.modules.learning.problem import Fit, Fitted, Problem
+from bigs.modules.learning.tuned.finish import Finish
+from bigs.modules.parcels import packable
+from bigs.modules.scans import Batch, Scan
+
+_LEAST_ROWS, _ROWS_PER_FEATURE = 2**18, 2**13
+"""More rows than this gain less in the opening than in the finish."""
+
+
+@packable
+@dataclass(eq=False)
+class Opening(LinearDescent):
+    @classmethod
+    def begin(cls, problem: Problem, sample: Batch) -> Self:
+        opening = super().begin(problem, sample)
+        weights = opening.origin.weights
+        opening.first_cost = opening.objective.mean_cost(opening.objective.sums(sample, weights), weights)
+        return opening
+
+    @classmethod
+    def _first_position(cls, problem: Problem, sample: Batch) -> Position:
+        position = super()._first_position(problem, sample)
+        if problem.view.target.purpose == "regressor" and problem.recipe.fit_bias:
+            position.iterate[:, -1] = 0 if problem.recipe.penalize_bias else np.median(sample.y)
+        return position
+
+    @property
+    def _instances(self) -> int | None:
+        facts = self.problem.facts
+        enough = max(_LEAST_ROWS, _ROWS_PER_FEATURE * len(self.problem.active))
+        return super()._instances or (-(-enough // len(facts.sizes)) if enough < facts.rows else None)
+
+    def _first_averaged(self) -> float:
+        if self.problem.recipe.average is not None:
+            return super()._first_averaged()
+        return max(self._rows_per_iteration // self._walk().batch_size // 4, 1)
+
+    def _tuned_decay(self, step: float) -> tuple[float, float]:
+        if self.problem.facts.entries < len(self.problem.active) / 100:
+            # A rare feature has had few updates, however many there have been in all.
+            return step * sum(self.objective.penalties()), 1.0
+        return self._walk().batch_size / SAMPLE_ROWS, 0.5
+
+    def scans(self) -> list[Scan]:
+        return [self._pass()]
+
+    def advance(self, results: list[list[Any]]) -> Fit | Fitted:
+        with np.errstate(all="ignore"):
+            weights = self._after(results[0]).weights
+        if not np.isfinite(weights.astype(np.float32)).all():
+            weights = self.origin.weights
+        finish = Finish.begin(self.problem, weights, self.chosen())
+        # A sample can miss a rare class, or the rows that cost most.
+        limit = math.inf if self._loss == Loss.USER else 2 * self.first_cost
+        return replace(finish, retreat=(limit, self.origin.weights[:, -1].copy()))

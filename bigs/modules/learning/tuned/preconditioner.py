@@ -1,0 +1,90 @@
+"""An approximation of each output's Hessian that is cheap to solve with."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bigs.kernels.layout import Doubles
+from bigs.modules.learning.tuned.derivatives import Curvatures
+from bigs.modules.parcels import packable
+
+Mask = NDArray[np.bool_]
+
+
+@packable
+@dataclass(frozen=True, eq=False)
+class Preconditioner:
+    """Whole matrices for few features. For many, the diagonal after centring, which keeps the rows sparse."""
+
+    centre: Doubles
+    """The features' mean, weighted by curvature. About it, they do not interact with the bias."""
+    diagonal: Doubles
+    matrices: Doubles | None
+    """Scaled by `scales` to a unit diagonal. Kept only if the free weights can change."""
+    scales: Doubles
+    factors: Doubles | None = None
+    free: Mask | None = None
+
+    @staticmethod
+    def of(mean: Curvatures, ridge: Doubles, fit_bias: bool) -> "Preconditioner":
+        """`ridge` is added to the diagonal, and is positive."""
+        squares = mean.squares + ridge
+        centre = mean.sums[:, :-1] / squares[:, -1:] * fit_bias
+        diagonal = squares.copy()
+        diagonal[:, :-1] = np.maximum(squares[:, :-1] - centre * mean.sums[:, :-1], 1e-9 * squares[:, :-1])
+        if mean.products is None:
+            return Preconditioner(centre, diagonal, None, np.empty(0))
+        # A feature that the sample missed gets its true curvature, or its weight would be sent far off.
+        sampled = np.diagonal(mean.products, axis1=1, axis2=2)
+        scales = 1 / np.sqrt(np.maximum(sampled, mean.squares) + ridge)
+        matrices = mean.products * scales[:, :, None].astype(mean.products.dtype)
+        matrices *= scales[:, None, :].astype(matrices.dtype)
+        np.einsum("kii->ki", matrices)[:] = 1
+        return Preconditioner(centre, diagonal, matrices, scales)
+
+    def on(self, free: Mask, can_change: bool) -> "Preconditioner":
+        """For the free weights alone."""
+        if self.matrices is None or (self.free is not None and np.array_equal(free, self.free)):
+            return replace(self, free=free)
+        factors = np.empty_like(self.matrices)
+        for k, (matrix, kept) in enumerate(zip(self.matrices, free, strict=True)):
+            if self.factors is not None and self.free is not None and np.array_equal(kept, self.free[k]):
+                factors[k] = self.factors[k]
+            else:
+                factors[k] = _cholesky(matrix if kept.all() else matrix * np.outer(kept, kept))
+        return replace(self, matrices=self.matrices if can_change else None, factors=factors, free=free)
+
+    def centred(self, gradient: Doubles) -> Doubles:
+        centred = gradient.copy()
+        centred[:, :-1] -= self.centre * gradient[:, -1:]
+        return centred * self.free
+
+    def solve(self, gradient: Doubles) -> Doubles:
+        if self.factors is None:
+            solution = self.centred(gradient) / self.diagonal
+            solution[:, -1] -= (self.centre * solution[:, :-1]).sum(axis=1)
+            return solution
+        from scipy.linalg import cho_solve
+
+        scaled = gradient * self.scales * self.free
+        unit = np.abs(scaled).max() or 1.0  # keeps it within float32's range
+        pairs = zip(self.factors, (scaled / unit).astype(self.factors.dtype), strict=True)
+        solved: Doubles = np.array(
+            [cho_solve((factor.T, False), row, check_finite=False) for factor, row in pairs]
+        )
+        return solved * self.scales * unit
+
+
+def _cholesky(matrix: Doubles) -> Doubles:
+    """Duplicated and one-hot columns make it singular but for the ridge, which rounding can undo."""
+    from scipy.linalg import LinAlgError, cholesky
+
+    jitter = float(np.finfo(matrix.dtype).eps) ** 0.7
+    while True:
+        damped = np.nan_to_num(matrix, posinf=0, neginf=0)
+        np.fill_diagonal(damped, 1 + jitter)
+        try:
+            return cholesky(damped.T, overwrite_a=True, check_finite=False).T
+        except LinAlgError:
+            jitter *= 10
