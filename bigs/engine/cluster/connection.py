@@ -24,7 +24,7 @@ def connect(address: str, local_workers: int) -> Iterator[Client]:
                 host="127.0.0.1",
                 dashboard_address="127.0.0.1:0",  # Dask serves its health checks even with no dashboard.
                 scheduler_kwargs={"dashboard": False},
-                silence_logs=logging.CRITICAL,
+                silence_logs=logging.CRITICAL + 1,  # It calls a client that leaves in mid-upload critical.
             )
             address = stack.enter_context(cluster).scheduler_address
         try:

@@ -53,9 +53,10 @@ class ClusterExecutor:
         for home in homes:
             if home.address not in threads:
                 self._placements.forget(home)
-        for address in sorted(threads.keys() - {home.address for home in homes}):
-            with suppress(OSError):  # It has left again.
-                self._admit(address, threads[address])
+        if joined := sorted(threads.keys() - {home.address for home in homes}):
+            with suppress(OSError):  # One has left again. The others are admitted at the next census.
+                for address, (version, platform) in self._client.run(probe(), workers=joined).items():
+                    self._admit(address, threads[address], version, platform)
         if not threads:
             self._say_once(f"The cluster has no workers. Start one with: dask worker {self._address}")
         if any(home.programs for home in homes):
@@ -73,8 +74,7 @@ class ClusterExecutor:
             "start a worker again, with or without --dask, to go on from them."
         )
 
-    def _admit(self, address: str, threads: int) -> None:
-        version, platform = self._client.run(probe(), workers=[address])[address]
+    def _admit(self, address: str, threads: int, version: str | None, platform: str | None) -> None:
         check_version(f"The Dask worker at {address}", version)
         if platform != describe_platform():
             self._say_once(
