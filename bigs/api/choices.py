@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from bigs.errors import BigsError, did_you_mean
-from bigs.jobfile import PROCESSES, VALIDATIONS, single_stage_job
+from bigs.jobfile import COST_FUNCTIONS, PROCESSES, VALIDATIONS, single_stage_job
+from bigs.jobfile.keys import STAGE_KEYS
 from bigs.model.table import Table
 from bigs.modules.data import ParserOptions
 from bigs.modules.learning.learner import Learner
@@ -41,9 +42,8 @@ class Choices:
             except BigsError as error:
                 errors.append(error)
         for entry in self.job_entries:
-            hint = did_you_mean(entry.key, ParserOptions.parameters())
-            if hint and f'"{entry.key}"' in str(errors[0]) and "Did you mean" not in str(errors[0]):
-                raise entry.error(f'there is no parser key or job key "{entry.key}".{hint}')
+            if f'unknown key "{entry.key}"' in str(errors[0]) and (hint := _hint(entry.key)):
+                raise entry.error(f'unknown key "{entry.key}".{hint}')
         raise errors[0]
 
     def defaults(self, table: Table) -> tuple[dict[str, str], str | None]:
@@ -75,3 +75,13 @@ class Choices:
         by_size = "Holdout" if rows >= HOLDOUT_ROWS else "CrossValidation"
         candidates = (*named, by_size, "CrossValidation", "Holdout", "Bootstrapping")
         return next((name for name in candidates if keys <= VALIDATIONS[name].parameters().keys()), by_size)
+
+
+def _hint(key: str) -> str:
+    """For a key without its class: what it belongs to, or how it is spelled."""
+    families = {"proc": PROCESSES, "costFunction": COST_FUNCTIONS, "validation": VALIDATIONS}
+    classes = {f"{kind}={name}": cls for kind, family in families.items() for name, cls in family.items()}
+    if owners := [choice for choice, cls in classes.items() if key in cls.parameters()]:
+        return f" It goes with --set {' or '.join(owners[:3])}."
+    known = [*STAGE_KEYS, *(name for cls in (ParserOptions, *classes.values()) for name in cls.parameters())]
+    return "" if "." in key else did_you_mean(key, known)

@@ -128,7 +128,12 @@ class Store:
     ) -> Summary:
         """Load and submit a job, work on it alone, and return its summary. Raises if it fails."""
         options = WorkerOptions(threads, bytes_of(memory), False, dask, lease)
-        return self._run(self.load_job(path, keys=keys), options)
+        job = self.load_job(path, keys=keys)
+        try:
+            return self._run(job, options)
+        except KeyboardInterrupt:
+            current_listener.get().note(f"Job {job} stays in {self.path}, where a worker can go on with it.")
+            raise
 
     def jobs(self) -> list[JobInfo]:
         """Every job, by number."""

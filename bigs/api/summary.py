@@ -65,13 +65,16 @@ def _remarks(report: StageReport) -> Iterator[str]:
         yield "These scores are on the training rows, which flatters overfitting. Add a validation."
     for key, best in best_setting(report)["values"].items():
         name = key.rpartition(".")[2]
-        tried = {s["values"].get(key) for s in report["settings"] if _is_number(s["values"].get(key))}
+        tried = {s["values"][key] for s in report["settings"] if _is_number(s["values"].get(key))}
         has_nothing_beyond = best == 0 or name == "seed" or (name == "l1Ratio" and best == 1)
         if len(tried) < 2 or not _is_number(best) or has_nothing_beyond:
             continue
-        for edge, direction in ((min, "smaller"), (max, "larger")):
-            if best == edge(cast(set[float], tried)):
-                yield f"The best {name}, {best:g}, is at the edge of its sweep. Try {direction} values too."
+        edge = f"The best {name}, {best:g}, is at the edge of its sweep."
+        if best == min(tried):
+            yield f"{edge} Try smaller values too."
+        elif best == max(tried):
+            always_gains = name == "numberOfCentroids"
+            yield f"{edge} {'More always cost less.' if always_gains else 'Try larger values too.'}"
 
 
 def _is_number(value: object) -> bool:

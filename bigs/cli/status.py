@@ -45,8 +45,16 @@ def status_lines(status: "JobStatus") -> Iterator[str]:
 
 
 def _stage_lines(stage: "StageStatus") -> Iterator[str]:
-    keys = [[key, spell(value)] for key, value in stage["keys"].items() if value not in (None, (), [])]
+    keys = [
+        [key, f"{value:.7g}" if isinstance(value, float) else spell(value)]
+        for key, value in stage["keys"].items()
+        if value not in (None, [])
+    ]
     yield from aligned(keys, left=(0, 1))
+    if stage["best"] and any(
+        isinstance(v, list) for k, v in stage["keys"].items() if not k.endswith(".classes")
+    ):
+        yield f"What training chose, and the costs, are those of the best setting, {stage['best']}."
     for setting, error in stage["setting_errors"].items():
         yield from f"Setting {setting}: {error}".split("\n")
     if costs := [[f"{int(iteration):,}", f"{cost:.7g}"] for iteration, cost in stage["costs"]]:

@@ -54,7 +54,9 @@ def _stage_lines(stage: "StageSummary", is_stored: bool) -> Iterator[str]:
     yield ""
     if len(stage["settings"]) > 1:
         yield from [*_ranking(stage), ""]
-        values = ", ".join(f"{key} {_value(value)}" for key, value in best["values"].items())
+        values = ", ".join(
+            f"{key.rpartition('.')[2]} {_value(value)}" for key, value in best["values"].items()
+        )
         yield f"Best by {stage['metric']} (*): setting {best['setting']}, with {values}"
     yield from _metrics(best)
     if stage["classes"] and "confusion" in best:

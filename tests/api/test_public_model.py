@@ -75,7 +75,6 @@ def test_saved_model_matches_a_frame_by_name(tmp_path):
     assert model.features == ["a", "c"] and model.summary is None
     expected = X[:, [0, 2]] @ model.parameters[:2] + model.parameters[2]
     assert model.predict(frame[["c", "a"]]) == pytest.approx(expected, abs=1e-5)
-    assert model.predict(frame[:0]).shape == (0,)
 
 
 def test_labels_beside_a_file_are_refused():

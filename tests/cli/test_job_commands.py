@@ -111,10 +111,11 @@ def test_wrong_stage_setting_format_or_file_is_refused(iris):
 
 
 def test_sweep_gives_the_best_setting_unless_another_is_named(iris):
-    best = iris.json("run jobs/sweep-iris.yaml")["stages"][0]["best"]
+    best = iris.json("run jobs/sgd-logit-iris.job --set stage.01.Sgd.stepSize=1e-6:0.05")["stages"][0]["best"]
+    assert best == 2
     default = iris("output.download 1 1").stdout
-    assert default == iris(f"output.download 1 1 --setting {best}").stdout
-    assert default != iris(f"output.download 1 1 --setting {best % 12 + 1}").stdout
+    assert default == iris("output.download 1 1 --setting 2").stdout
+    assert default != iris("output.download 1 1 --setting 1").stdout
 
 
 def test_stored_predictions_are_those_of_predict_in_import_order(iris, monkeypatch):

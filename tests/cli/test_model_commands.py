@@ -82,6 +82,7 @@ def test_train_without_a_label_says_how_to_cluster(bigs):
         ("-o broken.csv", "overwrite"),
         ("-o m --set regularisation=1", "regularization"),
         ("-o m --set seperator=tab", '"separator"'),
+        ("-o m --set numberOfCentroids=3", "proc=OnlineKmeans"),
         ("-o m --set proc=SgdPredict", "does not train"),
     ],
 )
