@@ -4,6 +4,7 @@
 compilation serves both. `x` and `lent` are scratch: the user's methods see only these copies.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from bigs.kernels.linear import step_size
 from bigs.kernels.losses import formula
 from bigs.kernels.rows import fetch_ahead
 
-_inline: Any = njit(forceinline=True)
+# Not `compiling.inline`: users' code allocates, and raises on a division by zero.
+_inline: Callable[[Callable[..., Any]], Callable[..., Any]] = njit(forceinline=True)
 
 
-@_inline  # type: ignore[untyped-decorator]
+@_inline
 def _lend(rows: Any, i: int, w: Any, x: Any, lent: Any) -> None:
     dense, starts, indices, values = rows
     if len(starts):
@@ -35,7 +37,7 @@ def _lend(rows: Any, i: int, w: Any, x: Any, lent: Any) -> None:
         flat[j] = w[j]
 
 
-@_inline  # type: ignore[untyped-decorator]
+@_inline
 def _add(gradient: Any, factor: float, lent: Any, total: Any) -> None:
     if gradient.shape != lent.shape:
         raise ValueError
@@ -92,21 +94,32 @@ def predictions(self: Any, rows: Any, x: Any, lent: Any, w: Any, out: Any) -> No
         out[i] = self.predict_annotation(x, lent)
 
 
+# In functions of their own, so that a None fails to become a number where `try` can catch it.
+@_inline
+def _loss(self: Any, z: float, y: float) -> Any:
+    return self.loss(z, y) * 1.0
+
+
+@_inline
+def _derivative(self: Any, z: float, y: float) -> Any:
+    return self.derivative(z, y) * 1.0
+
+
 def loss(z: float, y: float, self: Any) -> Any:
     try:
-        return self.loss(z, y)
+        return _loss(self, z, y)
     except Exception:
         return _fault(self, 1.0, z, y)
 
 
 def derivative(z: float, y: float, self: Any) -> Any:
     try:
-        return self.derivative(z, y)
+        return _derivative(self, z, y)
     except Exception:
         return _fault(self, 2.0, z, y)
 
 
-@_inline  # type: ignore[untyped-decorator]
+@_inline
 def _fault(slots: Any, method: float, z: float, y: float) -> float:
     """An exception cannot cross a C call, so the first one's arguments are kept, to raise it again."""
     if slots[0] == 0:

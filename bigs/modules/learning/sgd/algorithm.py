@@ -48,7 +48,7 @@ class SgdAlgorithm(Configurable):
             return super().parameters()
         from bigs.modules.learning.sgd.users.attributes import parameters_of
 
-        return parameters_of(cls)
+        return parameters_of(cls)  # type: ignore[arg-type]  # mypy takes a class to be unhashable
 
     @classmethod
     def parameter_for(cls, key: str, entry: Entry) -> Parameter:

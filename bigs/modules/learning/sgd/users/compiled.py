@@ -4,6 +4,7 @@ The methods are compiled as they stand. Their `self` is a pointer to a `Snapshot
 is made for the class and on which each of its members is declared.
 """
 
+import functools
 import inspect
 import threading
 import warnings
@@ -56,7 +57,7 @@ class CompiledClass:
             return dispatcher.overloads[dispatcher.signatures[0]]
 
         result = self._once(name, dimensions, build)
-        return result if isinstance(result, Obstacle) else result.entry_point  # type: ignore[no-any-return]
+        return result if isinstance(result, Obstacle) else result.entry_point
 
     def address(self, name: str) -> int | Obstacle:
         """Of `loss` or `derivative`, as a C function."""
@@ -91,7 +92,9 @@ def _declare_class(members: Mapping[str, Any], numbers: Mapping[str, type]) -> A
     extending.unbox(Self)(unbox)
 
     def declare(overload: Any, name: str, function: Any) -> None:
-        overload(Self, name, strict=False, jit_options=_OPTIONS)(lambda *_, **__: function)
+        # numba binds a call's arguments by the signature of the chooser.
+        chooser = functools.wraps(function)(lambda *_, **__: function)
+        overload(Self, name, jit_options=_OPTIONS)(chooser)
 
     for slot, (name, kind) in enumerate(numbers.items(), FAULT_SLOTS):
         declare(extending.overload_attribute, name, _slot_reader(slot, kind))

@@ -63,7 +63,7 @@ class Methods:
         if self._compiled("descend", rows, new_w, *arguments, advanced, new_total, np.zeros(w.size)):
             w[...], rule[...] = new_w, advanced
             if total.size:
-                total.flat = new_total
+                total[...] = new_total.reshape(total.shape)
             return
         gradient_of = self._gradients(rows, y, row_weights, w)
         state = SimpleNamespace(**dict(zip(RULE.names or (), rule.item(), strict=True)))

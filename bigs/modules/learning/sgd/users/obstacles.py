@@ -7,20 +7,18 @@ from pathlib import Path
 import bigs
 from bigs.modules.learning.sgd.users.faults import without_package
 
-_PLACE = re.compile(r'File "(.+?)", line (\d+)| at (.+?) \((\d+)\)$|Raised from (.+?):(\d+)$', re.MULTILINE)
-_REASONS = (
-    (r"Untyped global name '(\w+)'", "numba cannot use {}"),
-    (r"Unknown attribute '(\w+)' of type self_", "numba cannot use self.{}"),
-    (r"Cannot resolve setattr: \(self_\w+\)\.(\w+)", "it changes self.{}"),
-    (r"Unknown attribute '(\w+)' of type Module\(<module '([\w.]+)'", "numba cannot use {1}.{0}"),
-    (r"Unknown attribute '(\w+)'", "numba cannot use .{}"),
-    (r"unsupported NumPy function '([\w.]+)'", "numba cannot use {}"),
-    (r"unsupported opcode \(IMPORT_NAME\)", "it has an import"),
-    (
-        r"No implementation of function Function\(<(?:built-in function|function|class|ufunc) '?([\w.]+)",
-        "numba cannot use {} so",
-    ),
-)
+_PLACE = re.compile(r'File "(.+?)", line (\d+)|(?: at|Raised from) (.+?) \((\d+)\)$', re.MULTILINE)
+_REASONS = {
+    r"Untyped global name '(\w+)'": r"numba cannot use \1",
+    r"Unknown attribute '(\w+)' of type self_": r"numba cannot use self.\1",
+    r"(?:lowering |setattr: \()self_\w+\)?\.(\w+) =": r"it changes self.\1",
+    r"Unknown attribute '(\w+)' of type Module\(<module '([\w.]+)'": r"numba cannot use \2.\1",
+    r"Unknown attribute '(\w+)'": r"numba cannot use .\1",
+    r"unsupported NumPy function '([\w.]+)'": r"numba cannot use \1",
+    r"unsupported opcode \(IMPORT_NAME\)": "it has an import inside a function",
+    r"The '(with) .*' construct is not supported": r"numba cannot use \1",
+    r"No implementation of function Function\(<(?:built-in )?\w+ '?([\w.]+)": r"numba cannot use \1 with these arguments",
+}
 
 
 @dataclass(frozen=True)
@@ -29,16 +27,13 @@ class Obstacle:
 
 
 def obstacle_of(error: Exception) -> Obstacle:
+    """numba nests its messages: the last reason, and the first place, are the innermost."""
     text = without_package(re.sub(r"\x1b\[[0-9;]*m", "", str(error)))
-    matches = ((re.findall(pattern, text), words) for pattern, words in _REASONS)
-    reason = next(
-        (
-            words.format(*(found[-1] if isinstance(found[-1], tuple) else found[-1:]))
-            for found, words in matches
-            if found
-        ),
-        "numba does not support this code",
-    )
+    reason = "numba does not support some of its code"
+    for pattern, words in _REASONS.items():
+        if matches := list(re.finditer(pattern, text)):
+            reason = matches[-1].expand(words)
+            break
     for match in _PLACE.finditer(text):
         file, line = filter(None, match.groups())
         path = Path(file).resolve()

@@ -23,7 +23,11 @@ class Snapshot:
     """Numbers are read from `slots` at run time, so that settings share one compilation. The rest is constant."""
 
     def __init__(self, algorithm: SgdAlgorithm) -> None:
-        members = _class_members(type(algorithm)) | vars(algorithm)
+        cls: type = type(algorithm)
+        own = {
+            name: staticmethod(value) if callable(value) else value for name, value in vars(algorithm).items()
+        }
+        members = _class_members(cls) | own
         numbers = {name: kind for name, value in members.items() if (kind := _number_kind(value))}
         self.slots = np.array([0] * FAULT_SLOTS + [members[name] for name in numbers], np.float64)
         constants = {
@@ -33,7 +37,7 @@ class Snapshot:
         }
         if isinstance(algorithm, LinearCostFunction) and algorithm._loss != Loss.USER:
             constants["_rule"] = members["_rule"] = new_rule(**algorithm._rule_fields(1))
-        key = (type(algorithm), *numbers.items(), repr(constants))
+        key = (cls, *numbers.items(), repr(constants))
         with _lock:
             if key not in _classes:
                 from bigs.modules.learning.sgd.users.compiled import CompiledClass
