@@ -37,6 +37,6 @@ class Cluster:
             stdout=subprocess.DEVNULL,
         )
 
-    def add_worker(self, **environment):
-        options = "--no-nanny", "--nthreads", 1, "--local-directory", self._folder
+    def add_worker(self, name="only", **environment):
+        options = "--name", name, "--no-nanny", "--nthreads", 1, "--local-directory", self._folder
         return self._start("worker", self.address, *options, **environment)
