@@ -1,4 +1,6 @@
-"""Reading one column's cells as numbers, dates, categories or words."""
+"""Reading one column's cells as numbers, categories or words."""
+
+import re
 
 import numpy as np
 import polars as pl
@@ -8,8 +10,6 @@ from bigs.model.schema import HASHED_WIDTH, MISSING_CATEGORY, stable_hashes
 from bigs.modules.data.options import ParserOptions
 
 MISSING_NUMBERS = ("", "?", "na", "n/a", "nan", "null")
-ISO_DATE = "%Y-%m-%d"
-_TIMES = ("", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p")
 # Chinese and Japanese put no spaces between words, so each of their characters counts as one.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
 _WORD = rf"[{_UNSPACED}]|[\w--{_UNSPACED}]+"
@@ -48,6 +48,20 @@ def parse_numbers(cells: pl.Series, options: ParserOptions, decimal_comma: bool)
     return numbers
 
 
+def number_remedy(cell: object, column: str) -> str:
+    """What to do about a cell that `parse_numbers` cannot read."""
+    text = str(cell).strip()
+    if text == column:
+        return "The row repeats the header: remove it, or import the parts as a folder of files."
+    if re.fullmatch(r"[-+−]?[0-9.,'\s]*[0-9]", text):
+        return "For thousands separators or another decimal mark, set decimal: point or decimal: comma."
+    if re.fullmatch(r"\(.*\d.*\)|.*\d-", text):
+        return "Write a negative number with a minus sign before it."
+    if re.search(r"\d", text) and not text.startswith("#"):
+        return "Write the number alone, in the digits 0 to 9, with no unit, currency or percent sign."
+    return "Mend it, remove a row of titles, units or totals, or list it in the missing key."
+
+
 def missing_codes(options: ParserOptions) -> list[float]:
     """The numbers, such as -999, that stand for a missing value."""
     if not options.missing:
@@ -64,30 +78,6 @@ def _parse_odd_numbers(text: pl.Series, options: ParserOptions, decimal_comma: b
         is_grouped = text.str.contains(r"^[-+]?[1-9]\d{0,2}([,'\s]\d{3})+(\.\d*)?$")
         text = text.str.replace_all(r"[,'\s]", "").zip_with(is_grouped, text)
     return text.cast(pl.Float64, strict=False).set(missing, np.nan)
-
-
-def parse_dates(cells: pl.Series, date_format: str, options: ParserOptions) -> pl.Series:
-    """Unix seconds, with NaN and null as for numbers. A time of day may follow; with no zone it is UTC."""
-    if cells.dtype in (pl.Date, pl.Datetime):
-        return (cells.dt.epoch("us") / 1e6).fill_null(np.nan)
-    text = as_text(cells)
-    seconds = pl.repeat(None, len(text), dtype=pl.Float64, eager=True).set(is_missing(text, options), np.nan)
-    if "T" not in date_format:
-        text = text.str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r" (UTC|GMT)$", "")
-    times = ("",) if any(code in date_format for code in ("%H", "%I", "%T", "%s")) else _TIMES
-    for pattern in [date_format + time for time in times]:
-        rows = seconds.is_null().arg_true()
-        if rows.is_empty():
-            break
-        try:
-            parsed = text.gather(rows).str.to_datetime(pattern, time_unit="us", strict=False)
-        except pl.exceptions.PolarsError as error:
-            message = f'"{date_format}" is no date format. An example is %d/%m/%Y.'
-            raise options.error("dateFormat", message) from error
-        # %Y also takes the 24 of 01/02/24 for a year.
-        parsed_seconds = (parsed.dt.epoch("us") / 1e6).set((parsed.dt.year() < 100).fill_null(False), None)
-        seconds = seconds.scatter(rows, parsed_seconds)
-    return seconds
 
 
 def factorize(cells: pl.Series) -> tuple[pl.Series, NDArray[np.uint32]]:

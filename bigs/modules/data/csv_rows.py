@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from bigs.errors import BigsError
 from bigs.model.schema import Schema
-from bigs.modules.data.batch import Batch, Piece, first_true
-from bigs.modules.data.csv_form import CsvForm, detect_form, single_spaced
+from bigs.modules.data.batch import Batch, Piece, first_true, quoted
+from bigs.modules.data.csv_form import CsvForm, detect_form
+from bigs.modules.data.csv_head import single_spaced
 from bigs.modules.data.csv_quotes import QUOTE_REMEDY, whole_rows
 from bigs.modules.data.options import ParserOptions, counted
 from bigs.modules.data.sources import Chunk, count_lines
@@ -137,14 +138,16 @@ class _RowParser:
                 )
         is_kept = cells == form.cells
         for row in np.flatnonzero(~is_kept):
-            if data[bounds[row] : bounds[row + 1]].strip(f" \t\n\x1a{form.separator}{form.quote}".encode()):
-                raise self._width_error(lines[row], counted(cells[row], "cell"), form.cells)
+            content = data[bounds[row] : bounds[row + 1]].decode()
+            if content.strip(f" \t\n\x1a{form.separator}{form.quote}"):
+                shown = f" ({quoted(content)})" if cells[row] == 1 else ""
+                raise self._width_error(lines[row], counted(cells[row], "cell") + shown, form.cells)
         if not is_kept.all():
             data = text[np.repeat(is_kept, np.diff(bounds))].tobytes()
         return data, lines[is_kept], int((~is_kept).sum()), int((heights > 1).sum())
 
     def _width_error(self, line: int, found: str, expected: int) -> BigsError:
-        remedy = "Mend the row, or set separator or quote if they are misjudged."
+        remedy = "Mend or remove the row, or set separator or quote if they are misjudged."
         if line <= self.form.first_line + 1:
             remedy += " To skip lines above the table, set skipRows."
         problem = f"the row has {found}, but the first has {expected:,}."

@@ -12,6 +12,7 @@ from bigs.model.records import Records
 from bigs.model.schema import HASHED_WIDTH, MAX_CATEGORIES, MISSING_CATEGORY, Column, Schema, stable_hashes
 from bigs.modules.data import cells
 from bigs.modules.data.batch import Batch, Entries, Piece, first_true, quoted
+from bigs.modules.data.dates import ISO_DATE, parse_dates
 from bigs.modules.data.names import check_features
 from bigs.modules.data.options import ParserOptions
 
@@ -83,24 +84,23 @@ class FeatureEncoder:
             if series.dtype.is_float() and not options.missing:
                 return series
             parsed = cells.parse_numbers(series, options, batch.decimal_comma)
-            problem = (
-                "is not a number. Mend it, remove a row of units or totals, or list it in the missing key. "
-                "For thousands separators or another decimal mark, set decimal: point or decimal: comma. "
-                f"If the column is not numeric, import it with categorical: {column.name}"
-            )
         else:
             parsed = pl.repeat(None, len(series), dtype=pl.Float64, eager=True)
-            for date_format in filter(None, (options.date_format, column.date_format, cells.ISO_DATE)):
+            for date_format in filter(None, (options.date_format, column.date_format, ISO_DATE)):
                 # A given format overrides the column's, unless it is meant for another column.
-                if parsed.null_count() and (date_format == cells.ISO_DATE or not parsed.is_finite().any()):
-                    parsed = parsed.fill_null(cells.parse_dates(series, date_format, options))
-            problem = (
-                f"is not a date of the form {options.date_format or column.date_format}. "
-                "Mend it, list it in the missing key, or set dateFormat."
-            )
+                if parsed.null_count() and (date_format == ISO_DATE or not parsed.is_finite().any()):
+                    parsed = parsed.fill_null(parse_dates(series, date_format, options))
         if parsed.has_nulls():
             row = first_true(parsed.is_null())
-            raise batch.error(row, f"{quoted(series[row])} {problem}", column.name)
+            if column.kind == "numeric":
+                problem = f"is not a number. {cells.number_remedy(series[row], column.name)}"
+            else:
+                problem = (
+                    f"is not a date of the form {options.date_format or column.date_format}. Mend it, "
+                    "remove a row of units or totals, list it in the missing key, or set dateFormat."
+                )
+            otherwise = f"If the column holds categories, import it with categorical: {column.name}"
+            raise batch.error(row, f"{quoted(series[row])} {problem} {otherwise}", column.name)
         return parsed
 
     def _count_words(self, batch: Batch, missing: Counter[str]) -> Entries:

@@ -7,28 +7,12 @@ from numpy.typing import NDArray
 from bigs.errors import BigsError
 from bigs.model.schema import Column, Label, Schema
 from bigs.modules.data.batch import Batch, Layout, quoted
-from bigs.modules.data.cells import ISO_DATE, as_text, is_missing, parse_dates, parse_numbers
+from bigs.modules.data.cells import as_text, is_missing, parse_numbers
+from bigs.modules.data.dates import ISO_DATE, find_date_format, looks_like_dates, parse_dates
 from bigs.modules.data.options import ParserOptions
 
 _DRESSED_NUMBER = r"^[-+−(]?[$€£¥]?\s?-?(\d{1,3}([,.'\s]\d{3})+|\d+)([.,]\d+)?\s?[%$€£)-]?$"
 _NUMBER_WITH_UNIT = r"^[-+]?\d[\d.,]*\s?[\p{L}°/]{1,8}$"
-_DATE_LIKE = (
-    r"^(\d{1,4}[-/.]\d\d?([-/.]\d{1,4})?|\d\d?[- ]\p{L}{3,9}[- ]\d{2,4}|\p{L}{3,9} \d\d?, \d{4})($|[ T,])"
-)
-# The formats of one group can be taken for each other.
-_DATE_FORMATS = (
-    (ISO_DATE,),
-    ("%Y/%m/%d",),
-    ("%d.%m.%Y",),
-    ("%d/%m/%Y", "%m/%d/%Y"),
-    ("%d-%m-%Y", "%m-%d-%Y"),
-    ("%d/%m/%y", "%m/%d/%y"),
-    ("%d %B %Y",),
-    ("%d-%B-%Y",),
-    ("%d-%B-%y",),
-    ("%B %d, %Y",),
-    ("%Y-%m",),
-)
 
 
 def sample_rows(columns: int) -> int:
@@ -112,15 +96,25 @@ def _decide_column(cells: pl.Series, sample: Batch, options: ParserOptions, warn
     if not is_numeric or options.date_format:
         text = as_text(cells)
         text = text.filter(~is_missing(text, options))
-        if date_format := _date_format(text, sample, options, is_numeric):
+        if date_format := find_date_format(text, sample, options, is_numeric):
             return _date(cells, date_format, options)
     if is_numeric:
         values = numbers.to_numpy()
         values = values[np.isfinite(values)]
         if len(values) >= 10 and _counts_rows(name, values):
             warnings.append(f'Column "{name}" looks like a row id. To leave it out, set ignore: {name}')
+        elif cells.dtype == pl.String and (is_code := cells.str.contains(r"^\s*0\d{3,}\s*$")).any():
+            warnings.append(
+                f'Column "{name}" is read as numbers, but {quoted(cells.filter(is_code)[0])} looks like a '
+                f"code. To read codes as categories, set categorical: {name}"
+            )
         return Column(name, "numeric", _offset(values))
     is_distinct = text.n_unique() > len(text) / 2
+    if looks_like_dates(text) and text.n_unique() > min(len(text) / 2, 50):
+        warnings.append(
+            f'Column "{name}" is not read as dates, because the form of {quoted(text[0])} is not known. '
+            "If it holds dates, set dateFormat."
+        )
     if is_distinct and text.str.contains(_NUMBER_WITH_UNIT).all():
         warnings.append(
             f'Column "{name}" is read as categories, because it has a unit, as in {quoted(text[0])}. '
@@ -159,30 +153,3 @@ def _offset(values: NDArray[np.float64]) -> float:
 def _date(cells: pl.Series, date_format: str, options: ParserOptions) -> Column:
     seconds = parse_dates(cells, date_format, options).drop_nulls().drop_nans()
     return Column(cells.name, "date", seconds[0] if len(seconds) else 0.0, date_format=date_format)
-
-
-def _date_format(text: pl.Series, sample: Batch, options: ParserOptions, is_numeric: bool) -> str | None:
-    def faults(date_format: str) -> int:
-        return parse_dates(text, date_format, options).null_count()
-
-    if (
-        options.date_format
-        and len(text)
-        and faults(options.date_format) <= (0 if is_numeric else len(text) / 2)
-    ):
-        return options.date_format
-    if is_numeric or text.str.contains(_DATE_LIKE).sum() <= len(text) / 2:
-        return None
-    for group in _DATE_FORMATS:
-        counts = [faults(date_format) for date_format in group]
-        if min(counts) >= len(text) / 2:
-            continue
-        if counts.count(min(counts)) > 1:
-            raise sample.error(
-                0,
-                f"dates such as {quoted(text[0])} may have the day or the month first. "
-                f"Set dateFormat: {group[0]} or dateFormat: {group[-1]}",
-                text.name,
-            )
-        return group[counts.index(min(counts))]
-    return None

@@ -2,15 +2,16 @@
 
 import unicodedata
 from dataclasses import replace
+from difflib import get_close_matches
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from bigs.errors import BigsError, did_you_mean
+from bigs.errors import BigsError
 from bigs.model.schema import MAX_CLASSES, Label
 from bigs.modules.data.batch import Batch, first_true, quoted
-from bigs.modules.data.cells import as_text, factorize, parse_numbers
+from bigs.modules.data.cells import as_text, factorize, number_remedy, parse_numbers
 from bigs.modules.data.options import ParserOptions, abridged
 
 MAX_WHOLE_NUMBER_CLASSES = 20
@@ -52,27 +53,31 @@ class LabelCoder:
         if not (usable := np.abs(numbers) <= np.finfo(np.float32).max).all():
             row = first_true(~usable)
             if parsed[row] is None and not self._grows and self._label.is_class:
-                raise self._unknown(batch, row, cells[row])
+                raise self._unknown(batch, cells, row, cells[row])
             if parsed[row] is None:
                 raise batch.error(
                     row,
-                    f"the label {quoted(cells[row])} is not a number, as the others are. Mend it, or set "
-                    f"renameLabels or decimal. To read all labels as text, set categorical: {cells.name}",
+                    f"the label {quoted(cells[row])} is not a number. {number_remedy(cells[row], cells.name)} "
+                    f"To read all labels as text, set categorical: {cells.name}",
                     cells.name,
                 )
             if np.isnan(numbers[row]):
                 raise _missing(batch, row, cells.name)
             raise batch.error(row, f"the label {quoted(cells[row])} is not within ±3.4e38.", cells.name)
         if self._is_listed and (self._grows or self._label.is_class):
-            series = pl.Series(numbers)
-            for row, count in zip(series.arg_unique(), series.unique_counts(), strict=True):
-                number = float(numbers[row])
-                if number not in self._places:
-                    self._add(batch, row, _spelling(cells[row], number))
-                if not self._is_listed:
-                    break
-                self._count(self._places[number], count)
+            self._list(batch, cells, numbers)
         return numbers
+
+    def _list(self, batch: Batch, cells: pl.Series, numbers: NDArray[np.float64]) -> None:
+        distinct, counts = (array.tolist() for array in np.unique(numbers, return_counts=True))
+        if not all(number in self._places for number in distinct):
+            for row in pl.Series(numbers).arg_unique():
+                if (number := float(numbers[row])) not in self._places:
+                    self._add(batch, cells, row, _spelling(cells[row], number))
+                if not self._is_listed:
+                    return
+        for number, count in zip(distinct, counts, strict=True):
+            self._count(self._places[number], count)
 
     def _texts(self, batch: Batch, cells: pl.Series) -> NDArray[np.float64]:
         distinct, codes = factorize(cells)
@@ -82,7 +87,7 @@ class LabelCoder:
             if value.lower() in missing:
                 raise _missing(batch, first_true(codes == code), cells.name)
             if self._identity(value) not in self._places:
-                self._add(batch, first_true(codes == code), value)
+                self._add(batch, cells, first_true(codes == code), value)
             places[code] = place = self._places[self._identity(value)]
             self._count(place, int(count))
         return places[codes]
@@ -91,9 +96,9 @@ class LabelCoder:
         if self._grows:
             self._counts[place] += rows
 
-    def _add(self, batch: Batch, row: int, value: str) -> None:
+    def _add(self, batch: Batch, cells: pl.Series, row: int, value: str) -> None:
         if not self._grows:
-            raise self._unknown(batch, row, value)
+            raise self._unknown(batch, cells, row, value)
         if len(self._values) < MAX_CLASSES:
             self._places[self._identity(value)] = len(self._values)
             self._values.append(value)
@@ -108,14 +113,18 @@ class LabelCoder:
                 self._label.name,
             )
 
-    def _unknown(self, batch: Batch, row: int, value: str) -> BigsError:
+    def _unknown(self, batch: Batch, cells: pl.Series, row: int, value: str) -> BigsError:
         value, known = str(value).strip(), self._label.classes
-        nearest = did_you_mean(value, known).partition('"')[2].rpartition('"')[0] or known[0]
+        others = [] if self._label.is_numeric else as_text(cells.unique(maintain_order=True)[:20]).to_list()
+        unknown = [value, *(text for text in others if text and self._identity(text) not in self._places)]
+        spelled = {name.casefold(): name for name in known}
+        nearest = {text: get_close_matches(text.casefold(), spelled, 1) for text in unknown}
+        renames = [f"{text} -> {spelled[close[0]]}" for text, close in nearest.items() if close]
         listed = abridged([f'"{name}"' for name in known])
         return batch.error(
             row,
             f"the model does not know the label {quoted(value)}. Its classes are {listed}. "
-            f"If it is another spelling of one, set renameLabels: {value} -> {nearest}",
+            f"If it is another spelling of one, set renameLabels: {', '.join(renames) or value + ' -> ' + known[0]}",
         )
 
 
@@ -139,24 +148,3 @@ def _is_class_by_rule(label: Label) -> bool:
     return 0 < len(label.values) <= MAX_WHOLE_NUMBER_CLASSES and all(
         float(v).is_integer() for v in label.values
     )
-
-
-class LabelRanker:
-    """Gives each row the number of rows with its label that are stored before it."""
-
-    def __init__(self, base: Label | None) -> None:
-        self._seen: dict[float, int] = {}
-        if base:
-            codes = map(float, base.values if base.is_numeric else range(len(base.values)))
-            self._seen = dict(zip(codes, base.counts, strict=True))
-
-    def rank(self, labels: NDArray[np.float64]) -> NDArray[np.uint32]:
-        ranks = np.zeros(len(labels), np.uint32)
-        if len(self._seen) > MAX_CLASSES:
-            return ranks
-        distinct, counts = np.unique(labels, return_counts=True)
-        before = np.array([self._seen.get(label, 0) for label in distinct.tolist()])
-        self._seen.update(zip(distinct.tolist(), (before + counts).tolist(), strict=True))
-        order = np.argsort(np.searchsorted(distinct, labels).astype(np.uint16), kind="stable")
-        ranks[order] = np.arange(len(labels)) + np.repeat(before - (np.cumsum(counts) - counts), counts)
-        return ranks

@@ -19,7 +19,7 @@ from bigs.modules.data.batch import (
     first_true,
     quoted,
 )
-from bigs.modules.data.sources import Chunk, count_lines
+from bigs.modules.data.sources import Chunk
 
 _VALUE = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|inf)"
 _LINE_START = re.compile(
@@ -84,8 +84,8 @@ def _read_pairs(data: bytes) -> Entries | None:
 
     To polars, each pair is a CSV row that ends in a space, and a label is one more pair with a special index.
     """
-    mark = b"%d:" % _LABEL_INDEX
-    text = b"0:0 " + mark + data.replace(b"\n", b" " + mark)
+    lines = data.split(b"\n")
+    text = (b" %d:" % _LABEL_INDEX).join([b"0:0", *lines])
     schema = {"index": pl.UInt32, "value": pl.Float64}
     try:
         frame = pl.read_csv(
@@ -99,12 +99,14 @@ def _read_pairs(data: bytes) -> Entries | None:
         frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
     if frame["index"].has_nulls() or frame["value"].has_nulls():
         return None
-    indices, values = frame["index"].to_numpy(), frame["value"].cast(pl.Float32).to_numpy()
+    indices = frame["index"].to_numpy()
+    with np.errstate(over="ignore"):
+        values = frame["value"].to_numpy().astype(np.float32)
     is_pair = indices != _LABEL_INDEX
     bounds = np.append(np.flatnonzero(~is_pair), len(indices))
     entries = Entries(bounds - np.arange(len(bounds)), indices[is_pair], values[is_pair])
     is_sound = entries.indices.max(initial=0) <= MAX_INDEX and np.isfinite(entries.values).all()
-    return entries if is_sound and len(bounds) == count_lines(data) + 1 else None
+    return entries if is_sound and len(bounds) == len(lines) else None
 
 
 def _first_fault(batch: Batch, pairs: pl.Series) -> BigsError:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from bigs.model.schema import MAX_CATEGORIES, Label, Schema
 from bigs.modules.data.batch import Batch, Layout, quoted
+from bigs.modules.data.cells import MISSING_NUMBERS
 from bigs.modules.data.options import abridged, counted
 
 _RARE_CLASS_SHARE = 1 / 10
@@ -96,6 +97,11 @@ def doubts(reading: Reading, schema: Schema, missing: Counter[str]) -> list[str]
             warnings.append(
                 f'The classes are unbalanced: "{rarest}" has {counted(fewest, "row")} and "{commonest}" '
                 f"{most:,}. Consider classWeight: balanced, and metric: balanced_accuracy."
+            )
+        if absent := [value for value in label.values if value.lower() in MISSING_NUMBERS]:
+            warnings.append(
+                f'The label "{absent[0]}" is read as a class. If it means that a row has no label, remove '
+                "those rows."
             )
         if not label.is_numeric and (pair := _lookalikes(label.values)):
             warnings.append(

@@ -24,6 +24,9 @@ BLOCK_BYTES = 4 * 2**20
 BLOCK_ROWS = 32_768
 RUN_BYTES = 128 * 2**20
 _LEAST_READ_BYTES = 2**18
+# The first runs are smaller, which makes them quicker to shuffle. Full ones keep a huge file's runs few.
+_SMALL_RUNS = 32
+_SMALL_RUNS_IN_MEMORY = 5
 
 
 @dataclass
@@ -43,7 +46,7 @@ class _Run:
 
 
 def into_blocks(batches: Iterable[Records]) -> Iterator[Records]:
-    return map(concatenate, _groups(batches, BLOCK_BYTES, BLOCK_ROWS))
+    return map(concatenate, _groups(batches, itertools.repeat(BLOCK_BYTES), BLOCK_ROWS))
 
 
 def shuffled(
@@ -61,11 +64,12 @@ def shuffled(
             step = _rows_in(BLOCK_BYTES, run.rows, run.nbytes)
             for start in range(0, run.rows, step):
                 part = take(records, order[start : start + step])
-                # The first run stays in memory, so a small table never touches the disk.
-                run.parts.append(spill.write(part) if scratch and number else part)
+                run.parts.append(spill.write(part) if scratch and number >= _SMALL_RUNS_IN_MEMORY else part)
             return run
 
-        runs = list(map_ahead(set_aside, enumerate(_groups(batches, RUN_BYTES, 2**31)), 1))
+        small = [RUN_BYTES // _SMALL_RUNS_IN_MEMORY] * _SMALL_RUNS
+        groups = _groups(batches, itertools.chain(small, itertools.repeat(RUN_BYTES)), 2**31)
+        runs = list(map_ahead(set_aside, enumerate(groups), 1))
         total, done = sum(run.nbytes for run in runs), 0
         for records in _merged(runs, seed):
             done += _bytes_of(records, len(records))
@@ -107,7 +111,8 @@ def _merged(runs: list[_Run], seed: Sequence[int]) -> Iterator[Records]:
 
 
 def _rows_in(nbytes: int, total_rows: int, total_bytes: int) -> int:
-    return min(max(1, nbytes * total_rows // total_bytes), BLOCK_ROWS * max(1, nbytes // BLOCK_BYTES))
+    """Rounded up as in `_groups`, so that rows of one width become blocks without another copy."""
+    return min(-(-nbytes * total_rows // total_bytes), BLOCK_ROWS * max(1, nbytes // BLOCK_BYTES))
 
 
 def _bytes_of(records: Records, rows: Any) -> Any:
@@ -117,10 +122,10 @@ def _bytes_of(records: Records, rows: Any) -> Any:
     return ends if isinstance(rows, np.ndarray) else int(ends)
 
 
-def _groups(batches: Iterable[Records], nbytes: int, max_rows: int) -> Iterator[list[Records]]:
+def _groups(batches: Iterable[Records], sizes: Iterator[int], max_rows: int) -> Iterator[list[Records]]:
     """Cut after the row that reaches either limit, wherever the batches happen to end."""
     group: list[Records] = []
-    bytes_left, rows_left = nbytes, max_rows
+    bytes_left, rows_left = next(sizes), max_rows
     for records in batches:
         while len(records):
             rows = min(len(records), rows_left)
@@ -131,7 +136,7 @@ def _groups(batches: Iterable[Records], nbytes: int, max_rows: int) -> Iterator[
             records = records.slice(rows, len(records))
             if bytes_left <= 0 or rows_left == 0:
                 yield group
-                group, bytes_left, rows_left = [], nbytes, max_rows
+                group, bytes_left, rows_left = [], next(sizes), max_rows
     if group:
         yield group
 

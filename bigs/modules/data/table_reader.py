@@ -17,10 +17,11 @@ from bigs.modules.data import report, shuffle
 from bigs.modules.data.batch import Batch, Layout, Piece
 from bigs.modules.data.features import FeatureEncoder, FeatureTally
 from bigs.modules.data.kinds import decide_schema, sample_rows
-from bigs.modules.data.labels import LabelCoder, LabelRanker
+from bigs.modules.data.labels import LabelCoder
 from bigs.modules.data.names import matched_label
 from bigs.modules.data.options import ParserOptions, abridged
 from bigs.modules.data.pieces import read_pieces
+from bigs.modules.data.ranks import LabelRanker
 from bigs.modules.data.read_ahead import map_ahead
 from bigs.modules.data.sources import InMemory, OnProgress, Source, source_name
 from bigs.parameters import Entry

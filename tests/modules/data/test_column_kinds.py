@@ -51,6 +51,10 @@ def test_unix_times_keep_their_seconds_and_ordinary_numbers_have_no_offset(read)
         ("1/2/2024", "1/13/2024 12:00 AM"),
         ("1/2/24", "1/13/24"),
         ("02.01.2024", "13.01.2024"),
+        ("2.1.24", "13.1.24"),
+        ("2024.01.02", "2024.01.13"),
+        ("Tue, 02 Jan 2024 00:00:00 GMT", "Sat, 13 Jan 2024 01:00:00 +0100"),
+        ("02/Jan/2024:00:00:00 +0000", "12/Jan/2024:17:00:00 -0700"),
         ("2 Jan 2024", "13 January 2024"),
         ("Jan 2, 2024", "Jan 13, 2024"),
     ],
@@ -59,6 +63,10 @@ def test_dates_are_seconds(read, cells):
     result = read(table([*cells, ""]))
     assert (result.kinds, result.schema.columns[0].offset) == ({"x": "date"}, 1704153600)
     np.testing.assert_array_equal(result.rows.numbers[:, 0], [0, 11 * 86400, np.nan])
+
+
+def test_times_of_day_are_seconds(read):
+    assert read(table(["0:00", "10:30:05", "1:00 PM"])).rows.numbers[:, 0].tolist() == [0, 37805, 46800]
 
 
 def test_doubtful_and_impossible_dates_are_refused(read):
@@ -133,6 +141,9 @@ def test_a_bad_label_is_refused(read, labels, message):
     [
         (table(range(30)), "row id"),
         (table([5] * 30, [0] * 29 + [1]), "unbalanced"),
+        (table(["02139", "10001"]), "categorical: x"),
+        (table(["3 janvier 2024", "4 mars 2024"]), "set dateFormat"),
+        (table([1, 2, 3], ["yes", "?", "no"]), '"?" is read as a class'),
         (table(["5 kg", "7 kg", "9 kg"]), "unit"),
         (table(["Rome", "rome", "Rome", "Oslo"]), '"Rome" and "rome"'),
         (table([1, 2, 3], ["yes", "Yes", "no"]), "renameLabels: Yes -> yes"),

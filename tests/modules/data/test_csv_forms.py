@@ -86,7 +86,7 @@ def test_a_key_settles_what_cannot_be_detected(read, content, keys):
         ("a,b,y\n1,2,0\n3,1\n", "line 3: the row has 2 cells"),
         ("a,b,y\n1,2,0\n\n3,1,4,5\n4,5,6\n", "line 4: the row has 4 cells"),
         ("1,2\n1,2,0\n3,1,1\n", "line 2: the row has 3 cells.*skipRows"),
-        ('a,y\n"two\nlines",0\nb\nc,1\n', "line 4: the row has 1 cell,"),
+        ('a,y\n"two\nlines",0\nb\nc,1\n', 'line 4: the row has 1 cell ."b".,'),
         ("a,b,y\n1,2,0\n3,4,\n", 'line 3, column "y": the label is missing'),
         ("a,y\n1,0\n\ninf,1\n", 'line 4, column "a": "inf" is not within'),
         ("a,y\n1,0\n1e39,1\n", 'line 3, column "a"'),
@@ -97,6 +97,11 @@ def test_a_key_settles_what_cannot_be_detected(read, content, keys):
         ('ham\tfine\nham\t"Hi\nspam\twin\n', "line 2.*not closed.*quote: none"),
         ('ham\tfine\nham\t"Hi\nspam\twin"\nham\tbye\n', "line 2: a quote joins 2 lines.*quote: none"),
         ("x,1,2,0\n1,2,3,1\n4,5,6,0\n", 'line 1: "x".*header: true'),
+        ("a;y\n981;0\n2.046;1\n", 'line 3: the point in "2.046".*decimal: comma'),
+        ("a,y\n5%,0\n7%,1\n", "line 2.*percent sign"),
+        ("a,y\n5,0\n(7),1\n", "line 3.*minus sign"),
+        ("a,y\n1,0\n2,1\na,y\n3,1\n", "line 4.*repeats the header"),
+        ('{"a": 1, "y": 0}\n{"a": 2, "y": 1}\n', "is JSON"),
         ("a,a,y\n1,2,0\n", '2 columns are named "a"'),
         ("a,y\n1,0\ncafé,1\n".encode("cp1252"), "line 3.*encoding: cp1252"),
         (CLEAN.encode("utf-16"), "encoding: utf-16"),
@@ -118,6 +123,9 @@ def test_a_fault_is_refused_with_its_place_and_remedy(read, content, message):
         ("1,2,0\n3,4,1\n", ("1", "2", "3"), 2),
         (",,0\n1,2,0\n3,4,1\n", ("1", "2", "3"), 3),
         ("|junk\n1,2,0\n3,4,1\n", ("1", "2", "3"), 2),
+        ("Report,,\n,,\n1,2,0\n3,4,1\n", ("1", "2", "3"), 2),
+        ("Report,,\nExported,2024-05-01,\n,,\n1,2,0\n3,4,1\n", ("1", "2", "3"), 2),
+        ("red,,\n\nred,2,0\n\nblue,4,1\n", ("1", "2", "3"), 3),
         ("red,,\nred,2,0\nblue,4,1\n", ("1", "2", "3"), 3),
         (",a,y\n0,2,0\n1,4,1\n", ("1", "a", "y"), 2),
         ("2019,2020,2021,y\n5,2,3,0\n1,4,7,1\n", ("2019", "2020", "2021", "y"), 2),
@@ -134,6 +142,13 @@ def test_a_fault_is_refused_with_its_place_and_remedy(read, content, message):
 def test_the_header_and_separator_are_told_from_the_data(read, content, names, rows):
     result = read(content, label="none")
     assert (result.schema.file_columns, len(result.rows)) == (names, rows)
+
+
+def test_a_point_before_three_digits_is_settled_by_a_key_or_another_cell(read):
+    content = "a;y\n2.125;0\n"
+    assert read(content, decimal="comma").rows.numbers[0, 0] == 2125
+    assert read(content, decimal="point").rows.numbers[0, 0] == 2.125
+    assert read(content + "0.125;1\n").rows.numbers[0, 0] == 2.125
 
 
 def test_the_report_names_what_was_skipped(read):

@@ -45,12 +45,19 @@ def test_columns_are_matched_by_name_or_place_and_keep_the_models_kinds(match, s
             "size,colour,y\n1,red,no\n1,red,yes.\n",
             r'line 3: .*"yes\.".*"no", "yes".*renameLabels: yes\. -> yes',
         ),
+        ("size,colour,y\n1,red,NO\n1,red,yes.\n", r"renameLabels: NO -> no, yes\. -> yes$"),
         ("size,colour,y\n", "no rows"),
     ],
 )
 def test_a_file_that_does_not_fit_the_model_is_refused(match, schema, content, message):
     with pytest.raises(BigsError, match=message):
         match(content, schema, need_label=True)
+
+
+def test_a_new_category_is_none_of_the_known_ones(read, match, schema):
+    known = set(read(TRAINING, label="y", ignore="id").rows.categories[:, 0].tolist())
+    rows = match("colour,size\ngreen,1\nred,1\n", schema).rows
+    assert [code in known for code in rows.categories[:, 0].tolist()] == [False, True]
 
 
 def test_labels_are_coded_as_the_model_codes_them(read, match, schema):

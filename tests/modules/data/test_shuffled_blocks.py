@@ -18,6 +18,7 @@ SORTED = {
 @pytest.fixture(autouse=True)
 def small_runs(monkeypatch):
     monkeypatch.setattr(shuffle, "RUN_BYTES", 40_000)
+    monkeypatch.setattr(shuffle, "_SMALL_RUNS", 7)
     monkeypatch.setattr(shuffle, "BLOCK_BYTES", 12_000)
 
 
