@@ -52,6 +52,7 @@ class StageKeys:
         self._left = dict(self._entries)
         self._known = list(STAGE_KEYS)
         self._prefixes: list[str] = []
+        self._misplaced: dict[str, BigsError] = {}  # kept until it is known which other class has the key
 
     def position(self, entry: Entry) -> int:
         return list(self._entries).index(entry.key)
@@ -67,14 +68,16 @@ class StageKeys:
     def require(self, key: str) -> Entry:
         if entry := self.take(key):
             return entry
-        for entry in self._left.values():
-            if entry.key not in STAGE_KEYS and did_you_mean(entry.key, STAGE_KEYS) == did_you_mean(
-                key, [key]
-            ):
-                raise self._unknown(entry)
         raise self.missing(key)
 
     def missing(self, key: str) -> BigsError:
+        """Blames the key that was meant for it, if there is one."""
+        for entry in self._left.values():
+            prefix = entry.key.partition(".")[0]
+            is_anothers = prefix in PROCESSES | COST_FUNCTIONS | VALIDATIONS and prefix not in self._prefixes
+            is_near = self._nearest(entry.key) == did_you_mean(key, [key])
+            if is_near and not is_anothers and entry.key not in self._known:
+                return self._unknown(entry)
         first = self._entries.get("proc") or next(iter(self._entries.values()))
         return first.error(f"stage {self.number} needs the key {key}.")
 
@@ -86,7 +89,11 @@ class StageKeys:
         for entry in self._entries.values():
             prefix, _, name = entry.key.partition(".")
             if prefix in prefixes:
-                field = cls.parameter_for(name, entry)
+                try:
+                    field = cls.parameter_for(name, entry)
+                except BigsError as error:
+                    self._misplaced.setdefault(entry.key, error)
+                    continue
                 key = next(key for key, known in cls.parameters().items() if known is field)
                 if key in found:
                     raise given_twice(found[key].entry, entry)
@@ -97,26 +104,32 @@ class StageKeys:
     def check_required(self, instance: Configurable, prefix: str) -> None:
         for key, value in instance.values().items():
             if value is REQUIRED:
-                self.refuse_unknown()
                 raise self.missing(f"{prefix}.{key}")
 
     def refuse_unknown(self) -> None:
         for entry in self._left.values():
             raise self._unknown(entry)
 
+    def _nearest(self, key: str) -> str:
+        """A key with the wrong class, or with none, is nearest to the same parameter of the right one."""
+        name = key.rpartition(".")[2].lower()
+        same_name = [known for known in self._known if known.partition(".")[2].lower() == name]
+        return did_you_mean(key, same_name) or did_you_mean(same_name[0] if same_name else key, self._known)
+
     def _unknown(self, entry: Entry) -> BigsError:
-        prefix = entry.key.partition(".")[0]
-        same_name = [key for key in self._known if key.partition(".")[2].lower() == entry.key.lower()]
-        if prefix in VALIDATIONS:
+        prefix, _, name = entry.key.partition(".")
+        if entry.key in self._misplaced:
+            if not any(known.endswith(f".{name}") for known in self._known):
+                return self._misplaced[entry.key]
+            hint = self._nearest(entry.key)
+        elif prefix in VALIDATIONS:
             hint = f" This stage does not have validation: {prefix}."
         elif prefix in PROCESSES or prefix in COST_FUNCTIONS:
             hint = f" This stage does not use {prefix}, only {', '.join(self._prefixes)}."
-        elif same_name:
-            hint = did_you_mean(same_name[0], same_name)
         else:
-            hint = did_you_mean(entry.key, self._known)
-        starts = ", ".join([*STAGE_KEYS, *(f"{prefix}.…" for prefix in self._prefixes)])
-        return entry.error(f'unknown key "{entry.key}".{hint or f" This stage takes: {starts}"}')
+            starts = [*STAGE_KEYS, *(f"{prefix}.KEY" for prefix in self._prefixes)]
+            hint = self._nearest(entry.key) or f" This stage takes {', '.join(starts)}."
+        return entry.error(f'unknown key "{entry.key}".{hint}')
 
 
 def values_of(given: Mapping[str, Given]) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """A YAML job, as the entries of the equal property file."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import yaml
@@ -9,6 +8,7 @@ from bigs.errors import BigsError, did_you_mean
 from bigs.jobfile.properties import checked_text, read_text
 from bigs.parameters import Entry
 
+_MAX_DEPTH = 5
 _SHAPE = 'A YAML job is a list under "stages:", and each item holds the keys of one stage.'
 
 
@@ -30,7 +30,7 @@ def yaml_entries(path: Path) -> list[Entry]:
         for number, stage in enumerate(stages.value, 1):
             if not isinstance(stage, yaml.MappingNode) or not stage.value:
                 raise BigsError(f"{_where(stage)}: {_SHAPE}")
-            entries += map(checked_text, _flatten(stage, f"stage.{number:02}", may_nest=True))
+            entries += map(checked_text, _flatten(stage, f"stage.{number:02}"))
     return entries
 
 
@@ -52,16 +52,24 @@ def _compose(path: Path) -> yaml.Node | None:
         raise BigsError(f"{path} is nested too deeply. {_SHAPE}") from error
 
 
-def _flatten(mapping: yaml.MappingNode, prefix: str, may_nest: bool) -> Iterator[Entry]:
+def _flatten(mapping: yaml.MappingNode, prefix: str, outer: tuple[yaml.Node, ...] = ()) -> list[Entry]:
+    own: list[Entry] = []
+    merged: list[Entry] = []
+    outer = (*outer, mapping)
     for name, value in mapping.value:
         key = f"{prefix}.{_text(name)}"
-        if isinstance(value, yaml.MappingNode) and may_nest:
-            yield from _flatten(value, key, may_nest=False)
+        if isinstance(value, yaml.MappingNode) and value not in outer and len(outer) < _MAX_DEPTH:
+            if name.value == "<<":
+                merged += _flatten(value, prefix, outer)
+            else:
+                own += _flatten(value, key, outer)
         elif isinstance(value, yaml.SequenceNode):
             items = tuple(map(_text, value.value))
-            yield Entry(key, ", ".join(items), _where(name), items)
+            own.append(Entry(key, ", ".join(items), _where(name), items))
         else:
-            yield Entry(key, _text(value), _where(name))
+            own.append(Entry(key, _text(value), _where(name)))
+    given = {entry.key for entry in own}
+    return [entry for entry in merged if entry.key not in given] + own
 
 
 def _text(node: yaml.Node) -> str:
