@@ -1,0 +1,50 @@
+"""What every benchmark shares: a row of results, timing, and running the commands."""
+
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+
+CORES = 2
+BIGS = [sys.executable, "-m", "bigs"]
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    value: float
+    at_least: float | None = None
+    at_most: float | None = None
+    detail: str = ""
+    unit: str = "×"
+
+    @property
+    def is_met(self):
+        is_low = self.at_least is not None and not self.value >= self.at_least
+        return not is_low and not (self.at_most is not None and not self.value <= self.at_most)
+
+    def __str__(self):
+        bounds = [(sign, b) for sign, b in (("≥", self.at_least), ("≤", self.at_most)) if b is not None]
+        target = " ".join(f"{sign} {bound:g}{self.unit}" for sign, bound in bounds)
+        measured = f"{self.value:.3g}{self.unit}" + ("" if self.is_met else " MISSED")
+        return f"| {self.name} | {measured} | {target} | {self.detail} |"
+
+
+def seconds(action):
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def fastest(*actions, repeats=3):
+    """Each action's least time. They take turns, so that a noisy spell falls on all alike."""
+    times = [[seconds(action) for action in actions] for _ in range(repeats)]
+    return [min(own) for own in zip(*times, strict=True)]
+
+
+def command(*arguments):
+    """The standard output of a program that must succeed."""
+    done = subprocess.run([str(argument) for argument in arguments], capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{arguments} failed:\n{done.stderr}")
+    return done.stdout

@@ -1,0 +1,122 @@
+"""The objectives written out again in NumPy, and their optimum by SciPy: nothing here comes from bigs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse
+from scipy.optimize import minimize
+from scipy.special import expit, logsumexp, softmax
+
+KINKED = ("Hinge", "EpsilonInsensitive")
+REGRESSORS = ("Squared", "Huber", "EpsilonInsensitive")
+
+
+def _positive_part(u, softness):
+    if softness:
+        return softness * np.logaddexp(0, u / softness), expit(u / softness)
+    return np.maximum(u, 0), 1.0 * (u > 0)
+
+
+def loss_and_slope(name, z, y, epsilon=0.1, softness=0.0):
+    """`y` is shaped as `z`, and is ±1 for classifiers. `softness` rounds a kink, for the solver."""
+    margin, error = y * z, z - y
+    if name == "LogRegression" and z.shape[1] > 1:
+        return logsumexp(z, axis=1) - z[y > 0], softmax(z, axis=1) - (y > 0)
+    if name == "LogRegression":
+        return np.logaddexp(0, -margin), -y * expit(-margin)
+    if name in ("Hinge", "Perceptron"):
+        value, slope = _positive_part((name == "Hinge") - margin, softness)
+        return value, -y * slope
+    if name == "SquaredHinge":
+        return np.maximum(1 - margin, 0) ** 2 / 2, -y * np.maximum(1 - margin, 0)
+    if name == "ModifiedHuber":
+        short = np.clip(1 - margin, 0, 2)
+        return np.where(margin < -1, -4 * margin, short**2), -2 * y * short
+    if name in ("Squared", "Adaline"):
+        times = 2 if name == "Adaline" else 1
+        return times * error**2 / 2, times * error
+    if name == "Huber":
+        clipped = np.clip(error, -max(epsilon, softness), max(epsilon, softness))
+        share = epsilon / max(epsilon, softness)
+        return share * clipped * (error - clipped / 2), share * clipped
+    (above, up), (below, down) = (_positive_part(side * error - epsilon, softness) for side in (1, -1))
+    return above + below, up - down
+
+
+@dataclass
+class Objective:
+    """The mean loss and the penalty, of weights (features + 1, outputs) whose last row is a free bias."""
+
+    name: str
+    x: np.ndarray | scipy.sparse.csr_array
+    y: np.ndarray
+    gamma: float = 1e-4
+    l1_ratio: float = 0.0
+
+    def __post_init__(self):
+        classes = np.unique(self.y)
+        if self.name in REGRESSORS:
+            self.targets = self.y[:, None]
+        else:
+            self.targets = np.where(self.y[:, None] == classes[len(classes) == 2 :], 1.0, -1.0)
+        self.l2, self.l1 = self.gamma * (1 - self.l1_ratio), self.gamma * self.l1_ratio
+
+    def __call__(self, weights):
+        weights = np.reshape(weights, (len(weights), -1))
+        return self._smooth(weights, 0.0)[0] + self.l1 * np.abs(weights[:-1]).sum()
+
+    def _smooth(self, weights, softness):
+        w, rows = weights[:-1], len(self.y)
+        values, slopes = loss_and_slope(self.name, self.x @ w + weights[-1], self.targets, softness=softness)
+        gradient = np.vstack([self.x.T @ slopes / rows + self.l2 * w, slopes.mean(axis=0)])
+        return values.sum() / rows + self.l2 * np.square(w).sum() / 2, gradient
+
+    def optimum(self, iterations=5_000):
+        weights = np.zeros((self.x.shape[1] + 1, self.targets.shape[1]))
+        unit = self.y.std() if self.name in REGRESSORS else 1.0
+        if self.name in REGRESSORS:
+            weights[-1] = self.y.mean()
+        is_sharp = self.name in (*KINKED, "Huber")
+        for softness in (0.3, 3e-2, 3e-3, 3e-4, 3e-5) if is_sharp else (0.0,):
+            solve = self._with_l1 if self.l1 else self._whitened
+            weights = solve(weights, unit, softness * unit, iterations)
+        return weights
+
+    def _minimise(self, function, start, iterations, bounds=None):
+        first = abs(function(start)[0]) or 1.0
+        options = {"maxiter": iterations, "maxfun": 2 * iterations, "ftol": 1e-13, "gtol": 0, "maxcor": 30}
+
+        def relative(flat):
+            value, gradient = function(flat)
+            return value / first, gradient / first
+
+        return minimize(relative, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+
+    def _whitened(self, start, unit, softness, iterations):
+        rows, width = self.x.shape
+        if width > 2_000:
+            basis = scipy.sparse.eye_array(width + 1) * unit
+        else:
+            with_ones = scipy.sparse.hstack if scipy.sparse.issparse(self.x) else np.hstack
+            x = with_ones([self.x, np.ones((rows, 1))])
+            values, vectors = np.linalg.eigh(x.T @ x / rows + np.eye(width + 1) * (10 * self.l2 + 1e-7))
+            basis = vectors / np.sqrt(values) * unit
+
+        def function(flat):
+            value, gradient = self._smooth(start + basis @ flat.reshape(start.shape), softness)
+            return value, (basis.T @ gradient).ravel()
+
+        return start + basis @ self._minimise(function, np.zeros(start.size), iterations).reshape(start.shape)
+
+    def _with_l1(self, start, unit, softness, iterations):
+        """Each weight is the difference of two that are not negative."""
+        l1 = np.append(np.full(len(start) - 1, self.l1), 0)[:, None]
+
+        def function(flat):
+            up, down = unit * flat.reshape(2, *start.shape)
+            value, gradient = self._smooth(up - down, softness)
+            return value + (l1 * (up + down)).sum(), unit * np.ravel([l1 + gradient, l1 - gradient])
+
+        parts = np.maximum([start, -start], 0).ravel() / unit
+        up, down = self._minimise(function, parts, iterations, [(0, None)] * len(parts)).reshape(2, *start.shape)
+        return unit * (up - down)
