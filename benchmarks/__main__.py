@@ -6,7 +6,18 @@ from pathlib import Path
 
 import click
 
-GROUPS = ["passes", "learners", "users", "tuned", "commands", "sweeps", "estimators", "files", "memory", "engine"]
+GROUPS = [
+    "passes",
+    "learners",
+    "users",
+    "tuned",
+    "commands",
+    "sweeps",
+    "estimators",
+    "files",
+    "memory",
+    "engine",
+]
 
 
 @click.command()

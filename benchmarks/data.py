@@ -51,7 +51,9 @@ def clusters(rows=1_000_000, columns=28, count=16):
 def fashion(part="train"):
     """Pixels from 0 to 1, and ten classes (Xiao, Rasul and Vollgraf, 2017)."""
     images, labels = (
-        np.frombuffer(gzip.decompress((FASHION / f"{part}-{name}-ubyte.gz").read_bytes()), np.uint8, offset=head)
+        np.frombuffer(
+            gzip.decompress((FASHION / f"{part}-{name}-ubyte.gz").read_bytes()), np.uint8, offset=head
+        )
         for name, head in (("images-idx3", 16), ("labels-idx1", 8))
     )
     return images.reshape(len(labels), -1) / np.float32(255), labels.astype(np.int64)
@@ -66,5 +68,7 @@ def write_libsvm(path, x, y, after_label=""):
     """Dense rows. With `after_label=" |"`, this is Vowpal Wabbit's format."""
     cells = [pl.format(f"{at + 1}:{{}}", pl.col(f"x{at}").round(5)) for at in range(x.shape[1])]
     frame = pl.from_numpy(x, [f"x{at}" for at in range(x.shape[1])]).with_columns(y=y).lazy()
-    lines = frame.select(pl.format("{}" + after_label, "y"), *(cell.alias(str(at)) for at, cell in enumerate(cells)))
+    lines = frame.select(
+        pl.format("{}" + after_label, "y"), *(cell.alias(str(at)) for at, cell in enumerate(cells))
+    )
     lines.sink_csv(path, separator=" ", include_header=False, quote_style="never")

@@ -118,5 +118,7 @@ class Objective:
             return value + (l1 * (up + down)).sum(), unit * np.ravel([l1 + gradient, l1 - gradient])
 
         parts = np.maximum([start, -start], 0).ravel() / unit
-        up, down = self._minimise(function, parts, iterations, [(0, None)] * len(parts)).reshape(2, *start.shape)
+        up, down = self._minimise(function, parts, iterations, [(0, None)] * len(parts)).reshape(
+            2, *start.shape
+        )
         return unit * (up - down)

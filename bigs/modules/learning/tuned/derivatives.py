@@ -123,6 +123,9 @@ class Curvature(Scan):
     share: float
     """Of the rows that are read, about how many go into the products. 0 for the diagonal alone."""
     label_scale: float
+    damping: float
+    bend: float
+    """The width of the loss's bend."""
 
     def run(self, source: Source) -> Steps[Curvatures]:
         place, weights = self.place, self.place.full_weights()
@@ -147,12 +150,17 @@ class Curvature(Scan):
         return Curvatures(rows, sums, squares, grams)
 
     def _curvatures(self, z: Doubles, y: Doubles, rule: Rules) -> Doubles:
-        if rule["loss"][0] != Loss.USER:
-            return evaluated(z, y, rule)[2]
-        reach = _SECANT * self.label_scale
-        return np.maximum(evaluated(z + reach, y, rule)[1] - evaluated(z - reach, y, rule)[1], 0) / (
-            2 * reach
-        )
+        if rule["loss"][0] == Loss.USER:
+            reach = _SECANT * self.label_scale
+            rise = evaluated(z + reach, y, rule)[1] - evaluated(z - reach, y, rule)[1]
+            curvatures = np.maximum(rise, 0) / (2 * reach)
+        else:
+            curvatures = evaluated(z, y, rule)[2]
+        if not self.damping:
+            return curvatures
+        # A row on a straight part of the loss is given curvature by its nearness to a bend.
+        distances = np.abs(z - y[:, None] if self.place.view.target.purpose == "regressor" else np.abs(z) - 1)
+        return curvatures + self.damping / (distances + self.bend)
 
     def _add_products(
         self, rows: Rows, curvatures: Doubles, grams: Doubles, waiting: list[list[Doubles]]

@@ -8,6 +8,8 @@ from bigs.modules.learning.tuned.preconditioner import Preconditioner
 Pairs = list[tuple[Doubles, Doubles]]
 """Recent steps, each with the change in the gradient that it made."""
 
+_STIFFNESS, _NEAR_ZERO = 0.5, 0.01
+
 
 def inner(a: Doubles, b: Doubles) -> float:
     return float(np.vdot(a, b))
@@ -29,7 +31,16 @@ def within_orthant(trial: Doubles, weights: Doubles, slope: Doubles, l1: Doubles
     return np.where((trial * side <= 0) & (l1 > 0), 0.0, trial)
 
 
-def quasi_newton(slope: Doubles, pairs: Pairs, preconditioner: Preconditioner, rescales: bool) -> Doubles:
+def stiffness(weights: Doubles, l1: Doubles) -> Doubles | None:
+    """Curvature for L1's kink, by a weight's nearness to it. Without it, dependent columns give no bounded step."""
+    if not l1.any():
+        return None
+    sizes = np.abs(weights)
+    typical = sizes[:, :-1].sum() / max(np.count_nonzero(sizes[:, :-1]), 1) or 1.0
+    return _STIFFNESS * l1 / np.where(sizes > 0, sizes + _NEAR_ZERO * typical, typical)
+
+
+def quasi_newton(slope: Doubles, pairs: Pairs, preconditioner: Preconditioner) -> Doubles:
     free = preconditioner.free
     assert free is not None
     if not free.all():
@@ -40,7 +51,7 @@ def quasi_newton(slope: Doubles, pairs: Pairs, preconditioner: Preconditioner, r
         shares.append(inner(step, rest) / bend)
         rest -= shares[-1] * change
     direction = preconditioner.solve(rest)
-    if usable and rescales:
+    if usable:
         _, change, bend = usable[-1]
         direction *= bend / inner(change, preconditioner.solve(change))
     for (step, change, bend), share in zip(usable, reversed(shares), strict=True):

@@ -9,20 +9,29 @@ import numpy as np
 
 from bigs.errors import DivergedError
 from bigs.kernels.layout import Doubles, Loss
-from bigs.modules.learning.descent.iterations import MAX_AUTO_ITERATIONS
 from bigs.modules.learning.descent.linear import link_of, loss_of
 from bigs.modules.learning.objectives import Objective
 from bigs.modules.learning.problem import Fit, Fitted, Problem, no_costs, with_cost
 from bigs.modules.learning.tuned.derivatives import Curvature, Curvatures, Gradient, Place
-from bigs.modules.learning.tuned.directions import Pairs, inner, quasi_newton, steepest, within_orthant
+from bigs.modules.learning.tuned.directions import (
+    Pairs,
+    inner,
+    quasi_newton,
+    steepest,
+    stiffness,
+    within_orthant,
+)
 from bigs.modules.learning.tuned.effort import Effort
 from bigs.modules.learning.tuned.preconditioner import Preconditioner
 from bigs.modules.parcels import packable
 from bigs.modules.scans import Scan
 
+MAX_ITERATIONS = 5_000
 _PAIRS, _PAIR_BYTES = 20, 2**26
 _MAX_HALVINGS = 12
 _SHARPENING = 4
+_RESOLVES = 3
+_FIRST_DAMPING, _RELIEF = 0.03, 2
 _NEGLIGIBLE = 1e-9
 """A cost of this share of the first is as good as none: separable rows with no penalty have no optimum."""
 
@@ -74,6 +83,7 @@ class Finish(Fit):
             finish.smoothing = 1.0
         elif finish._loss in (Loss.HUBER, Loss.EPSILON_INSENSITIVE):
             finish.smoothing = finish._usable(finish._label_scale / 2)
+        finish.damping = _FIRST_DAMPING if finish.smoothing else 0.0
         return finish
 
     # What does not change.
@@ -115,8 +125,13 @@ class Finish(Fit):
         if (tolerance := self.problem.recipe.tolerance) is not None:
             return tolerance
         if self._loss in (Loss.HINGE, Loss.EPSILON_INSENSITIVE):
-            return 1e-3
-        is_quick = not self._effort.is_large and self._effort.share and self._loss != Loss.HUBER
+            return 2e-3
+        is_quick = (
+            not self._effort.is_large
+            and self._effort.share
+            and self._loss != Loss.HUBER
+            and not self._penalties[1].any()
+        )
         return 1e-7 if is_quick else 2e-4
 
     def _balanced(self, weights: Doubles) -> Doubles:
@@ -146,7 +161,12 @@ class Finish(Fit):
         if self.measures:
             # A dear measure is not risked on a trial that may be refused.
             at = self.trial if self.point is None or effort.interval == 1 else self.point.weights
-            scans.append(Curvature(self._place(at), effort.stride, effort.share, self._label_scale))
+            height, width = self._corner
+            bend = self.smoothing or width or self._label_scale
+            sampling = effort.stride, effort.share
+            scans.append(
+                Curvature(self._place(at), *sampling, self._label_scale, self.damping * height, bend)
+            )
         return scans
 
     def advance(self, results: list[list[Any]]) -> Fit | Fitted:
@@ -170,7 +190,7 @@ class Finish(Fit):
         self.costs = with_cost(self.costs, self.iteration, self.point.cost)
         has_converged = self._aim() if is_accepted else self._shorten(tried)
         limit = self.problem.recipe.iterations
-        if has_converged or self.iteration >= (MAX_AUTO_ITERATIONS if limit == "auto" else limit):
+        if has_converged or self.iteration >= (MAX_ITERATIONS if limit == "auto" else limit):
             return self._fitted(has_converged, tried if self.point is None else self.point)
         return self
 
@@ -192,8 +212,15 @@ class Finish(Fit):
     def _precondition(self, mean: Curvatures) -> None:
         problem = self.problem
         typical = self._corner[0] / self.smoothing if self.smoothing else 1.0
-        floor = max(self.damping * mean.squares[:, -1].mean(), 1e-12 * typical)
-        ridge = self._penalties[0] + floor * np.append(problem.mean_squares[problem.mean_squares > 0], 1)
+        ridge = self._penalties[0] + 1e-12 * typical * np.append(
+            problem.mean_squares[problem.mean_squares > 0], 1
+        )
+        if mean.products is None:
+            # With few rows to a feature, most directions have only the penalty's curvature, and scaling
+            # them by the diagonal would spread that one eigenvalue out (Hsia, Chiang and Lin, 2018).
+            ridge[:-1] += self._penalties[0][:-1] * (
+                np.clip(10 * len(ridge) / problem.facts.rows, 1, 16) ** 2 - 1
+            )
         self.preconditioner = Preconditioner.of(mean, ridge, self._objective.fit_bias)
         self.age, self.measures = 0, False
 
@@ -208,23 +235,30 @@ class Finish(Fit):
         return is_close and effort.interval == 1 and self._loss not in (Loss.SOFTMAX, Loss.USER)
 
     def _accept(self, tried: Point) -> None:
+        if self.point is not None and self.length == 1:
+            self.damping /= _RELIEF
         if self.point is not None and not self._is_newton:
             kept = int(np.clip(_PAIR_BYTES // (2 * tried.weights.nbytes), 3, _PAIRS))
             pair = tried.weights - self.point.weights, tried.gradient - self.point.gradient
             self.pairs = [*self.pairs, pair][-kept:]
-        self.damping = self.damping / 4 if self.length == 1 else min(max(self.damping, 1e-5) / self.length, 1)
         self.point, self.halvings, self.age = tried, 0, self.age + 1
         self.recent = [*self.recent, tried.smoothed]
 
     def _aim(self) -> bool:
         """Choose the next trial, or say that there is no need for one."""
-        point, preconditioner, l1 = self.point, self.preconditioner, self._penalties[1]
-        assert point is not None and preconditioner is not None
+        point, l1 = self.point, self._penalties[1]
+        assert point is not None and self.preconditioner is not None
         slope = self._slope(point)
-        free = (point.weights != 0) | (slope != 0) | (l1 == 0)
+        may_enter = (point.weights == 0) & (l1 > 0)
+        free = ~may_enter | (slope != 0)
         free[:, -1] &= self._objective.fit_bias
-        self.preconditioner = preconditioner = preconditioner.on(free, bool(l1.any()))
-        direction = self._balanced(quasi_newton(self._balanced(slope), self.pairs, preconditioner, True))
+        for _ in range(_RESOLVES):
+            self.preconditioner = self.preconditioner.on(free, stiffness(point.weights, l1))
+            direction = self._balanced(quasi_newton(self._balanced(slope), self.pairs, self.preconditioner))
+            # The others' steps must not count on a weight that will be kept at zero.
+            if not (uphill := may_enter & (direction * slope > 0)).any():
+                break
+            free = free & ~uphill
         gap, allowed = self._gap(point, slope, direction), self._tolerance * abs(point.cost)
         if gap + point.slack <= allowed or 0 <= point.cost <= _NEGLIGIBLE * self.costs[0, 1]:
             return True
@@ -238,17 +272,19 @@ class Finish(Fit):
     def _gap(self, point: Point, slope: Doubles, direction: Doubles) -> float:
         """How far the smoothed cost is above its least: a bound where there is one, or else an estimate."""
         assert self.preconditioner is not None
+        bound = math.inf if slope.any() else 0.0
+        if l2 := self._objective.penalties()[0]:
+            squares = np.square(self.preconditioner.centred(slope))
+            bound = (
+                squares[:, :-1].sum() / l2 + (squares[:, -1] / self.preconditioner.diagonal[:, -1]).sum()
+            ) / 2
         estimate = abs(inner(slope, direction)) / 2
-        if not self._is_newton:
-            window = max(3, len(self.recent) // 4)
-            estimate = max(
-                estimate, self.recent[-1 - window] - point.smoothed if len(self.recent) > window else math.inf
-            )
-        if not (l2 := self._objective.penalties()[0]):
-            return estimate if slope.any() else 0.0
-        squares = np.square(self.preconditioner.centred(slope))
-        bound = squares[:, :-1].sum() / l2 + (squares[:, -1] / self.preconditioner.diagonal[:, -1]).sum()
-        return min(estimate, float(bound) / 2)
+        if self.smoothing or self.damping > 1e-4 or not self._is_newton:
+            # The curvature at hand may not hold far, so the latest steps must have gained little too.
+            window = max(8 if self.smoothing else 3, len(self.recent) // 3)
+            gained = self.recent[-1 - window] - point.smoothed if len(self.recent) > window else math.inf
+            estimate = max(estimate, gained) * (10 if self.smoothing else 1)
+        return min(estimate, float(bound))
 
     def _sharpen(self) -> bool:
         assert self.point is not None
@@ -276,7 +312,10 @@ class Finish(Fit):
                 return self._aim()
             return self._sharpen() if point.slack > self._tolerance * abs(point.cost) else True
         rise = tried.smoothed - point.smoothed - expected
-        self.length *= float(np.clip(-expected / (2 * rise), 0.1, 0.5)) if 0 < rise < math.inf else 0.1
+        cut = float(np.clip(-expected / (2 * rise), 0.1, 0.5)) if 0 < rise < math.inf else 0.1
+        self.length *= cut
+        if self._loss not in (Loss.SQUARED, Loss.ADALINE):
+            self.damping = min(max(self.damping, 1e-4) / cut, 1.0)
         moved = point.weights + self.length * self.direction
         self.trial = within_orthant(moved, point.weights, self._slope(point), self._penalties[1])
         return False

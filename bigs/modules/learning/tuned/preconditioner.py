@@ -25,6 +25,7 @@ class Preconditioner:
     scales: Doubles
     factors: Doubles | None = None
     free: Mask | None = None
+    stiffness: Doubles | float = 0.0
 
     @staticmethod
     def of(mean: Curvatures, ridge: Doubles, fit_bias: bool) -> "Preconditioner":
@@ -40,20 +41,18 @@ class Preconditioner:
         scales = 1 / np.sqrt(np.maximum(sampled, mean.squares) + ridge)
         matrices = mean.products * scales[:, :, None].astype(mean.products.dtype)
         matrices *= scales[:, None, :].astype(matrices.dtype)
-        np.einsum("kii->ki", matrices)[:] = 1
+        if not np.isfinite(matrices).all():
+            return Preconditioner(centre, diagonal, None, np.empty(0))
         return Preconditioner(centre, diagonal, matrices, scales)
 
-    def on(self, free: Mask, can_change: bool) -> "Preconditioner":
-        """For the free weights alone."""
-        if self.matrices is None or (self.free is not None and np.array_equal(free, self.free)):
-            return replace(self, free=free)
-        factors = np.empty_like(self.matrices)
-        for k, (matrix, kept) in enumerate(zip(self.matrices, free, strict=True)):
-            if self.factors is not None and self.free is not None and np.array_equal(kept, self.free[k]):
-                factors[k] = self.factors[k]
-            else:
-                factors[k] = _cholesky(matrix if kept.all() else matrix * np.outer(kept, kept))
-        return replace(self, matrices=self.matrices if can_change else None, factors=factors, free=free)
+    def on(self, free: Mask, stiffness: Doubles | None) -> "Preconditioner":
+        """For the free weights alone. Without `stiffness`, which adds to the diagonal, they never change."""
+        ready = replace(self, free=free, stiffness=0.0 if stiffness is None else stiffness)
+        if self.matrices is None:
+            return ready
+        diagonals = 1 + ready.stiffness * self.scales**2
+        factors = np.array([_cholesky(*own) for own in zip(self.matrices, diagonals, free, strict=True)])
+        return replace(ready, matrices=None if stiffness is None else self.matrices, factors=factors)
 
     def centred(self, gradient: Doubles) -> Doubles:
         centred = gradient.copy()
@@ -62,7 +61,7 @@ class Preconditioner:
 
     def solve(self, gradient: Doubles) -> Doubles:
         if self.factors is None:
-            solution = self.centred(gradient) / self.diagonal
+            solution = self.centred(gradient) / (self.diagonal + self.stiffness)
             solution[:, -1] -= (self.centre * solution[:, :-1]).sum(axis=1)
             return solution
         from scipy.linalg import cho_solve
@@ -76,14 +75,15 @@ class Preconditioner:
         return solved * self.scales * unit
 
 
-def _cholesky(matrix: Doubles) -> Doubles:
+def _cholesky(matrix: Doubles, diagonal: Doubles, free: Mask) -> Doubles:
     """Duplicated and one-hot columns make it singular but for the ridge, which rounding can undo."""
     from scipy.linalg import LinAlgError, cholesky
 
     jitter = float(np.finfo(matrix.dtype).eps) ** 0.7
     while True:
-        damped = np.nan_to_num(matrix, posinf=0, neginf=0)
-        np.fill_diagonal(damped, 1 + jitter)
+        damped = matrix.copy()
+        damped[~free], damped[:, ~free] = 0, 0
+        np.fill_diagonal(damped, diagonal + jitter)
         try:
             return cholesky(damped.T, overwrite_a=True, check_finite=False).T
         except LinAlgError:
