@@ -1,0 +1,99 @@
+"""A matrix as the blocks of a table.
+
+The readers would give the same rows, but their way through a data frame takes longer than training does.
+"""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import assert_all_finite
+
+from bigs.kernels.layout import Doubles, Integers, Rows
+from bigs.model.features import Encoder
+from bigs.model.records import Records
+from bigs.model.schema import Column, Label, Schema
+from bigs.model.table import Table, automatic_partitions
+from bigs.model.trained import TrainedModel
+from bigs.modules.data.kinds import _offset, sample_rows
+from bigs.modules.data.shuffle import BLOCK_BYTES, BLOCK_ROWS
+
+Matrix = Any
+"""A 2-D array or a CSR matrix, as scikit-learn's validation returns it."""
+
+
+def schema_of(X: Matrix) -> Schema:
+    width = X.shape[1]
+    if sparse.issparse(X):
+        return Schema((), None, range(width), has_header=False)
+    sample = X[: sample_rows(width)].T
+    offsets = [0.0] * width if X.dtype == np.float32 else [_offset(x[np.isfinite(x)]) for x in sample]
+    return Schema(tuple(Column(f"x{at}", "numeric", offset) for at, offset in enumerate(offsets)), None)
+
+
+def class_label(indices: Integers) -> Label:
+    counts = np.bincount(indices)
+    present = np.flatnonzero(counts)
+    return Label("y", True, True, tuple(map(str, present)), tuple(counts[present].tolist()))
+
+
+def shuffled_table(
+    X: Matrix, y: Doubles, schema: Schema, seed: int, threads: int
+) -> tuple[Table, list[Records]]:
+    """The only copy of `X` that training makes."""
+    order, step = np.random.default_rng(seed).permutation(len(y)), _block_rows(X, schema)
+
+    def block(start: int) -> Records:
+        rows = order[start : start + step]
+        # On rows that lie together, take is several times quicker than indexing.
+        is_plain = not sparse.issparse(X) and X.flags.c_contiguous
+        return _records(X.take(rows, axis=0) if is_plain else X[rows], y.take(rows), rows, schema)
+
+    with ThreadPoolExecutor(threads) as pool:
+        blocks = list(pool.map(block, range(0, len(y), step)))
+    nbytes = sum(block.nbytes for block in blocks)
+    partitions = min(automatic_partitions(nbytes), len(y))
+    return Table("X", schema, partitions, (tuple(map(len, blocks)),), nbytes), blocks
+
+
+def scaled_rows(X: Matrix, model: TrainedModel) -> Iterator[Rows]:
+    encode, step = Encoder(model.schema, model.schema, "X"), _block_rows(X, model.schema)
+    for start in range(0, X.shape[0], step):
+        rows = np.arange(start, min(start + step, X.shape[0]))
+        records = _records(X[start : start + step], np.zeros(len(rows)), rows, model.schema)
+        yield model.scaling.apply(encode(records))
+
+
+def _block_rows(X: Matrix, schema: Schema) -> int:
+    row_bytes = 8 * X.size // X.shape[0] if schema.is_sparse else 4 * schema.width
+    return min(BLOCK_BYTES // (row_bytes + 1) + 1, BLOCK_ROWS)
+
+
+def _records(X: Matrix, y: Doubles, row_numbers: Integers, schema: Schema) -> Records:
+    """Dense or sparse as `schema` is, whichever `X` is."""
+    count = len(y)
+    if schema.is_sparse:
+        numbers, entries = np.empty((count, 0)), sparse.csr_array(X)
+        if not entries.has_canonical_format:
+            entries = entries.copy()
+            entries.sum_duplicates()
+    else:
+        numbers, entries = X if isinstance(X, np.ndarray) else X.toarray(), sparse.csr_array((count, 1))
+        if any(offsets := [column.offset for column in schema.columns]):
+            numbers = numbers - np.array(offsets)
+    with np.errstate(over="ignore"):
+        singles, values = (np.ascontiguousarray(array, np.float32) for array in (numbers, entries.data))
+    assert_all_finite(singles, allow_nan=True, input_name="X")
+    assert_all_finite(values, input_name="sparse X")
+    return Records(
+        numbers=singles,
+        categories=np.empty((count, 0), np.uint64),
+        starts=entries.indptr.astype(np.int64),
+        indices=entries.indices.astype(np.uint32),
+        values=values,
+        labels=y,
+        row_numbers=row_numbers,
+        label_ranks=np.zeros(count, np.uint32),  # only a validation reads them
+    )
