@@ -72,9 +72,10 @@ def _remarks(report: StageReport) -> Iterator[str]:
         edge = f"The best {name}, {best:g}, is at the edge of its sweep."
         if best == min(tried):
             yield f"{edge} Try smaller values too."
+        elif best == max(tried) and name == "numberOfCentroids":
+            yield f"{edge} More centroids always cost less, so look for where the gain becomes small."
         elif best == max(tried):
-            always_gains = name == "numberOfCentroids"
-            yield f"{edge} {'More always cost less.' if always_gains else 'Try larger values too.'}"
+            yield f"{edge} Try larger values too."
 
 
 def _is_number(value: object) -> bool:

@@ -13,9 +13,8 @@ __all__ = ["main"]
 
 
 def main() -> NoReturn:
-    signal.signal(
-        signal.SIGTERM, signal.default_int_handler
-    )  # So that drafts and temporary stores are removed.
+    # So that drafts and temporary stores are removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     status = 0

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+from bigs.api.spelling import spell_value
 from bigs.cli.text import aligned
-from bigs.parameters import spell
 
 if TYPE_CHECKING:
     from bigs.api.status import JobInfo, JobStatus, StageStatus
@@ -45,11 +45,7 @@ def status_lines(status: "JobStatus") -> Iterator[str]:
 
 
 def _stage_lines(stage: "StageStatus") -> Iterator[str]:
-    keys = [
-        [key, f"{value:.7g}" if isinstance(value, float) else spell(value)]
-        for key, value in stage["keys"].items()
-        if value not in (None, [])
-    ]
+    keys = [[key, spell_value(value)] for key, value in stage["keys"].items() if value not in (None, [])]
     yield from aligned(keys, left=(0, 1))
     if stage["best"] and any(
         isinstance(v, list) for k, v in stage["keys"].items() if not k.endswith(".classes")

@@ -1,11 +1,11 @@
 """A summary, as text that fits the terminal."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from bigs.api.listening import current_listener
+from bigs.api.spelling import spell_score, spell_value
 from bigs.cli.text import aligned, fit, say, say_json
-from bigs.parameters import spell
 
 if TYPE_CHECKING:
     from bigs.api.summary import StageSummary, Summary
@@ -42,7 +42,11 @@ def _stage_lines(stage: "StageSummary", is_stored: bool) -> Iterator[str]:
     from bigs.api.summary import best_setting
 
     best = best_setting(stage)
-    what = [stage["process"], stage["method"], _value(best.get("in_force", {}).get("costFunction") or "")]
+    what = [
+        stage["process"],
+        stage["method"],
+        spell_value(best.get("in_force", {}).get("costFunction") or ""),
+    ]
     heading = ", ".join(filter(None, what))
     if is_stored:
         yield ""
@@ -55,7 +59,7 @@ def _stage_lines(stage: "StageSummary", is_stored: bool) -> Iterator[str]:
     if len(stage["settings"]) > 1:
         yield from [*_ranking(stage), ""]
         values = ", ".join(
-            f"{key.rpartition('.')[2]} {_value(value)}" for key, value in best["values"].items()
+            f"{key.rpartition('.')[2]} {spell_value(value)}" for key, value in best["values"].items()
         )
         yield f"Best by {stage['metric']} (*): setting {best['setting']}, with {values}"
     yield from _metrics(best)
@@ -81,7 +85,7 @@ def _ranking(stage: "StageSummary") -> list[str]:
         scores = [_spread(setting["metrics"].get(name)) for name in shown]
         if "error" in setting:
             scores[0] = "diverged" if "diverge" in setting["error"] else "invalid"
-        values = [_value(setting["values"].get(key, "")) for key in keys]
+        values = [spell_value(setting["values"].get(key, "")) for key in keys]
         return ["*" * (setting["setting"] == stage["best"]), str(setting["setting"]), *values, *scores]
 
     for count in range(len(metrics), 0, -1):
@@ -105,7 +109,7 @@ def _metrics(setting: "SettingReport") -> list[str]:
     guess = "always the mean" if "rmse" in baseline else "always the majority"
     is_spread = any(len(spread["splits"]) > 1 for spread in setting["metrics"].values())
     rows = [
-        [name, _spread(spread), _number(baseline[name]["mean"]) if name in baseline else ""]
+        [name, _spread(spread), spell_score(baseline[name]["mean"]) if name in baseline else ""]
         for name, spread in setting["metrics"].items()
     ]
     return aligned([["metric", "mean ± std" if is_spread else "score", guess if baseline else ""], *rows])
@@ -134,14 +138,6 @@ def _classes(classes: list[str], confusion: list[list[int]]) -> list[str]:
 def _spread(spread: "Spread | None") -> str:
     if spread is None:
         return ""
-    return _number(spread["mean"]) + (f" ± {_number(spread['std'])}" if len(spread["splits"]) > 1 else "")
-
-
-def _number(value: float) -> str:
-    return f"{value:.4f}" if value == 0 or 1e-4 <= abs(value) < 1e6 else f"{value:.4g}"
-
-
-def _value(value: Any) -> str:
-    """As in a job file, with a built-in class by its simple name."""
-    text = spell(value)
-    return text.rpartition(".")[2] if text.startswith("bigs.") else text
+    return spell_score(spread["mean"]) + (
+        f" ± {spell_score(spread['std'])}" if len(spread["splits"]) > 1 else ""
+    )

@@ -1,5 +1,6 @@
 """Charts of how one setting trained, and of how it predicts."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -45,11 +46,13 @@ def roc(curves: dict[str, list[list[float]]]) -> dict[str, Any]:
     hardest = sorted(areas, key=areas.__getitem__)[: len(PALETTE)]
     named = [name for name in curves if name in hardest]
     axes = new_chart("False positive rate", "True positive rate")
-    axes.plot([0, 1], [0, 1], color=GREY, linestyle=":")
+    axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
     for name in curves:
         if name not in named:
             axes.plot(*curves[name], color=GREY, linewidth=0.5)
-    lines = [axes.plot(*curves[name], color=colour)[0] for name, colour in zip(named, PALETTE, strict=False)]
+    # Good curves lie on one another, and dashes let the lower ones show.
+    looks = zip(named, PALETTE, cycle(("-", "--", ":")), strict=False)
+    lines = [axes.plot(*curves[name], color=c, linestyle=style, linewidth=2)[0] for name, c, style in looks]
     axes.legend(lines, [chart_label(name) for name in named], loc="lower right")
     return {"image": as_image(axes), "unnamed": len(curves) - len(named)}
 

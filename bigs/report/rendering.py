@@ -5,12 +5,14 @@ from typing import Any
 import jinja2
 
 from bigs._version import __version__
+from bigs.api.spelling import spell_score, spell_value
 from bigs.api.summary import best_setting, summary_of
 from bigs.model.trained import TrainedModel
+from bigs.modules.data.options import counted
 from bigs.modules.reports import StageReport
 from bigs.report import curves, sweeps, tables, timeline
 from bigs.report.drawing import page_style
-from bigs.report.text import METRIC_NAMES, counted, number, printable, spelled
+from bigs.report.text import METRIC_NAMES, number, printable
 from bigs.store.jobs import Activity
 
 
@@ -28,7 +30,7 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"number": number, "counted": counted, "spelled": spelled}
+    templates.filters |= {"number": number, "counted": counted, "spelled": spell_value, "score": spell_score}
     templates.globals["metric_names"] = METRIC_NAMES
     with page_style():
         stages = [_stage(report, models.get(report["stage"])) for report in reports]

@@ -6,10 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bigs.api import summary
+from bigs.api.spelling import spell_value
 from bigs.modules.reports import SettingReport, StageReport
 from bigs.modules.validation.metrics import LOWER_IS_BETTER
 from bigs.report.drawing import BLUE, GREY, ORANGE, as_image, fit_y_scale, label_plainly, new_chart
-from bigs.report.text import METRIC_NAMES, chart_label, spelled
+from bigs.report.text import METRIC_NAMES, chart_label
 
 _LISTED = 25
 _TICKS = 8
@@ -76,7 +77,7 @@ def _place(axes: Axes, values: list[Any], is_ordered: bool) -> dict[Any, float]:
         return {value: value for value in values}
     # A few numbers are spaced evenly, so that 0, 0.001 and 1 can all be read.
     shown = range(0, len(values), len(values) // (2 * _TICKS) + 1)
-    labels = [chart_label(spelled(values[at]).removesuffix("CostFunction")) for at in shown]
+    labels = [chart_label(spell_value(values[at]).removesuffix("CostFunction")) for at in shown]
     axes.set_xticks(shown, labels)
     if len(labels) * max(map(len, labels)) > 50:
         axes.tick_params("x", labelrotation=30, labelrotation_mode="xtick")
