@@ -19,22 +19,17 @@ Keys = Mapping[str, object] | Sequence[str]
 _SIZE = re.compile(r"(\d{1,18}(?:\.\d+)?) ?(?:([KMGT])I?)?B?")
 
 
-def entries_of(keys: Keys, label: str | int | None = None) -> list[Entry]:
+def overrides_of(keys: Keys) -> list[Entry]:
     from bigs.jobfile import parse_overrides
 
     if isinstance(keys, Mapping):
-        entries = [_entry(key, value) for key, value in keys.items()]
-    else:
-        entries = list(parse_overrides([keys] if isinstance(keys, str) else keys))
-    return entries if label is None else [*entries, Entry("label", str(label), "--label")]
+        return [_entry(key, value) for key, value in keys.items()]
+    return parse_overrides([keys] if isinstance(keys, str) else keys)
 
 
-def overrides_of(keys: Keys) -> list[str]:
-    """Job keys as `--set` takes them. A list is a sweep, except for the one key whose value is a list."""
-    return [
-        f"{e.key}={':'.join(e.items) if e.items and not e.key.endswith('.classes') else e.text}"
-        for e in entries_of(keys)
-    ]
+def entries_of(keys: Keys, label: str | int | None = None) -> list[Entry]:
+    """The label counts as one more key, which overrides the others."""
+    return overrides_of(keys) + ([] if label is None else [Entry("label", str(label), "--label")])
 
 
 def _entry(key: str, value: Any) -> Entry:

@@ -9,18 +9,18 @@ from bigs.errors import BigsError
 from bigs.jobfile.classes import PROCESSES, simple_name
 from bigs.jobfile.job import Job, checked_job
 from bigs.jobfile.keys import alternatives
-from bigs.jobfile.properties import by_key, parse_overrides, property_entries
+from bigs.jobfile.properties import by_key, property_entries
 from bigs.parameters import Entry
 
 _KEY = re.compile(r"stage\.([0-9]{1,9})\.(.+)")
 _PREFIXES = {other: name for name, process in PROCESSES.items() for other in process.other_prefixes}
 
 
-def load_job(path: Path | None, overrides: Sequence[str] = ()) -> Job:
+def load_job(path: Path | None, overrides: Sequence[Entry] = ()) -> Job:
     """Read a property or YAML file, and check it. Without a file, the overrides are the job."""
     written = {number: by_key(stage) for number, stage in _by_stage(_read(path) if path else []).items()}
     warnings = []
-    for number, entries in _by_stage(parse_overrides(overrides)).items():
+    for number, entries in _by_stage(overrides).items():
         stage, changes = written.get(number, {}), {entry.key: entry for entry in entries}
         for entry in _displaced(stage, changes):
             warnings.append(f"{entry.where}: {entry.key} is ignored, because --set has replaced its class.")

@@ -73,6 +73,5 @@ def parse_overrides(texts: Sequence[str]) -> list[Entry]:
     return list(entries.values())
 
 
-def read_properties(path: Path, overrides: Sequence[str] = ()) -> list[Entry]:
-    """A property file's entries, with those of `--set` in place of its own."""
-    return list((by_key(property_entries(path)) | by_key(parse_overrides(overrides))).values())
+def read_properties(path: Path) -> list[Entry]:
+    return list(by_key(property_entries(path)).values())

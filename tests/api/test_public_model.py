@@ -5,8 +5,6 @@ from sklearn import metrics
 
 import bigs
 from bigs.api import scoring
-from bigs.api.training import train_in_memory
-from bigs.modules.data import InMemory
 
 RANDOM = np.random.default_rng(1)
 X = RANDOM.normal(size=(400, 3))
@@ -82,10 +80,10 @@ def test_labels_beside_a_file_are_refused():
         bigs.train("a.csv", Z)
 
 
-def test_training_in_memory_goes_on_from_a_model():
-    keys = {"proc": "Sgd", "costFunction": "SquaredCostFunction", "stepSize": "0.01"}
+def test_training_goes_on_from_a_model(tmp_path):
+    def trained(iterations, **keys):
+        keys |= {"stepSize": 0.01, "iterations": iterations, "validation": None}
+        return bigs.train(X, Z, keys=keys)
 
-    def trained(iterations, initial=None):
-        return train_in_memory(InMemory(X, Z), [], [], keys | {"iterations": str(iterations)}, initial)[0]
-
-    assert np.array_equal(trained(3, trained(2)).parameters(), trained(5).parameters())
+    trained(2).save(tmp_path / "two.model")
+    assert np.array_equal(trained(3, initialModel=tmp_path / "two.model").parameters, trained(5).parameters)

@@ -85,3 +85,15 @@ def test_public_members_are_documented(cls):
     for name, member in inspect.getmembers(cls):
         if not name.startswith("_"):
             assert member.__doc__ and re.search(rf"[`.]{name}\b", MANUAL), name
+
+
+def test_a_list_is_a_sweep_unless_the_key_takes_a_list(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = "from bigs.modules.learning.sgd.functions import HingeCostFunction\n"
+    (tmp_path / "tagged.py").write_text(source + "class Tagged(HingeCostFunction): tags = ['none']")
+    keys = {"proc": "Sgd", "input.table": "t", "Sgd.costFunction": "tagged.Tagged"}
+    keys |= {"Sgd.stepSize": [1, 2], "Tagged.tags": ["a", "b:c"]}
+    with bigs.Store(tmp_path / "lists.db") as store:
+        job = store.load_job(keys={f"stage.01.{key}": value for key, value in keys.items()})
+        in_force = store.status(job)["stages"][0]["keys"]
+    assert (in_force["Sgd.stepSize"], in_force["Tagged.tags"]) == ([1, 2], ["a", "b:c"])

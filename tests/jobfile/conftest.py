@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bigs.errors import BigsError
-from bigs.jobfile import load_job
+from bigs.jobfile import load_job, parse_overrides
 from bigs.jobfile.plan import stages_of
 from bigs.model.scaling import Scaling
 from bigs.model.schema import Column, Label, Schema
@@ -32,7 +32,8 @@ class Folder:
 
     def job(self, *lines, cost="HingeCostFunction", overrides=(), name="a.job"):
         start = ["1.proc: Sgd", "1.input.table: t", f"1.Sgd.costFunction: {cost}"] if cost else []
-        return load_job(self.write(name, "".join(f"stage.{line}\n" for line in [*start, *lines])), overrides)
+        path = self.write(name, "".join(f"stage.{line}\n" for line in [*start, *lines]))
+        return load_job(path, parse_overrides(overrides))
 
     def stages(self, *lines, **options):
         return stages_of(self.job(*lines, **options).pin(self.tables))

@@ -91,7 +91,7 @@ def test_yaml_stages_can_share_keys_by_merging(folder):
 
 def test_a_parser_file_keeps_escaped_spaces_and_takes_overrides(folder):
     path = folder.write("a.parser", "separator: \\t  \nquote: \\ \nlabel: y \nheader: true\n")
-    entries = read_properties(path, ["header=no", "missing= ", "label = a=b"])
+    entries = read_properties(path) + parse_overrides(["header=no", "missing= ", "label = a=b"])
     expected = {"separator": "\t", "quote": " ", "label": "a=b", "header": "no", "missing": " "}
     assert {entry.key: entry.text for entry in entries} == expected
     with pytest.raises(BigsError, match="KEY=VALUE"):
@@ -100,7 +100,7 @@ def test_a_parser_file_keeps_escaped_spaces_and_takes_overrides(folder):
 
 def test_overrides_stand_in_for_the_file():
     keys = ["stage.2.proc=SgdPredict", "stage.2.input.table=u", "stage.1.proc=MultinomialNaiveBayes"]
-    job = load_job(None, [*keys, "stage.01.input.table=t"])
+    job = load_job(None, parse_overrides([*keys, "stage.01.input.table=t"]))
     assert (job.stage_numbers, job.table_names) == ((1, 2), ("t", "u"))
 
 
