@@ -1,0 +1,80 @@
+"""Every version opens the files that format 1 wrote. If this fails, mend the code and leave the files."""
+
+import io
+import json
+import lzma
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import bigs
+from tests.store.inspection import assert_whole
+
+FILES = Path(__file__).parent / "formats" / "1"
+EXPECTED = json.loads((FILES / "expected.json").read_text())
+
+
+@pytest.fixture
+def old(tmp_path):
+    (tmp_path / "old.db").write_bytes(lzma.decompress((FILES / "store.db.xz").read_bytes()))
+    with bigs.Store(tmp_path / "old.db") as store:
+        yield store
+    assert_whole(store.path)
+
+
+def downloaded(store, job, stage, format):
+    store.output(job, stage, format, to=(stream := io.BytesIO()))
+    return stream.getvalue().decode()
+
+
+def test_an_old_store_lists_its_tables_and_jobs(old):
+    notes, pairs, results = old.tables()
+    assert (notes["name"], notes["rows"], notes["partitions"]) == ("notes", 40, 2)
+    assert notes["classes"] == ["glad", "sad"]
+    assert [column["kind"] for column in notes["columns"]] == ["numeric", "categorical", "text"]
+    assert (pairs["name"], pairs["rows"], pairs["features"]) == ("pairs", 80, 3)
+    assert (results["name"], results["results"]) == ("results", [{"job": 1, "stage": 1}])
+    assert [old.status(job["job"])["state"] for job in old.jobs()] == ["done", "loaded"]
+
+
+def test_an_old_job_keeps_its_results(old):
+    settings = old.summary(1)["stages"][0]["settings"]
+    assert [setting["metrics"]["accuracy"]["splits"] for setting in settings] == EXPECTED["accuracies"]
+    assert downloaded(old, 1, 2, "csv").splitlines() == EXPECTED["predictions"]
+    assert float(downloaded(old, 1, 3, "raw")) == EXPECTED["cost"]
+    np.testing.assert_array_equal(old.model(1).parameters, bigs.Model.load(FILES / "linear.model").parameters)
+    old.report(1, to=(page := io.BytesIO()))
+    assert b"finished.job" in page.getvalue()
+
+
+def test_an_old_loaded_job_finds_the_plane_that_its_rows_lie_on(old):
+    old.submit(2)
+    assert old.work() == []
+    np.testing.assert_allclose(old.model(2).parameters, [2, 0, -3, 0.5], atol=1e-2)
+
+
+def test_an_old_table_holds_the_rows_that_a_new_import_gives_and_takes_more(old):
+    def cost():
+        keys = {"proc": "SgdCostEvaluator", "model": FILES / "linear.model", "input.table": "notes"}
+        job = old.run(keys={f"stage.01.{key}": value for key, value in keys.items()})["job"]
+        return float(downloaded(old, job, 1, "raw"))
+
+    assert cost() == pytest.approx(EXPECTED["cost"], rel=1e-5)
+    old.import_file(FILES / "notes.csv", "notes", append=True)
+    assert cost() == pytest.approx(2 * EXPECTED["cost"], rel=1e-5)
+
+
+def test_an_old_model_of_numbers_categories_and_text_predicts_as_it_did():
+    model, expected = bigs.Model.load(FILES / "linear.model"), np.array(EXPECTED["probabilities"])
+    np.testing.assert_allclose(model.predict_proba(FILES / "notes.csv")[:, 1], expected, atol=1e-6)
+    assert list(model.predict(FILES / "notes.csv")) == list(np.where(expected > 0.5, "sad", "glad"))
+
+
+def test_an_old_kmeans_model_predicts_the_nearest_centroid():
+    model, centroids = bigs.Model.load(FILES / "kmeans.model"), np.array(EXPECTED["centroids"])
+    np.testing.assert_allclose(model.parameters.T, centroids, rtol=1e-12)
+    points = np.loadtxt(FILES / "points.csv", delimiter=",", skiprows=1)
+    nearest = np.linalg.norm(points[:, None] - centroids, axis=2).argmin(axis=1)
+    assert len(set(nearest)) == 3
+    np.testing.assert_array_equal(model.predict(FILES / "points.csv"), nearest)
