@@ -27,8 +27,6 @@ def render(
         loader=jinja2.PackageLoader("bigs.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     templates.filters |= {"number": number, "counted": counted, "spelled": spell_value, "score": spell_score}
     templates.globals["metric_names"] = METRIC_NAMES
