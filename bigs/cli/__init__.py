@@ -1,6 +1,7 @@
 """The `bigs` command: arguments in, text out."""
 
 import contextlib
+import gc
 import io
 import os
 import signal
@@ -15,6 +16,10 @@ __all__ = ["main"]
 def main() -> NoReturn:
     # So that drafts and temporary stores are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Tasks use one BLAS thread each, and the idle ones would spin while the rest is imported.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing numba would set off several full collections, which find nothing.
+    gc.set_threshold(*gc.get_threshold()[:2], 1_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     status = 0

@@ -8,7 +8,7 @@ from bigs.api.spelling import spell_score, spell_value
 from bigs.cli.text import aligned, fit, say, say_json
 
 if TYPE_CHECKING:
-    from bigs.api.summary import StageSummary, Summary
+    from bigs.api.summary import CostSummary, StageSummary, Summary
     from bigs.modules.reports import SettingReport, Spread
 
 
@@ -26,16 +26,20 @@ def say_summary(summary: "Summary", as_json: bool) -> None:
 def _lines(summary: "Summary") -> Iterator[str]:
     is_stored = summary["job"] is not None
     yield f"Job {summary['job']}: {summary['name']}" if is_stored else summary["name"]
-    for stage in summary["stages"]:
-        yield from _stage_lines(stage, is_stored)
-    for cost in summary["costs"]:
-        yield ""
-        yield f'Stage {cost["stage"]}: the cost of the {cost["rows"]:,} rows of table "{cost["table"]}"'
-        rows = [
-            ["with the penalty", f"{cost['cost']:.7g}", f"{cost['mean_cost']:.7g}"],
-            ["loss alone", f"{cost['loss']:.7g}", f"{cost['mean_loss']:.7g}"],
-        ]
-        yield from aligned([["", "total", "mean"], *rows])
+    parts = {stage["stage"]: _stage_lines(stage, is_stored) for stage in summary["stages"]}
+    parts |= {cost["stage"]: _cost_lines(cost) for cost in summary["costs"]}
+    for number in sorted(parts):
+        yield from parts[number]
+
+
+def _cost_lines(cost: "CostSummary") -> Iterator[str]:
+    yield ""
+    yield f'Stage {cost["stage"]}: the cost of the {cost["rows"]:,} rows of table "{cost["table"]}"'
+    rows = [
+        ["with the penalty", f"{cost['cost']:.7g}", f"{cost['mean_cost']:.7g}"],
+        ["loss alone", f"{cost['loss']:.7g}", f"{cost['mean_loss']:.7g}"],
+    ]
+    yield from aligned([["", "total", "mean"], *rows])
 
 
 def _stage_lines(stage: "StageSummary", is_stored: bool) -> Iterator[str]:

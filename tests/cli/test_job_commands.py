@@ -86,6 +86,12 @@ def test_status_shows_what_training_chose_and_each_cost(iris):
     assert f"{stage['costs'][-1][1]:.7g}" in iris("job.status 1").stdout
 
 
+def test_the_summary_keeps_the_order_of_the_stages(iris):
+    shown = iris("run jobs/sgd-logit-iris.job --set stage.03.proc=SgdPredict --set stage.03.input.table=test")
+    stages = [line[:7] for line in shown.stdout.splitlines() if line.startswith("Stage")]
+    assert stages == ["Stage 1", "Stage 2", "Stage 3"]
+
+
 def test_formats_give_the_same_numbers(iris):
     iris("run jobs/sgd-logit-iris.job")
     names = {}
