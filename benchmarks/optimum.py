@@ -20,7 +20,7 @@ def _positive_part(u, softness):
 def loss_and_slope(name, z, y, epsilon=0.1, softness=0.0):
     """`y` is shaped as `z`, and is ±1 for classifiers. `softness` rounds a kink, for the solver."""
     margin, error = y * z, z - y
-    if name == "LogRegression" and z.shape[1] > 1:
+    if name == "Softmax":
         return logsumexp(z, axis=1) - z[y > 0], softmax(z, axis=1) - (y > 0)
     if name == "LogRegression":
         return np.logaddexp(0, -margin), -y * expit(-margin)
@@ -52,6 +52,7 @@ class Objective:
     y: np.ndarray
     gamma: float = 1e-4
     l1_ratio: float = 0.0
+    one_versus_all: bool = False
 
     def __post_init__(self):
         classes = np.unique(self.y)
@@ -59,6 +60,8 @@ class Objective:
             self.targets = self.y[:, None]
         else:
             self.targets = np.where(self.y[:, None] == classes[len(classes) == 2 :], 1.0, -1.0)
+        if self.name == "LogRegression" and len(classes) > 2 and not self.one_versus_all:
+            self.name = "Softmax"
         self.l2, self.l1 = self.gamma * (1 - self.l1_ratio), self.gamma * self.l1_ratio
 
     def __call__(self, weights):
