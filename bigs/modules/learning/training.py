@@ -82,7 +82,8 @@ class TrainingStage(StageRunner):
                 self._plans.valid[self._settings[state.begun // len(splits)]],
                 splits[state.begun % len(splits)],
             )
-            if state.wave and (nbytes := nbytes + plan.nbytes) > _WAVE_BYTES:
+            nbytes += plan.nbytes
+            if state.wave and nbytes > _WAVE_BYTES:
                 break
             state.begun += 1
             if plan.setting.number not in state.failures:

@@ -89,7 +89,7 @@ class CentroidDescent(Descent):
 
     def _finished(self, sums: Sums) -> Fit | Fitted:
         assert sums.sizes is not None
-        filled, notes = np.count_nonzero(sums.sizes), []
+        filled, notes = int(np.count_nonzero(sums.sizes)), []
         if filled < len(sums.sizes):
             if sums.farthest and self.reseedings < _MAX_RESEEDINGS:
                 self.position, self.reseedings = self._mended(self.position, sums), self.reseedings + 1

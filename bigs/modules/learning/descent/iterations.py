@@ -1,4 +1,4 @@
-"""The iterations of parallel SGD: the schedule, the guard against divergence, and when to stop."""
+"""The iterations of parallel SGD: their rounds, the guard against divergence, and when to stop."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -8,11 +8,11 @@ import numpy as np
 
 from bigs.errors import DivergedError
 from bigs.kernels.layout import Doubles, StepKind
-from bigs.modules.learning.descent.calibration import SAMPLE_ROWS, calibrated_step, trial_walk
 from bigs.modules.learning.descent.position import Position, Schedule
 from bigs.modules.learning.descent.sampling import Sampler
-from bigs.modules.learning.descent.walkers import Pass, Walk
-from bigs.modules.learning.objectives import Measure, Objective, Sums
+from bigs.modules.learning.descent.scheduling import Scheduled
+from bigs.modules.learning.descent.walkers import Pass
+from bigs.modules.learning.objectives import Measure, Sums
 from bigs.modules.learning.problem import Fit, Fitted, Problem, no_costs, with_cost
 from bigs.modules.scans import Batch, Scan
 
@@ -24,13 +24,9 @@ _MEASURED_ROWS, _MAX_STRIDE = 2**16, 8
 
 
 @dataclass(eq=False)
-class Descent(Fit):
+class Descent(Scheduled):
     """A round makes the next iteration's pass, and beside it measures the cost after the last."""
 
-    problem: Problem
-    origin: Position
-    position: Position
-    schedule: Schedule
     costs: Doubles = field(default_factory=no_costs)
     first_cost: float = math.inf
     best: float = math.inf
@@ -79,73 +75,6 @@ class Descent(Fit):
     def _finished(self, sums: Sums) -> Fit | Fitted:
         raise NotImplementedError
 
-    # The schedule.
-
-    @property
-    def objective(self) -> Objective:
-        recipe = self.problem.recipe
-        return Objective(recipe.algorithm, self.problem.width, recipe.fit_bias, recipe.penalize_bias)
-
-    @property
-    def _instances(self) -> int | None:
-        return self.problem.recipe.instances_per_data_partition
-
-    @property
-    def _rows_per_iteration(self) -> float:
-        return self._instances or self.problem.facts.rows / len(self.problem.facts.sizes)
-
-    def _walk(self) -> Walk:
-        recipe = self.problem.recipe
-        size = SAMPLE_ROWS if recipe.batch_size == "all" else recipe.batch_size
-        return Walk(
-            self.objective, self.schedule, self.position, size, recipe.step_kind.value, recipe.hessian
-        )
-
-    def _schedule(self, sample: Batch, averages: bool) -> Schedule:
-        problem, recipe = self.problem, self.problem.recipe
-        remembered = problem.start.memory if problem.start and recipe.method == "textbook" else {}
-        if recipe.step_size != "auto" or recipe.hessian or "step" in remembered:
-            step = remembered.get("step", 1.0) if recipe.step_size == "auto" else recipe.step_size
-        else:
-            step = calibrated_step(trial_walk(self._walk(), averages), sample, problem.facts.label_deviation)
-            if recipe.schedule == "constant" and recipe.batch_size != "all":
-                # Noise, and not the distance to go, limits a longer pass.
-                step *= np.clip(SAMPLE_ROWS / self._rows_per_iteration, 2**-8, 1) ** (
-                    1 / 4 if averages else 1 / 2
-                )
-        gamma, first = sum(self.objective.penalties()), self._first_averaged() if averages else math.inf
-        decay, power = {
-            "constant": (0.0, 0.0),
-            "optimal": (step * gamma, 1.0),
-            "invscaling": (1.0, 0.5),
-            None: (0.0, 0.0) if recipe.batch_size == "all" else self._tuned_decay(step),
-        }[recipe.schedule]
-        return Schedule(
-            float(step), decay, power if recipe.power_t is None or not decay else recipe.power_t, first
-        )
-
-    def _first_averaged(self) -> float:
-        average = self.problem.recipe.average
-        return 1.0 if average is None else float(max(average, 1))
-
-    def _tuned_decay(self, step: float) -> tuple[float, float]:
-        return self._walk().batch_size / SAMPLE_ROWS, 0.5
-
-    def chosen(self) -> dict[str, Any]:
-        recipe, schedule = self.problem.recipe, self.schedule
-        chosen: dict[str, Any] = {"instancesPerDataPartition": round(self._rows_per_iteration)}
-        chosen["average"] = schedule.averages and (schedule.average_from <= 1 or int(schedule.average_from))
-        if recipe.iterations == "auto":
-            chosen["tolerance"] = self._tolerance
-        if not recipe.hessian:
-            decaying = f"stepSize / (1 + {schedule.decay:.3g} t)^powerT" if schedule.decay else "constant"
-            chosen |= {
-                "stepSize": schedule.step,
-                "schedule": recipe.schedule or decaying,
-                "powerT": schedule.power,
-            }
-        return chosen
-
     # The rounds.
 
     @property
@@ -166,6 +95,10 @@ class Descent(Fit):
     def _is_guarded(self) -> bool:
         recipe = self.problem.recipe
         return not recipe.hessian and (recipe.step_size == "auto" or recipe.method == "tuned")
+
+    def chosen(self) -> dict[str, Any]:
+        is_open_ended = self.problem.recipe.iterations == "auto"
+        return super().chosen() | ({"tolerance": self._tolerance} if is_open_ended else {})
 
     def progress(self) -> tuple[int, int | None]:
         return self._done, None if self.problem.recipe.iterations == "auto" else self._limit
@@ -236,7 +169,7 @@ class Descent(Fit):
     def _has_blown_up(self, cost: float) -> bool:
         limit = self._blow_up()
         if self._is_guarded and limit < math.inf and self.back_offs < _MAX_BACK_OFFS // 2:
-            return cost > abs(self.first_cost) * 10 + np.finfo(np.float32).eps
+            return cost > abs(self.first_cost) * 10 + float(np.finfo(np.float32).eps)
         return cost == math.inf or cost > limit * max(abs(self.first_cost), 1)
 
     def _record(self, cost: float, moved: Position) -> None:
@@ -253,7 +186,7 @@ class Descent(Fit):
         """Begin again with a shorter step, if the step was ours to choose."""
         problem, step = self.problem, self.schedule.step
         if self._is_guarded and self.back_offs < _MAX_BACK_OFFS:
-            schedule = replace(self.schedule, step=step / _BACK_OFF)
+            schedule = self._decaying_from(step / _BACK_OFF, self.schedule.average_from)
             return type(self)(problem, self.origin, self.origin, schedule, back_offs=self.back_offs + 1)
         remedy = "Check the cost function." if self._is_guarded else "Remove stepSize to have it chosen."
         if column := problem.largest_column():

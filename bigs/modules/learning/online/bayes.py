@@ -48,7 +48,8 @@ class NaiveBayes(Fit):
 
     def advance(self, results: list[list[Any]]) -> Fitted:
         problem, recipe, schema = self.problem, self.problem.recipe, self.problem.view.schema
-        sums = sum(results[0], problem.start.memory["class_sums"] if problem.start else 0)
+        earlier = problem.start.memory["class_sums"] if problem.start else np.zeros_like(results[0][0])
+        sums: Doubles = sum(results[0], earlier)
         if sums.min() < 0:
             name = schema.feature_name(int(sums.min(axis=0).argmin()))
             raise SettingError(
