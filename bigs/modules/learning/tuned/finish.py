@@ -9,10 +9,9 @@ import numpy as np
 
 from bigs.errors import DivergedError
 from bigs.kernels.layout import Doubles, Loss
-from bigs.modules.learning.descent.linear import link_of, loss_of
-from bigs.modules.learning.objectives import Objective
+from bigs.modules.learning.descent.linear import link_of
 from bigs.modules.learning.problem import Fit, Fitted, Problem, no_costs, with_cost
-from bigs.modules.learning.tuned.derivatives import Curvature, Curvatures, Gradient, Place
+from bigs.modules.learning.tuned.derivatives import Curvature, Curvatures, Gradient
 from bigs.modules.learning.tuned.directions import (
     Pairs,
     inner,
@@ -22,6 +21,7 @@ from bigs.modules.learning.tuned.directions import (
     within_orthant,
 )
 from bigs.modules.learning.tuned.effort import Effort
+from bigs.modules.learning.tuned.goal import Goal, Point
 from bigs.modules.learning.tuned.preconditioner import Preconditioner
 from bigs.modules.parcels import packable
 from bigs.modules.scans import Scan
@@ -32,21 +32,6 @@ _MAX_HALVINGS = 12
 _SHARPENING = 4
 _RESOLVES = 3
 _FIRST_DAMPING, _RELIEF = 0.03, 2
-_NEGLIGIBLE = 1e-9
-"""A cost of this share of the first is as good as none: separable rows with no penalty have no optimum."""
-
-
-@packable
-@dataclass(frozen=True, eq=False)
-class Point:
-    weights: Doubles
-    cost: float
-    smoothed: float
-    """The cost with the loss's kinks rounded, which is what a step must lower."""
-    slack: float
-    """What the rounding adds to the duality gap."""
-    gradient: Doubles
-    """Of `smoothed` without the L1 penalty."""
 
 
 @packable
@@ -78,99 +63,39 @@ class Finish(Fit):
     @staticmethod
     def begin(problem: Problem, weights: Doubles, opening: dict[str, Any]) -> "Finish":
         finish = Finish(problem, weights.take(np.append(problem.active, -1), axis=1), opening)
-        finish.trial = finish._balanced(finish.trial)
-        if finish._loss == Loss.HINGE:
-            finish.smoothing = 1.0
-        elif finish._loss in (Loss.HUBER, Loss.EPSILON_INSENSITIVE):
-            finish.smoothing = finish._usable(finish._label_scale / 2)
+        finish.trial, finish.smoothing = finish._goal.balanced(finish.trial), finish._goal.first_smoothing()
         finish.damping = _FIRST_DAMPING if finish.smoothing else 0.0
         return finish
 
-    # What does not change.
-
     @cached_property
-    def _objective(self) -> Objective:
-        recipe = self.problem.recipe
-        return Objective(recipe.algorithm, self.problem.width, recipe.fit_bias, recipe.penalize_bias)
-
-    @cached_property
-    def _loss(self) -> Loss:
-        return loss_of(self._objective, self.problem.outputs)
-
-    @cached_property
-    def _penalties(self) -> tuple[Doubles, Doubles]:
-        penalised = np.append(np.ones(len(self.problem.active)), self._objective.penalize_bias)
-        l2, l1 = self._objective.penalties()
-        return l2 * penalised, l1 * penalised
-
-    @property
-    def _label_scale(self) -> float:
-        return self.problem.facts.label_deviation or 1.0
-
-    @property
-    def _corner(self) -> tuple[float, float]:
-        """The loss's steepest slope, and the width over which it is rounded already."""
-        epsilon = getattr(self._objective.algorithm, "epsilon", 0.0)
-        return (epsilon, epsilon) if self._loss == Loss.HUBER else (1.0, 0.0)
-
-    def _usable(self, smoothing: float) -> float:
-        return smoothing if smoothing > self._corner[1] else 0.0
+    def _goal(self) -> Goal:
+        return Goal(self.problem)
 
     @property
     def _effort(self) -> Effort:
         return Effort.of(self.problem, self.reads_all)
 
-    @property
-    def _tolerance(self) -> float:
-        if (tolerance := self.problem.recipe.tolerance) is not None:
-            return tolerance
-        if self._loss in (Loss.HINGE, Loss.EPSILON_INSENSITIVE):
-            return 2e-3
-        is_quick = (
-            not self._effort.is_large
-            and self._effort.share
-            and self._loss != Loss.HUBER
-            and not self._penalties[1].any()
-        )
-        return 1e-7 if is_quick else 2e-4
-
-    def _balanced(self, weights: Doubles) -> Doubles:
-        """A softmax ignores what all classes share, and L2 is least without it."""
-        if self._loss != Loss.SOFTMAX:
-            return weights
-        balanced: Doubles = weights - weights.mean(axis=0) * (self._penalties[1] == 0)
-        return balanced
-
     def chosen(self) -> dict[str, Any]:
-        return self.opening | {"tolerance": self._tolerance}
+        return self.opening | {"tolerance": self._goal.tolerance}
 
     def progress(self) -> tuple[int, int | None]:
         iterations = self.problem.recipe.iterations
         return self.iteration, None if iterations == "auto" else iterations
 
-    # The rounds.
-
-    def _place(self, weights: Doubles) -> Place:
-        return Place(self._objective, self.problem.view, self.problem.active, weights, self.smoothing)
-
     def scans(self) -> list[Scan]:
-        facts, effort = self.problem.facts, self._effort
-        scans: list[Scan] = [
-            Gradient.at(self._place(self.trial), bool((facts.moments.known < facts.rows).any()))
-        ]
-        if self.measures:
-            # A dear measure is not risked on a trial that may be refused.
-            at = self.trial if self.point is None or effort.interval == 1 else self.point.weights
-            height, width = self._corner
-            bend = self.smoothing or width or self._label_scale
-            sampling = effort.stride, effort.share
-            scans.append(
-                Curvature(self._place(at), *sampling, self._label_scale, self.damping * height, bend)
-            )
-        return scans
+        facts, effort, goal = self.problem.facts, self._effort, self._goal
+        has_missing = bool((facts.moments.known < facts.rows).any())
+        gradient = Gradient.at(goal.place(self.trial, self.smoothing), has_missing)
+        if not self.measures:
+            return [gradient]
+        # A dear measure is not risked on a trial that may be refused.
+        at = self.trial if self.point is None or effort.interval == 1 else self.point.weights
+        damping = self.damping * goal.steepest, self.smoothing or goal.corner or goal.label_scale
+        place = goal.place(at, self.smoothing)
+        return [gradient, Curvature(place, effort.stride, effort.share, goal.label_scale, *damping)]
 
     def advance(self, results: list[list[Any]]) -> Fit | Fitted:
-        tried, before = self._point(results[0]), self.point
+        tried, before = self._goal.point(self.trial, self.smoothing, results[0]), self.point
         retreat, self.retreat = self.retreat, None
         if retreat and not tried.cost <= retreat[0]:
             self.trial = np.zeros_like(self.trial)
@@ -191,37 +116,19 @@ class Finish(Fit):
         has_converged = self._aim() if is_accepted else self._shorten(tried)
         limit = self.problem.recipe.iterations
         if has_converged or self.iteration >= (MAX_ITERATIONS if limit == "auto" else limit):
-            return self._fitted(has_converged, tried if self.point is None else self.point)
+            return self._fitted(has_converged, self.point or tried)
         return self
 
-    def _point(self, parts: list[Any]) -> Point:
-        rows, weights = self.problem.facts.rows, self.trial
-        (loss, smoothed, slopes), gradient = (sum(part[at] for part in parts) / rows for at in (0, 1))
-        penalty, (height, width) = self._objective.penalty(weights), self._corner
-        slack = loss - smoothed - (self.smoothing - width) * slopes / (2 * height) if self.smoothing else 0.0
-        gradient = gradient + self._penalties[0] * weights
-        return Point(weights, float(loss + penalty), float(smoothed + penalty), float(slack), gradient)
-
     def _slope(self, point: Point) -> Doubles:
-        return steepest(point.weights, point.gradient, self._penalties[1])
+        return steepest(point.weights, point.gradient, self._goal.l1)
 
     def _expected(self, point: Point) -> float:
         """The change in cost from `point` to the trial, if the slope held all the way."""
         return min(inner(self._slope(point), self.trial - point.weights), 0.0)
 
     def _precondition(self, mean: Curvatures) -> None:
-        problem = self.problem
-        typical = self._corner[0] / self.smoothing if self.smoothing else 1.0
-        ridge = self._penalties[0] + 1e-12 * typical * np.append(
-            problem.mean_squares[problem.mean_squares > 0], 1
-        )
-        if mean.products is None:
-            # With few rows to a feature, most directions have only the penalty's curvature, and scaling
-            # them by the diagonal would spread that one eigenvalue out (Hsia, Chiang and Lin, 2018).
-            ridge[:-1] += self._penalties[0][:-1] * (
-                np.clip(10 * len(ridge) / problem.facts.rows, 1, 16) ** 2 - 1
-            )
-        self.preconditioner = Preconditioner.of(mean, ridge, self._objective.fit_bias)
+        ridge = self._goal.ridge(self.smoothing, is_diagonal=mean.products is None)
+        self.preconditioner = Preconditioner.of(mean, ridge, self._goal.objective.fit_bias)
         self.age, self.measures = 0, False
 
     @property
@@ -232,7 +139,7 @@ class Finish(Fit):
             effort.share >= 1
             or effort.share * self.problem.facts.rows / effort.stride > 64 * self.trial.shape[1]
         )
-        return is_close and effort.interval == 1 and self._loss not in (Loss.SOFTMAX, Loss.USER)
+        return is_close and effort.interval == 1 and self._goal.loss not in (Loss.SOFTMAX, Loss.USER)
 
     def _accept(self, tried: Point) -> None:
         if self.point is not None and self.length == 1:
@@ -246,21 +153,23 @@ class Finish(Fit):
 
     def _aim(self) -> bool:
         """Choose the next trial, or say that there is no need for one."""
-        point, l1 = self.point, self._penalties[1]
+        point, l1 = self.point, self._goal.l1
         assert point is not None and self.preconditioner is not None
         slope = self._slope(point)
         may_enter = (point.weights == 0) & (l1 > 0)
         free = ~may_enter | (slope != 0)
-        free[:, -1] &= self._objective.fit_bias
+        free[:, -1] &= self._goal.objective.fit_bias
         for _ in range(_RESOLVES):
             self.preconditioner = self.preconditioner.on(free, stiffness(point.weights, l1))
-            direction = self._balanced(quasi_newton(self._balanced(slope), self.pairs, self.preconditioner))
+            direction = self._goal.balanced(
+                quasi_newton(self._goal.balanced(slope), self.pairs, self.preconditioner)
+            )
             # The others' steps must not count on a weight that will be kept at zero.
             if not (uphill := may_enter & (direction * slope > 0)).any():
                 break
             free = free & ~uphill
-        gap, allowed = self._gap(point, slope, direction), self._tolerance * abs(point.cost)
-        if gap + point.slack <= allowed or 0 <= point.cost <= _NEGLIGIBLE * self.costs[0, 1]:
+        gap, allowed = self._gap(point, slope, direction), self._goal.tolerance * abs(point.cost)
+        if gap + point.slack <= allowed or 0 <= point.cost <= self._goal.negligible(self.costs[0, 1]):
             return True
         if point.slack > max(gap, allowed / 2):
             return self._sharpen()
@@ -273,7 +182,7 @@ class Finish(Fit):
         """How far the smoothed cost is above its least: a bound where there is one, or else an estimate."""
         assert self.preconditioner is not None
         bound = math.inf if slope.any() else 0.0
-        if l2 := self._objective.penalties()[0]:
+        if l2 := self._goal.objective.penalties()[0]:
             squares = np.square(self.preconditioner.centred(slope))
             bound = (
                 squares[:, :-1].sum() / l2 + (squares[:, -1] / self.preconditioner.diagonal[:, -1]).sum()
@@ -288,15 +197,9 @@ class Finish(Fit):
 
     def _sharpen(self) -> bool:
         assert self.point is not None
-        self.smoothing = self._usable(self.smoothing / _SHARPENING)
-        self.trial, self.point, self.pairs, self.recent, self.measures = (
-            self.point.weights,
-            None,
-            [],
-            [],
-            True,
-        )
-        self.length = 1.0
+        self.smoothing = self._goal.usable(self.smoothing / _SHARPENING)
+        self.trial, self.length, self.measures = self.point.weights, 1.0, True
+        self.point, self.pairs, self.recent = None, [], []
         return False
 
     def _shorten(self, tried: Point) -> bool:
@@ -310,14 +213,14 @@ class Finish(Fit):
             if self.pairs:
                 self.pairs, self.halvings = [], 0
                 return self._aim()
-            return self._sharpen() if point.slack > self._tolerance * abs(point.cost) else True
+            return self._sharpen() if point.slack > self._goal.tolerance * abs(point.cost) else True
         rise = tried.smoothed - point.smoothed - expected
         cut = float(np.clip(-expected / (2 * rise), 0.1, 0.5)) if 0 < rise < math.inf else 0.1
         self.length *= cut
-        if self._loss not in (Loss.SQUARED, Loss.ADALINE):
+        if self._goal.loss not in (Loss.SQUARED, Loss.ADALINE):
             self.damping = min(max(self.damping, 1e-4) / cut, 1.0)
         moved = point.weights + self.length * self.direction
-        self.trial = within_orthant(moved, point.weights, self._slope(point), self._penalties[1])
+        self.trial = within_orthant(moved, point.weights, self._slope(point), self._goal.l1)
         return False
 
     def _fitted(self, has_converged: bool, point: Point) -> Fitted:
@@ -325,10 +228,6 @@ class Finish(Fit):
         if not has_converged:
             more = "Raise iterations" if self.problem.recipe.iterations != "auto" else "Raise regularization"
             notes.append(f"stopped after {self.iteration:,} iterations, short of convergence. {more}.")
-        weights, link = (
-            self._place(point.weights).full_weights(),
-            link_of(self._objective, self.problem.outputs),
-        )
-        return Fitted(
-            self.problem.model(weights, {}, link), self.costs, self.chosen(), has_converged, tuple(notes)
-        )
+        weights = self._goal.place(point.weights, 0).full_weights()
+        model = self.problem.model(weights, {}, link_of(self._goal.objective, self.problem.outputs))
+        return Fitted(model, self.costs, self.chosen(), has_converged, tuple(notes))
