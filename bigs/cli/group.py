@@ -6,7 +6,7 @@ import click
 
 from bigs._version import __version__
 from bigs.api.listening import current_listener
-from bigs.cli import jobs, models, options, results, tables
+from bigs.cli import jobs, models, options, results, tables, working
 from bigs.cli.terminal import Terminal
 from bigs.cli.text import harmless
 from bigs.errors import BigsError
@@ -15,10 +15,10 @@ SECTIONS = {
     "From a file to predictions": [models.train, models.predict, models.evaluate],
     "Tables": [tables.import_file, tables.table_list, tables.table_show, tables.drop_table],
     "Jobs": [
-        jobs.run,
+        working.run,
         jobs.job_load,
         jobs.job_submit,
-        jobs.worker,
+        working.worker,
         jobs.job_list,
         jobs.job_status,
         jobs.job_cancel,

@@ -79,6 +79,11 @@ def output(help: str, *, required: bool = False) -> Callable[[F], F]:
     return click.option("-o", "--output", type=PATH, metavar="FILE", required=required, help=help)
 
 
+def require_job(file: Path | None, keys: tuple[str, ...]) -> None:
+    if file is None and not keys:
+        raise click.UsageError("Give a job file, or its keys with --set.")
+
+
 def given_store() -> Path | None:
     """The value of --store, from before or after the command's name."""
     return click.get_current_context().meta.get(_STORE)
