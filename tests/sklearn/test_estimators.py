@@ -32,7 +32,9 @@ EACH = pytest.mark.parametrize(("estimator", "X", "y"), CASES.values(), ids=CASE
 
 @pytest.mark.parametrize("estimator", [BigsClassifier(), BigsRegressor(), BigsKMeans(2)], ids=CASES)
 def test_scikit_learns_checks_pass(estimator):
-    check_estimator(estimator, expected_failed_checks=EXPECTED_FAILURES, on_skip=None)
+    expected = EXPECTED_FAILURES if isinstance(estimator, BigsClassifier) else {}
+    results = check_estimator(estimator, expected_failed_checks=expected, on_skip=None)
+    assert {result["check_name"] for result in results if result["status"] == "xfail"} == set(expected)
 
 
 @FORMS
@@ -88,6 +90,18 @@ def test_partial_fit_can_begin_with_one_class_and_refuses_an_unannounced_one():
     assert classifier.predict_proba([[1.0]]).argmax() == 1
     with pytest.raises(ValueError, match="'d'"):
         classifier.partial_fit([[1.0]], ["d"])
+
+
+def test_partial_fit_refuses_to_balance_classes_by_one_batch():
+    with pytest.raises(ValueError, match="class_weight"):
+        BigsClassifier(class_weight="balanced").partial_fit([[1.0], [2.0]], [0, 1], classes=[0, 1])
+
+
+def test_a_batch_that_misses_a_cluster_leaves_its_centroid_alone():
+    _, X, y = CASES["k-means"]
+    online = BigsKMeans(3).partial_fit(X)
+    before = online.cluster_centers_
+    np.testing.assert_allclose(online.partial_fit(X[y == 0][:20]).cluster_centers_, before, atol=1)
 
 
 def test_a_grid_search_over_a_pipeline():
