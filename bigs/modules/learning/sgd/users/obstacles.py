@@ -16,8 +16,9 @@ _REASONS = {
     r"Unknown attribute '(\w+)'": r"numba cannot use .\1",
     r"unsupported NumPy function '([\w.]+)'": r"numba cannot use \1",
     r"unsupported opcode \(IMPORT_NAME\)": "it has an import inside a function",
+    r"unsupported opcode \(LOAD_SUPER_ATTR\)": "numba cannot use super",
     r"The '(with) .*' construct is not supported": r"numba cannot use \1",
-    r"No implementation of function Function\(<(?:built-in )?\w+ '?([\w.]+)": r"numba cannot use \1 with these arguments",
+    r"implementation of function Function\(<(?:built-in )?\w+ '?([\w.]+)": r"numba cannot use \1 with these arguments",
 }
 
 
