@@ -1,6 +1,6 @@
 """What `train` chooses where its keys are silent."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from bigs.errors import BigsError, did_you_mean
 from bigs.jobfile import COST_FUNCTIONS, PROCESSES, VALIDATIONS, single_stage_job
@@ -8,7 +8,7 @@ from bigs.jobfile.keys import STAGE_KEYS
 from bigs.model.table import Table
 from bigs.modules.data import ParserOptions
 from bigs.modules.learning.learner import Learner
-from bigs.parameters import Entry
+from bigs.parameters import Configurable, Entry
 
 HOLDOUT_ROWS = 100_000
 _CLASSIFIER, _REGRESSOR = "LogRegressionCostFunction", "SquaredCostFunction"
@@ -79,6 +79,7 @@ class Choices:
 
 def _hint(key: str) -> str:
     """For a key without its class: what it belongs to, or how it is spelled."""
+    families: dict[str, Mapping[str, type[Configurable]]]
     families = {"proc": PROCESSES, "costFunction": COST_FUNCTIONS, "validation": VALIDATIONS}
     classes = {f"{kind}={name}": cls for kind, family in families.items() for name, cls in family.items()}
     if owners := [choice for choice, cls in classes.items() if key in cls.parameters()]:
