@@ -84,5 +84,6 @@ def _hint(key: str) -> str:
     classes = {f"{kind}={name}": cls for kind, family in families.items() for name, cls in family.items()}
     if owners := [choice for choice, cls in classes.items() if key in cls.parameters()]:
         return f" It goes with --set {' or '.join(owners[:3])}."
-    known = [*STAGE_KEYS, *(name for cls in (ParserOptions, *classes.values()) for name in cls.parameters())]
+    known = [*STAGE_KEYS, *ParserOptions.parameters()]
+    known += [name for cls in classes.values() for name in cls.parameters()]
     return "" if "." in key else did_you_mean(key, known)
