@@ -102,9 +102,10 @@ class Encoder:
             return labels.astype(np.uint16)
         numbers = np.array([float(value) for value in label.values])
         if len(numbers) == 2:
-            return (labels == numbers[1]).astype(np.uint16)
+            return np.asarray(labels == numbers[1], np.uint16)
         order = np.argsort(numbers)
-        return order[np.searchsorted(numbers[order], labels).clip(max=len(order) - 1)].astype(np.uint16)
+        places = np.searchsorted(numbers[order], labels).clip(max=len(order) - 1)
+        return np.asarray(order[places], np.uint16)
 
     @cached_property
     def _number_places(self) -> tuple[list[int], Doubles]:
@@ -202,7 +203,8 @@ def take(rows: Rows, chosen: NDArray[np.integer]) -> Rows:
 def stack(parts: list[Rows]) -> Rows:
     sparse = [part for part in parts if isinstance(part, SparseRows)]
     if not sparse:
-        return np.concatenate(parts)
+        dense: Singles = np.concatenate(parts)
+        return dense
     starts = np.cumsum(np.concatenate([[0], *(np.diff(part.starts) for part in sparse)]))
     return SparseRows(
         starts, np.concatenate([p.indices for p in sparse]), np.concatenate([p.values for p in sparse])

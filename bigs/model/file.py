@@ -3,17 +3,16 @@
 import io
 import json
 import zipfile
-import zlib
 from dataclasses import asdict
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from bigs.errors import BigsError
 from bigs.model.scaling import Scaling
 from bigs.model.schema import Schema
-from bigs.model.target import Target
-from bigs.model.trained import TrainedModel
+from bigs.model.target import Purpose, Target
+from bigs.model.trained import Link, TrainedModel
 
 FORMAT = 1
 _DOCUMENT = "bigs-model"
@@ -53,24 +52,24 @@ def from_bytes(content: bytes | memoryview, name: str) -> TrainedModel:
     try:
         with np.lib.npyio.NpzFile(io.BytesIO(content), allow_pickle=False) as archive:
             document = json.loads(archive[_DOCUMENT].tobytes())
-            if document["format"] > FORMAT:
-                raise BigsError(
-                    f"{name} has model format {document['format']}, and this bigs reads up to {FORMAT}. Upgrade bigs."
-                )
-            return _checked(_assemble(document, dict(archive)))
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        KeyError,
-        TypeError,
-        ValueError,
-        NotImplementedError,
-    ) as error:
+            if document["format"] <= FORMAT:
+                _check_archive(content)
+                return _checked(_assemble(document, dict(archive)))
+    except Exception as error:  # zipfile, its decompressors and NumPy have a dozen kinds between them
         raise BigsError(
             f"{name} is not a bigs model file, or is damaged. "
             "Write one with bigs train, or bigs output.download JOB STAGE model -o FILE."
         ) from error
+    raise BigsError(
+        f"{name} has model format {document['format']}, and this bigs reads up to {FORMAT}. Upgrade bigs."
+    )
+
+
+def _check_archive(content: bytes | memoryview) -> None:
+    """NumPy may stop reading an entry short of its checksum, and a damaged directory turns entries into a comment."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if archive.testzip() or any(entry.comment for entry in archive.infolist()):
+            raise ValueError("the archive is damaged")
 
 
 def _assemble(document: dict[str, Any], arrays: dict[str, Any]) -> TrainedModel:
@@ -94,15 +93,30 @@ def _assemble(document: dict[str, Any], arrays: dict[str, Any]) -> TrainedModel:
 
 def _checked(model: TrainedModel) -> TrainedModel:
     """The kernels check no bounds, so a file whose shapes disagree must not reach them."""
-    width, weights, features = model.schema.width, model.weights, model.scaling.features
-    shapes = {
-        "linear": (model.target.outputs, width + 1),
+    width, weights, scaling, target = model.schema.width, model.weights, model.scaling, model.target
+    classes = len(target.classes)
+    if model.link not in get_args(Link) or target.purpose not in get_args(Purpose):
+        raise ValueError("the model is of an unknown kind")
+    if (classes > 1) != (target.purpose == "classifier"):
+        raise ValueError("the classes do not fit the purpose")
+    shape = {
+        "linear": (target.outputs, width + 1),
         "centroids": (len(weights), width),
         "custom": weights.shape,
-    }
-    remembered = [array for name, array in model.memory.items() if name in ("iterate", "total", "paid")]
-    if any(array.shape != shapes[model.form] for array in [weights, *remembered]):
-        raise ValueError("the weights do not fit the columns")
-    if features.min(initial=0) < 0 or features.max(initial=-1) >= width:
-        raise ValueError("the scaling does not fit the columns")
+    }[model.form]
+    remembered = dict.fromkeys(("iterate", "total", "paid"), shape)
+    remembered |= dict.fromkeys(("iteration", "updates", "averaged", "l1_due", "step"), ())
+    remembered |= {"counts": (len(weights),), "class_sums": (classes, width + 1)}
+    expected = [
+        (weights, shape),
+        (model.prior, (len(weights) if model.form == "centroids" else max(classes, 1),)),
+        (model.class_weights, (classes,)),
+        *((getattr(scaling, name), (scaling.features.size,)) for name in _SCALING_ARRAYS),
+        *((value, remembered.get(name, np.shape(value))) for name, value in model.memory.items()),
+    ]
+    for array, wanted in expected:
+        if array is not None and (np.shape(array) != wanted or not np.isfinite(array).all()):
+            raise ValueError("an array does not fit the columns, or is not finite")
+    if not weights.size or scaling.features.min(initial=0) < 0 or scaling.features.max(initial=-1) >= width:
+        raise ValueError("the weights or the scaling do not fit the columns")
     return model

@@ -78,7 +78,9 @@ class TrainedModel:
         if self.form == "centroids":
             nearest, squared = nearest_centroids(rows, self.weights)
             return Predictions(nearest, costs=squared / 2)
-        z = margins(rows, self.weights)
+        return self.from_margins(margins(rows, self.weights))
+
+    def from_margins(self, z: Doubles) -> Predictions:
         if self.target.purpose != "classifier":
             return Predictions(z[:, 0])
         probabilities = _probabilities(z, self.link)
@@ -109,7 +111,7 @@ def _probabilities(z: Doubles, link: Link) -> Doubles | None:
         z = np.concatenate([-z, z], axis=1)
         if link == "logistic":
             with np.errstate(over="ignore"):
-                return 1 / (1 + np.exp(-z))
+                return np.asarray(1 / (1 + np.exp(-z)))
     if link == "clipped":
         shares = np.clip((1 + z) / 2, 0, 1)
         unclaimed = ~shares.any(axis=1)

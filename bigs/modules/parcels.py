@@ -57,7 +57,7 @@ class Packer:
             if kind is tuple or kind is SparseRows:
                 return {kind.__name__: [encode(part) for part in item]}
             if kind is dict:
-                return {"dict": [[key, encode(part)] for key, part in item.items()]}
+                return {"dict": [[encode(key), encode(part)] for key, part in item.items()]}
             if kind is range:
                 return {"range": [item.start, item.stop]}
             if isinstance(item, np.generic):

@@ -29,7 +29,7 @@ class Round:
     places: list[list[tuple[int, int]]] = field(default_factory=list)
     """For each call of `ask`, where its scans are in `works`."""
     _works: dict[Hashable, int] = field(default_factory=dict)
-    _scans: dict[Hashable, int] = field(default_factory=dict)
+    _scans: dict[tuple[int, type[Scan], Hashable], int] = field(default_factory=dict)
 
     def ask(self, scans: Sequence[Scan], partitions: int, group: Hashable = None) -> None:
         """The next step gets `results[call][scan][partition]`. A group's scans share their tasks."""

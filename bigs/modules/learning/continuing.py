@@ -46,7 +46,13 @@ def check_continuation(model: TrainedModel, recipe: Recipe, table: Table, user: 
         raise SettingError(f"initialModel is a {target.purpose}, and {user} is not. Use its cost function.")
     if recipe.counts and ("class_sums" not in model.memory or recipe.threshold != model.scaling.threshold):
         raise SettingError(f"{user} can go on only from a model of its own, with the same threshold.")
-    if model.form == "custom" and recipe.fit_bias != model.fit_bias:
+    if not recipe.counts and model.scaling.threshold is not None:
+        raise SettingError(
+            f"initialModel sees only whether each feature is present, so {user} cannot go on from it. "
+            "Use BernoulliNaiveBayes, or train anew."
+        )
+    may_gain_a_bias = model.form == "linear" and recipe.fit_bias
+    if model.form != "centroids" and recipe.fit_bias != model.fit_bias and not may_gain_a_bias:
         raise SettingError("fitBias must be as it was for initialModel.")
     if (wanted := getattr(recipe.algorithm, "number_of_centroids", None)) and wanted != len(model.weights):
         raise SettingError(f"initialModel has {len(model.weights)} centroids. Set numberOfCentroids to that.")

@@ -104,6 +104,8 @@ class EvaluationStage(StageRunner):
                 "there is no model to use. Put a training stage before this one, or give it a model."
             )
         Encoder(table.schema, view.schema, f'table "{table.name}"')
+        if stage.metric and stage.metric not in (metrics := METRICS[view.target.purpose]):
+            raise BigsError(f"the model has no {stage.metric}. Set metric to one of {', '.join(metrics)}.")
         if view.target.purpose != "unsupervised" and (self._is_cost or table.schema.label):
             if view.target.purpose == "regressor" or not table.schema.label:
                 checked_label(table, view.target.purpose, "the model")
@@ -138,7 +140,11 @@ class EvaluationStage(StageRunner):
         summary = summarise(model, list(parts))
         if summary["metrics"]:
             setting |= over_splits([summary])
-            fields["metric"] = self.stage.metric or METRICS[model.target.purpose][0]
+            metric = self.stage.metric or METRICS[model.target.purpose][0]
+            fields["metric"] = metric
+            if metric not in summary["metrics"]:
+                fields["metric"] = next(iter(setting["metrics"]))
+                round_.notes.append(f"has no {metric}, which its model or rows do not allow.")
         return self.ended(round_, model, kind="prediction", **fields)
 
     def _cost(self, model: TrainedModel, sums: Sums) -> dict[str, Any]:

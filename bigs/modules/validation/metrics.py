@@ -21,6 +21,8 @@ METRICS: dict[Purpose, tuple[str, ...]] = {
 LOWER_IS_BETTER = frozenset({"log_loss", "rmse", "mae", "mean_cost"})
 _EXAMPLES = 500
 _UNMERGED = 16
+_ROUNDING = 1e-13
+"""The share of a sum of squares that may be left, in place of 0, as the variation of a constant."""
 
 
 @packable
@@ -59,7 +61,8 @@ def tally(model: TrainedModel, y: Doubles, predictions: Predictions, rounded: bo
             likelihoods = predictions.probabilities[np.arange(len(y)), truth]
             result.sums["log_loss"] = -np.log(np.maximum(likelihoods, np.finfo(np.float64).eps)).sum()
         if predictions.scores is not None and classes <= MAX_RANKED_CLASSES:
-            for k, scores in enumerate(predictions.scores.T):
+            ranks = _about_the_bias(model, predictions.scores) if rounded else predictions.scores
+            for k, scores in enumerate(ranks.T):
                 positive = truth == (1 if classes == 2 else k)
                 result.scores += [
                     [Histogram.of(scores.compress(side), rounded)] for side in (~positive, positive)
@@ -78,6 +81,18 @@ def tally(model: TrainedModel, y: Doubles, predictions: Predictions, rounded: bo
     elif predictions.costs is not None:
         result.sums["cost"] = predictions.costs.sum()
     return result
+
+
+def _about_the_bias(model: TrainedModel, scores: Doubles) -> Doubles:
+    """In the same order, but fit for rounding: small weights huddle the scores round that of a row of zeros."""
+    origin = model.from_margins(model.weights[None, :, -1])
+    assert origin.scores is not None
+    if origin.scores is not origin.probabilities:
+        return scores - origin.scores
+    centre = origin.scores.clip(1e-6, 1 - 1e-6)
+    with np.errstate(divide="ignore"):
+        log_odds: Doubles = np.log(scores / (1 - scores) * ((1 - centre) / centre))
+    return log_odds.clip(-1e3, 1e3)
 
 
 def summarise(model: TrainedModel, tallies: list[Tally]) -> dict[str, Any]:
@@ -108,6 +123,8 @@ def summarise(model: TrainedModel, tallies: list[Tally]) -> dict[str, Any]:
             summary["baseline"]["log_loss"] = -(confusion.sum(axis=1) * np.log(shares)).sum() / rows
     elif "squared" in sums:
         variation = sums["spread_squared"] - sums["spread"] ** 2 / rows
+        if variation < _ROUNDING * sums["spread_squared"]:
+            variation = 0
         summary |= {
             "metrics": _from_errors(sums["squared"], sums["absolute"], variation, rows),
             "baseline": _from_errors(sums["spread_squared"], sums["spread_absolute"], variation, rows),

@@ -10,6 +10,8 @@ from bigs.model.table import Table
 from bigs.modules.parcels import packable
 from bigs.modules.randomness import drawn, shuffled, stream
 
+_RUN = 16
+
 
 class Split:
     def counts(self, table: Table, block: Block, position: int) -> Doubles:
@@ -20,16 +22,21 @@ class Split:
 def _scrambled(numbers: Integers, seed: int) -> Integers:
     mixed = (numbers.astype(np.uint64) + np.uint64(seed)) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
-    return (mixed >> np.uint64(33)).astype(np.int64)
+    return np.asarray(mixed >> np.uint64(33), np.int64)
 
 
-def _strata(table: Table, block: Block, position: int) -> tuple[Integers, Integers | int, Integers | int]:
-    """For each row: its rank in its class, the class's size, and the rows of the classes before it."""
+def _strata(
+    table: Table, block: Block, position: int, seed: int
+) -> tuple[Integers, Integers | int, Integers | int]:
+    """For each row: its rank in its class, the class's size, and the rows of the classes before it.
+
+    The classes are in a random order, which is all that mixes a label whose values seldom repeat.
+    """
     label = table.schema.label
     if label is None or not label.values:
         return position + np.arange(len(block)), table.rows, 0
     sizes = np.array(label.counts, np.int64)
-    order = np.array([label.values.index(value) for value in label.classes])
+    order = np.argsort(_scrambled(np.arange(len(sizes)), stream("strata", seed)), kind="stable")
     starts = np.empty_like(sizes)
     starts[order] = np.cumsum(sizes[order]) - sizes[order]
     return block.label_ranks.astype(np.int64), sizes.take(block.codes), starts.take(block.codes)
@@ -45,7 +52,7 @@ class Fold(Split):
     seed: int
 
     def counts(self, table: Table, block: Block, position: int) -> Doubles:
-        rank, size, start = _strata(table, block, position)
+        rank, size, start = _strata(table, block, position, self.seed)
         deal = rank // self.folds
         # Each whole deal starts at a random fold, or a table in its file's order could repeat with the folds.
         turn = _scrambled(deal + start, stream("folds", self.seed)) * (deal < size // self.folds)
@@ -61,9 +68,13 @@ class StratifiedShare(Split):
     seed: int
 
     def counts(self, table: Table, block: Block, position: int) -> Doubles:
-        rank, size, start = _strata(table, block, position)
-        place = start + (rank + stream("holdout", self.seed) % 2**40) % size
-        return np.floor((place + 1) * self.share + 0.5) - np.floor(place * self.share + 0.5)
+        rank, size, start = _strata(table, block, position, self.seed)
+        # Rows are held out at even steps. Each run is turned at random, for the same reason as a fold's deal.
+        run = rank // _RUN * _RUN
+        turn = _scrambled(run + start, stream("holdout", self.seed))
+        place = start + run + (rank + turn) % np.minimum(size - run, _RUN)
+        held_in: Doubles = np.floor((place + 1) * self.share + 0.5) - np.floor(place * self.share + 0.5)
+        return held_in
 
 
 @packable

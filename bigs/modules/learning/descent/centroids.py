@@ -15,7 +15,8 @@ from bigs.modules.scans import Batch
 
 _TUNED_MEMORY = 0.25
 """The share of a centroid's count that outlives an iteration: old rows were assigned by worse centroids."""
-_MAX_RESEEDINGS = 100
+_SPARE_RESEEDINGS = 100
+"""Beyond one for each centroid, since a reseeding can empty another cluster."""
 
 
 def matched(ends: list[Position]) -> list[Position]:
@@ -32,6 +33,15 @@ def matched(ends: list[Position]) -> list[Position]:
             replace(end, **{name: array[order] for name, array in arrays.items() if array is not None})
         )
     return ordered
+
+
+def _apart(farthest: list[tuple[float, Doubles]]) -> list[Doubles]:
+    """Without the rows that a centroid at an earlier one would take: two seeds would split one cluster."""
+    rows: list[Doubles] = []
+    for squared, row in farthest:
+        if all(np.square(row - other).sum() >= squared for other in rows):
+            rows.append(row)
+    return rows
 
 
 @packable
@@ -77,12 +87,12 @@ class CentroidDescent(Descent):
         """A centroid that no row chose, in the measure or in the pass, moves to a row far from all of them."""
         assert sums.sizes is not None
         unmoved = np.isclose(moved.iterate, self.position.iterate, rtol=1e-6, atol=0).all(axis=1)
-        empty = np.flatnonzero((sums.sizes == 0) & unmoved)[: len(sums.farthest)]
-        if not len(empty):
+        empty = np.flatnonzero((sums.sizes == 0) & unmoved)
+        if not len(empty) or not sums.farthest:
             return moved
         arrays = {name: getattr(moved, name) for name in ("iterate", "total", "counts")}
         arrays = {name: array.copy() for name, array in arrays.items() if array is not None}
-        for k, (_, row) in zip(empty, sums.farthest, strict=False):
+        for k, row in zip(empty, _apart(sums.farthest), strict=False):
             for name, array in arrays.items():
                 array[k] = {"iterate": row, "total": row * moved.averaged, "counts": 0}[name]
         return replace(moved, **arrays)
@@ -91,10 +101,15 @@ class CentroidDescent(Descent):
         assert sums.sizes is not None
         filled, notes = int(np.count_nonzero(sums.sizes)), []
         if filled < len(sums.sizes):
-            if sums.farthest and self.reseedings < _MAX_RESEEDINGS:
+            if sums.farthest and self.reseedings < len(sums.sizes) + _SPARE_RESEEDINGS:
                 self.position, self.reseedings = self._mended(self.position, sums), self.reseedings + 1
                 self.costs = self.costs[:-1]
                 return self
             cause = "" if sums.farthest else f"has only {filled} distinct point{'s' * (filled > 1)}, and "
             notes.append(f"{cause}filled {filled} of {len(sums.sizes)} clusters. Lower numberOfCentroids.")
+        recipe = self.problem.recipe
+        if recipe.hessian and (recipe.step_size != "auto" or recipe.schedule == "invscaling"):
+            notes.append(
+                "stepped by 1 / each centroid's count. To use stepSize or schedule, set hessian: false."
+            )
         return self._fitted(*notes, prior=sums.sizes)

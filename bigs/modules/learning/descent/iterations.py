@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -35,8 +35,6 @@ class Descent(Scheduled):
     is_last: bool = False
     """This round only measures."""
 
-    _default_tolerance: ClassVar[float] = 1e-4
-
     @classmethod
     def begin(cls, problem: Problem, sample: Batch) -> Self:
         recipe, start = problem.recipe, problem.start
@@ -68,6 +66,9 @@ class Descent(Scheduled):
         """What must keep falling for `iterations: auto` to go on."""
         return cost
 
+    def _default_tolerance(self) -> float:
+        return 1e-4
+
     def _blow_up(self) -> float:
         """By how many times the cost must rise to show divergence, and not merely too long a step."""
         return math.inf
@@ -89,7 +90,7 @@ class Descent(Scheduled):
     @property
     def _tolerance(self) -> float:
         tolerance = self.problem.recipe.tolerance
-        return self._default_tolerance if tolerance is None else tolerance
+        return self._default_tolerance() if tolerance is None else tolerance
 
     @property
     def _is_guarded(self) -> bool:
@@ -201,11 +202,13 @@ class Descent(Scheduled):
             said.append(
                 f"stopped after {self._done:,} iterations, short of convergence. Give iterations a number."
             )
+        if self.back_offs and recipe.step_size != "auto":
+            said.append(f"diverged with stepSize {recipe.step_size:g}, and so used {self.schedule.step:g}.")
         if len(self.costs) and self.costs[-1, 1] > 2 * self.first_cost > 0 and not self._is_guarded:
             remedy = (
                 "Remove stepSize to have it chosen"
                 if recipe.step_kind == StepKind.SCHEDULED
-                else "Scale the data"
+                else "Set method: tuned"
             )
             said.append(
                 f"ended at a higher cost than it began with.{self.problem.largest_column()} {remedy}."

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +34,11 @@ def link_of(objective: Objective, outputs: int) -> Link:
 class LinearDescent(Descent):
     @classmethod
     def _first_position(cls, problem: Problem, sample: Batch) -> Position:
-        return Position(np.zeros((problem.outputs, problem.width + 1)))
+        recipe, weights = problem.recipe, np.zeros((problem.outputs, problem.width + 1))
+        has_free_bias = recipe.fit_bias and not recipe.penalize_bias
+        if recipe.method == "tuned" and problem.view.target.purpose == "regressor" and has_free_bias:
+            weights[:, -1] = np.median(sample.y)
+        return Position(weights)
 
     @property
     def _loss(self) -> Loss:
@@ -47,6 +52,13 @@ class LinearDescent(Descent):
         before = position.iterate
         after = self._shrunk(before, np.maximum(position.l1_due + np.sign(before) * position.paid, 0))
         return replace(position, iterate=after, paid=position.paid + after - before)
+
+    def _after(self, results: list[Any]) -> Position:
+        position = super()._after(results)
+        if position.paid is None and self.objective.penalties()[1]:
+            # Batch descent owes no penalty, but `paid` is also what keeps the zeros in an average.
+            return replace(position, paid=np.zeros_like(position.iterate))
+        return position
 
     def _shrunk(self, weights: Doubles, by: Doubles | float) -> Doubles:
         shrunk: Doubles = np.sign(weights) * np.maximum(np.abs(weights) - by, 0) + 0.0
@@ -64,10 +76,17 @@ class LinearDescent(Descent):
         return self._shrunk(weights - step * change, step * l1)
 
     def _criterion(self, cost: float, moved: Position) -> float:
+        if self.problem.recipe.step_kind != StepKind.SCHEDULED:
+            return cost + self.first_cost / 100  # with no penalty, separable rows would gain a share for ever
         if self._loss != Loss.PERCEPTRON:
             return cost
         weights = self.position.weights  # shrinking them lowers the cost and changes no prediction
-        return (cost - self.objective.penalty(weights)) / (float(np.linalg.norm(weights)) or 1)
+        return max(cost - self.objective.penalty(weights), 0) / (float(np.linalg.norm(weights)) or 1)
+
+    def _default_tolerance(self) -> float:
+        if self._loss == Loss.PERCEPTRON:
+            return 1e-2  # its cost has no floor, and falls long after its predictions have settled
+        return super()._default_tolerance() if self.problem.recipe.step_kind == StepKind.SCHEDULED else 1e-3
 
     def _blow_up(self) -> float:
         is_scheduled = self.problem.recipe.step_kind == StepKind.SCHEDULED

@@ -60,7 +60,7 @@ class Position:
     @staticmethod
     def of(model: TrainedModel, averages: bool) -> "Position":
         known = {name: value for name, value in model.memory.items() if name in Position.__dataclass_fields__}
-        position = Position(**{"iterate": model.weights} | known)
+        position = replace(Position(model.weights), **known)
         return position if averages else replace(position, iterate=model.weights, total=None, averaged=0.0)
 
     def followed_by(self, ends: "list[Position]", shares: list[Any] | None = None) -> "Position":

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bigs.kernels.layout import StepKind
 from bigs.modules.learning.descent.calibration import SAMPLE_ROWS, calibrated_step, trial_walk
 from bigs.modules.learning.descent.position import Position, Schedule
 from bigs.modules.learning.descent.walkers import Walk
@@ -81,7 +82,7 @@ class Scheduled(Fit):
         if not recipe.hessian:
             decaying = f"stepSize / (1 + {schedule.decay:.3g} t)^powerT" if schedule.decay else "constant"
             chosen |= {
-                "stepSize": schedule.step,
+                "stepSize" if recipe.step_kind == StepKind.SCHEDULED else "aggressiveness": schedule.step,
                 "schedule": recipe.schedule or decaying,
                 "powerT": schedule.power,
             }

@@ -46,22 +46,24 @@ class OnlineKmeans(Learner, StepKeys, PassKeys, CentroidKeys):
 
 
 class _PassiveAggressive(Learner, PassKeys):
-    aggressiveness: float = parameter(1.0, "C, which limits how far one row can move the weights.", above=0)
+    method: Literal["textbook", "tuned"] | None = parameter(
+        None, "Default: textbook if aggressiveness or sampling is given, else tuned."
+    )
+    aggressiveness: float | None = parameter(
+        None, "C, which limits how far one row can move the weights. Default: 1, or chosen if tuned.", above=0
+    )
     variant: Literal["PA-I", "PA-II"] = parameter("PA-I", "Cap each step at C, or damp it by 1 / 2C.")
     fit_bias: bool = parameter(True, "Fit a bias.")
 
     def _recipe(self, cost_function: type[SgdAlgorithm], **values: Any) -> Recipe:
-        return Recipe.of(
-            self,
-            **_costed_by(cost_function, regularization=0.0, **values),
-            step_kind=StepKind.PASSIVE_AGGRESSIVE_1
-            if self.variant == "PA-I"
-            else StepKind.PASSIVE_AGGRESSIVE_2,
-            step_size=self.aggressiveness,
-            schedule="constant",
-            average=False,
-            standardize=False,
-        )
+        defaults = _costed_by(cost_function, regularization=0.0, **values)
+        is_textbook = self.aggressiveness is not None or self.sampling is not None
+        if (self.method or ("textbook" if is_textbook else "tuned")) == "textbook":
+            defaults |= {"step_size": self.aggressiveness or 1.0, "average": False, "standardize": False}
+        else:
+            defaults |= {"step_size": self.aggressiveness or "auto", "method": "tuned", "iterations": "auto"}
+        kind = StepKind.PASSIVE_AGGRESSIVE_1 if self.variant == "PA-I" else StepKind.PASSIVE_AGGRESSIVE_2
+        return Recipe.of(self, **defaults, step_kind=kind, schedule="constant")
 
 
 class PassiveAggressiveClassifier(ClassKeys, _PassiveAggressive):
