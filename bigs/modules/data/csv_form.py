@@ -66,6 +66,7 @@ def detect_form(file: str, chunk: Chunk, options: ParserOptions, expected: Schem
         "one column" if separator == NO_SEPARATOR else f"{spelled}-separated",
         "with a header" if has_header else "no header",
         *["decimal commas"] * decimal_comma,
+        *["an empty last column left out"] * (cells > width),
     ]
     lines = head.split("\n", first.line - chunk.first_line)
     skipped = {row.line: lines[row.line - chunk.first_line] for row in rows[:start]}

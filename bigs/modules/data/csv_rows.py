@@ -110,7 +110,7 @@ class _RowParser:
             has_header=False,
             schema=schema,
             separator=form.separator,
-            quote_char=form.quote or None,
+            quote_char=form.quote if form.quote and form.quote.encode() in data else None,
             decimal_comma=form.decimal_comma,
             raise_if_empty=False,
         )

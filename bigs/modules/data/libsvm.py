@@ -84,9 +84,11 @@ def _read_pairs(data: bytes) -> Entries | None:
 
     To polars, each pair is a CSV row that ends in a space, and a label is one more pair with a special index.
     """
-    lines = data.split(b"\n")
-    text = (b" %d:" % _LABEL_INDEX).join([b"0:0", *lines])
-    schema = {"index": pl.UInt32, "value": pl.Float64}
+    mark = b" %d:" % _LABEL_INDEX
+    marked = data.replace(b"\n", mark)
+    lines = (len(marked) - len(data)) // (len(mark) - 1)
+    text = b"0:0" + mark + marked
+    schema = {"index": pl.UInt32, "value": pl.Float32}
     try:
         frame = pl.read_csv(
             text, has_header=False, schema=schema, separator=":", eol_char=" ", quote_char=None
@@ -99,14 +101,12 @@ def _read_pairs(data: bytes) -> Entries | None:
         frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
     if frame["index"].has_nulls() or frame["value"].has_nulls():
         return None
-    indices = frame["index"].to_numpy()
-    with np.errstate(over="ignore"):
-        values = frame["value"].to_numpy().astype(np.float32)
+    indices, values = frame["index"].to_numpy(), frame["value"].to_numpy()
     is_pair = indices != _LABEL_INDEX
     bounds = np.append(np.flatnonzero(~is_pair), len(indices))
     entries = Entries(bounds - np.arange(len(bounds)), indices[is_pair], values[is_pair])
     is_sound = entries.indices.max(initial=0) <= MAX_INDEX and np.isfinite(entries.values).all()
-    return entries if is_sound and len(bounds) == len(lines) else None
+    return entries if is_sound and len(bounds) == lines + 1 else None
 
 
 def _first_fault(batch: Batch, pairs: pl.Series) -> BigsError:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from bigs.model.records import Records
-from bigs.modules.data import MatchedReader, TableReader, shuffle, sources
+from bigs.modules.data import MatchedReader, TableReader, gathering, sources
 from bigs.parameters import Entry
 
 
@@ -20,12 +20,12 @@ class Result:
 
     @property
     def stored(self):
-        return shuffle.concatenate(self.blocks)
+        return gathering.concatenate(self.blocks)
 
     @property
     def rows(self) -> Records:
         """In input order."""
-        return shuffle.take(self.stored, np.argsort(self.stored.row_numbers))
+        return gathering.take(self.stored, np.argsort(self.stored.row_numbers))
 
     @property
     def bits(self):

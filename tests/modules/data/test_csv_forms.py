@@ -158,6 +158,11 @@ def test_the_report_names_what_was_skipped(read):
     assert "amount (1)" in said
 
 
+def test_the_report_says_when_an_empty_last_column_is_left_out(read):
+    assert "an empty last column left out" in read("1,2,\n3,4,\n").said
+    assert "left out" not in read("1,2\n3,4\n").said
+
+
 def test_standard_input_may_be_zipped(read, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(CLEAN.encode()))))
     assert read("-").bits == read(CLEAN).bits

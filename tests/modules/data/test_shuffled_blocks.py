@@ -4,9 +4,10 @@ import tempfile
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 from bigs.errors import BigsError
-from bigs.modules.data import shuffle, sources
+from bigs.modules.data import InMemory, gathering, shuffle, sources
 
 ROWS = 6000
 SORTED = {
@@ -42,6 +43,21 @@ def test_blocks_depend_on_neither_spilling_nor_chunks(read, tmp_path, monkeypatc
     in_memory = read(SORTED[form], shuffle=shuffled)
     monkeypatch.setattr(sources, "CHUNK_BYTES", 7001)
     assert read(SORTED[form].replace("\n", "\r\n"), scratch=tmp_path, shuffle=shuffled).bits == in_memory.bits
+
+
+def test_the_few_rows_that_end_a_file_fall_in_any_block(read, monkeypatch):
+    monkeypatch.setattr(shuffle, "BLOCK_BYTES", 3_200)
+    text = "".join(f"{row},0\n" for row in range(1001))  # Four runs of 250 rows, and one of a single row.
+    places = [int(read(text, seed=seed).stored.row_numbers.argmax()) for seed in range(40)]
+    assert np.bincount(np.array(places) * 2 // 1001).min() >= 10
+
+
+def test_picked_rows_keep_their_entries(read):
+    random = np.random.default_rng(0)
+    dense = random.random((200, 12), np.float32) * (random.random((200, 12)) < random.random((200, 1)))
+    rows = random.permutation(200)[:150]
+    taken = gathering.take(read(InMemory(csr_array(dense)), shuffle=False).stored, rows)
+    assert (csr_array((taken.values, taken.indices, taken.starts), (150, 12)).toarray() == dense[rows]).all()
 
 
 def test_the_seed_chooses_the_order_and_shuffle_false_keeps_it(read):
