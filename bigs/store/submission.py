@@ -87,7 +87,7 @@ class Submission:
             if earlier not in (None, platform):
                 note = (
                     f"This job was run by {earlier} and is going on with {platform}. "
-                    "Its result may differ in the last digits from that of an unbroken run."
+                    "Its result may differ from that of an unbroken run."
                 )
                 add_notes(connection, self.job, [note])
         self._platform = platform

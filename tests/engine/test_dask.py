@@ -1,14 +1,26 @@
+import os
+import signal
 import socket
+import weakref
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from bigs.engine import WorkerOptions, work
+from bigs.engine.cluster.executor import UPLOADS
 from bigs.engine.cluster.placement import Home, Placements
 from bigs.errors import BigsError
 from bigs.store import blocks
-from tests.engine.toy_programs import answer, open_toy, submit, undisturbed, wait_until
+from tests.engine.toy_programs import (
+    answer,
+    import_blocks,
+    open_toy,
+    submit,
+    toy_blocks,
+    undisturbed,
+    wait_until,
+)
 from tests.store.inspection import count
 
 
@@ -22,6 +34,33 @@ def test_a_local_cluster_gives_the_same_bits_and_is_sent_each_block_once(store, 
     assert len(read) == 3
     assert store.jobs.get(bad).error.startswith("ZeroDivisionError: division by zero (in make_trouble")
     assert store.jobs.get(blas).error == "BLAS threads: {1}"
+
+
+def test_the_driver_holds_only_a_few_blocks_at_a_time(store, monkeypatch):
+    held, counts, read_block = weakref.WeakValueDictionary(), [], blocks.read
+
+    def read_and_count(database, block, table):
+        records = read_block(database, block, table)
+        held[block] = records.numbers
+        counts.append(len(held))
+        return records
+
+    monkeypatch.setattr(blocks, "read", read_and_count)
+    import_blocks(store, toy_blocks(80), "many")
+    submit(store, table="many", partitions=8)
+    assert work(store, open_toy, WorkerOptions(threads=1, dask="local")) == []
+    assert len(counts) == 80
+    assert max(counts) <= 2 * UPLOADS
+
+
+def test_ctrl_c_at_a_terminal_ends_a_local_cluster_quietly(store, spawn, tmp_path):
+    submit(store, trouble="wait", gate=str(tmp_path / "gate"))
+    driver = spawn("-m", "tests.engine.toy_worker", store.path, 1, 600, "local", process_group=0)
+    wait_until(lambda: list(tmp_path.glob("gate.*")))
+    os.killpg(driver.pid, signal.SIGINT)
+    assert "Traceback" not in driver.communicate(timeout=60)[0]
+    assert driver.returncode == 130
+    assert count(store.path, "tasks WHERE state = 'held' OR deaths > 0") == 0
 
 
 def test_partitions_are_spread_by_threads_and_a_late_worker_gets_its_share():

@@ -1,4 +1,4 @@
-"""A worker process for toy programs: python -m tests.engine.toy_worker STORE THREADS LEASE"""
+"""A worker process for toy programs: python -m tests.engine.toy_worker STORE THREADS LEASE [DASK]"""
 
 import sys
 from pathlib import Path
@@ -14,7 +14,8 @@ class Printer(Observer):
 
 
 if __name__ == "__main__":
-    options = WorkerOptions(threads=int(sys.argv[2]), lease=float(sys.argv[3]))
+    dask = sys.argv[4] if len(sys.argv) > 4 else None
+    options = WorkerOptions(threads=int(sys.argv[2]), lease=float(sys.argv[3]), dask=dask)
     with Store(Path(sys.argv[1]), create=True, on_wait=print) as store:
         try:
             sys.exit(bool(work(store, open_toy, options, Printer())))

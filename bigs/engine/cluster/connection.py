@@ -11,6 +11,7 @@ from bigs._version import __version__
 from bigs.engine.failures import ClusterError
 
 CONNECT_SECONDS = 10
+IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
 @contextmanager
@@ -24,6 +25,7 @@ def connect(address: str, local_workers: int) -> Iterator[Client]:
                 host="127.0.0.1",
                 dashboard_address="127.0.0.1:0",  # Dask serves its health checks even with no dashboard.
                 scheduler_kwargs={"dashboard": False},
+                preload=[IGNORE_CTRL_C],  # The terminal sends it to them too, but the driver closes them.
                 silence_logs=logging.CRITICAL + 1,  # It calls a client that leaves in mid-upload critical.
             )
             address = stack.enter_context(cluster).scheduler_address
