@@ -4,7 +4,6 @@ import random
 import shutil
 import signal
 import sqlite3
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -18,14 +17,12 @@ import click
 import numpy as np
 
 import bigs
-from bigs.model.protocol import Step, TaskResult, Work
+from benchmarks.engine import FLAT, claim_seconds
 from bigs.store import Store
-from bigs.store.queue import PackedResult, PackedStep
 
 LEASE = 3
 ROUNDS_PER_DISTURBANCE = 8
 STALLED_SECONDS = 300
-FLAT = 1.5
 KINDS = [
     {"Sgd.costFunction": "LogRegressionCostFunction", "Sgd.stepSize": "0.01", "validation": "Holdout"},
     {"Sgd.costFunction": "HingeCostFunction", "Sgd.stepSize": "0.01:0.001", "Sgd.average": "true"},
@@ -158,30 +155,6 @@ def disturb_until_done(store, crowd, disturbances, total_rounds, chance):
             time.sleep(chance.random() / 25)
 
 
-def claim_seconds(path, tasks):
-    """The median time to claim a task and record its result, in a round of this many that is half done."""
-    with Store(path, create=True) as store:
-        job, queue, result = store.jobs.add("claims", "{}"), store.queue(LEASE), PackedResult(TaskResult([]))
-        store.jobs.submit(job, [], lambda tables: [])
-
-        def claim(turn):
-            task = turn.ready(job)[0]
-            turn.claim(task)
-            return task
-
-        with queue.turn() as turn:
-            turn.advance(claim(turn), PackedStep(Step([], [Work("rows", tasks, [])])), 0, 0)
-            for _ in range(tasks // 2):
-                turn.finish(claim(turn), result, 0, 0)
-        times = []
-        for _ in range(400):
-            began = time.perf_counter()
-            with queue.turn() as turn:
-                turn.finish(claim(turn), result, 0, 0)
-            times.append(time.perf_counter() - began)
-        return statistics.median(times)
-
-
 def soak(folder, workers, jobs, disturbances, seed):
     """Each check, and whether it holds."""
     data, calm_path, path = folder / "rows.csv", folder / "calm.db", folder / "soak.db"
@@ -209,7 +182,7 @@ def soak(folder, workers, jobs, disturbances, seed):
         **{name: said.count(text) for name, text in events.items()},
     }
     click.echo(", ".join(f"{name}: {count}" for name, count in sorted(counts.items())))
-    few, many = (claim_seconds(folder / f"claims-{tasks}.db", tasks) for tasks in (1_000, 100_000))
+    few, many = claim_seconds(folder)
     return {
         f"{crowd.disturbances} of {disturbances} kills and pauses hit a worker that held a task": (
             crowd.disturbances == disturbances
