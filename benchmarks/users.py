@@ -57,7 +57,7 @@ def _iteration_seconds(table, cost_functions, iterations, repeats):
 
 def _losses(shape, table):
     for name in ("LogRegression", "SquaredHinge"):
-        own, built_in = _iteration_seconds(table, [f"{__name__}.{name}", f"{name}CostFunction"], 10, 3)
+        own, built_in = _iteration_seconds(table, [f"{__name__}.{name}", f"{name}CostFunction"], 10, 5)
         detail = f"{1000 * own:.1f} ms; {1000 * built_in:.1f} ms"
         yield Row(
             f"a user's {name} loss on {shape}, against the built-in",
