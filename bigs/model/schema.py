@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -80,12 +81,12 @@ class Schema:
     """Every column of the file, by which a file without a header is matched."""
     has_header: bool = True
 
-    @property
+    @cached_property
     def width(self) -> int:
         """The number of features."""
         return len(self.indices) if self.indices is not None else sum(c.width for c in self.columns)
 
-    @property
+    @cached_property
     def is_sparse(self) -> bool:
         return self.indices is not None or not all(column.is_number for column in self.columns)
 

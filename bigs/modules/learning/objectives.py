@@ -19,6 +19,8 @@ from bigs.modules.parcels import packable
 from bigs.modules.scans import Batch, Scan, Source, Steps, View
 
 _FARTHEST = 8
+BLAS_OUTPUTS = 3
+"""From this many outputs BLAS is quicker than the kernels. On one thread, its bits do not vary."""
 
 
 @packable
@@ -168,5 +170,11 @@ def evaluated(z: Doubles, y: Doubles, rule: Rules) -> tuple[Doubles, Doubles, Do
 
 def add_combination(rows: Rows, factors: Doubles, out: Doubles) -> None:
     """out += factorsᵀ × [rows, 1]"""
-    scratch = padded(np.zeros((len(out), 0 if isinstance(rows, SparseRows) else out.shape[1] - 1)))
-    kernels.products.combine(rows, factors, scratch, out)
+    is_sparse = isinstance(rows, SparseRows)
+    if is_sparse or len(out) < BLAS_OUTPUTS:
+        scratch = padded(np.zeros((len(out), 0 if is_sparse else out.shape[1] - 1)))
+        kernels.products.combine(rows, factors, scratch, out)
+    else:
+        singles = np.where(np.abs(factors) < 1e-20, 0, factors).astype(np.float32)  # subnormals are slow
+        out[:, :-1] += singles.T @ rows
+        out[:, -1] += factors.sum(axis=0)

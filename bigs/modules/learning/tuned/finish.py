@@ -11,7 +11,7 @@ from bigs.errors import DivergedError
 from bigs.kernels.layout import Doubles, Loss
 from bigs.modules.learning.descent.linear import link_of
 from bigs.modules.learning.problem import Fit, Fitted, Problem, no_costs, with_cost
-from bigs.modules.learning.tuned.derivatives import Curvature, Curvatures, Gradient
+from bigs.modules.learning.tuned.curvature import Curvature, Curvatures
 from bigs.modules.learning.tuned.directions import (
     Pairs,
     inner,
@@ -22,6 +22,7 @@ from bigs.modules.learning.tuned.directions import (
 )
 from bigs.modules.learning.tuned.effort import Effort
 from bigs.modules.learning.tuned.goal import Goal, Point
+from bigs.modules.learning.tuned.gradient import Gradient
 from bigs.modules.learning.tuned.preconditioner import Preconditioner
 from bigs.modules.parcels import packable
 from bigs.modules.scans import Scan
@@ -92,7 +93,7 @@ class Finish(Fit):
         at = self.trial if self.point is None or effort.interval == 1 else self.point.weights
         damping = self.damping * goal.steepest, self.smoothing or goal.corner or goal.label_scale
         place = goal.place(at, self.smoothing)
-        return [gradient, Curvature(place, effort.stride, effort.share, goal.label_scale, *damping)]
+        return [gradient, Curvature(place, effort, goal.label_scale, *damping)]
 
     def advance(self, results: list[list[Any]]) -> Fit | Fitted:
         tried, before = self._goal.point(self.trial, self.smoothing, results[0]), self.point
@@ -144,7 +145,9 @@ class Finish(Fit):
     def _accept(self, tried: Point) -> None:
         if self.point is not None and self.length == 1:
             self.damping /= _RELIEF
-        if self.point is not None and not self._is_newton:
+        if self._is_newton:
+            self.pairs = []
+        elif self.point is not None:
             kept = int(np.clip(_PAIR_BYTES // (2 * tried.weights.nbytes), 3, _PAIRS))
             pair = tried.weights - self.point.weights, tried.gradient - self.point.gradient
             self.pairs = [*self.pairs, pair][-kept:]
@@ -171,7 +174,9 @@ class Finish(Fit):
         gap, allowed = self._gap(point, slope, direction), self._goal.tolerance * abs(point.cost)
         if gap + point.slack <= allowed or 0 <= point.cost <= self._goal.negligible(self.costs[0, 1]):
             return True
-        if point.slack > max(gap, allowed / 2):
+        # A diagonal is slow to mend what it leaves undone, and slower with each sharpening.
+        patience = 1 if self._effort.share else 100
+        if point.slack > allowed / 2 and gap < max(point.slack / patience, allowed / 2):
             return self._sharpen()
         self.direction, self.length = direction, 1.0
         self.trial = within_orthant(point.weights + direction, point.weights, slope, l1)

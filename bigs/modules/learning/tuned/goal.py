@@ -10,8 +10,8 @@ from bigs.kernels.layout import Doubles, Loss
 from bigs.modules.learning.descent.linear import loss_of
 from bigs.modules.learning.objectives import Objective
 from bigs.modules.learning.problem import Problem
-from bigs.modules.learning.tuned.derivatives import Place
 from bigs.modules.learning.tuned.effort import Effort
+from bigs.modules.learning.tuned.gradient import Place
 from bigs.modules.parcels import packable
 
 _TOLERANCE, _KINKED_TOLERANCE, _QUICK_TOLERANCE = 2e-4, 2e-3, 1e-7

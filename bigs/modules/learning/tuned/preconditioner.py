@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bigs.kernels.layout import Doubles
-from bigs.modules.learning.tuned.derivatives import Curvatures
+from bigs.modules.learning.tuned.curvature import Curvatures
 from bigs.modules.parcels import packable
 
 Mask = NDArray[np.bool_]
@@ -64,14 +64,10 @@ class Preconditioner:
             solution = self.centred(gradient) / (self.diagonal + self.stiffness)
             solution[:, -1] -= (self.centre * solution[:, :-1]).sum(axis=1)
             return solution
-        from scipy.linalg import cho_solve
-
         scaled = gradient * self.scales * self.free
         unit = np.abs(scaled).max() or 1.0  # keeps it within float32's range
         pairs = zip(self.factors, (scaled / unit).astype(self.factors.dtype), strict=True)
-        solved: Doubles = np.array(
-            [cho_solve((factor.T, False), row, check_finite=False) for factor, row in pairs]
-        )
+        solved: Doubles = np.array([_solved(factor, row) for factor, row in pairs])
         return solved * self.scales * unit
 
 
@@ -88,3 +84,12 @@ def _cholesky(matrix: Doubles, diagonal: Doubles, free: Mask) -> Doubles:
             return cholesky(damped.T, overwrite_a=True, check_finite=False).T
         except LinAlgError:
             jitter *= 10
+
+
+def _solved(factor: Doubles, vector: Doubles) -> Doubles:
+    """For one vector, this is several times quicker than `cho_solve`."""
+    from scipy.linalg import get_blas_funcs
+
+    (substitute,) = get_blas_funcs(("trsv",), (factor,))
+    solved: Doubles = substitute(factor.T, substitute(factor.T, vector, trans=1))
+    return solved

@@ -1,0 +1,46 @@
+"""The manual's commands run as written, and its links lead somewhere."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def run_commands(page, folder):
+    """Those in `sh` blocks. Installing is left to blocks of another kind."""
+    script = "".join(re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE))
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    environment.pop("BIGS_STORE", None)
+    done = subprocess.run(
+        ["bash", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_readme(tmp_path):
+    for name in ("datasets", "jobs"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    printed = run_commands(ROOT / "README.md", tmp_path)
+    assert "prediction\nsetosa\n" in printed
+    assert "Job 1: sgd-logit-iris.job" in printed
+
+
+def test_the_tutorial(tmp_path):
+    printed = run_commands(ROOT / "docs/tutorial.md", tmp_path)
+    assert re.search(r"^prediction,p\(setosa\).*\nsetosa,.*\nvirginica,", printed, re.MULTILINE)
+    assert "Job 2: sweep.job" in printed
+    assert (tmp_path / "tutorial/report.html").exists()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
