@@ -192,7 +192,8 @@ def widened(schema: Schema, other: Schema) -> tuple[Schema, Integers]:
 
 def take(rows: Rows, chosen: NDArray[np.integer]) -> Rows:
     if not isinstance(rows, SparseRows):
-        return rows[chosen]
+        dense: Singles = rows[chosen]
+        return dense
     firsts = rows.starts[chosen]
     lengths = rows.starts[1:][chosen] - firsts
     starts = np.concatenate([[0], np.cumsum(lengths)])
@@ -203,8 +204,7 @@ def take(rows: Rows, chosen: NDArray[np.integer]) -> Rows:
 def stack(parts: list[Rows]) -> Rows:
     sparse = [part for part in parts if isinstance(part, SparseRows)]
     if not sparse:
-        dense: Singles = np.concatenate(parts)
-        return dense
+        return np.concatenate([part for part in parts if isinstance(part, np.ndarray)])
     starts = np.cumsum(np.concatenate([[0], *(np.diff(part.starts) for part in sparse)]))
     return SparseRows(
         starts, np.concatenate([p.indices for p in sparse]), np.concatenate([p.values for p in sparse])
