@@ -36,7 +36,7 @@ def _log1p(x: float) -> float:
 
 
 @inline
-def _logistic(z: float, y: float) -> tuple[float, float, float]:
+def logistic(z: float, y: float) -> tuple[float, float, float]:
     margin = y * z
     odds = _decay(abs(margin))
     likelier = 1 / (1 + odds)
@@ -59,7 +59,7 @@ def formula(rule: Any, z: float, y: float, smoothing: float) -> tuple[float, flo
     """The loss, its slope and its curvature. Whatever the caller leaves unused is compiled away."""
     loss = rule.loss
     if loss == Loss.LOGISTIC:
-        return _logistic(z, y)
+        return logistic(z, y)
     if loss == Loss.SQUARED_HINGE:
         short = max(1 - y * z, 0.0)
         return short * short / 2, -y * short, 1.0 * (short > 0)
@@ -132,7 +132,7 @@ def evaluate(
     if rule.loss == Loss.LOGISTIC and outputs == 1:  # by itself, this loop vectorises
         z, value, slope, curvature = margins.flat, values.flat, slopes.flat, curvatures.flat
         for i in range(count):
-            value[i], slope[i], curvature[i] = _logistic(z[i], labels[i])
+            value[i], slope[i], curvature[i] = logistic(z[i], labels[i])
     elif rule.loss == Loss.SOFTMAX:
         for i in range(count):
             for k in range(outputs):

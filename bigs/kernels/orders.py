@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bigs.kernels.compiling import inline, kernel
-from bigs.kernels.layout import IndicesIn, IndicesOut
+from bigs.kernels.layout import DoublesIn, DoublesOut, IndicesIn, IndicesOut, IntegersIn
 
 
 @inline
@@ -29,3 +29,32 @@ def draw(items: IndicesIn, seed: int, out: IndicesOut) -> None:
     """Fill `out` with replacement."""
     for i in range(len(out)):
         out[i] = items[_below(len(items), seed, i)]
+
+
+@kernel
+def repeat(counts: DoublesIn, out: IndicesOut) -> None:
+    """Each row's number, as often as its count. `out` has a spare place at its end, which saves a branch."""
+    at = 0
+    for i in range(len(counts)):
+        out[at] = i
+        for again in range(1, int(counts[i])):
+            out[at + again] = i
+        at += int(counts[i])
+
+
+@kernel
+def deal(
+    ranks: IntegersIn,
+    sizes: IntegersIn,
+    starts: IntegersIn,
+    fold: int,
+    folds: int,
+    seed: int,
+    out: DoublesOut,
+) -> None:
+    """0 for the rows that are dealt to `fold`, else 1. A row has a rank in a class of a size and a start."""
+    for i in range(len(out)):
+        first = ranks[i] // folds * folds
+        # Each whole deal starts at a random fold, or a table in its file's order could repeat with the folds.
+        turn = np.int64(_below(folds, seed, starts[i] + first)) * (first + folds <= sizes[i])
+        out[i] = (starts[i] + ranks[i] + turn) % folds != fold

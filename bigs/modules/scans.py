@@ -7,6 +7,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from bigs import kernels
 from bigs.kernels.layout import Doubles, Indices, Rows, Singles
 from bigs.model.features import Block, Encoder, take
 from bigs.model.protocol import Output, Partition
@@ -58,8 +59,11 @@ class Batch:
 
     @cached_property
     def training_rows(self) -> Indices:
-        everything = np.arange(len(self), dtype=np.uint32)
-        return everything if self.counts is None else np.repeat(everything, self.counts.astype(np.intp))
+        if self.counts is None:
+            return np.arange(len(self), dtype=np.uint32)
+        rows = np.empty(int(self.training_count) + 1, np.uint32)
+        kernels.orders.repeat(self.counts, rows)
+        return rows[:-1]
 
     @cached_property
     def factors(self) -> Doubles | None:
@@ -68,7 +72,7 @@ class Batch:
             return self.weights if self.counts is None else self.counts
         return self.counts * self.weights
 
-    @property
+    @cached_property
     def training_count(self) -> float:
         return len(self) if self.counts is None else float(self.counts.sum())
 

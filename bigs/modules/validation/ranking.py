@@ -7,7 +7,7 @@ import numpy as np
 from bigs.kernels.layout import Doubles
 from bigs.modules.parcels import packable
 
-EXACT_SCORES = 1_000_000
+EXACT_SCORES = 600_000
 """Past this many rows × classes in a table, scores are rounded to three digits, which bounds their count."""
 MAX_RANKED_CLASSES = 100
 _CURVE_POINTS = 200

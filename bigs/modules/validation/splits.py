@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bigs import kernels
 from bigs.kernels.layout import Doubles, Integers
 from bigs.model.features import Block
 from bigs.model.table import Table
@@ -25,16 +26,18 @@ def _scrambled(numbers: Integers, seed: int) -> Integers:
     return np.asarray(mixed >> np.uint64(33), np.int64)
 
 
-def _strata(
-    table: Table, block: Block, position: int, seed: int
-) -> tuple[Integers, Integers | int, Integers | int]:
+def _strata(table: Table, block: Block, position: int, seed: int) -> tuple[Integers, Integers, Integers]:
     """For each row: its rank in its class, the class's size, and the rows of the classes before it.
 
     The classes are in a random order, which is all that mixes a label whose values seldom repeat.
     """
     label = table.schema.label
     if label is None or not label.values:
-        return position + np.arange(len(block)), table.rows, 0
+        return (
+            position + np.arange(len(block)),
+            np.full(len(block), table.rows),
+            np.zeros(len(block), np.int64),
+        )
     sizes = np.array(label.counts, np.int64)
     order = np.argsort(_scrambled(np.arange(len(sizes)), stream("strata", seed)), kind="stable")
     starts = np.empty_like(sizes)
@@ -52,12 +55,8 @@ class Fold(Split):
     seed: int
 
     def counts(self, table: Table, block: Block, position: int) -> Doubles:
-        rank, size, start = _strata(table, block, position, self.seed)
-        deal = rank // self.folds
-        # Each whole deal starts at a random fold, or a table in its file's order could repeat with the folds.
-        turn = _scrambled(deal + start, stream("folds", self.seed)) * (deal < size // self.folds)
-        place = start + rank + turn - self.fold
-        held_in: Doubles = (place != place // self.folds * self.folds).astype(np.float64)
+        strata, held_in = _strata(table, block, position, self.seed), np.empty(len(block))
+        kernels.orders.deal(*strata, self.fold, self.folds, stream("folds", self.seed), held_in)
         return held_in
 
 

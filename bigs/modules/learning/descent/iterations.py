@@ -19,7 +19,7 @@ from bigs.modules.scans import Batch, Scan
 MAX_AUTO_ITERATIONS = 1_000
 _PATIENCE = 5
 _BACK_OFF, _MAX_BACK_OFFS = 4, 15
-_MEASURED_ROWS, _MAX_STRIDE = 2**16, 8
+_MEASURED_ROWS, _MAX_STRIDE = 2**15, 8
 """A large table's cost is estimated on at least so many rows, and at least an eighth of them."""
 
 

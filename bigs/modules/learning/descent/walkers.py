@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from bigs.modules.scans import Batch, Scan, Source, Steps, View
 
 _FUSED_WEIGHTS = 2**11
 """Models of more weights than this would push one another out of the fastest cache."""
+_LEAST_ABREAST = 4
 _NO_WEIGHTS = np.empty(0)
 
 
@@ -43,7 +44,7 @@ class Walk:
         l2, l1 = objective.penalties()
         return objective.rule(
             len(position.iterate),
-            **asdict(self.schedule),
+            **vars(self.schedule),
             step_kind=self.step_kind,
             l2=l2,
             l1=l1,
@@ -93,17 +94,20 @@ class _LinearWalker(Walker):
                 self._paid[self._of(model)] = walk.position.paid[:, :-1]
                 self._biases[self._of(model), 2] = walk.position.paid[:, -1]
         self._scratch = np.empty((walks[0].batch_size, len(weights))), np.empty(self._outputs)
-        self._descend = kernels.linear.descent(
-            self._outputs > 1, walks[0].batch_size > 1, walks[0].keeps_books
-        )
+        self._flags = self._outputs > 1, walks[0].batch_size > 1, walks[0].keeps_books
+        is_plain = not any(self._flags) and (self.rules["step_kind"] == StepKind.SCHEDULED).all()
+        self._go_abreast = is_plain and _LEAST_ABREAST <= len(walks) <= kernels.abreast.MODELS
 
     def _of(self, model: int) -> slice:
         return slice(model * self._outputs, (model + 1) * self._outputs)
 
     def walk(self, batch: Batch, order: Indices) -> None:
         weights = _NO_WEIGHTS if batch.weights is None else batch.weights
-        books = self._vectors, self._offsets, self._paid, self._biases
-        self._descend(batch.rows, batch.y, order, weights, self.rules, *books, *self._scratch)
+        given = batch.rows, batch.y, order, weights, self.rules, self._vectors, self._offsets
+        if self._go_abreast:
+            kernels.abreast.descend(*given, self._biases, np.empty(kernels.abreast.WORK))
+        else:
+            kernels.linear.descent(*self._flags)(*given, self._paid, self._biases, *self._scratch)
 
     def ends(self) -> list[Position]:
         ends = []

@@ -1,5 +1,6 @@
 """The classes that cost functions extend, the built-in ones and users' alike."""
 
+import functools
 import inspect
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
@@ -148,8 +149,12 @@ class LinearCostFunction(SgdAlgorithm):
 
 def overrides(algorithm: SgdAlgorithm, *methods: str) -> bool:
     """Whether a class outside bigs defines any of these methods."""
-    modules = (getattr(type(algorithm), name).__module__ for name in methods)
-    return not all(module.startswith("bigs.") for module in modules)
+    return _overrides(type(algorithm), methods)
+
+
+@functools.lru_cache
+def _overrides(cls: type, methods: tuple[str, ...]) -> bool:
+    return not all(getattr(cls, name).__module__.startswith("bigs.") for name in methods)
 
 
 def is_custom(algorithm: SgdAlgorithm) -> bool:

@@ -1,0 +1,85 @@
+"""The update of `linear.descent`, to the bit, for many one-output models with no L1, averaging or mini-batch.
+
+A sweep's models differ in their numbers alone, so one vector instruction can do a step of the arithmetic for all.
+"""
+
+import numpy as np
+
+from bigs.kernels.compiling import kernel
+from bigs.kernels.layout import (
+    DoublesIn,
+    DoublesOut,
+    DoublesOut2,
+    IndicesIn,
+    Loss,
+    Rows,
+    RulesOut,
+    SinglesOut2,
+)
+from bigs.kernels.linear import SMALLEST_SCALE, fold_scale, step_size
+from bigs.kernels.losses import logistic, slope_of
+from bigs.kernels.rows import add, dot, fetch_ahead
+
+MODELS = 64
+# Runs of `work`. At fixed distances they plainly do not overlap, which lets the compiler vectorise.
+_SLOPE, _STEP, _L2, _SCALE, _BIAS, _FITS, _PENALIZES, WORK = range(0, 8 * MODELS, MODELS)
+
+
+@kernel
+def descend(
+    rows: Rows,
+    labels: DoublesIn,
+    order: IndicesIn,
+    row_weights: DoublesIn,
+    rules: RulesOut,
+    vectors: SinglesOut2,
+    offsets: DoublesOut2,
+    biases: DoublesOut2,
+    work: DoublesOut,
+) -> None:
+    """For at most `MODELS` models. `work` (WORK,) is scratch."""
+    models = min(len(rules), MODELS)
+    are_logistic = are_constant = True
+    for m in range(models):
+        rule = rules[m]
+        work[_STEP + m], work[_L2 + m], work[_SCALE + m] = rule.step, rule.l2, rule.scale
+        work[_BIAS + m], work[_FITS + m], work[_PENALIZES + m] = (
+            biases[m, 0],
+            rule.fit_bias,
+            rule.penalize_bias,
+        )
+        are_logistic &= rule.loss == Loss.LOGISTIC
+        are_constant &= rule.power == 0
+
+    for position in range(len(order)):
+        fetch_ahead(rows, labels, order, position)
+        i = np.int64(order[position])
+        y, weight = labels[i], row_weights[i] if len(row_weights) else 1.0
+        for m in range(models):
+            work[_SLOPE + m] = work[_SCALE + m] * dot(rows, i, vectors, m) + work[_BIAS + m]
+        if are_logistic:
+            for m in range(models):
+                work[_SLOPE + m] = weight * logistic(work[_SLOPE + m], y)[1]
+        else:
+            for m in range(models):
+                work[_SLOPE + m] = weight * slope_of(rules[m], work[_SLOPE + m], y)
+        if not are_constant:
+            for m in range(models):
+                work[_STEP + m] = step_size(rules[m])
+                rules[m].updates += 1
+        for m in range(models):
+            step, before = work[_STEP + m], work[_BIAS + m]
+            shrink = max(1 - step * work[_L2 + m], 0.0)
+            work[_SCALE + m] *= shrink
+            bias = (before * shrink if work[_PENALIZES + m] else before) - step * work[_SLOPE + m]
+            work[_BIAS + m] = bias if work[_FITS + m] else before
+        for m in range(models):
+            if work[_SCALE + m] < SMALLEST_SCALE:
+                fold_scale(vectors, offsets, m, work[_SCALE + m], 0.0)
+                work[_SCALE + m] = 1.0
+            if work[_SLOPE + m] != 0:
+                add(rows, i, vectors, m, -work[_STEP + m] / work[_SCALE + m] * work[_SLOPE + m])
+
+    for m in range(models):
+        rules[m].scale, biases[m, 0] = work[_SCALE + m], work[_BIAS + m]
+        rules[m].updates += len(order) * are_constant
