@@ -24,7 +24,7 @@ SCALE, NORM, COUNT, SCALE_SUM = range(4)
 
 
 @inline
-def _nearest(rows: Any, i: int, vectors: Any, scales: Any, norms: Any) -> tuple[int, float]:
+def _nearest(rows: Any, i: Any, vectors: Any, scales: Any, norms: Any) -> tuple[int, float]:
     best, least = 0, np.inf
     for k in range(len(vectors)):
         squared = distance(rows, i, vectors, k, scales[k], norms[k])
@@ -97,6 +97,6 @@ def descend(
                 add(rows, i, vectors, k, factor)
         rule.updates += 1
         if rule.updates >= rule.average_from:
-            for k in range(len(vectors)):
-                scale_sums[k] += scales[k]
+            for centroid in range(len(vectors)):
+                scale_sums[centroid] += scales[centroid]
             rule.averaged += 1

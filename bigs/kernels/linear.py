@@ -41,7 +41,7 @@ def step_size(rule: Any) -> Any:
 
 
 @inline
-def fold_scale(vectors: Any, offsets: Any, k: int, scale: float, scale_sum: float) -> None:
+def fold_scale(vectors: Any, offsets: Any, k: Any, scale: float, scale_sum: float) -> None:
     """Multiply a vector by its scale, before the scale underflows, leaving its running sum as it is."""
     for j in range(offsets.shape[1]):
         offsets[k, j] -= scale_sum * vectors[k, j]
@@ -68,7 +68,7 @@ def _passive_aggressive_slope(rule: Any, z: float, y: float, norm: float) -> Any
 
 @inline
 def _add_with_books(
-    rows: Any, i: int, k: int, factor: float, due: float, rule: Any, vectors: Any, offsets: Any, paid: Any
+    rows: Any, i: Any, k: int, factor: float, due: float, rule: Any, vectors: Any, offsets: Any, paid: Any
 ) -> None:
     """`add`, with the L1 penalty up to `due` and the running sum."""
     scale, scale_sum, inverse = rule.scale, rule.scale_sum, 1 / rule.scale

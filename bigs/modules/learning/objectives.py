@@ -116,7 +116,7 @@ class Objective:
     def _centroids(self, batch: Batch, centroids: Doubles, with_gradient: bool) -> Sums:
         nearest, squared = nearest_centroids(batch.rows, centroids)
         counts = np.ones(len(batch)) if batch.counts is None else batch.counts
-        sizes = np.bincount(nearest, counts, len(centroids))
+        sizes = np.bincount(nearest, counts, len(centroids)).astype(np.float64)
         sums = Sums(batch.training_count, batch.total(squared) / 2, sizes=sizes)
         if not sizes.all():
             rows = np.argsort(-squared * (counts > 0), kind="stable")[:_FARTHEST]

@@ -73,6 +73,7 @@ class Problem:
     ) -> TrainedModel:
         recipe, view, facts = self.recipe, self.view, self.facts
         prior = facts.class_counts if view.target.purpose == "classifier" else facts.labels.mean
+        fields.setdefault("prior", prior)
         return TrainedModel(
             recipe.form,
             view.schema,
@@ -86,7 +87,7 @@ class Problem:
             penalize_bias=recipe.penalize_bias,
             class_weights=view.class_weights,
             memory=memory,
-            **{"prior": prior} | fields,
+            **fields,
         )
 
 
@@ -160,5 +161,9 @@ def _scaling(recipe: Recipe, view: View, facts: Facts) -> Scaling:
     else:
         shift = np.where(is_constant & (standardize and recipe.fit_bias), mean, -offsets)
     return Scaling(
-        view.schema.width, features, *(array.astype(np.float32) for array in (shift, factor, mean))
+        view.schema.width,
+        features,
+        shift.astype(np.float32),
+        factor.astype(np.float32),
+        mean.astype(np.float32),
     )

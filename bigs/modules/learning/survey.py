@@ -84,7 +84,8 @@ class Survey(Scan):
     def run(self, source: Source) -> Steps[tuple[Facts, Batch | None]]:
         view, spans = self.view, source.partition.spans
         columns, classes = _Columns(view), np.zeros(len(view.target.classes))
-        sizes, labels, samples = [], [], []
+        sizes, labels = [], []
+        samples: list[Batch] = []
         sampled = range(0, len(spans), -(-len(spans) // _SAMPLED_SPANS) or 1)
         sampled_rows = sum(spans[at].stop - spans[at].start for at in sampled)
         entries = 0

@@ -8,12 +8,14 @@ from bigs.model.trained import TrainedModel
 from bigs.modules.learning.descent import calibration, seeding
 from bigs.modules.learning.descent.centroids import CentroidDescent
 from bigs.modules.learning.descent.custom import CustomDescent
+from bigs.modules.learning.descent.iterations import Descent
 from bigs.modules.learning.descent.linear import LinearDescent
 from bigs.modules.learning.online.bayes import NaiveBayes
 from bigs.modules.learning.predicting import Score
 from bigs.modules.learning.problem import Fit, Fitted, Problem
 from bigs.modules.learning.recipe import Recipe
 from bigs.modules.learning.sgd import users
+from bigs.modules.learning.sgd.functions import KmeansCostFunction
 from bigs.modules.learning.survey import Survey, merge_surveys
 from bigs.modules.learning.tuned.finish import Finish
 from bigs.modules.learning.tuned.opening import Opening
@@ -22,6 +24,11 @@ from bigs.modules.scans import Scan, View
 from bigs.modules.validation.metrics import summarise
 
 _SAMPLE_VALUES = 2**22
+_DESCENTS: dict[str, type[Descent]] = {
+    "linear": LinearDescent,
+    "centroids": CentroidDescent,
+    "custom": CustomDescent,
+}
 
 
 @packable
@@ -59,11 +66,8 @@ class Trial:
 
     def _sample_rows(self) -> int:
         recipe, schema = self.recipe, self.view.schema
-        if (
-            centroids := getattr(recipe.algorithm, "number_of_centroids", None)
-            if recipe.form == "centroids"
-            else None
-        ):
+        if isinstance(recipe.algorithm, KmeansCostFunction) and recipe.form == "centroids":
+            centroids = recipe.algorithm.number_of_centroids
             wanted, needed = seeding.sample_rows(centroids), 2 * centroids
         elif recipe.form == "custom":
             needed = users.Methods(recipe.algorithm, schema.width, recipe.fit_bias).sample_size()
@@ -81,5 +85,6 @@ class Trial:
             return NaiveBayes(problem)
         if recipe.has_optimum and self.start:
             return Finish.begin(problem, self.start.weights, {})
-        descents = {"linear": Opening if recipe.has_optimum else LinearDescent, "centroids": CentroidDescent}
-        return descents.get(recipe.form, CustomDescent).begin(problem, problem.scaled(sample))
+        return (Opening if recipe.has_optimum else _DESCENTS[recipe.form]).begin(
+            problem, problem.scaled(sample)
+        )

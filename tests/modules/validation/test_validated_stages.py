@@ -81,7 +81,7 @@ def test_random_labels_score_at_chance(validation, keys):
         (None, {"proc": "OnlineKmeans", "numberOfCentroids": 4}, "mean_cost", 1.7),
         (
             Y,
-            {"costFunction": "KmeansCostFunction", "numberOfCentroids": 4, "stepSize": 0.05},
+            {"costFunction": "KmeansCostFunction", "numberOfCentroids": 4, "stepSize": 0.05, "iterations": 9},
             "mean_cost",
             1.7,
         ),
@@ -115,6 +115,17 @@ def test_a_rare_class_is_scored_and_warned_of():
         (THREE, {"stepSize": 0.1, "multiclass": ["ova", "multinomial"], "batchSize": [1, 4], **LOGISTIC}),
         (Y, {"stepSize": 0.1, "numberOfPartitions": [1, 3], "standardize": [False, True], **LOGISTIC}),
         (Y, {"regularization": [0.1, 0.001], **LOGISTIC}),
+        (Y, {"stepSize": [0.5, 0.1, 0.01], "regularization": [1.9, 0.01, 0], **LOGISTIC}),
+        (
+            Y,
+            {
+                "stepSize": 0.1,
+                "schedule": ["constant", "invscaling"],
+                "penalizeBias": [True, False],
+                **LOGISTIC,
+            },
+        ),
+        (Y, {"stepSize": [0.1, 0.01], "fitBias": [True, False], "classWeight": "balanced", **LOGISTIC}),
         (None, {"proc": "OnlineKmeans", "numberOfCentroids": [2, 3]}),
     ],
 )

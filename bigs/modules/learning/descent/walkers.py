@@ -74,10 +74,8 @@ class Walker:
         raise NotImplementedError
 
     def _end(self, model: int, iterate: Doubles, total: Doubles | None, **more: Any) -> Position:
-        counters = {name: float(self.rules[name][model]) for name in ("updates", "averaged", "l1_due")}
-        return Position(
-            iterate, total=total if self.walks[model].schedule.averages else None, **counters | more
-        )
+        more |= {name: float(self.rules[name][model]) for name in ("updates", "averaged", "l1_due")}
+        return Position(iterate, total=total if self.walks[model].schedule.averages else None, **more)
 
 
 class _LinearWalker(Walker):

@@ -149,7 +149,8 @@ class LinearCostFunction(SgdAlgorithm):
 
 def overrides(algorithm: SgdAlgorithm, *methods: str) -> bool:
     """Whether a class outside bigs defines any of these methods."""
-    return _overrides(type(algorithm), methods)
+    cls: type = type(algorithm)
+    return _overrides(cls, methods)
 
 
 @functools.lru_cache

@@ -42,8 +42,7 @@ def stiffness(weights: Doubles, l1: Doubles) -> Doubles | None:
 
 def quasi_newton(slope: Doubles, pairs: Pairs, preconditioner: Preconditioner) -> Doubles:
     free = preconditioner.free
-    assert free is not None
-    if not free.all():
+    if not np.all(free):
         pairs = [(step * free, change * free) for step, change in pairs]
     usable = [(step, change, bend) for step, change in pairs if (bend := inner(step, change)) > 0]
     rest, shares = slope * free, []

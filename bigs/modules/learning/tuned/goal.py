@@ -82,7 +82,8 @@ class Goal:
     def point(self, weights: Doubles, smoothing: float, parts: list[Any]) -> Point:
         """From each partition's result of a `Gradient`."""
         rows = self._problem.facts.rows
-        (loss, smoothed, slopes), gradient = (sum(part[at] for part in parts) / rows for at in (0, 1))
+        loss, smoothed, slopes = np.sum([sums for sums, _ in parts], axis=0) / rows
+        gradient = sum(own for _, own in parts) / rows
         slack = loss - smoothed - (smoothing - self.corner) * slopes / (2 * self.steepest) if smoothing else 0
         penalty, gradient = self.objective.penalty(weights), gradient + self.l2 * weights
         return Point(weights, float(loss + penalty), float(smoothed + penalty), float(slack), gradient)

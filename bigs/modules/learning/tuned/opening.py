@@ -9,7 +9,6 @@ import numpy as np
 from bigs.kernels.layout import Loss
 from bigs.modules.learning.descent.calibration import SAMPLE_ROWS
 from bigs.modules.learning.descent.linear import LinearDescent
-from bigs.modules.learning.descent.position import Position
 from bigs.modules.learning.problem import Fit, Fitted, Problem
 from bigs.modules.learning.tuned.finish import Finish
 from bigs.modules.parcels import packable
@@ -28,13 +27,6 @@ class Opening(LinearDescent):
         weights = opening.origin.weights
         opening.first_cost = opening.objective.mean_cost(opening.objective.sums(sample, weights), weights)
         return opening
-
-    @classmethod
-    def _first_position(cls, problem: Problem, sample: Batch) -> Position:
-        position = super()._first_position(problem, sample)
-        if problem.view.target.purpose == "regressor" and problem.recipe.fit_bias:
-            position.iterate[:, -1] = 0 if problem.recipe.penalize_bias else np.median(sample.y)
-        return position
 
     @property
     def _instances(self) -> int | None:

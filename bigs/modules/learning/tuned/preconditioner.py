@@ -24,7 +24,7 @@ class Preconditioner:
     """Scaled by `scales` to a unit diagonal. Kept only if the free weights can change."""
     scales: Doubles
     factors: Doubles | None = None
-    free: Mask | None = None
+    free: Mask | bool = True
     stiffness: Doubles | float = 0.0
 
     @staticmethod
