@@ -20,7 +20,7 @@ from bigs.store.queue import PackedResult, PackedStep
 IDLE_TASKS = 5_000
 IDLE_ROUNDS = 300
 FLAT = 1.5
-SHORT, LONG = 2, 22
+SHORT, LONG = 2, 12
 """The passes of the two jobs whose difference is timed."""
 PARTITIONS = 8
 
@@ -161,13 +161,13 @@ def cluster_rows(path, local):
         yield Row("the memory of their driver and scheduler", held / 1e6, unit=" MB")
         # With so few rows, an iteration is all overhead.
         for table, weights in (("few", "29"), ("wide", "47,000")):
-            (time_few, sent_few), (time_many, sent_many) = (per_pass(path, table, n) for n in (8, 64))
-            name, more = f"an iteration on Dask with {weights} weights", 64 - 8
-            detail = f"{time_few * 1e3:.1f} ms with 8 partitions, {time_many * 1e3:.1f} ms with 64"
+            (time_few, sent_few), (time_many, sent_many) = (per_pass(path, table, n) for n in (8, 32))
+            name, more = f"an iteration on Dask with {weights} weights", 32 - 8
+            detail = f"{time_few * 1e3:.1f} ms with 8 partitions, {time_many * 1e3:.1f} ms with 32"
             yield Row(
                 f"{name}, time per task", (time_many - time_few) / more * 1e3, detail=detail, unit=" ms"
             )
-            detail = f"{sent_few / 1e3:.0f} kB with 8 partitions, {sent_many / 1e3:.0f} kB with 64"
+            detail = f"{sent_few / 1e3:.0f} kB with 8 partitions, {sent_many / 1e3:.0f} kB with 32"
             yield Row(
                 f"{name}, traffic per task", (sent_many - sent_few) / more / 1e3, detail=detail, unit=" kB"
             )

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from bigs.engine import WorkerOptions, work
+from bigs.engine.cluster.connection import connect
 from bigs.engine.cluster.executor import UPLOADS
 from bigs.engine.cluster.placement import Home, Placements
 from bigs.errors import BigsError
@@ -61,6 +62,12 @@ def test_ctrl_c_at_a_terminal_ends_a_local_cluster_quietly(store, spawn, tmp_pat
     assert "Traceback" not in driver.communicate(timeout=60)[0]
     assert driver.returncode == 130
     assert count(store.path, "tasks WHERE state = 'held' OR deaths > 0") == 0
+
+
+def test_a_local_clusters_workers_keep_freed_memory(monkeypatch):
+    monkeypatch.delenv("MALLOC_TRIM_THRESHOLD_", raising=False)
+    with connect("local", 1) as client:
+        assert list(client.run(os.getenv, "MALLOC_TRIM_THRESHOLD_").values()) == [None]
 
 
 def test_partitions_are_spread_by_threads_and_a_late_worker_gets_its_share():

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
+import dask
 from distributed import Client, LocalCluster
 
 from bigs._version import __version__
@@ -12,6 +13,8 @@ from bigs.engine.failures import ClusterError
 
 CONNECT_SECONDS = 10
 IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
+KEEP_FREED_MEMORY = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
+"""By default Dask has malloc return all that is freed, and every block's scratch arrays are faulted in anew."""
 
 
 @contextmanager
@@ -19,6 +22,7 @@ def connect(address: str, local_workers: int) -> Iterator[Client]:
     with ExitStack() as stack:
         is_local = address == "local"
         if is_local:
+            stack.enter_context(dask.config.set(KEEP_FREED_MEMORY))
             cluster = LocalCluster(
                 n_workers=local_workers,
                 threads_per_worker=1,
