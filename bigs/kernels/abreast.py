@@ -22,7 +22,7 @@ from bigs.kernels.rows import add, dot, fetch_ahead
 
 MODELS = 64
 # Runs of `work`. At fixed distances they plainly do not overlap, which lets the compiler vectorise.
-_SLOPE, _STEP, _L2, _SCALE, _BIAS, _FITS, _PENALIZES, WORK = range(0, 8 * MODELS, MODELS)
+_SLOPE, _FACTOR, _STEP, _L2, _SCALE, _BIAS, _FITS, _PENALIZES, WORK = range(0, 9 * MODELS, MODELS)
 
 
 @kernel
@@ -73,12 +73,13 @@ def descend(
             work[_SCALE + m] *= shrink
             bias = (before * shrink if work[_PENALIZES + m] else before) - step * work[_SLOPE + m]
             work[_BIAS + m] = bias if work[_FITS + m] else before
+            work[_FACTOR + m] = -step / work[_SCALE + m] * work[_SLOPE + m]
         for m in range(models):
             if work[_SCALE + m] < SMALLEST_SCALE:
                 fold_scale(vectors, offsets, m, work[_SCALE + m], 0.0)
-                work[_SCALE + m] = 1.0
+                work[_SCALE + m], work[_FACTOR + m] = 1.0, -work[_STEP + m] * work[_SLOPE + m]
             if work[_SLOPE + m] != 0:
-                add(rows, i, vectors, m, -work[_STEP + m] / work[_SCALE + m] * work[_SLOPE + m])
+                add(rows, i, vectors, m, work[_FACTOR + m])
 
     for m in range(models):
         rules[m].scale, biases[m, 0] = work[_SCALE + m], work[_BIAS + m]

@@ -8,8 +8,8 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from bigs import kernels
-from bigs.kernels.layout import Doubles, Indices, Rows, Singles
-from bigs.model.features import Block, Encoder, take
+from bigs.kernels.layout import Doubles, Indices, Integers, Rows, Singles
+from bigs.model.features import Block, Encoder, stack, take
 from bigs.model.protocol import Output, Partition
 from bigs.model.scaling import Scaling
 from bigs.model.schema import Schema
@@ -88,7 +88,14 @@ class Batch:
             return values
         return np.where(self.factors[:, None] > 0, values, 0) * self.factors[:, None]
 
-    def take(self, chosen: Indices) -> "Batch":
+    @staticmethod
+    def joined(batches: "Sequence[Batch]") -> "Batch":
+        """Their rows and labels alone."""
+        if len(batches) == 1:
+            return Batch(batches[0].rows, batches[0].y)
+        return Batch(stack([batch.rows for batch in batches]), np.concatenate([batch.y for batch in batches]))
+
+    def take(self, chosen: Indices | Integers) -> "Batch":
         weights = None if self.weights is None else self.weights[chosen]
         return Batch(take(self.rows, chosen), self.y[chosen], None, weights)
 

@@ -1,16 +1,18 @@
 """Predicting and scoring with any model."""
 
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from bigs.errors import BigsError
-from bigs.kernels.layout import Rows
-from bigs.model.features import row_count, take
+from bigs.kernels.layout import Doubles, Rows
+from bigs.model.features import row_count
 from bigs.model.trained import Predictions, TrainedModel
 from bigs.modules.learning.sgd import SgdAlgorithm, users
 from bigs.modules.parcels import packable
-from bigs.modules.scans import Scan, Source, Steps, View
+from bigs.modules.scans import Batch, Scan, Source, Steps, View
 from bigs.modules.validation.metrics import Tally, tally
 from bigs.modules.validation.ranking import EXACT_SCORES
 
@@ -47,15 +49,32 @@ class Score(Scan):
     algorithm: SgdAlgorithm
     view: View
 
-    def run(self, source: Source) -> Steps[Tally]:
-        total, model = Tally(), self.model
-        for block, batch in source.read(replace(self.view, scaling=None, class_weights=None)):
-            rows, y = batch.rows, batch.y
-            if batch.counts is not None:
-                held_out = np.flatnonzero(batch.counts == 0)
-                rows, y = take(rows, held_out), y[held_out]
-            if len(y):
-                predictions = predict(model, model.scaling.apply_to(rows, block.has_missing), self.algorithm)
+    @property
+    def _unscaled(self) -> View:
+        return replace(self.view, scaling=None, class_weights=None)
+
+    def fusion_key(self) -> Hashable:
+        return self._unscaled.key
+
+    def run_fused(self, scans: Sequence[Self], source: Source) -> Steps[list[Any]]:
+        totals = [Tally() for _ in scans]
+        for rows, y, has_missing in _held_out(source, self._unscaled):
+            for scan, total in zip(scans, totals, strict=True):
+                model = scan.model
+                predictions = predict(model, model.scaling.apply_to(rows, has_missing), scan.algorithm)
                 total.add(tally(model, y, predictions, rounds_scores(source, model)))
             yield
-        return total.compact()
+        return [total.compact() for total in totals]
+
+
+def _held_out(source: Source, view: View) -> Iterator[tuple[Rows, Doubles, bool]]:
+    """Rows, labels and whether any value is missing, gathered to a block's size: less is mostly overhead."""
+    waiting: list[Batch] = []
+    has_missing, last = False, len(source.partition.spans) - 1
+    for at, (block, batch) in enumerate(source.read(view)):
+        waiting.append(batch if batch.counts is None else batch.take(np.flatnonzero(batch.counts == 0)))
+        has_missing |= block.has_missing
+        if (count := sum(map(len, waiting))) and (count >= len(batch) or at == last):
+            gathered = Batch.joined(waiting)
+            yield gathered.rows, gathered.y, has_missing
+            waiting, has_missing = [], False

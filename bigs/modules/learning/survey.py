@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bigs import kernels
-from bigs.kernels.layout import Doubles, Integers, Rows, SparseRows
-from bigs.model.features import densify, number_features, stack, take
+from bigs.kernels.layout import Doubles, Integers, SparseRows
+from bigs.model.features import densify, number_features, take
 from bigs.modules.parcels import packable
 from bigs.modules.randomness import shuffled, stream
 from bigs.modules.scans import Batch, Scan, Source, Steps, View
@@ -113,7 +113,7 @@ class Survey(Scan):
             classes,
             entries / max(stored, 1),
         )
-        return facts, _joined(samples) if samples else None
+        return facts, Batch.joined(samples) if samples else None
 
 
 def merge_surveys(results: Sequence[Any]) -> tuple[Facts, Batch | None]:
@@ -130,7 +130,7 @@ def merge_surveys(results: Sequence[Any]) -> tuple[Facts, Batch | None]:
     )
     if not facts.rows:
         return facts, None
-    sample = _joined([sample for _, sample in results if sample is not None])
+    sample = Batch.joined([sample for _, sample in results if sample is not None])
     return facts, sample.take(shuffled(len(sample), stream("sample")))
 
 
@@ -166,8 +166,3 @@ class _Columns:
 def _label_moments(batch: Batch | None, rows: int) -> Moments:
     y = np.zeros(1) if batch is None else batch.y if batch.counts is None else batch.y[batch.training_rows]
     return Moments(np.zeros(1, np.int64), *np.array([[rows], [y.mean()], [y.var() * rows]]))
-
-
-def _joined(batches: Sequence[Batch]) -> Batch:
-    rows: list[Rows] = [batch.rows for batch in batches]
-    return Batch(stack(rows), np.concatenate([batch.y for batch in batches]))
