@@ -1,6 +1,7 @@
 """Memory and time as a table outgrows the memory allowed. It reads /proc, so it needs Linux."""
 
 import io
+import os
 import re
 import subprocess
 import time
@@ -28,13 +29,14 @@ def _write_csv(path, rows):
 def _watched(*arguments):
     """A command's seconds, and its peak anonymous memory in MiB. The page cache is the system's to take back."""
     start, peak = time.perf_counter(), 0
-    with subprocess.Popen([*BIGS, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
+    words = [*BIGS, *map(str, arguments)]
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
         status = Path(f"/proc/{process.pid}/status")
         while process.poll() is None:
             peak = max([peak, *map(int, re.findall(r"RssAnon:\s*(\d+)", status.read_text()))])
             time.sleep(0.01)
-    if process.returncode:
-        raise RuntimeError(f"bigs {arguments} failed.")
+        if process.returncode:
+            raise RuntimeError(f"{words} failed:\n{process.stderr.read()}")
     return time.perf_counter() - start, peak / 1024
 
 
@@ -53,6 +55,7 @@ def _job(passes):
 def _commands(path, rows):
     csv, model = path.with_suffix(".csv"), path.with_suffix(".model")
     _write_csv(csv, rows)
+    os.sync()  # Or the store's writes would queue behind the file's.
     measured = {"import": _watched("--store", path, "import.file", csv, "table")}
     with bigs.Store(path) as store:
         assert store.table("table")["rows"] == rows

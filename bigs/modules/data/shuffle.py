@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from bigs.model.records import Records
 from bigs.modules.data.gathering import concatenate, take
-from bigs.modules.data.read_ahead import map_ahead_in
+from bigs.modules.data.read_ahead import map_ahead, map_ahead_in
 from bigs.modules.data.sources import OnProgress
 from bigs.modules.data.spill import Spilled, SpillFile
 
@@ -28,7 +28,7 @@ RUN_BYTES = 128 * 2**20
 _LEAST_READ_BYTES = 2**18
 _PART_BLOCKS = 2  # NumPy asks for huge pages from 4 MiB on, which a block's arrays just miss.
 # The first runs are smaller, which makes them quicker to shuffle. Full ones keep a huge file's runs few.
-_SMALL_RUNS = 32
+_SMALL_RUNS = 128
 _SMALL_RUNS_IN_MEMORY = 5
 
 
@@ -109,13 +109,11 @@ def _merged(runs: list[_Run], seed: Sequence[int], thread: ThreadPoolExecutor) -
             ]
             yield parts, generator.permutation(drawn)
 
-    def gather(sample: tuple[list[Records | Spilled], NDArray[np.int64]]) -> Records:
+    def join(sample: tuple[list[Records | Spilled], NDArray[np.int64]]) -> tuple[Records, NDArray[np.int64]]:
         parts, order = sample
-        return take(
-            concatenate([part if isinstance(part, Records) else part.read() for part in parts]), order
-        )
+        return concatenate([part if isinstance(part, Records) else part.read() for part in parts]), order
 
-    yield from map_ahead_in(thread, gather, samples(), 2)
+    yield from map_ahead_in(thread, lambda joined: take(*joined), map_ahead(join, samples(), 1), 1)
 
 
 def _block_rows(rows: int, nbytes: int) -> int:

@@ -14,7 +14,8 @@ import numpy as np
 
 from bigs.errors import BigsError
 
-CHUNK_BYTES = 4 * 2**20
+CHUNK_BYTES = 8 * 2**20
+CHUNK_LINES = 2**18
 MAX_LINE_BYTES = 16 * 2**20
 
 
@@ -116,7 +117,8 @@ class InputFile:
                 lines = count_lines(data)
                 skipped = min(max(skip_lines + 1 - line, 0), lines)
                 if skipped < lines:
-                    yield Chunk(data.split(b"\n", skipped)[-1] if skipped else data, line + skipped)
+                    kept = data.split(b"\n", skipped)[-1] if skipped else data
+                    yield from _of_few_lines(kept, line + skipped, lines - skipped)
                 line += lines
         except UnicodeError as error:
             if isinstance(error, UnicodeDecodeError):
@@ -151,6 +153,17 @@ class InputFile:
                 block = following
         if block:
             yield block if block.endswith(b"\n") else block + b"\n"
+
+
+def _of_few_lines(data: bytes, first_line: int, lines: int) -> Iterator[Chunk]:
+    """A short line takes many times its bytes once it is parsed, so chunks are bounded in lines too."""
+    if lines <= CHUNK_LINES:
+        yield Chunk(data, first_line)
+        return
+    cut = data.rfind(b"\n", 0, len(data) // 2) + 1 or data.index(b"\n") + 1
+    above = count_lines(data[:cut])
+    yield from _of_few_lines(data[:cut], first_line, above)
+    yield from _of_few_lines(data[cut:], first_line + above, lines - above)
 
 
 def count_lines(data: bytes) -> int:

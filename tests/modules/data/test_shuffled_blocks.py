@@ -45,6 +45,15 @@ def test_blocks_depend_on_neither_spilling_nor_chunks(read, tmp_path, monkeypatc
     assert read(SORTED[form].replace("\n", "\r\n"), scratch=tmp_path, shuffle=shuffled).bits == in_memory.bits
 
 
+def test_short_lines_come_in_small_batches_and_keep_their_numbers(read, match, monkeypatch):
+    whole = read(SORTED["dense"])
+    monkeypatch.setattr(sources, "CHUNK_LINES", 500)
+    assert read(SORTED["dense"]).bits == whole.bits
+    assert max(map(len, match(SORTED["dense"], whole.schema).blocks)) <= 500
+    with pytest.raises(BigsError, match=f"line {ROWS + 1}:"):
+        read(SORTED["dense"] + "1,c\n")
+
+
 def test_the_few_rows_that_end_a_file_fall_in_any_block(read, monkeypatch):
     monkeypatch.setattr(shuffle, "BLOCK_BYTES", 3_200)
     text = "".join(f"{row},0\n" for row in range(1001))  # Four runs of 250 rows, and one of a single row.
