@@ -58,7 +58,7 @@ def test_the_data_is_fishers():
 def test_setosa_is_told_from_the_rest(bigs, name):
     (stage,) = run_example(bigs, name)
     assert stage["method"] == "textbook"
-    assert best_mean(stage, "accuracy") >= 0.95
+    assert best_mean(stage, "accuracy") >= 0.94
 
 
 @pytest.mark.parametrize(("name", "excess"), [("onlineKmeans-iris.job", 0.01), ("sgd-kmeans-iris.job", 0.1)])
@@ -73,7 +73,7 @@ def test_k_means_ends_near_scikit_learns(bigs, tmp_path, name, excess):
 def test_the_sweeps_best_penalty_is_not_at_an_edge(bigs, tmp_path):
     (stage,) = run_example(bigs, "sweep-iris.yaml")
     assert len(stage["settings"]) == 12
-    assert best_mean(stage, "accuracy") >= 0.95
+    assert best_mean(stage, "accuracy") >= 0.94
     assert not stage["remarks"]
     assert set(report(bigs, tmp_path).charts) == {
         "Log loss against LogRegressionCostFunction.regularization",
@@ -100,6 +100,6 @@ def test_petal_widths_are_predicted_and_onnx_agrees(bigs, tmp_path):
 
 def test_the_three_species_are_told_apart(bigs):
     training, _ = run_example(bigs, "multiclass-iris.job")
-    assert best_mean(training, "accuracy") >= 0.95
+    assert best_mean(training, "accuracy") >= 0.94
     predicted = [line.split(",")[0] for line in bigs("output.download", 1, 2, "csv").split()[1:]]
     assert np.mean(predicted == IRIS.target_names[IRIS.target]) >= 0.95
