@@ -58,7 +58,7 @@ def test_the_data_is_fishers():
 def test_setosa_is_told_from_the_rest(bigs, name):
     (stage,) = run_example(bigs, name)
     assert stage["method"] == "textbook"
-    assert best_mean(stage, "accuracy") >= 0.94
+    assert best_mean(stage, "accuracy") >= 0.95
 
 
 @pytest.mark.parametrize(("name", "excess"), [("onlineKmeans-iris.job", 0.01), ("sgd-kmeans-iris.job", 0.1)])
