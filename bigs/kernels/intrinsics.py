@@ -18,6 +18,8 @@ intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _numba_intrinsic
 
 _INT, _LONG, _DOUBLE = ir.IntType(32), ir.IntType(64), ir.DoubleType()
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_PLACES = ir.VectorType(_INT, LANES)
+_Factors = Callable[[Any, Any], tuple[Any, Any]]
 _FUSED = ("contract",)
 _STREAMS = 4  # independent sums, to hide the latency of an addition
 
@@ -36,7 +38,7 @@ class _Sweep:
 
     def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         self.builder = builder
-        (self.row, self.width), (self.weights, _) = (
+        (self.row, self.width), (self.weights, self.stride) = (
             self._row(context, signature.args[at : at + 2], arguments[at : at + 2]) for at in (0, 2)
         )
 
@@ -49,7 +51,7 @@ class _Sweep:
     def splat(self, value: Any) -> Any:
         vector = ir.VectorType(value.type, LANES)(None)
         first = self.builder.insert_element(vector, value, _INT(0))
-        return self.builder.shuffle_vector(first, vector, ir.VectorType(_INT, LANES)(None))
+        return self.builder.shuffle_vector(first, vector, _PLACES(None))
 
     def each(self, body: Callable[[int, Any, Any], None]) -> None:
         """Call `body(stream, features, address of their weights)` for every vector of the row."""
@@ -70,28 +72,52 @@ class _Sweep:
             start = stop
         left = builder.trunc(builder.sub(self.width, start), _INT)
         with builder.if_then(builder.icmp_signed(">", left, _INT(0))):
-            mask = builder.icmp_signed("<", ir.VectorType(_INT, LANES)(list(range(LANES))), self.splat(left))
+            mask = builder.icmp_signed("<", _PLACES(list(range(LANES))), self.splat(left))
             operands = [at(self.row, start), _INT(4), mask, _VECTOR(None)]
             kind = ir.FunctionType(_VECTOR, [operand.type for operand in operands])
             load = cgutils.get_or_insert_function(builder.module, kind, f"llvm.masked.load.v{LANES}f32.p0")
             body(1, builder.call(load, operands), at(self.weights, start))
 
-    def total(self, factors: Callable[[Any, Any], tuple[Any, Any]]) -> Any:
-        """The sum, as a double, of the products of `factors(features, weights)`."""
+    def below(self, address: Any, rows: int) -> Any:
+        """The same vector, so many rows further down the padded matrix."""
+        step = self.builder.udiv(self.stride, _LONG(LANES), flags=("exact",))
+        return self.builder.gep(address, [self.builder.mul(step, _LONG(rows))]) if rows else address
+
+    def sums(self, factors: _Factors, count: int) -> list[Any]:
+        """For `count` padded rows, the sums by lane of the products of `factors(features, weights)`."""
         builder = self.builder
-        sums = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(_STREAMS)]
+        sums = [
+            [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(_STREAMS)] for _ in range(count)
+        ]
 
         def accumulate(stream: int, features: Any, address: Any) -> None:
-            product = builder.fmul(*factors(features, builder.load(address, align=4)), flags=_FUSED)
-            builder.store(builder.fadd(builder.load(sums[stream]), product, flags=_FUSED), sums[stream])
+            for row, own in enumerate(sums):
+                weights = builder.load(self.below(address, row), align=4)
+                product = builder.fmul(*factors(features, weights), flags=_FUSED)
+                builder.store(builder.fadd(builder.load(own[stream]), product, flags=_FUSED), own[stream])
 
         self.each(accumulate)
-        a, b, c, d = map(builder.load, sums)
-        vector = builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
+        streams = (map(builder.load, own) for own in sums)
+        return [builder.fadd(builder.fadd(a, c), builder.fadd(b, d)) for a, b, c, d in streams]
+
+    def total(self, factors: _Factors) -> Any:
+        """The sum, as a double, of the products of `factors(features, weights)`."""
+        builder, (vector,) = self.builder, self.sums(factors, 1)
         for half in (4, 2, 1):
-            upper = ir.VectorType(_INT, LANES)([(lane + half) % LANES for lane in range(LANES)])
+            upper = _PLACES([(lane + half) % LANES for lane in range(LANES)])
             vector = builder.fadd(vector, builder.shuffle_vector(vector, vector, upper))
         return builder.fpext(builder.extract_element(vector, _INT(0)), _DOUBLE)
+
+    def add(self, factors: list[Any]) -> None:
+        """Add the row, times each factor, to as many padded rows."""
+        builder, splats = self.builder, [self.splat(factor) for factor in factors]
+
+        def add(_: int, features: Any, address: Any) -> None:
+            for row, splat in enumerate(splats):
+                own, change = self.below(address, row), builder.fmul(splat, features, flags=_FUSED)
+                builder.store(builder.fadd(builder.load(own, align=4), change, flags=_FUSED), own, align=4)
+
+        self.each(add)
 
 
 @intrinsic
@@ -124,18 +150,42 @@ def dense_add(_: Any, rows: Any, i: Any, vectors: Any, k: Any, factor: Any) -> A
     """vectors[k] += factor × rows[i]"""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        sweep = _Sweep(context, builder, signature, arguments)
-        factors = sweep.splat(arguments[4])
-
-        def add(_: int, features: Any, address: Any) -> None:
-            change = builder.fmul(factors, features, flags=_FUSED)
-            builder.store(
-                builder.fadd(builder.load(address, align=4), change, flags=_FUSED), address, align=4
-            )
-
-        sweep.each(add)
+        _Sweep(context, builder, signature, arguments).add([arguments[4]])
 
     return types.void(rows, i, vectors, k, types.float32), emit
+
+
+def _eight_doubles(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[4])(context, builder, arguments[4]).data
+    return builder.bitcast(builder.gep(data, [arguments[5]]), ir.VectorType(_DOUBLE, LANES).as_pointer())
+
+
+@intrinsic
+def dense_dots(_: Any, rows: Any, i: Any, vectors: Any, k: Any, out: Any, at: Any) -> Any:
+    """`dense_dot`, to the bit, with the eight vectors from `k`, into `out` from `at`."""
+
+    def emit(context: Any, builder: Any, *call: Any) -> None:
+        sums = _Sweep(context, builder, *call).sums(lambda features, weights: (features, weights), LANES)
+        for half in (4, 2, 1):  # each pair of vectors becomes one, which holds the halved sums of both
+            lower = [lane for lane in range(2 * LANES) if not lane & half]
+            halves = _PLACES(lower), _PLACES([lane + half for lane in lower])
+            pairs = zip(sums[::2], sums[1::2], strict=True)
+            sums = [builder.fadd(*(builder.shuffle_vector(*pair, own) for own in halves)) for pair in pairs]
+        address = _eight_doubles(context, builder, *call)
+        builder.store(builder.fpext(sums[0], address.type.pointee), address, align=8)
+
+    return types.void(rows, i, vectors, k, out, types.int64), emit
+
+
+@intrinsic
+def dense_adds(_: Any, rows: Any, i: Any, vectors: Any, k: Any, factors: Any, at: Any) -> Any:
+    """`dense_add` to the eight vectors from `k`, with the factors from `at`."""
+
+    def emit(context: Any, builder: Any, *call: Any) -> None:
+        singles = builder.fptrunc(builder.load(_eight_doubles(context, builder, *call), align=8), _VECTOR)
+        _Sweep(context, builder, *call).add([builder.extract_element(singles, _INT(n)) for n in range(LANES)])
+
+    return types.void(rows, i, vectors, k, factors, types.int64), emit
 
 
 @intrinsic

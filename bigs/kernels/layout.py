@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 LANES = 8
 """Dense loops work on this many float32 at once, so working weights are padded to a multiple of it."""
+LINE = 16
+"""The float32 in a cache line."""
 
 Singles = NDArray[np.float32]
 Doubles = NDArray[np.float64]
@@ -83,9 +85,11 @@ def new_rule(**fields: float) -> Rules:
 
 
 def padded(weights: Doubles) -> Singles:
-    """A float32 working copy of the rows of `weights`."""
+    """A float32 working copy of the rows of `weights`. No vector of it straddles two cache lines."""
     count, width = weights.shape
-    vectors = np.zeros((count, -(-width // LANES) * LANES), np.float32)
+    size = count * -(-width // LANES) * LANES
+    room = np.zeros(size + LINE, np.float32)
+    vectors = room[-room.ctypes.data // room.itemsize % LINE :][:size].reshape(count, -1 if size else 0)
     with np.errstate(over="ignore"):
         vectors[:, :width] = weights
     return vectors

@@ -42,6 +42,12 @@ def repeat(counts: DoublesIn, out: IndicesOut) -> None:
         at += int(counts[i])
 
 
+@inline
+def _multiple(number: int, of: int) -> Any:
+    """number // of × of, without the integer division, which does not vectorise."""
+    return np.int64((number + 0.5) * (1 / of)) * of
+
+
 @kernel
 def deal(
     ranks: IntegersIn,
@@ -54,7 +60,8 @@ def deal(
 ) -> None:
     """0 for the rows that are dealt to `fold`, else 1. A row has a rank in a class of a size and a start."""
     for i in range(len(out)):
-        first = ranks[i] // folds * folds
+        first = _multiple(ranks[i], folds)
         # Each whole deal starts at a random fold, or a table in its file's order could repeat with the folds.
         turn = np.int64(_below(folds, seed, starts[i] + first)) * (first + folds <= sizes[i])
-        out[i] = (starts[i] + ranks[i] + turn) % folds != fold
+        place = starts[i] + ranks[i] + turn
+        out[i] = place - _multiple(place, folds) != fold

@@ -9,10 +9,10 @@ from numba.extending import overload
 
 from bigs.kernels.compiling import OPTIONS, inline
 from bigs.kernels.intrinsics import dense_add, dense_distance, dense_dot, prefetch
+from bigs.kernels.layout import LINE
 
 AHEAD = 8
 """A shuffled pass is bound by memory latency, so rows are fetched this many updates early."""
-_LINE = 16  # the float32 in a cache line
 _Operation = Callable[..., Any]
 
 
@@ -101,7 +101,7 @@ def squared_norm(rows: Any, i: int) -> Any:
 @inline
 def _fetch_run(array: Any, start: int, stop: int) -> None:
     # The hardware takes over after the first lines of a long row.
-    for at in range(start, min(stop, start + 16 * _LINE), _LINE):
+    for at in range(start, min(stop, start + 16 * LINE), LINE):
         prefetch(array, at)
     prefetch(array, stop - 1)
 

@@ -8,7 +8,7 @@ from bigs.kernels.layout import Doubles
 from bigs.modules.parcels import packable
 
 EXACT_SCORES = 600_000
-"""Past this many rows × classes in a table, scores are rounded to three digits, which bounds their count."""
+"""Past this many rows × classes in a table, scores are rounded to 9 significant bits, which bounds their count."""
 MAX_RANKED_CLASSES = 100
 _CURVE_POINTS = 200
 
@@ -21,8 +21,8 @@ class Histogram:
 
     @staticmethod
     def of(scores: Doubles, rounded: bool) -> "Histogram":
-        if rounded:  # keep the sign, the exponent and 10 bits
-            bits = scores.astype(np.float32).view(np.uint32) & np.uint32(0xFFFFE000)
+        if rounded:  # keep the sign, the exponent and 8 bits
+            bits = scores.astype(np.float32).view(np.uint32) & np.uint32(0xFFFF8000)
             singles, counts = np.unique(bits.view(np.float32), return_counts=True)
             return Histogram(singles.astype(np.float64), counts.astype(np.float64))
         values, counts = np.unique(scores, return_counts=True)

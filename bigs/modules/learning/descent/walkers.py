@@ -9,7 +9,7 @@ import numpy as np
 
 from bigs import kernels
 from bigs.errors import DivergedError
-from bigs.kernels.layout import RULE, Doubles, Indices, Integers, StepKind, padded
+from bigs.kernels.layout import RULE, Doubles, Indices, Integers, SparseRows, StepKind, padded
 from bigs.modules.learning.descent.position import Position, Schedule
 from bigs.modules.learning.descent.sampling import Sampler
 from bigs.modules.learning.objectives import Objective
@@ -101,11 +101,11 @@ class _LinearWalker(Walker):
 
     def walk(self, batch: Batch, order: Indices) -> None:
         weights = _NO_WEIGHTS if batch.weights is None else batch.weights
-        given = batch.rows, batch.y, order, weights, self.rules, self._vectors, self._offsets
-        if self._go_abreast:
-            kernels.abreast.descend(*given, self._biases, np.empty(kernels.abreast.WORK))
+        given = batch.y, order, weights, self.rules, self._vectors, self._offsets
+        if self._go_abreast and not isinstance(batch.rows, SparseRows):
+            kernels.abreast.descend(batch.rows, *given, self._biases, np.empty(kernels.abreast.WORK))
         else:
-            kernels.linear.descent(*self._flags)(*given, self._paid, self._biases, *self._scratch)
+            kernels.linear.descent(*self._flags)(batch.rows, *given, self._paid, self._biases, *self._scratch)
 
     def ends(self) -> list[Position]:
         ends = []
