@@ -1,9 +1,11 @@
 """What every benchmark shares: a row of results, timing, and running the commands."""
 
+import re
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 CORES = 2
 BIGS = [sys.executable, "-m", "bigs"]
@@ -48,3 +50,17 @@ def command(*arguments):
     if done.returncode:
         raise RuntimeError(f"{arguments} failed:\n{done.stderr}")
     return done.stdout
+
+
+def watched(*arguments):
+    """A command's seconds, and its peak anonymous memory in MiB. The page cache is the system's to take back."""
+    start, peak = time.perf_counter(), 0
+    words = [*BIGS, *map(str, arguments)]
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        status = Path(f"/proc/{process.pid}/status")
+        while process.poll() is None:
+            peak = max([peak, *map(int, re.findall(r"RssAnon:\s*(\d+)", status.read_text()))])
+            time.sleep(0.01)
+        if process.returncode:
+            raise RuntimeError(f"{words} failed:\n{process.stderr.read()}")
+    return time.perf_counter() - start, peak / 1024

@@ -1,9 +1,13 @@
 """Jobs run through a store and its worker, in this process, so that start-up is not timed."""
 
+import logging
+
 import numpy as np
 
 import bigs
-from benchmarks.harness import CORES, fastest
+from benchmarks.harness import CORES, fastest, watched
+
+logging.getLogger("bigs").setLevel(logging.ERROR)  # many jobs here are stopped short on purpose
 
 
 class Table:
@@ -13,19 +17,27 @@ class Table:
             store.import_data(x, "data", partitions, labels=y, keys=keys, replace=True)
 
     def run(self, keys, threads=CORES, process="Sgd"):
-        """The job's number. A key without a dot belongs to the process."""
-        keys = {key if "." in key or key == "validation" else f"{process}.{key}": keys[key] for key in keys}
-        keys |= {"proc": process, "input.table": "data"}
+        """The job's number."""
         with bigs.Store(self.path) as store:
-            return store.run(keys={f"stage.01.{key}": keys[key] for key in keys}, threads=threads)["job"]
+            return store.run(keys=_whole_keys(keys, process), threads=threads)["job"]
+
+    def peak_memory(self, keys):
+        """In MiB, of a worker process that runs this job."""
+        with bigs.Store(self.path) as store:
+            store.submit(store.load_job(keys=_whole_keys(keys, "Sgd")))
+        return watched("--store", self.path, "worker", "--threads", CORES)[1]
 
     def parameters(self, job):
         with bigs.Store(self.path) as store:
             return store.model(job).parameters
 
-    def status(self, job):
-        with bigs.Store(self.path) as store:
-            return store.status(job)["stages"][0]
+
+def _whole_keys(keys, process):
+    """A key without a dot belongs to the process."""
+    keys = {key if "." in key or key == "validation" else f"{process}.{key}": keys[key] for key in keys}
+    return {
+        f"stage.01.{key}": value for key, value in (keys | {"proc": process, "input.table": "data"}).items()
+    }
 
 
 def cost_function(name, gamma=1e-4, l1_ratio=0.0):

@@ -2,14 +2,10 @@
 
 import io
 import os
-import re
-import subprocess
-import time
-from pathlib import Path
 
 import bigs
 from benchmarks import data
-from benchmarks.harness import BIGS, CORES, Row, fastest
+from benchmarks.harness import CORES, Row, fastest, watched
 
 SMALL, LARGE, COLUMNS = 2_000_000, 20_000_000, 28
 PART_ROWS = 500_000
@@ -24,20 +20,6 @@ def _write_csv(path, rows):
             order, text = y.argsort(), io.BytesIO()
             data.write_csv(text, x[order], y[order])
             file.write(text.getvalue().partition(b"\n")[2] if part else text.getvalue())
-
-
-def _watched(*arguments):
-    """A command's seconds, and its peak anonymous memory in MiB. The page cache is the system's to take back."""
-    start, peak = time.perf_counter(), 0
-    words = [*BIGS, *map(str, arguments)]
-    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
-        status = Path(f"/proc/{process.pid}/status")
-        while process.poll() is None:
-            peak = max([peak, *map(int, re.findall(r"RssAnon:\s*(\d+)", status.read_text()))])
-            time.sleep(0.01)
-        if process.returncode:
-            raise RuntimeError(f"{words} failed:\n{process.stderr.read()}")
-    return time.perf_counter() - start, peak / 1024
 
 
 def _job(passes):
@@ -56,14 +38,14 @@ def _commands(path, rows):
     csv, model = path.with_suffix(".csv"), path.with_suffix(".model")
     _write_csv(csv, rows)
     os.sync()  # Or the store's writes would queue behind the file's.
-    measured = {"import": _watched("--store", path, "import.file", csv, "table")}
+    measured = {"import": watched("--store", path, "import.file", csv, "table")}
     with bigs.Store(path) as store:
         assert store.table("table")["rows"] == rows
         job = store.load_job(keys=_job(passes=5))
         store.submit(job)
-        measured["`worker --memory 256M`"] = _watched("--store", path, "worker", "--memory", "256M")
+        measured["`worker --memory 256M`"] = watched("--store", path, "worker", "--memory", "256M")
         store.model(job).save(model)
-    measured["`predict`"] = _watched("predict", model, csv)
+    measured["`predict`"] = watched("predict", model, csv)
     csv.unlink()
     return measured
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import joblib
 import numpy as np
 import scipy.sparse
 from scipy.optimize import minimize
@@ -125,3 +126,13 @@ class Objective:
             2, *start.shape
         )
         return unit * (up - down)
+
+
+def least_cost(x, y, loss, gamma, l1_ratio=0.0):
+    """Remembered under build/, since it can take minutes."""
+    return joblib.Memory("build/optima", verbose=0).cache(_least_cost)(x, y, loss, gamma, l1_ratio)
+
+
+def _least_cost(x, y, loss, gamma, l1_ratio):
+    objective = Objective(loss, x, y, gamma, l1_ratio)
+    return objective(objective.optimum(iterations=3_000 if x.size < 10**7 else 600))

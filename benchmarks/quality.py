@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import click
-import joblib
 import numpy as np
 import scipy.sparse
 from sklearn.metrics import get_scorer
@@ -12,7 +11,7 @@ from sklearn.metrics import get_scorer
 from benchmarks import data
 from benchmarks.harness import Row
 from benchmarks.jobs import cost_function
-from benchmarks.optimum import KINKED, REGRESSORS, Objective
+from benchmarks.optimum import KINKED, REGRESSORS, Objective, least_cost
 from benchmarks.real_sets import SETS
 from bigs.model.features import Encoder, stack
 from bigs.modules.validation import CrossValidation
@@ -44,12 +43,6 @@ def cases(is_regression, is_wide_ranging):
     yield Case(losses[0], l1_ratio=1.0)
     if is_wide_ranging:
         yield from (Case(loss, gamma) for loss in losses if loss not in KINKED for gamma in (1e-2, 1e-6))
-
-
-@joblib.Memory("build/optima", verbose=0).cache
-def least_cost(x, y, loss, gamma, l1_ratio):
-    objective = Objective(loss, x, y, gamma, l1_ratio)
-    return objective(objective.optimum(iterations=3_000 if x.size < 10**7 else 600))
 
 
 def encoded(rows):

@@ -26,3 +26,7 @@ def rows(folder):
     accuracy = stage["settings"][stage["best"] - 1]["metrics"]["accuracy"]["mean"]
     detail = f"{our_time:.2f} s against {their_time:.1f} s; accuracy {accuracy:.4f} against {search.best_score_:.4f}"
     yield Row("8 settings × 5 folds, 1M × 28", their_time / our_time, at_least=10, detail=detail)
+    many, one = table.peak_memory(sweep), table.peak_memory(single | cost_function("LogRegression"))
+    yield Row(
+        "Its memory, over a single fit's", many / one, at_most=1.5, detail=f"{many:.0f} MiB against {one:.0f}"
+    )

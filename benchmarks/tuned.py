@@ -1,9 +1,13 @@
-"""From an imported table to near the optimum of logistic regression. Each side stops as soon as it is there."""
+"""From an imported table to near the optimum of logistic regression. Each side stops as soon as it is there.
+
+bigs starts from its store, and a peer from a file of raw arrays. Both are in the page cache.
+"""
 
 import math
 import statistics
 import warnings
 
+import joblib
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, SGDClassifier
@@ -12,10 +16,10 @@ from threadpoolctl import threadpool_limits
 from benchmarks import data
 from benchmarks.harness import CORES, Row, fastest, seconds
 from benchmarks.jobs import Table, cost_function, weights_of
-from benchmarks.optimum import Objective
+from benchmarks.optimum import Objective, least_cost
 
 GAMMA = 1e-4
-EFFORTS = sorted({round(1.12**power) for power in range(70)})
+EFFORTS = sorted({round(1.15**power) for power in range(55)})
 PROBLEMS = {
     "5M × 28": (lambda: data.dense(5_000_000, 28), 0.001),
     "1M × 100, correlated": (lambda: data.dense(1_000_000, 100, correlation=0.9), 0.001),
@@ -55,24 +59,24 @@ def peers(x, y):
 
 
 def first_good(efforts, fit, is_good, patience=math.inf):
-    """The least effort whose weights are good, by doubling and bisection. None if it takes too long."""
+    """The time and the least effort whose weights are good, by doubling and bisection. It may give up."""
     bad, good, at = -1, None, 0
     while good is None or good - bad > 1:
         weights = []
         time = seconds(lambda: weights.append(fit(efforts[at])))  # noqa: B023
         if is_good(weights[0]):
-            good = at
+            good, good_time = at, time
         elif good is None and (time > patience or at == len(efforts) - 1):
-            return None
+            return math.inf, None
         else:
             bad = at
         at = min(at + min(at, 5) + 1, len(efforts) - 1) if good is None else (bad + good) // 2
-    return efforts[good]
+    return good_time, efforts[good]
 
 
 def compare(folder, title, x, y, gap):
     objective = Objective("LogRegression", x.astype(np.float64), y, GAMMA)
-    limit = (1 + gap) * objective(objective.optimum(iterations=600))
+    limit = (1 + gap) * least_cost(objective.x, y, "LogRegression", GAMMA)
     table, jobs = Table(folder, x, y), []
 
     def is_good(weights):
@@ -85,19 +89,25 @@ def compare(folder, title, x, y, gap):
         ours(iterations)
         return table.parameters(jobs[-1])
 
-    best_time, best_name, best = math.inf, None, None
+    best_time, best_name, best, arrays = math.inf, None, None, folder / "arrays"
     for name, estimators in peers(x, y).items():
-        peer = first_good(estimators, lambda peer: weights_of(peer.fit(x, y)), is_good, best_time)
-        if peer is not None and (time := seconds(lambda: peer.fit(x, y))) < best_time:  # noqa: B023
+        time, peer = first_good(estimators, lambda peer: weights_of(peer.fit(x, y)), is_good, best_time)
+        if time < best_time:
             best_time, best_name, best = time, name, peer
-    iterations = first_good(EFFORTS, our_weights, is_good)
-    our_time, their_time, by_default = fastest(
-        lambda: ours(iterations), lambda: best.fit(x, y), lambda: ours("auto")
+    _, iterations = first_good(EFFORTS, our_weights, is_good)
+    joblib.dump((x, y), arrays)
+    our_time, loading, fitting, by_default = fastest(
+        lambda: ours(iterations),
+        lambda: joblib.load(arrays, mmap_mode="r")[0].copy(),
+        lambda: best.fit(x, y),
+        lambda: ours("auto"),
+        repeats=5 if best_time < 5 else 1,
     )
     assert is_good(table.parameters(jobs[-1])), "the default stopped short"
+    their_time = loading + fitting
     detail = (
-        f"{our_time:.2f} s for {iterations} iterations ({by_default:.2f} s left to stop by itself) "
-        f"against {their_time:.2f} s for {best_name}, {np.max(best.n_iter_)} iterations"
+        f"{our_time:.2f} s at iteration {iterations} ({by_default:.2f} s left to stop by itself) against "
+        f"{loading:.2f} s to load and {fitting:.2f} s for {best_name} at iteration {np.max(best.n_iter_)}"
     )
     return Row(f"To {gap:.1%} of the optimum, {title}", their_time / our_time, at_least=2, detail=detail)
 

@@ -100,7 +100,7 @@ class Configurable:
         for base in reversed(cls.__mro__):
             cls._declared |= vars(base).get("_declared", {})
         for name, field in fields.items():
-            cls._declared[_camel_case(name)] = replace(field, attribute=name, kind=cls.__annotations__[name])
+            cls._declared[camel_case(name)] = replace(field, attribute=name, kind=cls.__annotations__[name])
             setattr(cls, name, field.default)
 
     @classmethod
@@ -143,7 +143,7 @@ def spell(value: Any) -> str:
     return str(value)
 
 
-def _camel_case(name: str) -> str:
+def camel_case(name: str) -> str:
     return re.sub(r"_(.)", lambda match: match[1].upper(), name)
 
 

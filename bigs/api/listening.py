@@ -33,5 +33,5 @@ class _Logging(Listener):
         _logger.warning(text)
 
 
-SILENT, _LOGGING = Listener(), _Logging()
+_LOGGING = _Logging()
 current_listener: ContextVar[Listener] = ContextVar("listener", default=_LOGGING)

@@ -47,9 +47,11 @@ class Store:
         append: bool = False,
     ) -> TableInfo:
         """Import a file or a folder of files. `label` is a column's name, its number from 1, or "none"."""
-        from bigs.jobfile import read_properties
+        entries = entries_of(keys, label)
+        if parser is not None:
+            from bigs.jobfile import read_properties
 
-        entries = ([] if parser is None else read_properties(Path(parser))) + entries_of(keys, label)
+            entries = read_properties(Path(parser)) + entries
         if str(path) != "-" and not Path(path).exists():
             raise BigsError(f"Cannot read {path}: there is no such file or folder.")
         return self._import(Path(path), table, entries, partitions, replace, append)

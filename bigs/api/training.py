@@ -13,7 +13,7 @@ import numpy as np
 
 from bigs.api.arguments import FilePath, Keys, bytes_of, entries_of, source_of
 from bigs.api.choices import Choices
-from bigs.api.listening import SILENT, Listener, current_listener
+from bigs.api.listening import current_listener
 from bigs.api.model import Model
 from bigs.api.summary import summary_of
 from bigs.engine import WorkerOptions, run_in_memory
@@ -22,11 +22,10 @@ from bigs.jobfile import open_program, single_stage_job
 from bigs.model.file import from_bytes
 from bigs.model.protocol import Step
 from bigs.model.table import Table, automatic_partitions
-from bigs.model.trained import TrainedModel, margins
+from bigs.model.trained import margins
 from bigs.modules.data import InMemory, Source, TableReader
 from bigs.modules.data.sources import InputFile, file_size, list_files, source_name
-from bigs.modules.reports import REPORT, StageReport, model_name, unpack_report
-from bigs.parameters import Entry
+from bigs.modules.reports import REPORT, model_name, unpack_report
 
 Defaults = Callable[[Table], Mapping[str, str]]
 
@@ -64,25 +63,12 @@ def train(
     if not _fits(source, default_memory() if options.memory is None else options.memory):
         with tempfile.TemporaryDirectory(prefix="bigs-") as folder:
             return _train_in_store(Path(folder, "bigs.db"), source, choices, defaults, options, is_kept=False)
-    trained, report, _ = train_in_memory(
-        source, choices.parser_entries, choices.job_entries, defaults, None, threads, listener
-    )
-    return Model(trained, summary=summary_of(None, report["table"], [report]))
+    return _train_in_memory(source, choices, defaults, threads)
 
 
-def train_in_memory(
-    source: Source,
-    parser_entries: Sequence[Entry],
-    job_entries: Sequence[Entry],
-    defaults: Mapping[str, str] | Defaults,
-    initial: TrainedModel | None = None,
-    threads: int | None = None,
-    listener: Listener = SILENT,
-) -> tuple[TrainedModel, StageReport, list[str]]:
-    """The best setting's model, its report and the warnings, with the bits that a store would give.
-
-    `defaults` are job keys that `job_entries` override. `input.table` is not among them.
-    """
+def _train_in_memory(source: Source, choices: Choices, defaults: Defaults, threads: int | None) -> Model:
+    """With the bits that a store would give."""
+    listener = current_listener.get()
     notes: list[str] = []
 
     def note(texts: Sequence[str]) -> None:
@@ -96,7 +82,7 @@ def train_in_memory(
         listener.job_progress(None, step.progress.get("label", ""), step.progress.get("fraction"))
 
     name = _table_name(source)
-    reader = TableReader(source, parser_entries, on_progress=listener.bytes_progress)
+    reader = TableReader(source, choices.parser_entries, on_progress=listener.bytes_progress)
     with _loading_kernels():
         blocks = list(reader.blocks())
     sizes, nbytes = tuple(map(len, blocks)), sum(block.nbytes for block in blocks)
@@ -106,15 +92,15 @@ def train_in_memory(
     listener.info("\n".join(reader.report))
     note(reader.warnings)
 
-    chosen = defaults(table) if callable(defaults) else defaults
-    job = single_stage_job(name, job_entries, {**chosen, "input.table": name})
+    job = single_stage_job(name, choices.job_entries, {**defaults(table), "input.table": name})
     note(job.warnings)
     (stage,) = job.stage_numbers
-    plan = job.pin({name: table}, models={} if initial is None else {stage: initial})
+    plan = job.pin({name: table})
     outputs = run_in_memory(open_program(plan, {name: table}), {name: (table, blocks)}, threads, on_step)
     listener.end_progress()
     report = unpack_report(outputs[stage, REPORT])
-    return from_bytes(b"".join(outputs[stage, model_name(report["best"])]), name), report, notes
+    trained = from_bytes(b"".join(outputs[stage, model_name(report["best"])]), name)
+    return Model(trained, summary=summary_of(None, name, [report]))
 
 
 def _train_in_store(

@@ -18,8 +18,8 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Tasks use one BLAS thread each, and the idle ones would spin while the rest is imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Importing numba would set off several full collections, which find nothing.
-    gc.set_threshold(*gc.get_threshold()[:2], 1_000)
+    # Importing numba would set off hundreds of collections, which find nothing.
+    gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     status = 0

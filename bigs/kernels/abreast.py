@@ -1,4 +1,4 @@
-"""The update of `linear.descent`, to the bit, on dense rows, for many one-output models with no L1, averaging or mini-batch.
+"""`linear.descent`, to the bit, for many one-output models on dense rows, with no L1, averaging or mini-batch.
 
 A sweep's models differ in their numbers alone, so one vector instruction can do a step of the arithmetic for all.
 """

@@ -17,7 +17,7 @@ from bigs.model.records import Records
 from bigs.model.schema import Column, Label, Schema
 from bigs.model.table import Table, automatic_partitions
 from bigs.model.trained import TrainedModel
-from bigs.modules.data.kinds import _offset, sample_rows
+from bigs.modules.data.kinds import offset_for, sample_rows
 from bigs.modules.data.shuffle import BLOCK_BYTES, BLOCK_ROWS
 
 Matrix = Any
@@ -29,7 +29,7 @@ def schema_of(X: Matrix) -> Schema:
     if sparse.issparse(X):
         return Schema((), None, range(width), has_header=False)
     sample = X[: sample_rows(width)].T
-    offsets = [0.0] * width if X.dtype == np.float32 else [_offset(x[np.isfinite(x)]) for x in sample]
+    offsets = [0.0] * width if X.dtype == np.float32 else [offset_for(x[np.isfinite(x)]) for x in sample]
     return Schema(tuple(Column(f"x{at}", "numeric", offset) for at, offset in enumerate(offsets)), None)
 
 

@@ -108,7 +108,7 @@ def _decide_column(cells: pl.Series, sample: Batch, options: ParserOptions, warn
                 f'Column "{name}" is read as numbers, but {quoted(cells.filter(is_code)[0])} looks like a '
                 f"code. To read codes as categories, set categorical: {name}"
             )
-        return Column(name, "numeric", _offset(values))
+        return Column(name, "numeric", offset_for(values))
     is_distinct = text.n_unique() > len(text) / 2
     if looks_like_dates(text) and text.n_unique() > min(len(text) / 2, 50):
         warnings.append(
@@ -140,7 +140,7 @@ def _counts_rows(name: str, values: NDArray[np.float64]) -> bool:
     return is_called_id and len(np.unique(values)) == len(values)
 
 
-def _offset(values: NDArray[np.float64]) -> float:
+def offset_for(values: NDArray[np.float64]) -> float:
     """The first value if float32 would blur the differences between the values, and else 0."""
     if len(values) == 0 or np.abs(values).max() > np.finfo(np.float32).max:
         return 0.0

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bigs.kernels.layout import Doubles
 from bigs.modules.learning.descent.iterations import Descent
@@ -83,11 +84,17 @@ class CentroidDescent(Descent):
     def _stride(self) -> int:
         return 1 if self.is_last else super()._stride()
 
+    def _empty(self, sums: Sums) -> NDArray[np.bool_]:
+        """An initial model's centroid is not empty merely because the new rows miss it."""
+        assert sums.sizes is not None
+        earlier = 0 if self.origin.counts is None else self.origin.counts
+        empty: NDArray[np.bool_] = sums.sizes + earlier == 0
+        return empty
+
     def _mended(self, moved: Position, sums: Sums) -> Position:
         """A centroid that no row chose, in the measure or in the pass, moves to a row far from all of them."""
-        assert sums.sizes is not None
         unmoved = np.isclose(moved.iterate, self.position.iterate, rtol=1e-6, atol=0).all(axis=1)
-        empty = np.flatnonzero((sums.sizes == 0) & unmoved)
+        empty = np.flatnonzero(self._empty(sums) & unmoved)
         if not len(empty) or not sums.farthest:
             return moved
         arrays = {name: getattr(moved, name) for name in ("iterate", "total", "counts")}
@@ -99,7 +106,7 @@ class CentroidDescent(Descent):
 
     def _finished(self, sums: Sums) -> Fit | Fitted:
         assert sums.sizes is not None
-        filled, notes = int(np.count_nonzero(sums.sizes)), []
+        filled, notes = int(np.count_nonzero(~self._empty(sums))), []
         if filled < len(sums.sizes):
             if sums.farthest and self.reseedings < len(sums.sizes) + _SPARE_RESEEDINGS:
                 self.position, self.reseedings = self._mended(self.position, sums), self.reseedings + 1

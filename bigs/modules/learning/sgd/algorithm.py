@@ -11,7 +11,7 @@ from bigs import kernels
 from bigs.kernels.layout import Doubles, Loss, new_rule
 from bigs.model.target import Purpose
 from bigs.model.trained import Link
-from bigs.parameters import REQUIRED, Configurable, Entry, Parameter, _camel_case, parameter
+from bigs.parameters import REQUIRED, Configurable, Entry, Parameter, camel_case, parameter
 
 FIVE_METHODS = (
     "get_cost_gradient",
@@ -55,7 +55,7 @@ class SgdAlgorithm(Configurable):
     def parameter_for(cls, key: str, entry: Entry) -> Parameter:
         if key not in cls.parameters() and not cls.__module__.startswith("bigs."):
             for field in cls.parameters().values():
-                if key in (field.attribute, _camel_case(field.attribute)):
+                if key in (field.attribute, camel_case(field.attribute)):
                     return field
         return super().parameter_for(key, entry)
 
@@ -89,7 +89,7 @@ class SgdAlgorithm(Configurable):
 def _mirror_spellings(cls: type[SgdAlgorithm]) -> None:
     """Make `getCost` and `get_cost` one method, whichever the class defines and whichever it calls."""
     for name in FIVE_METHODS:
-        spellings = (name, _camel_case(name))
+        spellings = (name, camel_case(name))
         nearest = next(vars(base) for base in cls.__mro__ if vars(base).keys() & spellings)
         for given, other in (spellings, spellings[::-1]):
             if other not in nearest:

@@ -229,10 +229,12 @@ class Finish(Fit):
         return False
 
     def _fitted(self, has_converged: bool, point: Point) -> Fitted:
-        notes = []
-        if not has_converged:
-            more = "Raise iterations" if self.problem.recipe.iterations != "auto" else "Raise regularization"
-            notes.append(f"stopped after {self.iteration:,} iterations, short of convergence. {more}.")
+        notes = () if has_converged else (stopped_short(self.problem, self.iteration),)
         weights = self._goal.place(point.weights, 0).full_weights()
         model = self.problem.model(weights, {}, link_of(self._goal.objective, self.problem.outputs))
-        return Fitted(model, self.costs, self.chosen(), has_converged, tuple(notes))
+        return Fitted(model, self.costs, self.chosen(), has_converged, notes)
+
+
+def stopped_short(problem: Problem, iteration: int) -> str:
+    key = "regularization" if problem.recipe.iterations == "auto" else "iterations"
+    return f"stopped at iteration {iteration:,}, short of convergence. Raise {key}."

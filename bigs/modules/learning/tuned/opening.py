@@ -10,7 +10,7 @@ from bigs.kernels.layout import Loss
 from bigs.modules.learning.descent.calibration import SAMPLE_ROWS
 from bigs.modules.learning.descent.linear import LinearDescent
 from bigs.modules.learning.problem import Fit, Fitted, Problem
-from bigs.modules.learning.tuned.finish import Finish
+from bigs.modules.learning.tuned.finish import Finish, stopped_short
 from bigs.modules.parcels import packable
 from bigs.modules.scans import Batch, Scan
 
@@ -45,12 +45,21 @@ class Opening(LinearDescent):
             return step * sum(self.objective.penalties()), 1.0
         return self._walk().batch_size / SAMPLE_ROWS, 0.5
 
+    @property
+    def _is_all(self) -> bool:
+        """A job of one iteration has no use for the finish's gradient."""
+        return self.problem.recipe.iterations == 1
+
     def scans(self) -> list[Scan]:
-        return [self._pass()]
+        return super().scans() if self._is_all else [self._pass()]
+
+    def _fitted(self, *notes: str, **fields: Any) -> Fitted:
+        return replace(super()._fitted(*notes, stopped_short(self.problem, 1), **fields), converged=False)
 
     def advance(self, results: list[list[Any]]) -> Fit | Fitted:
-        with np.errstate(all="ignore"):
-            weights = self._after(results[0]).weights
+        if self._is_all:
+            return super().advance(results)
+        weights = self._after(results[0]).weights
         if not np.isfinite(weights.astype(np.float32)).all():
             weights = self.origin.weights
         finish = Finish.begin(self.problem, weights, self.chosen())

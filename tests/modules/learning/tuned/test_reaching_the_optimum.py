@@ -166,8 +166,11 @@ def test_balanced_classes_are_weighted_as_in_scikit_learn():
     assert ours.parameters == pytest.approx(weights_of(peer).ravel(), rel=5e-3, abs=5e-3)
 
 
-def test_a_job_that_stops_short_says_so():
-    fitted = fit(*problem("Hinge"), iterations=2, **cost_function("Hinge"))
+@pytest.mark.parametrize("iterations", [1, 2])
+def test_a_job_that_stops_short_says_so(iterations):
+    fitted = fit(*problem("Hinge"), iterations=iterations, **cost_function("Hinge"))
+    assert fitted.setting["costs"][-1] < [iterations, 0.5]
+    assert fitted.setting["costs"][-1][0] == iterations
     assert fitted.setting["converged"] is False
     assert "short of convergence" in " ".join(fitted.notes)
 
