@@ -1,6 +1,7 @@
 """Print a table of the groups' rows. Each group is a module whose `rows(folder)` yields them."""
 
 import importlib
+import logging
 import tempfile
 from pathlib import Path
 
@@ -24,6 +25,7 @@ GROUPS = [
 @click.argument("groups", nargs=-1, type=click.Choice(GROUPS))
 def main(groups):
     """Run GROUPS, or all. They need 20 GB of disk under build/, and nothing else running."""
+    logging.getLogger("bigs").setLevel(logging.ERROR)  # many jobs are stopped short on purpose
     Path("build").mkdir(exist_ok=True)
     click.echo("| | measured | target | detail |\n| --- | --- | --- | --- |")
     for group in groups or GROUPS:

@@ -1,6 +1,7 @@
 """Draw docs/convergence.png, the objective against time: python -m benchmarks.convergence"""
 
 import functools
+import logging
 import tempfile
 import warnings
 from pathlib import Path
@@ -58,6 +59,7 @@ def draw(axes, x, y, folder):
 
 
 def main():
+    logging.getLogger("bigs").setLevel(logging.ERROR)  # many jobs are stopped short on purpose
     figure = Figure(figsize=(11, 4.2), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True)
     for axes, title in zip(panels, list(PROBLEMS)[1:3], strict=True):

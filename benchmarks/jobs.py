@@ -1,13 +1,9 @@
 """Jobs run through a store and its worker, in this process, so that start-up is not timed."""
 
-import logging
-
 import numpy as np
 
 import bigs
 from benchmarks.harness import CORES, fastest, watched
-
-logging.getLogger("bigs").setLevel(logging.ERROR)  # many jobs here are stopped short on purpose
 
 
 class Table:

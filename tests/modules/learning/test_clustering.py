@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.sparse import csr_matrix
 from sklearn.cluster import KMeans
 
-from bigs import BigsError
+from bigs import BigsError, Model
 from tests.modules.learning.fitting import fit
 from tests.modules.learning.samples import blobs, features
 
@@ -15,6 +17,12 @@ def starting_at(centroids):
     """A model whose centroids are these points, none of which has any rows behind it to speak of."""
     x = np.array(centroids, float)
     return fit(x, numberOfCentroids=len(x), stepSize=1e-30, **SGD)
+
+
+def astray_at(centroids, folder):
+    """The file of a model whose centroids no row has ever chosen."""
+    Model(replace(starting_at(centroids).model, memory={})).save(folder / "astray")
+    return str(folder / "astray")
 
 
 def cost_of(x, centroids):
@@ -99,14 +107,14 @@ def test_the_defaults_end_within_a_hundredth_of_scikit_learn(keys, initializatio
 
 
 @pytest.mark.parametrize("keys", [ONLINE, SGD, SGD | {"stepSize": 0.05, "iterations": 10, "average": True}])
-def test_empty_clusters_are_reseeded(keys):
-    x, astray = blobs([[0, 0], [5, 0], [0, 5]]), starting_at([[1, 1], [100, 100], [-100, 100]])
+def test_empty_clusters_are_reseeded(keys, tmp_path):
+    x, astray = blobs([[0, 0], [5, 0], [0, 5]]), astray_at([[1, 1], [100, 100], [-100, 100]], tmp_path)
     fitted = fit(x, partitions=2, initialModel=astray, numberOfCentroids=3, **keys)
     assert fitted.setting["cluster_sizes"] == [60, 60, 60]
 
 
-def test_many_empty_clusters_are_all_filled_even_in_one_iteration():
-    astray = starting_at(1000 + features(30, 9))
+def test_many_empty_clusters_are_all_filled_even_in_one_iteration(tmp_path):
+    astray = astray_at(1000 + features(30, 9), tmp_path)
     fitted = fit(X, initialModel=astray, numberOfCentroids=30, iterations=1, **ONLINE)
     assert min(fitted.setting["cluster_sizes"]) > 0
 

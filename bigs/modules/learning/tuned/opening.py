@@ -34,14 +34,19 @@ class Opening(LinearDescent):
         enough = max(_LEAST_ROWS, _ROWS_PER_FEATURE * len(self.problem.active))
         return super()._instances or (-(-enough // len(facts.sizes)) if enough < facts.rows else None)
 
+    @property
+    def _is_very_sparse(self) -> bool:
+        """A rare feature has had few updates, however many there have been in all."""
+        return self.problem.facts.entries < len(self.problem.active) / 100
+
     def _first_averaged(self) -> float:
         if self.problem.recipe.average is not None:
             return super()._first_averaged()
-        return max(self._rows_per_iteration // self._walk().batch_size // 4, 1)
+        updates = self._rows_per_iteration // self._walk().batch_size
+        return max(updates * (7 if self._is_very_sparse else 2) // 8, 1)
 
     def _tuned_decay(self, step: float) -> tuple[float, float]:
-        if self.problem.facts.entries < len(self.problem.active) / 100:
-            # A rare feature has had few updates, however many there have been in all.
+        if self._is_very_sparse:
             return step * sum(self.objective.penalties()), 1.0
         return self._walk().batch_size / SAMPLE_ROWS, 0.5
 
@@ -54,7 +59,8 @@ class Opening(LinearDescent):
         return super().scans() if self._is_all else [self._pass()]
 
     def _fitted(self, *notes: str, **fields: Any) -> Fitted:
-        return replace(super()._fitted(*notes, stopped_short(self.problem, 1), **fields), converged=False)
+        fitted = super()._fitted(*notes, stopped_short(self.problem, 1), **fields)
+        return replace(fitted, model=replace(fitted.model, memory={}), converged=False)
 
     def advance(self, results: list[list[Any]]) -> Fit | Fitted:
         if self._is_all:
