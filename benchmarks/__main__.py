@@ -12,6 +12,7 @@ GROUPS = [
     "learners",
     "users",
     "tuned",
+    "partitions",
     "commands",
     "sweeps",
     "estimators",

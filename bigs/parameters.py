@@ -12,6 +12,7 @@ from typing import Any, Literal, Self
 from bigs.errors import BigsError, did_you_mean
 
 REQUIRED: Any = object()
+_SWEEP_BY_COMMAS = re.compile(r"[^,]*[.e][^,]*,.*\d")
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 
 
@@ -50,7 +51,8 @@ class Parameter:
                 continue
             if isinstance(value, bool) or not isinstance(value, int | float) or self._admits(value):
                 return value
-        raise entry.error(f'{entry.key} must be {self.describe()}, not "{entry.text}".')
+        hint = " A sweep's values are separated by colons." if _SWEEP_BY_COMMAS.fullmatch(entry.text) else ""
+        raise entry.error(f'{entry.key} must be {self.describe()}, not "{entry.text}".{hint}')
 
     def describe(self) -> str:
         """The values that are allowed, in words."""
@@ -93,6 +95,8 @@ class Configurable:
     """A class whose attributes are set from a job file or a parser file."""
 
     _declared: typing.ClassVar[dict[str, Parameter]] = {}
+    _title: typing.ClassVar[str] = ""
+    """For messages, if users never see the class's name."""
 
     def __init_subclass__(cls) -> None:
         fields = {name: value for name, value in vars(cls).items() if isinstance(value, Parameter)}
@@ -113,7 +117,7 @@ class Configurable:
         known = cls.parameters()
         if key not in known:
             hint = did_you_mean(key, known) or f" It has: {', '.join(known) or 'none'}."
-            raise entry.error(f'{cls.__name__} has no parameter "{key}".{hint}')
+            raise entry.error(f'{cls._title or cls.__name__} has no parameter "{key}".{hint}')
         return known[key]
 
     @classmethod

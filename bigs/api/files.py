@@ -40,7 +40,8 @@ def check_writable(to: Destination, *inputs: FilePath) -> None:
 def write(to: Destination, pieces: Iterable[bytes]) -> None:
     if not isinstance(to, str | os.PathLike):
         for piece in pieces:
-            to.write(piece)
+            while piece:  # An unbuffered stream may take only a part.
+                piece = piece[to.write(piece) :]
             to.flush()
         return
     path = Path(to)

@@ -52,9 +52,11 @@ class Model:
 
     @property
     def classes(self) -> NDArray[Any] | None:
-        """A classifier's classes, as numbers if they all are, in the order of `predict_proba`'s columns."""
+        """A classifier's classes, as numbers or booleans if they all are, in the order of `predict_proba`'s columns."""
         if not (names := self._trained.target.classes):
             return None
+        if [name.lower() for name in names] == ["false", "true"]:
+            return np.array([False, True])
         values = [same_label(name) for name in names]
         numbers = [value for value in values if isinstance(value, float)]
         if len(set(numbers)) < len(names):

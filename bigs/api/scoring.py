@@ -12,7 +12,8 @@ from bigs.model.schema import Schema
 from bigs.model.target import same_label
 from bigs.model.trained import Predictions, TrainedModel
 from bigs.modules.data import MatchedReader, Source
-from bigs.modules.data.options import counted
+from bigs.modules.data.batch import quoted
+from bigs.modules.data.options import abridged, counted
 from bigs.modules.data.sources import source_name
 from bigs.modules.learning.predicting import predict
 from bigs.modules.reports import SettingReport, StageReport
@@ -100,11 +101,14 @@ class Scoring:
                 unseen += block.unseen
                 yield block, predict(model, model.scaling.apply(block), self.algorithm)
         listener.end_progress()
+        listener.info(reader.report)
         for warning in reader.warnings:
             listener.note(warning)
         if unseen:
             kind = "a category" if schema.indices is None else "a feature index"
-            listener.note(f"Ignored {counted(unseen, 'value')} with {kind} that the model has not seen.")
+            examples = abridged([f'{quoted(value)} in "{name}"' for name, value in reader.unseen.items()], 4)
+            said = f"Ignored {counted(unseen, 'value')} with {kind} that the model has not seen"
+            listener.note(f"{said}, such as {examples}." if examples else f"{said}.")
 
 
 def _labelled_as_target(model: TrainedModel) -> Schema:

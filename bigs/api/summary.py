@@ -25,11 +25,16 @@ class Summary(TypedDict):
     stages: list[StageSummary]
     """The stages that have metrics."""
     costs: list[CostSummary]
+    unscored: list[StageReport]
+    """The stages that trained with no validation."""
 
 
 def summary_of(job: int | None, name: str, reports: Iterable[StageReport]) -> Summary:
-    summary = Summary(job=job, name=name, stages=[], costs=[])
+    summary = Summary(job=job, name=name, stages=[], costs=[], unscored=[])
+    trained_on: dict[str, int] = {}
     for report in reports:
+        if report["kind"] == "training":
+            trained_on[report["table"]] = report["stage"]
         if "cost" in report:
             summary["costs"].append({"stage": report["stage"], "table": report["table"], **report["cost"]})
         elif report["metric"] is not None:
@@ -38,7 +43,13 @@ def summary_of(job: int | None, name: str, reports: Iterable[StageReport]) -> Su
                 for setting in report["settings"]
             ]
             remarks = list(_remarks(report))
+            if report["kind"] == "prediction" and (stage := trained_on.get(report["table"])):
+                remarks.append(
+                    f"The model of stage {stage} was trained on these rows, so new rows may score worse."
+                )
             summary["stages"].append(cast(StageSummary, {**report, "settings": settings, "remarks": remarks}))
+        elif report["kind"] == "training":
+            summary["unscored"].append(report)
     return summary
 
 
@@ -63,6 +74,12 @@ def ranked(report: StageReport) -> list[SettingReport]:
 def _remarks(report: StageReport) -> Iterator[str]:
     if len(report["settings"]) > 1 and report["validation"] is None:
         yield "These scores are on the training rows, which flatters overfitting. Add a validation."
+    if _is_no_better_than_guessing(report):
+        remedy = " Remove stepSize and iterations to have them chosen." * (report["method"] == "textbook")
+        yield f"By {report['metric']}, this is no better than always giving the same answer.{remedy}"
+    scores = (best_setting(report)["metrics"].get(name) for name in ("r2", "accuracy"))
+    if report["validation"] and report["rows"] >= 500 and any(own and own["mean"] > 0.9999 for own in scores):
+        yield "The score is perfect. Check that no column gives the label away, and ignore any that does."
     for key, best in best_setting(report)["values"].items():
         name = key.rpartition(".")[2]
         tried = {s["values"][key] for s in report["settings"] if _is_number(s["values"].get(key))}
@@ -76,6 +93,16 @@ def _remarks(report: StageReport) -> Iterator[str]:
             yield f"{edge} More centroids always cost less, so look for where the gain becomes small."
         elif best == max(tried):
             yield f"{edge} Try larger values too."
+
+
+def _is_no_better_than_guessing(report: StageReport) -> bool:
+    from bigs.modules.validation.metrics import LOWER_IS_BETTER
+
+    best, metric = best_setting(report), report["metric"] or ""
+    if metric not in best["metrics"] or metric not in best.get("baseline", {}):
+        return False
+    gain = best["metrics"][metric]["mean"] - best["baseline"][metric]["mean"]
+    return gain >= 0 if metric in LOWER_IS_BETTER else gain <= 0
 
 
 def _is_number(value: object) -> bool:

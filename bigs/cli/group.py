@@ -1,5 +1,6 @@
 """The command group, and how errors reach the user."""
 
+import re
 from typing import Any
 
 import click
@@ -36,7 +37,9 @@ class _Group(click.Group):
         try:
             return super().invoke(ctx)
         except BigsError as error:
-            raise click.ClickException(harmless(str(error), keep_lines=True)) from error
+            names_a_key = re.search(r"\b[Ss]et \w+: ", str(error)) and "--set " not in str(error)
+            how = "\nOn the command line, a key is given as --set 'KEY=VALUE'." if names_a_key else ""
+            raise click.ClickException(harmless(f"{error}{how}", keep_lines=True)) from error
         except BrokenPipeError:
             ctx.exit(0)  # Whoever reads the output has all that they want of it.
         except OSError as error:
@@ -49,6 +52,15 @@ class _Group(click.Group):
         finally:
             terminal.close()
             current_listener.reset(before)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        try:
+            return super().resolve_command(ctx, args)
+        except click.exceptions.NoSuchCommand:
+            words = set(args[0].split("."))
+            if alike := [name for name in self.commands if words <= set(name.split("."))]:
+                ctx.fail(f"No such command {args[0]!r}. Did you mean {' or '.join(map(repr, alike))}?")
+            raise
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, self.commands))

@@ -51,6 +51,10 @@ def train(
     """
     if str(output) == "-":
         raise click.UsageError("A model is a file. Name it with -o FILE.")
+    if output.suffix.lower() == ".onnx":
+        raise click.UsageError(
+            "train writes a bigs model. For ONNX, add --store and then use output.download."
+        )
     store = options.given_store()
     check_writable(output, path, *filter(None, [store]))
     model = bigs.train(path, label=label, keys=keys, store=store, threads=threads, memory=memory)

@@ -1,5 +1,6 @@
 """The options and arguments that several commands share."""
 
+import re
 import shlex
 import sys
 from collections.abc import Callable
@@ -29,9 +30,11 @@ def _remember_store(ctx: click.Context, _: click.Parameter, path: Path | None) -
 
 
 def _check_keys(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> tuple[str, ...]:
+    """Messages spell a key as a file does, `key: value`, and that may be pasted."""
+    texts = tuple(re.sub(r"^([\w.]+): ", r"\1=", text) for text in texts)
     for text in texts:
         if text.find("=") < 1:
-            raise click.BadParameter(f"{text!r} is not of the form KEY=VALUE.")
+            raise click.BadParameter(f"{text!r} is not of the form KEY=VALUE, as in --set quote=none.")
     return texts
 
 

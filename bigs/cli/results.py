@@ -55,6 +55,8 @@ def output_download(
     to = options.destination(output)
     if format in _FILE_FORMATS and not isinstance(to, Path):
         raise click.UsageError(f"The format {format} is a file. Name it with -o FILE.")
+    if format is None and output and (meant := output.suffix[1:].lower()) in _FILE_FORMATS:
+        raise click.UsageError(f"The default format is raw numbers. For such a file, add the format: {meant}")
     options.open_store().output(job, stage, format, to=to, setting=setting)
 
 

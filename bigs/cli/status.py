@@ -24,7 +24,7 @@ def job_lines(jobs: Sequence["JobInfo"]) -> list[str]:
         ]
         for job in jobs
     ]
-    return aligned([["job", "name", "state", "submitted", "ended"], *rows], left=range(1, 5))
+    return aligned([["job", "name", "state", "submitted", "ended, or progress"], *rows], left=range(1, 5))
 
 
 def status_lines(status: "JobStatus") -> Iterator[str]:

@@ -9,7 +9,7 @@ from bigs.cli.text import aligned, fit, say, say_json
 
 if TYPE_CHECKING:
     from bigs.api.summary import CostSummary, StageSummary, Summary
-    from bigs.modules.reports import SettingReport, Spread
+    from bigs.modules.reports import SettingReport, Spread, StageReport
 
 
 def say_summary(summary: "Summary", as_json: bool) -> None:
@@ -27,6 +27,7 @@ def _lines(summary: "Summary") -> Iterator[str]:
     is_stored = summary["job"] is not None
     yield f"Job {summary['job']}: {summary['name']}" if is_stored else summary["name"]
     parts = {stage["stage"]: _stage_lines(stage, is_stored) for stage in summary["stages"]}
+    parts |= {stage["stage"]: _unscored_lines(stage, is_stored) for stage in summary["unscored"]}
     parts |= {cost["stage"]: _cost_lines(cost) for cost in summary["costs"]}
     for number in sorted(parts):
         yield from parts[number]
@@ -36,13 +37,17 @@ def _cost_lines(cost: "CostSummary") -> Iterator[str]:
     yield ""
     yield f'Stage {cost["stage"]}: the cost of the {cost["rows"]:,} rows of table "{cost["table"]}"'
     rows = [
-        ["with the penalty", f"{cost['cost']:.7g}", f"{cost['mean_cost']:.7g}"],
+        [
+            "cost" if cost["cost"] == cost["loss"] else "with the penalty",
+            f"{cost['cost']:.7g}",
+            f"{cost['mean_cost']:.7g}",
+        ],
         ["loss alone", f"{cost['loss']:.7g}", f"{cost['mean_loss']:.7g}"],
     ]
-    yield from aligned([["", "total", "mean"], *rows])
+    yield from aligned([["", "total", "mean"], *rows[: 1 + (cost["cost"] != cost["loss"])]])
 
 
-def _stage_lines(stage: "StageSummary", is_stored: bool) -> Iterator[str]:
+def _heading(stage: "StageReport", is_stored: bool) -> Iterator[str]:
     from bigs.api.summary import best_setting
 
     best = best_setting(stage)
@@ -57,6 +62,23 @@ def _stage_lines(stage: "StageSummary", is_stored: bool) -> Iterator[str]:
         yield f'Stage {stage["stage"]}: {heading}, on table "{stage["table"]}"'
     elif stage["kind"] == "training":
         yield heading
+
+
+def _cluster_sizes(setting: "SettingReport") -> list[str]:
+    sizes = setting.get("cluster_sizes")
+    return ["", "Cluster sizes: " + ", ".join(map(str, sizes))] if sizes else []
+
+
+def _unscored_lines(stage: "StageReport", is_stored: bool) -> Iterator[str]:
+    yield from _heading(stage, is_stored)
+    yield from _cluster_sizes(stage["settings"][0])
+
+
+def _stage_lines(stage: "StageSummary", is_stored: bool) -> Iterator[str]:
+    from bigs.api.summary import best_setting
+
+    best = best_setting(stage)
+    yield from _heading(stage, is_stored)
     scored = "scored on the training rows" if stage["kind"] == "training" else "scored once"
     yield f"{stage['rows']:,} row{'s' * (stage['rows'] > 1)}; {stage['validation'] or scored}"
     yield ""
@@ -69,8 +91,7 @@ def _stage_lines(stage: "StageSummary", is_stored: bool) -> Iterator[str]:
     yield from _metrics(best)
     if stage["classes"] and "confusion" in best:
         yield from ["", *_classes(stage["classes"], best["confusion"])]
-    if "cluster_sizes" in best:
-        yield from ["", "Cluster sizes: " + ", ".join(map(str, best["cluster_sizes"]))]
+    yield from _cluster_sizes(best)
     if stage["remarks"]:
         yield from ["", *stage["remarks"]]
 

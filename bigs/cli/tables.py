@@ -68,7 +68,8 @@ def import_file(
 def drop_table(table: str) -> None:
     """Drop a data or output table and free its space.
 
-    An absent table is no error. A table that a running job uses is refused.
+    An output table takes the results of every job that shares it. An absent table is no error.
+    A table that a running job uses is refused.
 
     \b
     Example:

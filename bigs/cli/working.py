@@ -43,7 +43,12 @@ def worker(**worker_options: Any) -> None:
     Example:
       bigs worker --threads 4 --memory 2G
     """
-    if options.open_store().work(**worker_options):
+    try:
+        failed = options.open_store().work(**worker_options)
+    except KeyboardInterrupt:
+        current_listener.get().info("The tasks are handed back. Any worker can go on with the running jobs.")
+        raise
+    if failed:
         raise click.exceptions.Exit(1)
 
 

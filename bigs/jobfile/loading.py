@@ -10,6 +10,7 @@ from bigs.jobfile.classes import PROCESSES, simple_name
 from bigs.jobfile.job import Job, checked_job
 from bigs.jobfile.keys import alternatives
 from bigs.jobfile.properties import by_key, property_entries
+from bigs.modules.data import ParserOptions
 from bigs.parameters import Entry
 
 _KEY = re.compile(r"stage\.([0-9]{1,9})\.(.+)")
@@ -30,7 +31,7 @@ def load_job(path: Path | None, overrides: Sequence[Entry] = ()) -> Job:
         raise BigsError(f"{path or 'The job'} has no stage. A first key would be stage.01.proc.")
     stages = {number: list(stage.values()) for number, stage in written.items()}
     folder = path.absolute().parent if path else Path.cwd()
-    return checked_job(path.name if path else "--set", stages, folder, warnings)
+    return checked_job(path.name if path else "unnamed", stages, folder, warnings)
 
 
 def _read(path: Path) -> list[Entry]:
@@ -57,8 +58,12 @@ def _by_stage(entries: Iterable[Entry]) -> dict[int, list[Entry]]:
 def _hint(key: str) -> str:
     if key == "stages":
         return "The name of a YAML job must end in .yaml or .yml."
+    if key in ParserOptions.parameters() and key != "seed":
+        return "That is a parser key, which import.file takes."
     parts = re.fullmatch(r"(?:[A-Za-z]+[._]?([0-9]{1,9})\.|stage\.)?([A-Za-z][\w.]{0,80})", key)
-    example = f"stage.{int(parts[1] or 1):02}.{parts[2]}" if parts else "stage.01.proc"
+    name = parts[2] if parts else "proc"
+    owner = "Sgd." if name in PROCESSES["Sgd"].parameters() else ""
+    example = f"stage.{int((parts and parts[1]) or 1):02}.{owner}{name}"
     return f"A job's keys begin with their stage, as in {example}."
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import javaproperties
 
 from bigs.errors import BigsError
+from bigs.modules.data import ParserOptions
 from bigs.parameters import Entry
 
 MAX_CHARACTERS = 2**20
@@ -62,12 +63,15 @@ def given_twice(first: Entry, second: Entry) -> BigsError:
 
 
 def parse_overrides(texts: Sequence[str]) -> list[Entry]:
-    """The entries of `--set KEY=VALUE`. Of a repeated key, the last counts."""
-    entries = {}
+    """The entries of `--set KEY=VALUE`. Of a repeated key the last counts, but parser keys' lists add up."""
+    entries: dict[str, Entry] = {}
     for text in texts:
         key, equals, value = text.partition("=")
         if not equals or not key.strip():
             raise BigsError(f'--set takes KEY=VALUE, not "{text}".')
+        field = ParserOptions.parameters().get(key.strip())
+        if field and field.default == () and key.strip() in entries:
+            value = f"{entries[key.strip()].text}, {value}"
         # A value that is only a space or a tab is a separator.
         entries[key.strip()] = Entry(key.strip(), value.strip() or value, "--set")
     return list(entries.values())

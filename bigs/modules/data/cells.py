@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from bigs.model.schema import HASHED_WIDTH, MISSING_CATEGORY, stable_hashes
 from bigs.modules.data.options import ParserOptions
 
-MISSING_NUMBERS = ("", "?", "na", "n/a", "nan", "null")
+MISSING_NUMBERS = ("", "?", "na", "n/a", "#n/a", "nan", "null")
 # Chinese and Japanese put no spaces between words, so each of their characters counts as one.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
 _WORD = rf"[{_UNSPACED}]|[\w--{_UNSPACED}]+"

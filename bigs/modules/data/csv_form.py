@@ -8,7 +8,6 @@ from bigs.model.schema import Schema
 from bigs.modules.data.batch import MAX_COLUMNS, Layout, quoted
 from bigs.modules.data.csv_head import (
     HEAD_LINES,
-    NO_SEPARATOR,
     NUMBER,
     Row,
     choose_separator,
@@ -18,8 +17,21 @@ from bigs.modules.data.csv_head import (
 )
 from bigs.modules.data.csv_header import find_start, has_names
 from bigs.modules.data.names import column_names, known_names
-from bigs.modules.data.options import SEPARATORS, ParserOptions
+from bigs.modules.data.options import NO_SEPARATOR, SEPARATORS, ParserOptions
 from bigs.modules.data.sources import Chunk
+
+_TEXT_HEADERS = {
+    "body",
+    "comment",
+    "content",
+    "message",
+    "messages",
+    "review",
+    "sentence",
+    "sms",
+    "text",
+    "tweet",
+}
 
 
 @dataclass(frozen=True)
@@ -44,7 +56,8 @@ def detect_form(file: str, chunk: Chunk, options: ParserOptions, expected: Schem
     if not rows:
         return None
     names = known_names(options, expected)
-    if expected and not options.separator and _holds_raw_text(rows, names, expected):
+    if expected and options.separator in (None, NO_SEPARATOR) and _holds_raw_text(rows, names, expected):
+        _check_raw_text(file, rows, separator, names, options)
         separator, rows = NO_SEPARATOR, split_rows(head, chunk.first_line, NO_SEPARATOR, quote)
         if not options.header and not has_names(rows[0], names):
             layout = Layout(file, "a text per line", (expected.columns[0].name,), has_header=False)
@@ -95,6 +108,23 @@ def _holds_raw_text(rows: list[Row], names: set[str], expected: Schema) -> bool:
         for cell in cells
     )
     return labelled < len(rows) / 2 and not (share == 1 and len(set(cells)) * 5 <= len(rows))
+
+
+def _check_raw_text(
+    file: str, rows: list[Row], separator: str, names: set[str], options: ParserOptions
+) -> None:
+    """Refuse what may as well be a table, or have a header, whose names the model does not know."""
+    width, share = usual_width(rows)
+    if separator != " " and width > 1 and share == 1 and len(rows) > 2:
+        raise BigsError(
+            f"{file} may be a table of {width:,} columns, or hold a text on each line. For bare texts, set "
+            f"separator: none. For a table, set separator and header, and name its columns as the model does."
+        )
+    if options.header is None and not has_names(rows[0], names) and has_names(rows[0], _TEXT_HEADERS):
+        raise BigsError(
+            f"{file}, line {rows[0].line}: {quoted(rows[0].cells[0])} may be a header or a text. "
+            "Set header: true or header: false."
+        )
 
 
 def _widths(first: Row, body: list[Row], has_header: bool, expected: Schema | None) -> tuple[int, int]:

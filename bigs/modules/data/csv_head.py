@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from bigs.modules.data.batch import MAX_COLUMNS
 from bigs.modules.data.csv_quotes import quoted_cell_pattern
-from bigs.modules.data.options import SEPARATORS, ParserOptions
+from bigs.modules.data.options import NO_SEPARATOR, SEPARATORS, ParserOptions
 
-NO_SEPARATOR = "\x1f"
 _HEAD_BYTES = 2**16
 HEAD_LINES = 40
 NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?(?<!,)|[-+]?inf(inity)?", re.IGNORECASE)

@@ -52,8 +52,13 @@ def parquet_pieces(
 
 def memory_pieces(source: InMemory, options: ParserOptions, expected: Schema | None) -> Iterator[Piece]:
     data: Any = source.data if hasattr(source.data, "shape") else np.asarray(source.data)
+    if len(data.shape) == 1 and expected and [column.kind for column in expected.columns] == ["text"]:
+        data = np.asarray(data, object)[:, None]
     if len(data.shape) != 2:
-        raise BigsError(f"The data must have rows and columns, but its shape is {data.shape}.")
+        raise BigsError(
+            f"The data must have rows and columns, but its shape is {data.shape}. "
+            "Give a data frame, a 2-D array or a list of lists."
+        )
     rows, width = data.shape
     labels = None if source.labels is None else _series(source.labels)
     if labels is not None and len(labels) != rows:
@@ -124,7 +129,10 @@ def _series(values: Any) -> pl.Series:
         values = values.dt.tz_convert(None)
     array = np.asarray(values)
     if array.ndim != 1:
-        raise BigsError(f"The labels must be one value for each row, but their shape is {array.shape}.")
+        raise BigsError(
+            f"The labels must be one value for each row, but their shape is {array.shape}. "
+            "To name a column of the data, use label=."
+        )
     if array.dtype.kind in "mM":
         return pl.Series(array.astype(f"{array.dtype.kind}8[us]"))
     if array.dtype.kind in "biuf":

@@ -15,6 +15,7 @@ from bigs.modules.data.cells import as_text, factorize, number_remedy, parse_num
 from bigs.modules.data.options import ParserOptions, abridged
 
 MAX_WHOLE_NUMBER_CLASSES = 20
+OTHER_LABEL = "If another column is the label, name it with --label. The default is the last."
 
 
 class LabelCoder:
@@ -24,6 +25,7 @@ class LabelCoder:
         self._label, self._options, self._grows = label, options, grows
         self._values, self._counts = list(label.values), list(label.counts)
         self._places = {self._identity(value): place for place, value in enumerate(label.values)}
+        self._lookalikes = set(map(plainly, label.values))
         self._is_listed = is_new or bool(label.values)
         # A type that was chosen against the rule stays; any other follows the values that are added.
         self._is_class = {"class": True, "number": False, None: None}[options.label_type]
@@ -97,7 +99,8 @@ class LabelCoder:
             self._counts[place] += rows
 
     def _add(self, batch: Batch, cells: pl.Series, row: int, value: str) -> None:
-        if not self._grows:
+        is_respelled = len(plainly(value)) > 1 and plainly(value) in self._lookalikes
+        if not self._grows or is_respelled:
             raise self._unknown(batch, cells, row, value)
         if len(self._values) < MAX_CLASSES:
             self._places[self._identity(value)] = len(self._values)
@@ -108,8 +111,8 @@ class LabelCoder:
         else:
             raise batch.error(
                 row,
-                f"the label is past the limit of {MAX_CLASSES:,} classes. Set label to the right column, "
-                "or label: none, or labelType: number.",
+                f"the label is past the limit of {MAX_CLASSES:,} classes. {OTHER_LABEL} "
+                "Otherwise set label: none, or labelType: number.",
                 self._label.name,
             )
 
@@ -123,14 +126,19 @@ class LabelCoder:
         listed = abridged([f'"{name}"' for name in known])
         return batch.error(
             row,
-            f"the model does not know the label {quoted(value)}. Its classes are {listed}. "
+            f"the {'table' if self._grows else 'model'} does not know the label {quoted(value)}. "
+            f"Its classes are {listed}. "
             f"If it is another spelling of one, set renameLabels: {', '.join(renames) or value + ' -> ' + known[0]}",
         )
 
 
 def _missing(batch: Batch, row: int, column: str) -> BigsError:
-    message = "the label is missing. Fill it in or remove the row, or set label to another column or to none."
-    return batch.error(row, message, column)
+    return batch.error(row, f"the label is missing. Fill it in or remove the row. {OTHER_LABEL}", column)
+
+
+def plainly(value: str) -> str:
+    """Without what tells lookalikes apart: letter case, letter width and a final dot."""
+    return unicodedata.normalize("NFKC", value).casefold().rstrip(".")
 
 
 def _spelling(cell: object, number: float) -> str:

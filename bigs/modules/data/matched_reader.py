@@ -11,7 +11,7 @@ from bigs.model.records import Records
 from bigs.model.schema import Schema
 from bigs.modules.data.features import FeatureEncoder
 from bigs.modules.data.labels import LabelCoder
-from bigs.modules.data.names import matched_label
+from bigs.modules.data.names import check_texts, matched_label
 from bigs.modules.data.options import ParserOptions
 from bigs.modules.data.pieces import read_pieces
 from bigs.modules.data.read_ahead import map_ahead
@@ -21,7 +21,7 @@ from bigs.parameters import Entry
 
 
 class MatchedReader:
-    """`warnings` is ready once `batches()` has been read to its end."""
+    """`report`, `warnings` and `unseen` are ready once `batches()` has been read to its end."""
 
     def __init__(
         self,
@@ -39,7 +39,15 @@ class MatchedReader:
             on_progress,
         )
         self._options = ParserOptions.configured(entries)
+        self.report = ""
         self.warnings: list[str] = []
+        self.unseen: dict[str, str] = {}
+        """For each column that has categories which the schema lacks, one of them."""
+
+    def _note_unseen(self, categories: dict[str, list[str]]) -> None:
+        for column in self._schema.columns:
+            if column.categories and (new := set(categories[column.name]).difference(column.categories)):
+                self.unseen.setdefault(column.name, min(new))
 
     def batches(self) -> Iterator[Records]:
         """The rows in input order. No batch is empty."""
@@ -59,6 +67,9 @@ class MatchedReader:
                     records = replace(records, labels=labels.code(batch, column))
                 if layout.file not in reading.layouts:
                     blanks = []
+                    if not options.columns:
+                        check_texts(layout, batch, schema)
+                self._note_unseen(encoded.categories)
                 reading.add(layout, batch)
                 if filled := len(batch) - batch.trailing_blanks:
                     for part in [*blanks, records.slice(0, filled)]:
@@ -69,4 +80,4 @@ class MatchedReader:
                     blanks.append(records.slice(filled, len(batch)))
         if not done and (self._need_label or not reading.layouts):
             raise BigsError(f"{source_name(source)} has no rows of data.")
-        self.warnings = reading.skipped_titles()
+        self.report, self.warnings = reading.summary(), reading.skipped_titles()

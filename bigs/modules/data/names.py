@@ -1,12 +1,14 @@
 """Naming a file's columns, and matching them to those of a table or a model."""
 
+import itertools
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
 from bigs.errors import BigsError, did_you_mean
 from bigs.model.schema import Schema
-from bigs.modules.data.batch import Layout
+from bigs.modules.data.batch import Batch, Layout
+from bigs.modules.data.cells import as_text
 from bigs.modules.data.options import ParserOptions, abridged, counted
 
 
@@ -98,3 +100,23 @@ def matched_label(layout: Layout, schema: Schema, options: ParserOptions) -> str
     if name not in layout.names:
         raise BigsError(f'{layout.file} lacks the label column "{name}". If it has another name, set label.')
     return name
+
+
+def check_texts(layout: Layout, batch: Batch, schema: Schema) -> None:
+    """Matched by position, a text column must not hold single words while phrases go unused beside it."""
+    texts = [column.name for column in schema.columns if column.kind == "text"]
+    if not texts or (schema.has_header and layout.has_header):
+        return
+
+    def holds_phrases(name: str) -> bool:
+        cells = as_text(batch.column(name)[:100])
+        return bool(cells.str.contains(r"\S\s+\S").sum() > len(cells) / 2)
+
+    used = {column.name for column in schema.columns}
+    for name in itertools.filterfalse(holds_phrases, texts):
+        if others := [other for other in layout.names if other not in used and holds_phrases(other)]:
+            raise BigsError(
+                f"{layout.file} is matched by position, and the model reads its text from column "
+                f"{layout.names.index(name) + 1}, but the phrases are in column {layout.names.index(others[0]) + 1}. "
+                f'Reorder the columns, or set columns to name that one "{name}".'
+            )

@@ -8,8 +8,9 @@ from bigs.errors import BigsError, did_you_mean
 from bigs.parameters import Configurable, Entry, parameter
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
+NO_SEPARATOR = "\x1f"
 _SPELLINGS = {
-    "separator": SEPARATORS | {"\\t": "\t", "whitespace": " "},
+    "separator": SEPARATORS | {"\\t": "\t", "whitespace": " ", "none": NO_SEPARATOR},
     "decimal": {".": "point", ",": "comma", "dot": "point"},
     "quote": {"none": ""},
 }
@@ -52,7 +53,8 @@ class ParserOptions(Configurable):
     categorical: tuple[str, ...] = parameter((), "Columns to read as categories, even if they hold numbers.")
     text: tuple[str, ...] = parameter((), "Columns to read as free text, whose words are counted.")
     separator: str | None = parameter(
-        None, "Between cells: comma, semicolon, tab, pipe, space or any one character. Default: detected."
+        None,
+        "Between cells: comma, semicolon, tab, pipe, space, none or any one character. Default: detected.",
     )
     decimal: Literal["point", "comma"] | None = parameter(
         None, "The decimal mark. Giving it also allows thousands separators. Default: detected."
@@ -66,6 +68,7 @@ class ParserOptions(Configurable):
     shuffle: bool = parameter(True, "Make each partition a random sample. false keeps the file's order.")
     seed: int = parameter(0, "The seed of the shuffle.", at_least=0)
 
+    _title = "The parser"
     _entries: dict[str, Entry]
 
     @classmethod

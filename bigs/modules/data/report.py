@@ -1,6 +1,5 @@
 """Saying how a file was read, and what about it deserves a second look."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from dataclasses import dataclass, field
 from bigs.model.schema import MAX_CATEGORIES, Label, Schema
 from bigs.modules.data.batch import Batch, Layout, quoted
 from bigs.modules.data.cells import MISSING_NUMBERS
+from bigs.modules.data.labels import OTHER_LABEL, plainly
 from bigs.modules.data.options import abridged, counted
 
 _RARE_CLASS_SHARE = 1 / 10
@@ -30,6 +30,11 @@ class Reading:
         self.multiline_rows += batch.multiline_rows
         self.last = batch if len(batch) else self.last
 
+    def summary(self) -> str:
+        forms = "; ".join(dict.fromkeys(layout.form for layout in self.layouts.values()))
+        files = f" from {len(self.layouts):,} files" if len(self.layouts) > 1 else ""
+        return f"Read {counted(self.rows, 'row')}{files}: {forms}."
+
     def skipped_titles(self) -> list[str]:
         titled = [layout for layout in self.layouts.values() if layout.skipped]
         lines = [
@@ -41,9 +46,7 @@ class Reading:
 
 
 def describe(reading: Reading, schema: Schema, missing: Counter[str], skip_rows: int) -> list[str]:
-    forms = "; ".join(dict.fromkeys(layout.form for layout in reading.layouts.values()))
-    files = f" from {len(reading.layouts):,} files" if len(reading.layouts) > 1 else ""
-    lines = [f"Read {counted(reading.rows, 'row')}{files}: {forms}.", _describe_label(schema.label)]
+    lines = [reading.summary(), _describe_label(schema.label)]
     if schema.indices is not None:
         lines.append(f"Features: {len(schema.indices):,}, indexed from {schema.indices.start}.")
     groups: dict[str, list[str]] = {}
@@ -93,7 +96,9 @@ def doubts(reading: Reading, schema: Schema, missing: Counter[str]) -> list[str]
         (fewest, rarest), *_, (most, commonest) = sorted(
             list(zip(label.counts, label.values, strict=True)) * 2
         )
-        if fewest < most * _RARE_CLASS_SHARE:
+        if len(label.values) > max(reading.rows / 2, 20):
+            warnings.append(f'Nearly every row has a class of its own in "{label.name}". {OTHER_LABEL}')
+        elif fewest < most * _RARE_CLASS_SHARE:
             warnings.append(
                 f'The classes are unbalanced: "{rarest}" has {counted(fewest, "row")} and "{commonest}" '
                 f"{most:,}. Consider classWeight: balanced, and metric: balanced_accuracy."
@@ -125,10 +130,9 @@ def doubts(reading: Reading, schema: Schema, missing: Counter[str]) -> list[str]
 
 
 def _lookalikes(values: Iterable[str]) -> tuple[str, str] | None:
-    """Two words that differ only in letter case, letter width or a final dot."""
     seen: dict[str, str] = {}
     for value in values:
-        plain = unicodedata.normalize("NFKC", value).casefold().rstrip(".")
+        plain = plainly(value)
         if len(plain) > 1 and seen.setdefault(plain, value) != value:
             return seen[plain], value
     return None

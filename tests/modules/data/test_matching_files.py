@@ -94,7 +94,7 @@ def test_dates_are_read_in_the_models_format(read, match):
         ("Hello, how are you\n", [4]),
         ('"Win" now, friend\n\nok, see you at 10:30\n\n', [3, 0, 6]),
         ("one two\nthree four\nfive six\n", [2, 2, 2]),
-        ("hi, you\nbye, now\nwell, ok\n", [2, 2, 2]),
+        ("hi, you\nbye, now\nwell ok\n", [2, 2, 2]),
         (MESSAGES, [3, 3, 3]),
     ],
 )

@@ -196,6 +196,13 @@ class Descent(Scheduled):
             f"diverged in iteration {position.iteration} with stepSize {step:g}.{column} {remedy}"
         )
 
+    def _remedy_for_rising(self) -> str:
+        if self._is_guarded:
+            return " Check that the cost function's gradient is that of its cost."
+        is_scheduled = self.problem.recipe.step_kind == StepKind.SCHEDULED
+        remedy = "Remove stepSize to have it chosen." if is_scheduled else "Set method: tuned."
+        return f"{self.problem.largest_column()} {remedy}"
+
     def _fitted(self, *notes: str, **fields: Any) -> Fitted:
         recipe, converged, said = self.problem.recipe, None, list(notes)
         if recipe.iterations == "auto" and not (converged := self.stalls >= _PATIENCE):
@@ -204,15 +211,9 @@ class Descent(Scheduled):
             )
         if self.back_offs and recipe.step_size != "auto":
             said.append(f"diverged with stepSize {recipe.step_size:g}, and so used {self.schedule.step:g}.")
-        if len(self.costs) and self.costs[-1, 1] > 2 * self.first_cost > 0 and not self._is_guarded:
-            remedy = (
-                "Remove stepSize to have it chosen"
-                if recipe.step_kind == StepKind.SCHEDULED
-                else "Set method: tuned"
-            )
-            said.append(
-                f"ended at a higher cost than it began with.{self.problem.largest_column()} {remedy}."
-            )
+        if len(self.costs) and self.costs[-1, 1] > 2 * self.first_cost > 0:
+            said.append(f"ended at a higher cost than it began with.{self._remedy_for_rising()}")
+            converged = None if converged is None else False
         memory = self.position.memory() | ({} if recipe.hessian else {"step": self.schedule.step})
         model = self.problem.model(self.position.weights, memory, **fields)
         return Fitted(model, self.costs, self.chosen(), converged, tuple(said))

@@ -6,9 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from bigs.kernels.layout import Loss
+from bigs.errors import SettingError
+from bigs.kernels.layout import Doubles, Loss
 from bigs.modules.learning.descent.calibration import SAMPLE_ROWS
 from bigs.modules.learning.descent.linear import LinearDescent
+from bigs.modules.learning.objectives import Objective, evaluated
 from bigs.modules.learning.problem import Fit, Fitted, Problem
 from bigs.modules.learning.tuned.finish import Finish, stopped_short
 from bigs.modules.parcels import packable
@@ -25,6 +27,8 @@ class Opening(LinearDescent):
     def begin(cls, problem: Problem, sample: Batch) -> Self:
         opening = super().begin(problem, sample)
         weights = opening.origin.weights
+        if opening._loss == Loss.USER:
+            _check_derivative(opening.objective, sample.y, problem.outputs)
         opening.first_cost = opening.objective.mean_cost(opening.objective.sums(sample, weights), weights)
         return opening
 
@@ -72,3 +76,18 @@ class Opening(LinearDescent):
         # A sample can miss a rare class, or the rows that cost most.
         limit = math.inf if self._loss == Loss.USER else 2 * self.first_cost
         return replace(finish, retreat=(limit, self.origin.weights[:, -1].copy()))
+
+
+def _check_derivative(objective: Objective, y: Doubles, outputs: int) -> None:
+    """The finish would take a wrong derivative for an optimum, since no step along it lowers the cost."""
+    z, reach = np.linspace(-1, 1, len(y) * outputs).reshape(-1, outputs), 1e-5
+    with objective.rule(outputs) as rule:
+        below, (_, slopes, _), above = (evaluated(z + shift, y, rule) for shift in (-reach, 0, reach))
+    rises, rounding = (above[0] - below[0]) / (2 * reach), 1e-9 * np.abs(above[0])
+    wrong = np.argwhere(np.abs(rises - slopes) > 0.01 * np.abs(rises) + rounding + 1e-4)
+    if len(wrong) > z.size / 10 + 1:  # a few may fall on a kink
+        at = tuple(wrong[0])
+        raise SettingError(
+            f"cannot be tuned: at z = {z[at]:.3g}, {type(objective.algorithm).__name__}.derivative gives "
+            f"{slopes[at]:.4g}, but the slope of its loss is {rises[at]:.4g}. Mend it, or set method: textbook."
+        )
