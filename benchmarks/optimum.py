@@ -75,13 +75,15 @@ class Objective:
         gradient = np.vstack([self.x.T @ slopes / rows + self.l2 * w, slopes.mean(axis=0)])
         return values.sum() / rows + self.l2 * np.square(w).sum() / 2, gradient
 
-    def optimum(self, iterations=5_000):
+    def optimum(self, iterations=5_000, start=None):
         weights = np.zeros((self.x.shape[1] + 1, self.targets.shape[1]))
         unit = self.y.std() if self.name in REGRESSORS else 1.0
         if self.name in REGRESSORS:
             weights[-1] = self.y.mean()
-        is_sharp = self.name in (*KINKED, "Huber")
-        for softness in (0.3, 3e-2, 3e-3, 3e-4, 3e-5) if is_sharp else (0.0,):
+        softnesses = (0.3, 3e-2, 3e-3, 3e-4, 3e-5)
+        if start is not None:
+            weights, softnesses = start, softnesses[2:4]
+        for softness in softnesses if self.name in (*KINKED, "Huber") else (0.0,):
             solve = self._with_l1 if self.l1 else self._whitened
             weights = solve(weights, unit, softness * unit, iterations)
         return weights

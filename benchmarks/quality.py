@@ -70,8 +70,13 @@ def excess(rows, case):
     fits = [fit(rows, threads=2, numberOfPartitions=partitions, **keys) for partitions in PARTITIONS]
     x, y, used = scaled_matrix(rows, fits[0].model)
     objective = Objective(case.loss, x, y, case.gamma, case.l1_ratio)
-    worst = max(objective(own.model.weights[:, [*used, -1]].T) for own in fits)
-    least = least_cost(x, y, case.loss, case.gamma, case.l1_ratio)
+    ends = [own.model.weights[:, [*used, -1]].T for own in fits]
+    if x.size < 10**7:
+        least = least_cost(x, y, case.loss, case.gamma, case.l1_ratio)
+    else:  # from nothing, the solver would take hours, so it tries to improve on the best of these
+        best = min(ends, key=objective)
+        least = min(objective(best), objective(objective.optimum(iterations=300, start=best)))
+    worst = max(map(objective, ends))
     return 100 * (worst / least - 1), max(own.setting["costs"][-1][0] for own in fits)
 
 
