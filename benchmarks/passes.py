@@ -28,8 +28,10 @@ def compare(title, table, x, y, target, loss="LogRegression", l1_ratio=0.0, aver
     """Both sides take the same constant step, and the row shows that they reach the same objective."""
     step = 0.02 / (x[:1000] ** 2).sum() * 1000
     gamma, factor, ends = 1e-6 if l1_ratio else 1e-4, _PEER_FACTORS.get(loss, 1.0), {}
-    keys = cost_function(loss, gamma, l1_ratio) | {"stepSize": step, "average": average}
-    keys |= {"sampling": "shuffle", "penalizeBias": False}
+    # Averaging partitions divides the step by their number. On sparse rows, the peer's bias has another step.
+    keys = cost_function(loss, gamma, l1_ratio) | {"stepSize": step * cores, "numberOfPartitions": cores}
+    has_bias = isinstance(x, np.ndarray)
+    keys |= {"sampling": "shuffle", "average": average, "fitBias": has_bias, "penalizeBias": False}
     if len(np.unique(y)) > 2:
         keys[f"{loss}CostFunction.multiclass"] = "ova"
     peer = (SGDRegressor if loss in REGRESSORS else SGDClassifier)(
@@ -39,6 +41,7 @@ def compare(title, table, x, y, target, loss="LogRegression", l1_ratio=0.0, aver
         learning_rate="constant",
         eta0=step / factor,
         average=average,
+        fit_intercept=has_bias,
         tol=None,
         random_state=0,
     )
