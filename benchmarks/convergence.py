@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.harness import fastest
 from benchmarks.jobs import Table, cost_function, weights_of
-from benchmarks.optimum import Objective
+from benchmarks.optimum import Objective, least_cost
 from benchmarks.tuned import GAMMA, PROBLEMS, standardized
 
 FLOOR = 1e-4
@@ -39,7 +40,7 @@ def curve(fit, objective, least):
 
 def draw(axes, x, y, folder):
     objective, table = Objective("LogRegression", x.astype(np.float64), y, GAMMA), Table(folder, x, y)
-    least = objective(objective.optimum())
+    least = least_cost(objective.x, y, "LogRegression", GAMMA)
 
     def ours(keys, iterations):
         keys = keys | cost_function("LogRegression", GAMMA) | {"iterations": iterations, "tolerance": 1e-7}
@@ -56,6 +57,9 @@ def draw(axes, x, y, folder):
             axes.loglog(*points, line, marker=".", color=colour, label=f"{name}, {partitions}")
     axes.loglog(*curve(lbfgs, objective, least), marker=".", color="black", label="scikit-learn's lbfgs")
     axes.axhline(0.1, color="grey", linewidth=0.5)
+    axes.xaxis.set(
+        major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter()
+    )
 
 
 def main():
