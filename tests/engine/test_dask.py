@@ -1,3 +1,4 @@
+import asyncio
 import os
 import signal
 import socket
@@ -6,6 +7,8 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from distributed.comm import CommClosedError
+from distributed.comm.tcp import TCP
 
 from bigs.engine import WorkerOptions, work
 from bigs.engine.cluster.connection import connect
@@ -101,7 +104,19 @@ def test_a_worker_with_another_version_is_refused(store, cluster):
     assert store.jobs.get(job).state == "running"
 
 
-def test_losing_the_scheduler_loses_no_finished_round(store, cluster, tmp_path_factory):
+def test_losing_the_scheduler_loses_no_finished_round(store, cluster, tmp_path_factory, monkeypatch):
+    read = TCP.read
+
+    async def notice_late(stream, *arguments, **keywords):
+        try:
+            return await read(stream, *arguments, **keywords)
+        except CommClosedError:
+            await asyncio.sleep(0.5 * (stream.name == "Client->Scheduler"))
+            raise
+
+    # The tasks fail while the client still thinks that it is connected, and no worker may be blamed.
+    monkeypatch.setattr(TCP, "read", notice_late)
+    monkeypatch.setattr("bigs.engine.cluster.connection.CONNECT_SECONDS", 3)
     gate = tmp_path_factory.mktemp("gate") / "gate"
     job, worker = submit(store, trouble="wait", gate=str(gate)), cluster.add_worker()
     with ThreadPoolExecutor() as pool:

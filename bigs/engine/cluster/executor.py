@@ -183,7 +183,9 @@ class ClusterExecutor:
             reply.cancel()
 
     def _loss(self, home: Home, error: Exception) -> Exception:
-        if self._client.status != "running":
+        try:
+            self._census()  # A call can fail before the client knows that the scheduler has gone.
+        except ClusterError:
             return Lost(None)  # `tend` reports the scheduler.
         if not isinstance(error, CancelledError | Lost | OSError):
             return ClusterError(
