@@ -138,7 +138,7 @@ def test_separable_rows_with_no_penalty_end_with_finite_weights(loss):
     fitted = fit(x, y, partitions=2, **cost_function(loss, 0))
     assert np.isfinite(fitted.parameters).all()
     assert (fitted.public.predict(x) == y).all()
-    assert fitted.rounds < 500
+    assert fitted.setting["converged"]
 
 
 def test_the_merge_does_not_average_local_optima():
