@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from bigs.cli.group import command_line
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 
 
 class Bigs:
