@@ -13,7 +13,7 @@ import bigs
 from benchmarks import data
 from benchmarks.harness import BIGS, CORES, Row, fastest, seconds
 from bigs import engine
-from bigs.model.protocol import Step, TaskResult, Work
+from bigs.engine.protocol import Step, TaskResult, Work
 from bigs.store import Store
 from bigs.store.queue import PackedResult, PackedStep
 

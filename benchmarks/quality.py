@@ -13,9 +13,10 @@ from benchmarks.harness import Row
 from benchmarks.jobs import cost_function
 from benchmarks.optimum import KINKED, REGRESSORS, Objective, least_cost
 from benchmarks.real_sets import SETS
-from bigs.model.features import Encoder, stack
+from bigs.features.encoder import Encoder
 from bigs.modules.validation import CrossValidation
-from tests.modules.learning.fitting import fit, table
+from bigs.table.csr import stack
+from tests.solvers.fitting import fit, table
 
 PARTITIONS = (1, 2, 8)
 GAMMA = 1e-4

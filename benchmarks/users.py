@@ -8,13 +8,13 @@ import numpy as np
 from benchmarks import data
 from benchmarks.harness import CORES, Row, fastest
 from bigs.api.arguments import entries_of
-from bigs.engine import run_in_memory
+from bigs.custom.compiled import CompiledClass
+from bigs.custom.snapshot import Obstacle
+from bigs.engine.in_memory import run_in_memory
 from bigs.jobfile import open_program, single_stage_job
-from bigs.model.table import Table
-from bigs.modules.data import InMemory, TableReader
 from bigs.modules.learning.sgd import LinearCostFunction
-from bigs.modules.learning.sgd.users.compiled import CompiledClass
-from bigs.modules.learning.sgd.users.obstacles import Obstacle
+from bigs.readers import InMemory, TableReader
+from bigs.table.table import Table
 
 FIVE_METHODS = "jobs.my_costs.Logistic"
 

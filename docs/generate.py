@@ -10,9 +10,9 @@ from bigs.cli.group import SECTIONS, command_line
 from bigs.jobfile import COST_FUNCTIONS, PROCESSES, VALIDATIONS
 from bigs.jobfile.keys import STAGE_KEYS
 from bigs.jobfile.sweeps import MAX_SETTINGS
-from bigs.modules.data import ParserOptions
-from bigs.modules.validation.metrics import METRICS
 from bigs.parameters import REQUIRED, Configurable, Parameter, spell
+from bigs.readers import ParserOptions
+from bigs.validation.metrics import METRICS
 
 BANNER = "<!-- Written by docs/generate.py. Edit the code, and run that. -->"
 

@@ -10,7 +10,7 @@ from bigs.errors import BigsError
 from bigs.parameters import Entry, spell
 
 if TYPE_CHECKING:
-    from bigs.modules.data import Source
+    from bigs.readers import Source
 
 FilePath = str | os.PathLike[str]
 Keys = Mapping[str, object] | Sequence[str]
@@ -40,7 +40,7 @@ def _entry(key: str, value: Any) -> Entry:
 
 
 def source_of(data: Any, labels: Any = None) -> "Source":
-    from bigs.modules.data import InMemory
+    from bigs.readers import InMemory
 
     if not isinstance(data, str | os.PathLike):
         return InMemory(data, labels)

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from bigs.errors import BigsError, did_you_mean
 from bigs.jobfile import COST_FUNCTIONS, PROCESSES, VALIDATIONS, single_stage_job
 from bigs.jobfile.keys import STAGE_KEYS
-from bigs.model.table import Table
-from bigs.modules.data import ParserOptions
 from bigs.modules.learning.learner import Learner
 from bigs.parameters import Configurable, Entry
+from bigs.readers import ParserOptions
+from bigs.table.table import Table
 
 HOLDOUT_ROWS = 100_000
 _CLASSIFIER, _REGRESSOR = "LogRegressionCostFunction", "SquaredCostFunction"

@@ -13,7 +13,8 @@ from bigs.model.exports import TEXT_FORMATS, cost_as_text, model_as_text
 from bigs.model.file import from_bytes, to_bytes
 from bigs.model.target import Target
 from bigs.model.trained import Predictions, TrainedModel
-from bigs.modules.reports import (
+from bigs.store import Store
+from bigs.training.results import (
     PREDICTIONS,
     REPORT,
     StageReport,
@@ -21,7 +22,6 @@ from bigs.modules.reports import (
     unpack_predictions,
     unpack_report,
 )
-from bigs.store import Store
 
 _FORMATS = {
     "training": ("a model", (*TEXT_FORMATS, "model", "onnx")),

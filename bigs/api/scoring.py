@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING, cast
 
 from bigs.api.listening import current_listener
 from bigs.errors import BigsError
+from bigs.features.encoder import Block, Encoder
 from bigs.kernels.layout import Doubles
-from bigs.model.features import Block, Encoder
-from bigs.model.schema import Schema
 from bigs.model.target import same_label
 from bigs.model.trained import Predictions, TrainedModel
-from bigs.modules.data import MatchedReader, Source
-from bigs.modules.data.batch import quoted
-from bigs.modules.data.options import abridged, counted
-from bigs.modules.data.sources import source_name
-from bigs.modules.learning.predicting import predict
-from bigs.modules.reports import SettingReport, StageReport
-from bigs.modules.validation.metrics import METRICS, Tally, over_splits, summarise, tally
-from bigs.modules.validation.ranking import EXACT_SCORES
 from bigs.parameters import Entry
+from bigs.readers import MatchedReader, Source
+from bigs.readers.batch import quoted
+from bigs.readers.options import abridged, counted
+from bigs.readers.sources import source_name
+from bigs.table.schema import Schema
+from bigs.training.results import SettingReport, StageReport
+from bigs.training.scoring import predict
+from bigs.validation.metrics import METRICS, Tally, over_splits, summarise, tally
+from bigs.validation.ranking import EXACT_SCORES
 
 if TYPE_CHECKING:
     from bigs.modules.learning.sgd import SgdAlgorithm

@@ -13,10 +13,10 @@ from bigs.api.model import Model
 from bigs.api.status import JobInfo, JobStatus, describe_job, job_status
 from bigs.api.summary import Summary, summary_of
 from bigs.api.tables import OutputTableInfo, Partitions, TableInfo
-from bigs.engine import WorkerOptions
+from bigs.engine.options import WorkerOptions
 from bigs.errors import BigsError
-from bigs.modules.data.sources import InMemory, Source
 from bigs.parameters import Entry
+from bigs.readers.sources import InMemory, Source
 from bigs.store.jobs import Submitted
 
 if TYPE_CHECKING:

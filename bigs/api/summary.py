@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import TypedDict, cast
 
-from bigs.modules.reports import Cost, SettingReport, StageReport
+from bigs.training.results import Cost, SettingReport, StageReport
 
 _ONLY_FOR_PLOTS = ("roc", "examples")
 
@@ -59,7 +59,7 @@ def best_setting(report: StageReport) -> SettingReport:
 
 def ranked(report: StageReport) -> list[SettingReport]:
     """From the best setting to the worst, then those that have no score."""
-    from bigs.modules.validation.metrics import LOWER_IS_BETTER
+    from bigs.validation.metrics import LOWER_IS_BETTER
 
     metric = report["metric"] or ""
     sign = 1 if metric in LOWER_IS_BETTER else -1
@@ -96,7 +96,7 @@ def _remarks(report: StageReport) -> Iterator[str]:
 
 
 def _is_no_better_than_guessing(report: StageReport) -> bool:
-    from bigs.modules.validation.metrics import LOWER_IS_BETTER
+    from bigs.validation.metrics import LOWER_IS_BETTER
 
     best, metric = best_setting(report), report["metric"] or ""
     if metric not in best["metrics"] or metric not in best.get("baseline", {}):

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict, cast
 
+from bigs import readers as data
 from bigs.api.listening import current_listener
 from bigs.errors import BigsError
-from bigs.model.table import MAX_PARTITIONS, Table, automatic_partitions
-from bigs.modules import data
-from bigs.modules.data.options import counted
 from bigs.parameters import Entry
+from bigs.readers.options import counted
+from bigs.table.table import MAX_PARTITIONS, Table, automatic_partitions
 
 if TYPE_CHECKING:
     from bigs.store import Store

@@ -16,16 +16,17 @@ from bigs.api.choices import Choices
 from bigs.api.listening import current_listener
 from bigs.api.model import Model
 from bigs.api.summary import summary_of
-from bigs.engine import WorkerOptions, run_in_memory
+from bigs.engine.in_memory import run_in_memory
 from bigs.engine.machine import default_memory, one_blas_thread
+from bigs.engine.options import WorkerOptions
+from bigs.engine.protocol import Step
 from bigs.jobfile import open_program, single_stage_job
 from bigs.model.file import from_bytes
-from bigs.model.protocol import Step
-from bigs.model.table import Table, automatic_partitions
 from bigs.model.trained import margins
-from bigs.modules.data import InMemory, Source, TableReader
-from bigs.modules.data.sources import InputFile, file_size, list_files, source_name
-from bigs.modules.reports import REPORT, model_name, unpack_report
+from bigs.readers import InMemory, Source, TableReader
+from bigs.readers.sources import InputFile, file_size, list_files, source_name
+from bigs.table.table import Table, automatic_partitions
+from bigs.training.results import REPORT, model_name, unpack_report
 
 Defaults = Callable[[Table], Mapping[str, str]]
 

@@ -1,13 +1,14 @@
 """Working on a store's jobs, while the listener hears what becomes of them."""
 
-from bigs import engine
 from bigs.api.listening import current_listener
+from bigs.engine.options import Observer, WorkerOptions
+from bigs.engine.start import work
 from bigs.errors import BigsError
 from bigs.jobfile import open_program
 from bigs.store import JobRecord, Store
 
 
-class _Relay(engine.Observer):
+class _Relay(Observer):
     def __init__(self, names_jobs: bool) -> None:
         self._listener, self._names_jobs = current_listener.get(), names_jobs
         self.any_ended = False
@@ -27,13 +28,13 @@ class _Relay(engine.Observer):
             (self._listener.note if record.state == "failed" else self._listener.info)(_outcome(record))
 
 
-def work_on_all(store: Store, options: engine.WorkerOptions) -> list[int]:
+def work_on_all(store: Store, options: WorkerOptions) -> list[int]:
     listener = current_listener.get()
     if not store.exists:
         listener.info(f"No job is running: there is no store {store.path}.")
         return []
     relay = _Relay(names_jobs=True)
-    failed = engine.work(store, open_program, options, relay)
+    failed = work(store, open_program, options, relay)
     if not relay.any_ended:
         loaded = [record.number for record in store.jobs.list() if record.state == "loaded"]
         listener.info(
@@ -42,9 +43,9 @@ def work_on_all(store: Store, options: engine.WorkerOptions) -> list[int]:
     return failed
 
 
-def work_on_one(store: Store, options: engine.WorkerOptions, job: int) -> None:
+def work_on_one(store: Store, options: WorkerOptions, job: int) -> None:
     """Raise unless the job ends as done."""
-    engine.work(store, open_program, options, _Relay(names_jobs=False), only_job=job)
+    work(store, open_program, options, _Relay(names_jobs=False), only_job=job)
     if (record := store.jobs.get(job)).state != "done":
         raise BigsError(_outcome(record))
 

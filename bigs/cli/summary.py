@@ -9,7 +9,7 @@ from bigs.cli.text import aligned, fit, say, say_json
 
 if TYPE_CHECKING:
     from bigs.api.summary import CostSummary, StageSummary, Summary
-    from bigs.modules.reports import SettingReport, Spread, StageReport
+    from bigs.training.results import SettingReport, Spread, StageReport
 
 
 def say_summary(summary: "Summary", as_json: bool) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import TypeVar, cast
 
-from bigs.model.protocol import Decoded
+from bigs.engine.protocol import Decoded
 
 D = TypeVar("D", bound=Decoded)
 

@@ -9,9 +9,9 @@ from itertools import count, islice
 from bigs.engine.cache import SpanCache
 from bigs.engine.machine import one_blas_thread, usable_cores
 from bigs.engine.partition import CachedPartition
-from bigs.model.protocol import Parcel, Program, Step, TaskResult, Work
-from bigs.model.records import Records
-from bigs.model.table import Table
+from bigs.engine.protocol import Payload, Program, Step, TaskResult, Work
+from bigs.table.records import Records
+from bigs.table.table import Table
 
 
 def run_in_memory(
@@ -19,11 +19,11 @@ def run_in_memory(
     tables: Mapping[str, tuple[Table, Sequence[Records]]],
     threads: int | None = None,
     on_step: Callable[[Step], None] | None = None,
-) -> dict[tuple[int, str], Parcel]:
+) -> dict[tuple[int, str], Payload]:
     """The program's outputs by stage and name, with the bits that workers would give."""
     cache = SpanCache(sys.maxsize)
     stopped = threading.Event()
-    outputs: dict[tuple[int, str], Parcel] = {}
+    outputs: dict[tuple[int, str], Payload] = {}
 
     def run(work: Work, index: int, round_: int) -> TaskResult:
         table, blocks = tables[work.table]

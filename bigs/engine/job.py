@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from bigs.engine.machine import describe_platform
 from bigs.engine.options import OpenProgram
-from bigs.model.protocol import Program, Work
-from bigs.model.table import Span
+from bigs.engine.protocol import Program, Work
 from bigs.store import Store
 from bigs.store.queue import PackedStep, Task
 from bigs.store.submission import Submission
+from bigs.table.table import Span
 
 
 class Job:

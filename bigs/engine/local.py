@@ -6,10 +6,10 @@ from typing import Protocol
 from bigs.engine.cache import SpanCache
 from bigs.engine.job import Job
 from bigs.engine.partition import CachedPartition, rows_of
-from bigs.model.protocol import TaskResult
-from bigs.model.records import Records
-from bigs.model.table import Span
+from bigs.engine.protocol import TaskResult
 from bigs.store.queue import Task
+from bigs.table.records import Records
+from bigs.table.table import Span
 
 
 class Executor(Protocol):

@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from bigs.engine.protocol import Payload, Program
 from bigs.errors import BigsError
-from bigs.model.protocol import Parcel, Program
-from bigs.model.table import Table
+from bigs.table.table import Table
 
 if TYPE_CHECKING:
     from bigs.store import JobRecord
 
-OpenProgram = Callable[[Parcel, Mapping[str, Table]], Program]
+OpenProgram = Callable[[Payload, Mapping[str, Table]], Program]
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from bigs.engine.cache import SpanCache
-from bigs.model.protocol import Decoded, Decoder
-from bigs.model.records import Records
-from bigs.model.table import Span
+from bigs.engine.protocol import Decoded, Decoder
+from bigs.table.records import Records
+from bigs.table.table import Span
 
 D = TypeVar("D", bound=Decoded)
 

@@ -15,10 +15,10 @@ from bigs.model.trained import TrainedModel
 from bigs.modules.learning.learner import Learner
 from bigs.modules.learning.sgd import SgdAlgorithm, SgdPredict
 from bigs.modules.learning.sgd.evaluators import Evaluator
-from bigs.modules.stages import Setting, Stage
-from bigs.modules.validation.methods import Validation
-from bigs.modules.validation.metrics import METRICS
+from bigs.modules.validation import Validation
 from bigs.parameters import Entry
+from bigs.training.stages import Setting, Stage
+from bigs.validation.metrics import METRICS
 
 StageEntries = Mapping[int, Sequence[Entry]]
 ReadModel = Callable[[int, Entry | None], TrainedModel | None]

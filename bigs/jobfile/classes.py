@@ -4,17 +4,34 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from bigs.custom.inspection import check_class
 from bigs.errors import BigsError, did_you_mean
 from bigs.jobfile.user_modules import UserModules
 from bigs.modules import validation
 from bigs.modules.learning import online
+from bigs.modules.learning.learner import Process
 from bigs.modules.learning.sgd import Sgd, SgdAlgorithm, SgdCostEvaluator, SgdPredict, functions
-from bigs.modules.learning.sgd.users.requirements import check_class
-from bigs.modules.stages import Process
-from bigs.modules.validation.methods import Validation
+from bigs.modules.validation import Validation
 from bigs.parameters import Configurable, Entry
 
 C = TypeVar("C", bound=Configurable)
+
+
+_SGD = "bigs.modules.learning.sgd"
+_PACKAGES = {
+    _SGD: {"process": ["Sgd"], "evaluators": ["SgdPredict", "SgdCostEvaluator"]},
+    f"{_SGD}.functions": {"linear": functions.__all__, "kmeans": ["KmeansCostFunction"]},
+    "bigs.modules.learning.online": {"processes": online.__all__},
+    "bigs.modules.validation": {"methods": validation.__all__},
+}
+_PATHS = {
+    f"{prefix}.{name}"
+    for package, modules in _PACKAGES.items()
+    for module, names in modules.items()
+    for prefix in (package, f"{package}.{module}")
+    for name in names
+}
+"""The long names of the built-in classes. Job files rely on them, wherever the classes come to be defined."""
 
 
 def _exported(package: Any) -> dict[str, Any]:
@@ -35,24 +52,19 @@ def simple_name(name: str) -> str:
     return name.rpartition(".")[2]
 
 
-def _import_path(cls: type) -> str:
-    return f"{cls.__module__.rpartition('.')[0]}.{cls.__name__}"
-
-
 @dataclass(frozen=True)
 class Family(Generic[C]):
     """The classes that one key can name."""
 
     noun: str
     base: type[C]
+    base_name: str
+    """How users are told to import it."""
     built_in: Mapping[str, type[C]]
 
     def short(self, name: str) -> str:
         """A built-in class's simple name, however it is written. Any other name stays as it is."""
-        cls = self.built_in.get(simple_name(name))
-        return (
-            cls.__name__ if cls and name in (_import_path(cls), f"{cls.__module__}.{cls.__name__}") else name
-        )
+        return simple_name(name) if name in _PATHS and simple_name(name) in self.built_in else name
 
     def find(self, entry: Entry, modules: UserModules) -> type[C]:
         name = self.short(entry.text)
@@ -74,7 +86,7 @@ class Family(Generic[C]):
             )
             raise BigsError(f'{place or name.rpartition(".")[0]} has no class "{simple_name(name)}".{hint}')
         if not isinstance(cls, type) or not issubclass(cls, self.base):
-            raise BigsError(f"{name} is no {self.noun}: it must extend {_import_path(self.base)}.")
+            raise BigsError(f"{name} is no {self.noun}: it must extend {self.base_name}.")
         if issubclass(cls, SgdAlgorithm):
             check_class(cls)
         return cls
@@ -86,6 +98,6 @@ class Family(Generic[C]):
         return nearest or f" Built in are {', '.join(self.built_in)}. Name your own as module.Class."
 
 
-PROCESS = Family("process", Process, PROCESSES)
-COST_FUNCTION = Family("cost function", SgdAlgorithm, COST_FUNCTIONS)
-VALIDATION = Family("validation", Validation, VALIDATIONS)
+PROCESS = Family("process", Process, "one of the built-in processes", PROCESSES)
+COST_FUNCTION = Family("cost function", SgdAlgorithm, f"{_SGD}.SgdAlgorithm", COST_FUNCTIONS)
+VALIDATION = Family("validation", Validation, "bigs.modules.validation.Validation", VALIDATIONS)

@@ -5,7 +5,7 @@ from typing import Any
 
 from bigs.jobfile.classes import simple_name
 from bigs.jobfile.inheritance import Inheritance
-from bigs.modules.stages import Stage
+from bigs.training.stages import Stage
 
 
 def keys_in_force(stage: Stage) -> dict[str, Any]:

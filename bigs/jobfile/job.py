@@ -8,16 +8,16 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+from bigs.engine.protocol import Payload
 from bigs.errors import BigsError
 from bigs.jobfile.building import Builder, StageEntries
 from bigs.jobfile.in_force import keys_in_force
 from bigs.jobfile.plan import open_program, read_document, write_document, write_plan
 from bigs.jobfile.user_modules import UserModules
 from bigs.model.file import from_bytes, to_bytes
-from bigs.model.protocol import Parcel
-from bigs.model.table import Table
 from bigs.model.trained import TrainedModel
 from bigs.parameters import Entry
+from bigs.table.table import Table
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Job:
 
     def pin(
         self, tables: Mapping[str, Table], models: Mapping[int, TrainedModel] = MappingProxyType({})
-    ) -> Parcel:
+    ) -> Payload:
         """The plan, with users' code and model files as they are now. `models` stand in for stages' files."""
         files = {number: to_bytes(model) for number, model in sorted(models.items())}
 

@@ -10,8 +10,8 @@ from bigs.jobfile.classes import PROCESSES, simple_name
 from bigs.jobfile.job import Job, checked_job
 from bigs.jobfile.keys import alternatives
 from bigs.jobfile.properties import by_key, property_entries
-from bigs.modules.data import ParserOptions
 from bigs.parameters import Entry
+from bigs.readers import ParserOptions
 
 _KEY = re.compile(r"stage\.([0-9]{1,9})\.(.+)")
 _PREFIXES = {other: name for name, process in PROCESSES.items() for other in process.other_prefixes}

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from dataclasses import astuple
 from typing import Any
 
+from bigs.engine.protocol import Payload, Program
 from bigs.errors import BigsError
 from bigs.jobfile.building import Builder, StageEntries
 from bigs.jobfile.user_modules import UserModules
 from bigs.model.file import from_bytes
-from bigs.model.protocol import Parcel, Program
-from bigs.model.table import Table
-from bigs.modules.stages import Stage
 from bigs.parameters import Entry
+from bigs.table.table import Table
+from bigs.training.stages import Stage
 
 FORMAT = 1
 
@@ -36,11 +36,11 @@ def read_document(text: str | bytes) -> tuple[StageEntries, dict[str, Any]]:
     return entries, document
 
 
-def write_plan(entries: StageEntries, modules: UserModules, models: Mapping[int, bytes]) -> Parcel:
+def write_plan(entries: StageEntries, modules: UserModules, models: Mapping[int, bytes]) -> Payload:
     return [write_document(entries, modules=modules.pinned, models=list(models)).encode(), *models.values()]
 
 
-def stages_of(plan: Parcel) -> list[Stage]:
+def stages_of(plan: Payload) -> list[Stage]:
     entries, document = read_document(bytes(plan[0]))
     models = {
         number: from_bytes(content, f"The model of stage {number}")
@@ -51,8 +51,8 @@ def stages_of(plan: Parcel) -> list[Stage]:
     ).stages
 
 
-def open_program(plan: Parcel, tables: Mapping[str, Table]) -> Program:
+def open_program(plan: Payload, tables: Mapping[str, Table]) -> Program:
     """Raises a `BigsError` if a stage does not fit its table."""
-    from bigs.modules.pipeline import Pipeline
+    from bigs.training.pipeline import Pipeline
 
     return Pipeline(stages_of(plan), tables)

@@ -7,8 +7,8 @@ from pathlib import Path
 import javaproperties
 
 from bigs.errors import BigsError
-from bigs.modules.data import ParserOptions
 from bigs.parameters import Entry
+from bigs.readers import ParserOptions
 
 MAX_CHARACTERS = 2**20
 _TRAILING_SPACE = re.compile(r"(?<![\\ \t])[ \t]+$", re.MULTILINE)

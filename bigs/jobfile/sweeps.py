@@ -12,8 +12,8 @@ from bigs.jobfile.keys import Given, StageKeys, alternatives
 from bigs.jobfile.user_modules import UserModules
 from bigs.modules.learning.learner import Learner
 from bigs.modules.learning.sgd import SgdAlgorithm
-from bigs.modules.stages import Setting
 from bigs.parameters import Entry
+from bigs.training.stages import Setting
 
 MAX_SETTINGS = 1_000
 

@@ -15,9 +15,9 @@ from typing import Any
 
 import xxhash
 
+from bigs.custom.calls import PINNED_PREFIX, blaming
 from bigs.errors import BigsError
 from bigs.jobfile.sources import Sources, gather, is_package, module_file
-from bigs.modules.learning.sgd.users.faults import PINNED_PREFIX, blaming
 
 _importing = threading.RLock()
 _hashes_at_import: dict[str, str] = {}

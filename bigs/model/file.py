@@ -9,10 +9,10 @@ from typing import Any, get_args
 import numpy as np
 
 from bigs.errors import BigsError
-from bigs.model.scaling import Scaling
-from bigs.model.schema import Schema
+from bigs.features.scaling import Scaling
 from bigs.model.target import Purpose, Target
 from bigs.model.trained import Link, TrainedModel
+from bigs.table.schema import Schema
 
 FORMAT = 1
 _DOCUMENT = "bigs-model"

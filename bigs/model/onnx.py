@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 
 from bigs._version import __version__
 from bigs.errors import BigsError, require_extra
+from bigs.features.encoder import number_features
 from bigs.kernels.layout import Doubles, Integers
-from bigs.model.features import number_features
-from bigs.model.schema import MAX_CATEGORIES
 from bigs.model.trained import Link, TrainedModel
+from bigs.table.schema import MAX_CATEGORIES
 
 # Pinned, because a runtime refuses a file that is newer than itself.
 _IR_VERSION = 8

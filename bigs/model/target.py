@@ -7,7 +7,7 @@ import numpy as np
 
 from bigs.errors import BigsError
 from bigs.kernels.layout import Doubles, Integers
-from bigs.model.schema import Label
+from bigs.table.schema import Label
 
 Purpose = Literal["classifier", "regressor", "unsupervised"]
 

@@ -6,11 +6,12 @@ from typing import Any, Literal
 import numpy as np
 
 from bigs import kernels
+from bigs.features.encoder import number_features
+from bigs.features.scaling import Scaling
 from bigs.kernels.layout import Doubles, Integers, Rows, padded
-from bigs.model.features import number_features, row_count
-from bigs.model.scaling import Scaling
-from bigs.model.schema import Schema
 from bigs.model.target import Target
+from bigs.table.csr import row_count
+from bigs.table.schema import Schema
 
 Form = Literal["linear", "centroids", "custom"]
 Link = Literal["logistic", "softmax", "clipped", "none"]

@@ -2,8 +2,8 @@
 
 from bigs.errors import require_extra
 from bigs.model.trained import TrainedModel
-from bigs.modules.reports import StageReport
 from bigs.store.jobs import Activity
+from bigs.training.results import StageReport
 
 __all__ = ["page"]
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from bigs.modules.reports import SettingReport
 from bigs.report.drawing import BLUE, GREY, PALETTE, as_image, fit_y_scale, new_chart
 from bigs.report.text import chart_label
+from bigs.training.results import SettingReport
 
 _OTHER_SETTINGS = 20
 _POINTS = 400

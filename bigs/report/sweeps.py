@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 
 from bigs.api import summary
 from bigs.api.spelling import spell_value
-from bigs.modules.reports import SettingReport, StageReport
-from bigs.modules.validation.metrics import LOWER_IS_BETTER
 from bigs.report.drawing import BLUE, GREY, ORANGE, as_image, fit_y_scale, label_plainly, new_chart
 from bigs.report.text import METRIC_NAMES, chart_label
+from bigs.training.results import SettingReport, StageReport
+from bigs.validation.metrics import LOWER_IS_BETTER
 
 _LISTED = 25
 _TICKS = 8

@@ -10,11 +10,11 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
 from bigs.kernels.layout import Doubles
-from bigs.model.schema import MAX_CLASSES
 from bigs.model.trained import margins
 from bigs.modules.learning.sgd import functions
 from bigs.sklearn._linear import LinearEstimator
 from bigs.sklearn._matrices import Matrix, class_label, scaled_rows
+from bigs.table.schema import MAX_CLASSES
 
 
 class BigsClassifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]

@@ -13,17 +13,17 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bigs.api.arguments import entries_of
 from bigs.api.summary import best_setting
-from bigs.engine import run_in_memory
+from bigs.engine.in_memory import run_in_memory
 from bigs.engine.machine import usable_cores
 from bigs.errors import BigsError
 from bigs.jobfile import open_program, single_stage_job
 from bigs.kernels.layout import Doubles
 from bigs.model.file import from_bytes
-from bigs.model.schema import Label
 from bigs.model.trained import Predictions, TrainedModel
-from bigs.modules.reports import REPORT, model_name, unpack_report
 from bigs.parameters import Entry, spell
 from bigs.sklearn._matrices import Matrix, scaled_rows, schema_of, shuffled_table
+from bigs.table.schema import Label
+from bigs.training.results import REPORT, model_name, unpack_report
 
 _NOT_KEYS = (
     "proc",

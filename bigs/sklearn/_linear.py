@@ -6,10 +6,10 @@ from typing import ClassVar
 from sklearn.utils.validation import check_is_fitted
 
 from bigs.kernels.layout import Doubles
-from bigs.model.schema import Label
 from bigs.modules.learning.sgd import LinearCostFunction
 from bigs.sklearn._estimator import Estimator
 from bigs.sklearn._matrices import Matrix
+from bigs.table.schema import Label
 
 _NAMED = {
     "alpha": "regularization",

@@ -11,14 +11,14 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import assert_all_finite
 
+from bigs.features.encoder import Encoder
 from bigs.kernels.layout import Doubles, Integers, Rows
-from bigs.model.features import Encoder
-from bigs.model.records import Records
-from bigs.model.schema import Column, Label, Schema
-from bigs.model.table import Table, automatic_partitions
 from bigs.model.trained import TrainedModel
-from bigs.modules.data.kinds import offset_for, sample_rows
-from bigs.modules.data.shuffle import BLOCK_BYTES, BLOCK_ROWS
+from bigs.readers.kinds import offset_for, sample_rows
+from bigs.readers.shuffle import BLOCK_BYTES, BLOCK_ROWS
+from bigs.table.records import Records
+from bigs.table.schema import Column, Label, Schema
+from bigs.table.table import Table, automatic_partitions
 
 Matrix = Any
 """A 2-D array or a CSR matrix, as scikit-learn's validation returns it."""

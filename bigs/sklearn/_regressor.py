@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from bigs.kernels.layout import Doubles
-from bigs.model.schema import Label
 from bigs.modules.learning.sgd import functions
 from bigs.sklearn._linear import LinearEstimator
+from bigs.table.schema import Label
 
 
 class BigsRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from bigs.errors import BigsError
-from bigs.model.records import Records
 from bigs.store.buffers import allocate
 from bigs.store.database import Database, driver_of
+from bigs.table.records import Records
 
 CHECKSUM_BYTES = 8
 SHAPES = struct.Struct("<4Q")  # Rows, number columns, category columns, sparse entries.

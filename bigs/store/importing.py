@@ -11,9 +11,6 @@ from typing import Literal
 from sqlalchemy import Connection, insert, literal, select, update
 
 from bigs.errors import BigsError
-from bigs.model.records import Records
-from bigs.model.schema import Schema
-from bigs.model.table import Table
 from bigs.store import blocks
 from bigs.store.database import Database
 from bigs.store.layout import imports, version_imports, versions
@@ -21,6 +18,9 @@ from bigs.store.lock import after
 from bigs.store.processes import this_process
 from bigs.store.space import reclaim, undo_latest_blocks
 from bigs.store.versions import Version, current_version, outline_of
+from bigs.table.records import Records
+from bigs.table.schema import Schema
+from bigs.table.table import Table
 
 Mode = Literal["new", "replace", "append"]
 

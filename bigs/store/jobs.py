@@ -10,9 +10,8 @@ from typing import Any, Literal
 import xxhash
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, union_all, update
 
+from bigs.engine.protocol import Payload
 from bigs.errors import BigsError
-from bigs.model.protocol import Parcel
-from bigs.model.table import Table
 from bigs.store.database import Database
 from bigs.store.layout import (
     MERGE,
@@ -30,6 +29,7 @@ from bigs.store.lifecycle import end_job
 from bigs.store.parcels import Packed, Shelf, pack
 from bigs.store.space import reclaim
 from bigs.store.versions import require_version
+from bigs.table.table import Table
 
 MAX_ACTIVITIES = 5_000
 
@@ -93,7 +93,7 @@ class Jobs:
         raise BigsError(f"There is no job {number}.{remedy}")
 
     def submit(
-        self, number: int, table_names: Sequence[str], pin: Callable[[Mapping[str, Table]], Parcel]
+        self, number: int, table_names: Sequence[str], pin: Callable[[Mapping[str, Table]], Payload]
     ) -> Submitted:
         """Queue a job on the tables as they are now. `pin` checks it against them and gives its plan."""
         while True:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, delete, insert, select
 
-from bigs.model.protocol import Output, Parcel
+from bigs.engine.protocol import Output, Payload
 from bigs.store.database import Database
 from bigs.store.layout import outputs
 from bigs.store.parcels import Packed, Shelf, pack
@@ -32,7 +32,7 @@ class Outputs:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def read(self, job: int, stage: int, name: str) -> Parcel | None:
+    def read(self, job: int, stage: int, name: str) -> Payload | None:
         with self._database.reading() as connection:
             row = connection.execute(select(outputs).filter_by(job=job, stage=stage, name=name)).first()
             return None if row is None else Shelf(connection, job, "output", row.id).unpack(row.content)

@@ -9,8 +9,8 @@ from typing import Literal
 import xxhash
 from sqlalchemy import Connection
 
+from bigs.engine.protocol import Payload
 from bigs.errors import BigsError
-from bigs.model.protocol import Parcel
 from bigs.store.database import driver_of
 
 LARGE = 2**16
@@ -29,7 +29,7 @@ class Packed:
     large: Mapping[bytes, memoryview]
 
 
-def pack(parcel: Parcel) -> Packed:
+def pack(parcel: Payload) -> Packed:
     pieces: list[Run] = []
     large = {}
     for run in parcel:
@@ -89,7 +89,7 @@ class Shelf:
         for packed in parcels:
             self.add(packed)
 
-    def unpack(self, row: bytes, recent: dict[bytes, Run] | None = None) -> Parcel:
+    def unpack(self, row: bytes, recent: dict[bytes, Run] | None = None) -> Payload:
         """Runs found in `recent` are not read again. It is left holding this parcel's large runs."""
         if xxhash.xxh3_64_digest(memoryview(row)[CHECKSUM_BYTES:]) != row[:CHECKSUM_BYTES]:
             raise self._damaged()

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from bigs.model.protocol import Step, TaskResult
+from bigs.engine.protocol import Step, TaskResult
 from bigs.store import leases
 from bigs.store.database import Database, driver_of
 from bigs.store.jobs import MAX_ACTIVITIES

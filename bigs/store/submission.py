@@ -5,9 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from sqlalchemy import Connection, select, update
 
-from bigs.model.protocol import Parcel, Work
-from bigs.model.records import Records
-from bigs.model.table import Table
+from bigs.engine.protocol import Payload, Work
 from bigs.store import blocks, layout
 from bigs.store.database import Database, driver_of
 from bigs.store.layout import definitions, jobs, pins, version_imports, versions
@@ -15,6 +13,8 @@ from bigs.store.lifecycle import add_notes
 from bigs.store.parcels import Run, Shelf
 from bigs.store.queue import Task
 from bigs.store.versions import versions_where
+from bigs.table.records import Records
+from bigs.table.table import Table
 
 _WORK = (
     "SELECT table_name, partitions, request FROM works JOIN jobs ON jobs.number = job "
@@ -65,12 +65,12 @@ class Submission:
                 self._works[task.work] = Work(table, partitions, request)
             return self._works[task.work]
 
-    def merge_inputs(self, merge: Task) -> tuple[Parcel | None, list[list[Parcel]]]:
+    def merge_inputs(self, merge: Task) -> tuple[Payload | None, list[list[Payload]]]:
         """The state that the round began with, and its results by work and partition."""
         with self._lock, self._database.reading() as connection:
             driver, shelf = driver_of(connection), Shelf(connection, self.job, "round")
             (carried,) = driver.execute(_STATE, (self.job, merge.round)).fetchone()
-            results: list[list[Parcel]] = []
+            results: list[list[Payload]] = []
             for partition, packed in driver.execute(_RESULTS, (self.job,)).fetchall():
                 if partition == 0:
                     results.append([])

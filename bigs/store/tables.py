@@ -5,12 +5,12 @@ from contextlib import AbstractContextManager
 from sqlalchemy import Connection, delete, select, update
 
 from bigs.errors import BigsError
-from bigs.model.table import Table
 from bigs.store.database import Database
 from bigs.store.importing import Mode, TableWriter, importing
 from bigs.store.layout import jobs, outputs, pins, versions
 from bigs.store.space import reclaim
 from bigs.store.versions import current_version, require_version, versions_where
+from bigs.table.table import Table
 
 
 class Tables:

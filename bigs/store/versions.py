@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, Connection, select
 
 from bigs.errors import BigsError, did_you_mean
-from bigs.model.schema import Schema
-from bigs.model.table import Table
 from bigs.store.database import Database
 from bigs.store.layout import versions
+from bigs.table.schema import Schema
+from bigs.table.table import Table
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import scipy.linalg  # noqa: F401  Once here, rather than in each worker.
 
-from bigs.engine import WorkerOptions, work
+from bigs.engine.options import WorkerOptions
+from bigs.engine.start import work
 from bigs.store import Store
 from tests.engine.toy_programs import import_blocks, open_toy, submit
 

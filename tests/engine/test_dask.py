@@ -10,10 +10,11 @@ import pytest
 from distributed.comm import CommClosedError
 from distributed.comm.tcp import TCP
 
-from bigs.engine import WorkerOptions, work
 from bigs.engine.cluster.connection import connect
 from bigs.engine.cluster.executor import UPLOADS
 from bigs.engine.cluster.placement import Home, Placements
+from bigs.engine.options import WorkerOptions
+from bigs.engine.start import work
 from bigs.errors import BigsError
 from bigs.store import blocks
 from tests.engine.toy_programs import (

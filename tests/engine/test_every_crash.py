@@ -49,7 +49,7 @@ def contents(path):
 
 @pytest.mark.parametrize("mode", ["replace", "append"])
 def test_a_stopped_import_leaves_the_old_table_or_the_new(tmp_path, monkeypatch, mode):
-    monkeypatch.setattr("bigs.modules.data.shuffle.BLOCK_ROWS", 100)
+    monkeypatch.setattr("bigs.readers.shuffle.BLOCK_ROWS", 100)
     path, more = submitted(tmp_path / "bigs.db"), write_rows(tmp_path / "more.csv", 400)
 
     def import_more(path):

@@ -6,7 +6,7 @@ import numpy as np
 from bigs.engine import cache as cache_module
 from bigs.engine.cache import SpanCache
 from bigs.engine.partition import READ_AHEAD, CachedPartition, rows_of
-from bigs.model.table import Span
+from bigs.table.table import Span
 from tests.engine.toy_programs import Numbers, dense_block, wait_until
 
 

@@ -6,12 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from bigs.engine import WorkerOptions, run_in_memory, work
 from bigs.engine import rescue as rescue_module
+from bigs.engine.in_memory import run_in_memory
 from bigs.engine.machine import describe_platform
+from bigs.engine.options import WorkerOptions
+from bigs.engine.protocol import Step
 from bigs.engine.rescue import CONFIRMATIONS, Rescuer
+from bigs.engine.start import work
 from bigs.errors import BigsError
-from bigs.model.protocol import Step
 from bigs.store import Store, blocks
 from tests.engine.toy_programs import (
     Diary,

@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from bigs.engine import WorkerOptions, work
+from bigs.engine.options import WorkerOptions
+from bigs.engine.start import work
 from bigs.store import Store, lock
 from bigs.store.leases import MAX_DEATHS
 from tests.engine.toy_programs import Diary, answer, open_toy, submit, undisturbed, wait_until

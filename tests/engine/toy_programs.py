@@ -10,12 +10,13 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from bigs.engine import Observer, run_in_memory
+from bigs.engine.in_memory import run_in_memory
+from bigs.engine.options import Observer
+from bigs.engine.protocol import Output, Step, TaskResult, Work
 from bigs.errors import BigsError
-from bigs.model.protocol import Output, Step, TaskResult, Work
-from bigs.model.records import Records
-from bigs.model.schema import Column, Schema
-from bigs.model.table import Table
+from bigs.table.records import Records
+from bigs.table.schema import Column, Schema
+from bigs.table.table import Table
 
 WIDTH = 3
 SCHEMA = Schema(tuple(Column(f"x{index}", "numeric") for index in range(WIDTH)), None)

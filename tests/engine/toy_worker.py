@@ -3,7 +3,8 @@
 import sys
 from pathlib import Path
 
-from bigs.engine import Observer, WorkerOptions, work
+from bigs.engine.options import Observer, WorkerOptions
+from bigs.engine.start import work
 from bigs.store import Store
 from tests.engine.toy_programs import open_toy
 

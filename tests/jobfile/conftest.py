@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from bigs.errors import BigsError
+from bigs.features.scaling import Scaling
 from bigs.jobfile import load_job, parse_overrides
 from bigs.jobfile.plan import stages_of
-from bigs.model.scaling import Scaling
-from bigs.model.schema import Column, Label, Schema
-from bigs.model.table import Table
 from bigs.model.target import Target
 from bigs.model.trained import TrainedModel
+from bigs.table.schema import Column, Label, Schema
+from bigs.table.table import Table
 
 SCHEMA = Schema(
     (Column("a", "numeric"), Column("b", "numeric")), Label("y", True, True, ("-1", "1"), (50, 50))

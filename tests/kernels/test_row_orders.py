@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.stats import chisquare
 
-from bigs.modules.randomness import drawn, shuffled, stream
+from bigs.randomness import drawn, shuffled, stream
 
 
 def test_every_order_of_four_rows_is_as_likely():

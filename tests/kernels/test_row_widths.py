@@ -6,8 +6,8 @@ from scipy.sparse import csr_matrix
 from scipy.special import expit
 
 from bigs.modules.learning.sgd.functions import LogRegressionCostFunction
-from tests.modules.learning.fitting import fit
-from tests.modules.learning.samples import features, with_ones
+from tests.solvers.fitting import fit
+from tests.solvers.samples import features, with_ones
 
 
 @pytest.mark.parametrize("form", [np.asarray, csr_matrix])

@@ -7,8 +7,8 @@ import pytest
 
 from bigs import BigsError, Model
 from bigs.model.file import FORMAT, from_bytes, to_bytes
-from tests.modules.learning.fitting import fit
-from tests.modules.learning.samples import features, labels
+from tests.solvers.fitting import fit
+from tests.solvers.samples import features, labels
 
 X = features(60, 3)
 Y = labels(X, "three")

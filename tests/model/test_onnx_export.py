@@ -9,14 +9,14 @@ import pytest
 from scipy import sparse
 
 from bigs.errors import BigsError
-from bigs.model.features import Encoder, number_features
+from bigs.features.encoder import Encoder, number_features
+from bigs.features.scaling import Scaling
 from bigs.model.onnx import to_onnx
-from bigs.model.scaling import Scaling
-from bigs.model.schema import Column
 from bigs.model.target import Target
 from bigs.model.trained import TrainedModel
-from bigs.modules.data import InMemory, TableReader
 from bigs.parameters import Entry
+from bigs.readers import InMemory, TableReader
+from bigs.table.schema import Column
 
 ROWS = 200
 

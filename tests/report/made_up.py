@@ -6,10 +6,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from bigs.model.scaling import Scaling
-from bigs.model.schema import Column, Schema
+from bigs.features.scaling import Scaling
 from bigs.model.target import Target
 from bigs.model.trained import TrainedModel
+from bigs.table.schema import Column, Schema
 
 
 def model_of(columns, weights, classes=(), form="linear", factor=1.0, prior=(1,)):

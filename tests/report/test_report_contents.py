@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from bigs.errors import BigsError
-from bigs.model.schema import HASHED_WIDTH, Column
 from bigs.report import page
 from bigs.store.jobs import MAX_ACTIVITIES, Activity
+from bigs.table.schema import HASHED_WIDTH, Column
 from tests.report.made_up import Parsed, model_of, report_of, setting_of
 
 

@@ -8,7 +8,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from bigs.model.protocol import Step, TaskResult, Work
+from bigs.engine.protocol import Step, TaskResult, Work
 from bigs.store import Store
 from bigs.store.layout import MERGE
 from bigs.store.leases import MAX_DEATHS

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from bigs.engine.protocol import Output, Step, TaskResult, Work
 from bigs.errors import BigsError
-from bigs.model.protocol import Output, Step, TaskResult, Work
 from bigs.store import parcels
 from bigs.store.queue import PackedResult, PackedStep
 from tests.engine.toy_programs import import_blocks, submit

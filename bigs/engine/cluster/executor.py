@@ -17,10 +17,10 @@ from bigs.engine.failures import ClusterError, Lost
 from bigs.engine.job import Job
 from bigs.engine.machine import describe_platform
 from bigs.engine.partition import Abandoned, rows_of
+from bigs.engine.protocol import Payload, TaskResult, Work
 from bigs.errors import BigsError
-from bigs.model.protocol import Parcel, TaskResult, Work
-from bigs.model.table import Span
 from bigs.store.queue import Task
+from bigs.table.table import Span
 
 SLOTS_PER_THREAD = 4
 """Tasks queue at their workers, which hides the round trip."""
@@ -149,7 +149,7 @@ class ClusterExecutor:
             home.programs[job] = self._send(home, program)
         return home.programs[job]
 
-    def _request(self, home: Home, key: Hashable, request: Parcel) -> list[bytes] | Future[Any]:
+    def _request(self, home: Home, key: Hashable, request: Payload) -> list[bytes] | Future[Any]:
         """A large one is sent once for all of a worker's partitions. A small one is quicker with its task."""
         if sum(map(len, request)) < LARGE_REQUEST:
             return sendable(request)

@@ -7,7 +7,7 @@ from typing import Any
 
 from distributed import Future
 
-from bigs.model.table import Span
+from bigs.table.table import Span
 
 
 @dataclass(eq=False)

@@ -17,9 +17,9 @@ from bigs.engine.failures import Lost, describe
 from bigs.engine.machine import default_memory, one_blas_thread
 from bigs.engine.options import OpenProgram
 from bigs.engine.partition import Abandoned, CachedPartition
-from bigs.model.protocol import Output, Parcel, Program, TaskResult
-from bigs.model.records import Records
-from bigs.model.table import Span, Table
+from bigs.engine.protocol import Output, Payload, Program, TaskResult
+from bigs.table.records import Records
+from bigs.table.table import Span, Table
 
 CACHE_SHARE = 0.3
 """Of a worker's memory limit. Dask starts to spill the undecoded rows at 0.6."""
@@ -31,7 +31,7 @@ Arrays = tuple[NDArray[Any], ...]
 logging.getLogger("distributed.worker").addFilter(lambda record: record.args != ("run_bigs_task",))
 
 
-def sendable(parcel: Parcel) -> list[bytes]:
+def sendable(parcel: Payload) -> list[bytes]:
     return [bytes(run) for run in parcel]
 
 
@@ -58,7 +58,7 @@ class RemoteProgram:
     """Opened by its first task on each worker."""
 
     open_program: OpenProgram
-    plan: Parcel
+    plan: Payload
     tables: Mapping[str, Table]
 
     def __post_init__(self) -> None:
@@ -123,7 +123,7 @@ async def run_bigs_task(order: Order, dask_worker: Worker) -> TaskResult | str:
     )
 
 
-def _run(program: RemoteProgram, request: Parcel, partition: CachedPartition) -> TaskResult | str:
+def _run(program: RemoteProgram, request: Payload, partition: CachedPartition) -> TaskResult | str:
     try:
         with one_blas_thread():
             result = program.get().run(request, partition)

@@ -1,18 +1,34 @@
 """What all the processes that train have in common, and the keys that several share."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from bigs.model.table import MAX_PARTITIONS
-from bigs.modules.stages import Process
 from bigs.parameters import Configurable, parameter
+from bigs.table.table import MAX_PARTITIONS
 
 if TYPE_CHECKING:
-    from bigs.modules.learning.recipe import Recipe
-    from bigs.modules.learning.sgd.algorithm import SgdAlgorithm
+    from bigs.custom.base import SgdAlgorithm
+    from bigs.solvers.options import Recipe
+if TYPE_CHECKING:
+    from bigs.custom.base import SgdAlgorithm
+
 
 MAX_ITERATIONS = 1_000_000
 MAX_INSTANCES = 10**12
 MAX_BATCH = 2**20
+
+
+class Process(Configurable):
+    """What `stage.NN.proc` names."""
+
+    other_prefixes: ClassVar[tuple[str, ...]] = ()
+    """Beside its simple name, what may stand before its keys."""
+
+    def check(self, algorithm: "SgdAlgorithm | None") -> None:
+        """Raise a `SettingError` if the values, each valid by itself, cannot go together."""
+
+    def in_force(self, algorithm: "SgdAlgorithm | None") -> dict[str, Any]:
+        """Every key's value, with the defaults that depend on other keys filled in."""
+        return self.values()
 
 
 class Learner(Process):

@@ -1,6 +1,6 @@
 """The processes that use a model."""
 
-from bigs.modules.stages import Process
+from bigs.modules.learning.learner import Process
 from bigs.parameters import parameter
 
 

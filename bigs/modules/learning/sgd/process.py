@@ -2,13 +2,13 @@
 
 from typing import Literal
 
+from bigs.custom.base import LinearCostFunction, SgdAlgorithm, is_custom
 from bigs.errors import SettingError
 from bigs.model.trained import Form
 from bigs.modules.learning.learner import ClassKeys, Learner, PassKeys, StepKeys
-from bigs.modules.learning.recipe import Recipe
-from bigs.modules.learning.sgd.algorithm import LinearCostFunction, SgdAlgorithm, is_custom
 from bigs.modules.learning.sgd.functions import KmeansCostFunction, PerceptronCostFunction
 from bigs.parameters import REQUIRED, parameter
+from bigs.solvers.options import Recipe
 
 KMEANS_RESTARTS = 10
 

@@ -4,8 +4,8 @@ from typing import Literal
 
 import numpy as np
 
+from bigs.custom.base import SgdAlgorithm
 from bigs.kernels.layout import Doubles
-from bigs.modules.learning.sgd.algorithm import SgdAlgorithm
 from bigs.parameters import REQUIRED, Configurable, parameter
 
 MAX_CENTROIDS = 10_000

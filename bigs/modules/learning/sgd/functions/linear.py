@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from bigs.custom.base import LinearCostFunction
 from bigs.kernels.layout import Loss
-from bigs.modules.learning.sgd.algorithm import LinearCostFunction
 from bigs.parameters import Parameter, parameter
 
 

@@ -1,0 +1,1 @@
+"""Users' own cost functions: compiled where numba can, and interpreted otherwise."""

@@ -1,0 +1,181 @@
+"""The classes that cost functions extend, the built-in ones and users' alike."""
+
+import functools
+import inspect
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from bigs import kernels
+from bigs.kernels.layout import Doubles, Loss, new_rule
+from bigs.model.target import Purpose
+from bigs.model.trained import Link
+from bigs.parameters import REQUIRED, Configurable, Entry, Parameter, camel_case, parameter
+
+FIVE_METHODS = (
+    "get_cost_gradient",
+    "predict_annotation",
+    "get_initial_parameters",
+    "get_number_of_data_items_to_use_during_parameters_initialization",
+    "get_cost",
+)
+
+
+class SgdAlgorithm(Configurable):
+    """A cost Q(x, y, w) of one row, whose mean training minimises. Attributes are set from the job.
+
+    `x` is the row, with a 1 appended when a bias is fitted. `y` is ±1 for two classes, the class's
+    index for more, and the number itself for a numeric label.
+    """
+
+    purpose: ClassVar[Purpose | None] = None
+    """"classifier", "regressor" or "unsupervised". Left out, it follows the label."""
+
+    def __init_subclass__(cls) -> None:
+        gives_a_loss = hasattr(cls, "loss") or hasattr(cls, "derivative")
+        _mirror_spellings(cls)
+        if not cls.__module__.startswith("bigs."):
+            if gives_a_loss and cls.get_cost_gradient is SgdAlgorithm.get_cost_gradient:
+                cls.__bases__ = tuple(LinearCostFunction if b is SgdAlgorithm else b for b in cls.__bases__)
+            # A `parameter(...)` without an annotation is typed by its default.
+            bare = {name: "None" for name, value in vars(cls).items() if isinstance(value, Parameter)}
+            cls.__annotations__ = bare | inspect.get_annotations(cls)
+        super().__init_subclass__()
+
+    @classmethod
+    def parameters(cls) -> Mapping[str, Parameter]:
+        if cls.__module__.startswith("bigs."):
+            return super().parameters()
+        from bigs.custom.inspection import parameters_of
+
+        return parameters_of(cls)  # type: ignore[arg-type]  # mypy takes a class to be unhashable
+
+    @classmethod
+    def parameter_for(cls, key: str, entry: Entry) -> Parameter:
+        if key not in cls.parameters() and not cls.__module__.startswith("bigs."):
+            for field in cls.parameters().values():
+                if key in (field.attribute, camel_case(field.attribute)):
+                    return field
+        return super().parameter_for(key, entry)
+
+    @classmethod
+    def with_values(cls, values: Mapping[str, Any]) -> Self:
+        # An attribute that is only annotated has no value that could show it to be missing.
+        required = {key: REQUIRED for key, field in cls.parameters().items() if field.default is REQUIRED}
+        return super().with_values(required | dict(values))
+
+    def get_cost_gradient(self, x: Doubles, y: float, w: Doubles) -> Doubles:
+        """∂Q/∂w, shaped like `w`."""
+        raise NotImplementedError
+
+    def predict_annotation(self, x: Doubles, w: Doubles) -> float:
+        """The prediction, on the scale of `y`."""
+        raise NotImplementedError
+
+    def get_initial_parameters(self, samples: Doubles) -> Doubles:
+        """The first `w`, from rows of shape (k, len(x))."""
+        return np.zeros(samples.shape[1])
+
+    def get_number_of_data_items_to_use_during_parameters_initialization(self) -> int:
+        """k."""
+        return 0
+
+    def get_cost(self, x: Doubles, y: float, w: Doubles) -> float:
+        """Q. Optional, but cost stages and a chosen step need it."""
+        raise NotImplementedError
+
+
+def _mirror_spellings(cls: type[SgdAlgorithm]) -> None:
+    """Make `getCost` and `get_cost` one method, whichever the class defines and whichever it calls."""
+    for name in FIVE_METHODS:
+        spellings = (name, camel_case(name))
+        nearest = next(vars(base) for base in cls.__mro__ if vars(base).keys() & spellings)
+        for given, other in (spellings, spellings[::-1]):
+            if other not in nearest:
+                setattr(cls, other, nearest[given])
+
+
+_mirror_spellings(SgdAlgorithm)
+
+
+class LinearCostFunction(SgdAlgorithm):
+    """Q = loss(z, y) + γ × penalty(w), where z = wᵀx. A subclass gives `loss` and `derivative`."""
+
+    regularization: float = parameter(0.0001, "γ, the weight of the penalty.", at_least=0)
+    l1_ratio: float = parameter(
+        0.0, "r in the penalty r‖w‖₁ + ½(1 − r)‖w‖²: 0 is L2 and 1 is L1.", at_least=0, at_most=1
+    )
+
+    def loss(self, z: float, y: float) -> float:
+        return self._formula(z, y)[0]
+
+    def derivative(self, z: float, y: float) -> float:
+        """∂loss/∂z."""
+        return self._formula(z, y)[1]
+
+    def get_cost_gradient(self, x: Doubles, y: float, w: Doubles) -> Doubles:
+        l2, l1 = self._penalties()
+        return self.derivative(float(w @ x), y) * x + l2 * w + l1 * np.sign(w)
+
+    def predict_annotation(self, x: Doubles, w: Doubles) -> float:
+        z = float(w @ x)
+        return z if self.purpose == "regressor" else 1.0 if z > 0 else -1.0
+
+    def get_cost(self, x: Doubles, y: float, w: Doubles) -> float:
+        l2, l1 = self._penalties()
+        return self.loss(float(w @ x), y) + float(l2 * (w @ w) / 2 + l1 * np.abs(w).sum())
+
+    _loss: ClassVar[Loss] = Loss.USER
+    _link: ClassVar[Link] = "none"
+
+    def _penalties(self) -> tuple[float, float]:
+        """The weights of ½‖w‖² and of ‖w‖₁."""
+        return self.regularization * (1 - self.l1_ratio), self.regularization * self.l1_ratio
+
+    def _rule_fields(self, outputs: int) -> dict[str, Any]:
+        return {"loss": self._loss}
+
+    def _formula(self, z: float, y: float) -> tuple[float, float]:
+        if self._loss == Loss.USER:
+            raise NotImplementedError
+        value, slope, curvature = np.empty((3, 1, 1))
+        rule = new_rule(**self._rule_fields(1))
+        kernels.losses.evaluate(
+            np.full((1, 1), z, float), np.full(1, y, float), rule, value, slope, curvature
+        )
+        return value.item(), slope.item()
+
+
+def overrides(algorithm: SgdAlgorithm, *methods: str) -> bool:
+    """Whether a class outside bigs defines any of these methods."""
+    cls: type = type(algorithm)
+    return _overrides(cls, methods)
+
+
+@functools.lru_cache
+def _overrides(cls: type, methods: tuple[str, ...]) -> bool:
+    return not all(getattr(cls, name).__module__.startswith("bigs.") for name in methods)
+
+
+def is_custom(algorithm: SgdAlgorithm) -> bool:
+    """Whether it is run through its five methods, and not by the built-in kernels."""
+    return overrides(algorithm, *FIVE_METHODS)
+
+
+def has_own_loss(algorithm: SgdAlgorithm) -> bool:
+    return isinstance(algorithm, LinearCostFunction) and overrides(algorithm, "loss", "derivative")
+
+
+def lacks(algorithm: SgdAlgorithm, method: str) -> bool:
+    """Whether calling it would only find that it is not implemented."""
+    function = getattr(type(algorithm), method)
+    if function in (LinearCostFunction.loss, LinearCostFunction.derivative):
+        return getattr(algorithm, "_loss", None) == Loss.USER
+    if function is LinearCostFunction.get_cost:
+        return lacks(algorithm, "loss")
+    return function in (
+        SgdAlgorithm.get_cost_gradient,
+        SgdAlgorithm.predict_annotation,
+        SgdAlgorithm.get_cost,
+    )

@@ -1,0 +1,1 @@
+"""The fitted map from a table's columns to a model's features."""

@@ -1,0 +1,67 @@
+"""The map from a block's features to those that a model's weights act on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bigs import kernels
+from bigs.features.encoder import Block
+from bigs.kernels.layout import Doubles, Integers, Rows, Singles, SparseRows
+from bigs.table.csr import row_count
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """x′ = (x − shift) × factor for the listed features, where a missing x is the mean. Others stay."""
+
+    width: int
+    features: Integers
+    shift: Singles
+    factor: Singles
+    mean: Singles
+    threshold: float | None = None
+    """If given, x′ is then 1 above this and 0 otherwise."""
+
+    @cached_property
+    def everywhere(self) -> tuple[Singles, Singles, Singles]:
+        """The shift, the factor and the stand-in for a missing value, for all the features."""
+        shift, factor, fill = (np.full(self.width, value, np.float32) for value in (0, 1, 0))
+        shift[self.features], factor[self.features] = self.shift, self.factor
+        fill[self.features] = (self.mean - self.shift) * self.factor
+        return shift, factor, fill
+
+    @cached_property
+    def changes_nothing(self) -> bool:
+        return not self.shift.any() and bool((self.factor == 1).all())
+
+    def apply(self, block: Block, scratch: Singles | None = None) -> Rows:
+        return self.apply_to(block.rows, block.has_missing, scratch)
+
+    def apply_to(self, rows: Rows, has_missing: bool = True, scratch: Singles | None = None) -> Rows:
+        """The scaled rows, written over `scratch` if that is large enough."""
+        values = rows.values if isinstance(rows, SparseRows) else rows
+        if has_missing or not self.changes_nothing:
+            if scratch is None or len(scratch) < values.size:
+                scratch = np.empty(values.size, np.float32)
+            values = scratch[: values.size].reshape(values.shape)
+            if isinstance(rows, SparseRows):
+                kernels.columns.scale_sparse(rows, row_count(rows), *self.everywhere, values)
+            else:
+                kernels.columns.scale_dense(rows, *self.everywhere, values)
+        if self.threshold is not None:
+            values = (values > np.float32(self.threshold)).astype(np.float32)
+        return rows._replace(values=values) if isinstance(rows, SparseRows) else values
+
+    def unscaled_weights(self, weights: Doubles) -> Doubles:
+        """Weights (outputs, features + 1) that give on x the margins that these give on x′."""
+        unscaled = weights.copy()
+        unscaled[:, self.features] *= self.factor
+        unscaled[:, -1] -= (unscaled[:, self.features] * self.shift).sum(axis=1)
+        return unscaled
+
+    def scaled_sums(self, sums: Doubles) -> Doubles:
+        """From weighted sums of [x, 1], the same sums of [x′, 1]."""
+        scaled = sums.copy()
+        scaled[:, self.features] = (sums[:, self.features] - sums[:, -1:] * self.shift) * self.factor
+        return scaled

@@ -1,1 +1,0 @@
-"""Parallel SGD: every partition descends from the same weights, and the results are merged."""

@@ -1,1 +1,0 @@
-"""The tuned method for linear models. docs/method.md explains it."""

@@ -1,0 +1,168 @@
+"""Parsing CSV text with polars, while checking what polars lets pass."""
+
+import functools
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from bigs.errors import BigsError
+from bigs.readers.batch import Batch, Piece, first_true, quoted
+from bigs.readers.csv_form import CsvForm, detect_form
+from bigs.readers.csv_head import single_spaced
+from bigs.readers.csv_quotes import QUOTE_REMEDY, whole_rows
+from bigs.readers.options import ParserOptions, counted
+from bigs.readers.sources import Chunk, count_lines
+from bigs.table.schema import Schema
+
+
+def csv_pieces(
+    file: str, chunks: Iterator[Chunk], options: ParserOptions, expected: Schema | None, keep_blank: bool
+) -> Iterator[Piece]:
+    """With `keep_blank`, a row whose cells are all empty is still a row."""
+    for first in chunks:
+        if form := detect_form(file, first, options, expected):
+            break
+    else:
+        return
+    *above, data = first.data.split(b"\n", form.first_line - first.first_line)
+    body: Iterable[Chunk] = itertools.chain([Chunk(data, first.first_line + len(above))], chunks)
+    if form.separator == " ":
+        body = (Chunk(single_spaced(data), line) for data, line in body)
+    parser = _RowParser(form, keep_blank, doubts_quotes=form.separator == "\t" and options.quote is None)
+    # Even a file with no rows has its columns checked.
+    rows = whole_rows(body, file, form.separator, form.quote)
+    for chunk in itertools.chain([next(rows, Chunk(b"", form.first_line))], rows):
+        yield Piece(form.layout, functools.partial(parser.parse, chunk))
+
+
+@dataclass(frozen=True)
+class _RowParser:
+    form: CsvForm
+    keep_blank: bool
+    doubts_quotes: bool
+
+    def parse(self, chunk: Chunk, numeric: frozenset[str]) -> Batch:
+        form, data = self.form, chunk.data
+        if form.decimal_comma and b"." in data:
+            numeric = frozenset()  # polars would read 1.234, which is a thousand here, as a fraction.
+        frame = self._try_read(data, numeric)
+        is_quoted = bool(form.quote) and form.quote.encode() in data
+        blank = multiline = 0
+        # polars pads short and blank rows with nulls, so a full last column proves that there are none.
+        if (
+            frame is not None
+            and not frame[:, -1].has_nulls()
+            and not self._spans_lines(data, frame, is_quoted)
+        ):
+            lines = np.arange(chunk.first_line, chunk.first_line + frame.height)
+        else:
+            data, lines, blank, multiline = self._checked_rows(chunk, is_quoted)
+            if blank:
+                frame = self._try_read(data, numeric)
+            if frame is None:
+                frame = self._read(data, frozenset())
+        if frame.height != len(lines):
+            raise BigsError(
+                f"{form.layout.file}, from line {chunk.first_line}: the rows cannot be told apart."
+            )
+        names, place = form.layout.names, f"{form.layout.file}, line"
+        for padding in frame.columns[len(names) :]:
+            if not (empty := _is_empty(frame[padding])).all():
+                raise self._width_error(
+                    lines[first_true(~empty)], f"a value in cell {int(padding) + 1}", len(names)
+                )
+        frame = frame[:, : len(names)]
+        frame.columns = list(names)
+        is_blank = _blank_rows(frame)
+        trailing = 0
+        if self.keep_blank:
+            trailing = len(lines) if is_blank.all() else first_true(~is_blank[::-1])
+        elif is_blank.any():
+            frame, lines, blank = frame.filter(~is_blank), lines[~is_blank], blank + int(is_blank.sum())
+        return Batch(frame, place, lines, None, form.decimal_comma, blank, trailing, multiline)
+
+    @staticmethod
+    def _spans_lines(data: bytes, frame: pl.DataFrame, is_quoted: bool) -> bool:
+        return is_quoted and count_lines(data) != frame.height
+
+    def _try_read(self, data: bytes, numeric: frozenset[str]) -> pl.DataFrame | None:
+        try:
+            return self._read(data, numeric)
+        except pl.exceptions.PolarsError:
+            return None
+
+    def _read(self, data: bytes, numeric: frozenset[str]) -> pl.DataFrame:
+        form = self.form
+        kinds = [pl.Float64() if name in numeric else pl.String() for name in form.layout.names]
+        kinds += [pl.String()] * (form.cells - len(kinds))
+        schema = {str(index): kind for index, kind in enumerate(kinds)}
+        if not data:
+            return pl.DataFrame(schema=schema)
+        # polars takes text that starts with "x^" for a zlib stream, and drops a byte-order mark.
+        shield = data.startswith((b"x", b"\xef"))
+        return pl.read_csv(
+            b"\n" + data if shield else data,
+            skip_lines=int(shield),
+            has_header=False,
+            schema=schema,
+            separator=form.separator,
+            quote_char=form.quote if form.quote and form.quote.encode() in data else None,
+            decimal_comma=form.decimal_comma,
+            raise_if_empty=False,
+        )
+
+    def _checked_rows(self, chunk: Chunk, is_quoted: bool) -> tuple[bytes, NDArray[np.int64], int, int]:
+        """The text without its blank lines, each row's line, and the counts of blank and multi-line rows."""
+        form, data = self.form, chunk.data
+        text = np.frombuffer(data, np.uint8)
+        line_ends, separators = np.flatnonzero(text == ord("\n")), np.flatnonzero(text == ord(form.separator))
+        last_lines = np.arange(len(line_ends))
+        cells_by_line = np.diff(np.searchsorted(separators, line_ends), prepend=0) + 1
+        if is_quoted:
+            quotes = np.flatnonzero(text == ord(form.quote))
+            last_lines = last_lines[np.searchsorted(quotes, line_ends) % 2 == 0]
+            separators = separators[np.searchsorted(quotes, separators) % 2 == 0]
+        heights = np.diff(last_lines, prepend=-1)
+        lines = chunk.first_line + last_lines - heights + 1
+        bounds = np.concatenate([[0], line_ends[last_lines] + 1])
+        cells = np.diff(np.searchsorted(separators, bounds)) + 1
+        for row in np.flatnonzero(heights > 1) if self.doubts_quotes else ():
+            if (cells_by_line[last_lines[row] - heights[row] + 1 : last_lines[row] + 1] == form.cells).all():
+                raise BigsError(
+                    f"{form.layout.file}, line {lines[row]}: a quote joins {heights[row]} lines that look "
+                    f'like rows. {QUOTE_REMEDY} If they are one row, set quote: "'
+                )
+        is_kept = cells == form.cells
+        for row in np.flatnonzero(~is_kept):
+            content = data[bounds[row] : bounds[row + 1]].decode()
+            if content.strip(f" \t\n\x1a{form.separator}{form.quote}"):
+                shown = f" ({quoted(content)})" if cells[row] == 1 else ""
+                raise self._width_error(lines[row], counted(cells[row], "cell") + shown, form.cells)
+        if not is_kept.all():
+            data = text[np.repeat(is_kept, np.diff(bounds))].tobytes()
+        return data, lines[is_kept], int((~is_kept).sum()), int((heights > 1).sum())
+
+    def _width_error(self, line: int, found: str, expected: int) -> BigsError:
+        remedy = "Mend or remove the row, or set separator or quote if they are misjudged."
+        if line <= self.form.first_line + 1:
+            remedy += " To skip lines above the table, set skipRows."
+        problem = f"the row has {found}, but the first has {expected:,}."
+        return BigsError(f"{self.form.layout.file}, line {line}: {problem} {remedy}")
+
+
+def _is_empty(cells: pl.Series) -> NDArray[np.bool_]:
+    empty = (cells.str.strip_chars() == "").fill_null(True) if cells.dtype == pl.String else cells.is_null()
+    return empty.to_numpy()
+
+
+def _blank_rows(frame: pl.DataFrame) -> NDArray[np.bool_]:
+    is_blank = np.ones(frame.height, bool)
+    for index in range(frame.width):
+        is_blank &= _is_empty(frame.to_series(index))
+        if not is_blank.any():
+            break
+    return is_blank

@@ -1,0 +1,174 @@
+"""Data whose columns already have types: Parquet files, arrays, sparse matrices and data frames."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from bigs.errors import BigsError
+from bigs.readers.batch import (
+    INDEXED_LABEL,
+    MAX_COLUMNS,
+    MAX_INDEX,
+    Batch,
+    Entries,
+    Layout,
+    Piece,
+    first_true,
+)
+from bigs.readers.names import column_names
+from bigs.readers.options import ParserOptions
+from bigs.readers.sources import InMemory
+from bigs.table.schema import Schema
+
+_BATCH_CELLS = 2**20
+_NAME = "the data"
+
+
+def parquet_pieces(
+    path: Path, options: ParserOptions, expected: Schema | None, on_share: Callable[[float], None]
+) -> Iterator[Piece]:
+    try:
+        scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+        # pandas saves an index that is not the default one as a further column.
+        header = [name for name in scan.collect_schema() if not name.startswith("__index_level_")]
+        layout = Layout(str(path), "Parquet", _names(str(path), header, len(header), options, expected))
+        rows, done = scan.select(pl.len()).collect().item(), 0
+        for frame in scan.select(map(pl.selectors.by_name, header)).collect_batches(
+            chunk_size=_batch_rows(len(header))
+        ):
+            yield Piece(layout, functools.partial(_batch, layout, frame, done))
+            done += frame.height
+            on_share(done / rows)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        reason = str(error).partition("\n")[0]
+        raise BigsError(f"{path} is not a whole Parquet file ({reason}). Write or copy it again.") from error
+
+
+def memory_pieces(source: InMemory, options: ParserOptions, expected: Schema | None) -> Iterator[Piece]:
+    data: Any = source.data if hasattr(source.data, "shape") else np.asarray(source.data)
+    if len(data.shape) == 1 and expected and [column.kind for column in expected.columns] == ["text"]:
+        data = np.asarray(data, object)[:, None]
+    if len(data.shape) != 2:
+        raise BigsError(
+            f"The data must have rows and columns, but its shape is {data.shape}. "
+            "Give a data frame, a 2-D array or a list of lists."
+        )
+    rows, width = data.shape
+    labels = None if source.labels is None else _series(source.labels)
+    if labels is not None and len(labels) != rows:
+        raise BigsError(f"The data has {rows:,} rows, but there are {len(labels):,} labels.")
+    is_sparse = hasattr(data, "tocsr")
+    if expected.indices is not None if expected else is_sparse:
+        yield from _sparse_pieces(data, labels)
+        return
+    is_frame = hasattr(data, "columns")
+    header = [str(name) for name in data.columns] if is_frame else None
+    names = _names(_NAME, header, width, options, expected)
+    if labels is not None:
+        label = (
+            expected.label.name if expected and expected.label else str(getattr(source.labels, "name", ""))
+        )
+        label = INDEXED_LABEL if label in ("", "None") else label
+        while label in names:
+            label += "_"
+        names += (label,)
+    layout = Layout(_NAME, "a data frame" if is_frame else "an array", names, has_header=is_frame)
+    data = data.tocsr() if is_sparse else data
+
+    def parse(start: int, stop: int, _numeric: frozenset[str]) -> Batch:
+        frame = _frame(data[start:stop].toarray() if is_sparse else getattr(data, "iloc", data)[start:stop])
+        if labels is not None:
+            frame = frame.with_columns(labels[start:stop].alias("\0label"))
+        return _batch(layout, frame, start, _numeric)
+
+    step = _batch_rows(width)
+    for start in range(0, rows, step):
+        yield Piece(layout, functools.partial(parse, start, start + step))
+
+
+def _batch_rows(width: int) -> int:
+    return min(max(_BATCH_CELLS // max(width, 1), 64), 2**16)
+
+
+def _names(
+    file: str, header: list[str] | None, width: int, options: ParserOptions, expected: Schema | None
+) -> tuple[str, ...]:
+    if not 0 < width <= MAX_COLUMNS:
+        raise BigsError(
+            f"{file} has {width:,} columns. From 1 to {MAX_COLUMNS:,} are allowed unless it is sparse."
+        )
+    return column_names(file, header, width, options, expected)
+
+
+def _batch(layout: Layout, frame: pl.DataFrame, rows_before: int, _numeric: frozenset[str]) -> Batch:
+    frame = frame.clone()
+    frame.columns = list(layout.names)
+    return Batch(frame, f"{layout.file}, row", np.arange(frame.height) + rows_before + 1)
+
+
+def _frame(data: Any) -> pl.DataFrame:
+    if isinstance(data, pl.DataFrame):
+        return data
+    if isinstance(data, np.ndarray) and data.dtype.kind in "biuf":
+        return pl.from_numpy(np.asarray(data, np.uint8 if data.dtype == bool else None), orient="row")
+    columns = getattr(data, "iloc", data)
+    return pl.DataFrame({str(index): _series(columns[:, index]) for index in range(data.shape[1])})
+
+
+def _series(values: Any) -> pl.Series:
+    """A column from NumPy, pandas or a list. polars' own conversion from pandas needs pyarrow."""
+    if isinstance(values, pl.Series):
+        return values
+    if getattr(getattr(values, "dtype", None), "tz", None):
+        values = values.dt.tz_convert(None)
+    array = np.asarray(values)
+    if array.ndim != 1:
+        raise BigsError(
+            f"The labels must be one value for each row, but their shape is {array.shape}. "
+            "To name a column of the data, use label=."
+        )
+    if array.dtype.kind in "mM":
+        return pl.Series(array.astype(f"{array.dtype.kind}8[us]"))
+    if array.dtype.kind in "biuf":
+        series = pl.Series(array, nan_to_null=True)
+    else:
+        pandas = sys.modules.get("pandas")
+        absent = pandas.isna(array) if pandas else [value is None or value != value for value in array]
+        texts = [None if gone else str(value) for value, gone in zip(array, absent, strict=True)]
+        series = pl.Series(texts, dtype=pl.String)
+    is_category = str(getattr(values, "dtype", "")) == "category"
+    return series.cast(pl.String).cast(pl.Categorical) if is_category else series
+
+
+def _sparse_pieces(data: Any, labels: pl.Series | None) -> Iterator[Piece]:
+    from scipy.sparse import csr_array
+
+    matrix = csr_array(data)
+    rows, width = matrix.shape
+    if width > MAX_INDEX:
+        raise BigsError(f"The data has {width:,} features, which is past the limit of {MAX_INDEX:,}.")
+    layout = Layout(_NAME, "a sparse matrix", (INDEXED_LABEL,), has_header=False, is_indexed=True)
+
+    def parse(start: int, stop: int, numeric: frozenset[str]) -> Batch:
+        part = matrix[start:stop].copy()
+        part.sum_duplicates()
+        with np.errstate(over="ignore"):
+            values = part.data.astype(np.float32)
+        column = pl.Series([None] * part.shape[0], dtype=pl.String) if labels is None else labels[start:stop]
+        batch = _batch(layout, column.to_frame(), start, numeric)
+        if not (finite := np.isfinite(values)).all():
+            row = int(np.searchsorted(part.indptr, first_true(~finite), side="right")) - 1
+            raise batch.error(row, "the values of a sparse matrix must be finite numbers within ±3.4e38.")
+        return replace(
+            batch, entries=Entries(part.indptr.astype(np.int64), part.indices.astype(np.uint32), values)
+        )
+
+    step = _batch_rows(matrix.nnz // max(rows, 1))
+    for start in range(0, rows, step):
+        yield Piece(layout, functools.partial(parse, start, start + step))

@@ -1,0 +1,138 @@
+"""Saying how a file was read, and what about it deserves a second look."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from bigs.readers.batch import Batch, Layout, quoted
+from bigs.readers.cells import MISSING_NUMBERS
+from bigs.readers.labels import OTHER_LABEL, plainly
+from bigs.readers.options import abridged, counted
+from bigs.table.schema import MAX_CATEGORIES, Label, Schema
+
+_RARE_CLASS_SHARE = 1 / 10
+
+
+@dataclass
+class Reading:
+    """What was met on the way through the files."""
+
+    layouts: dict[str, Layout] = field(default_factory=dict)
+    rows: int = 0
+    blank_lines: int = 0
+    multiline_rows: int = 0
+    last: Batch | None = None
+
+    def add(self, layout: Layout, batch: Batch) -> None:
+        self.layouts[layout.file] = layout
+        self.rows += len(batch)
+        self.blank_lines += batch.blank_lines
+        self.multiline_rows += batch.multiline_rows
+        self.last = batch if len(batch) else self.last
+
+    def summary(self) -> str:
+        forms = "; ".join(dict.fromkeys(layout.form for layout in self.layouts.values()))
+        files = f" from {len(self.layouts):,} files" if len(self.layouts) > 1 else ""
+        return f"Read {counted(self.rows, 'row')}{files}: {forms}."
+
+    def skipped_titles(self) -> list[str]:
+        titled = [layout for layout in self.layouts.values() if layout.skipped]
+        lines = [
+            f"Skipped above the table in {layout.file}: "
+            + abridged([f"line {line} ({quoted(text[:40])})" for line, text in layout.skipped.items()], 4)
+            for layout in titled[:3]
+        ]
+        return lines + [f"Skipped such lines in {counted(len(titled) - 3, 'more file')}."] * (len(titled) > 3)
+
+
+def describe(reading: Reading, schema: Schema, missing: Counter[str], skip_rows: int) -> list[str]:
+    lines = [reading.summary(), _describe_label(schema.label)]
+    if schema.indices is not None:
+        lines.append(f"Features: {len(schema.indices):,}, indexed from {schema.indices.start}.")
+    groups: dict[str, list[str]] = {}
+    for column in schema.columns:
+        if column.kind == "categorical" and column.categories is None:
+            groups.setdefault(f"Hashed, with over {MAX_CATEGORIES:,} categories", []).append(column.name)
+        else:
+            detail = column.date_format if column.categories is None else f"{len(column.categories):,}"
+            groups.setdefault(column.kind.title(), []).append(
+                column.name + (f" ({detail})" if detail else "")
+            )
+    used = {column.name for column in schema.columns} | {schema.label.name if schema.label else None}
+    groups["Ignored"] = [name for name in schema.file_columns if name not in used]
+    lines += [
+        f"{kind}, {counted(len(names), 'column')}: {abridged(names, 20)}"
+        for kind, names in groups.items()
+        if names
+    ]
+    if missing:
+        lines.append(
+            "Missing values: " + abridged([f"{name} ({count:,})" for name, count in missing.most_common()])
+        )
+    if skip_rows:
+        lines.append(f"Skipped the first {counted(skip_rows, 'line')}, as skipRows asks.")
+    lines += reading.skipped_titles()
+    if reading.blank_lines:
+        lines.append(f"Skipped {counted(reading.blank_lines, 'line')} with no data.")
+    if reading.multiline_rows:
+        lines.append(f"Rows with a line break inside quotes: {reading.multiline_rows:,}")
+    return lines
+
+
+def _describe_label(label: Label | None) -> str:
+    if label is None:
+        return "Label: none"
+    if not label.is_class:
+        return f'Label: "{label.name}", a number'
+    counts = dict(zip(label.values, label.counts, strict=True))
+    classes = abridged([f"{name} ({counts[name]:,})" for name in label.classes])
+    return f'Label: "{label.name}", {len(counts):,} class{"es" * (len(counts) > 1)}: {classes}'
+
+
+def doubts(reading: Reading, schema: Schema, missing: Counter[str]) -> list[str]:
+    warnings = []
+    label = schema.label
+    if label and label.is_class:
+        (fewest, rarest), *_, (most, commonest) = sorted(
+            list(zip(label.counts, label.values, strict=True)) * 2
+        )
+        if len(label.values) > max(reading.rows / 2, 20):
+            warnings.append(f'Nearly every row has a class of its own in "{label.name}". {OTHER_LABEL}')
+        elif fewest < most * _RARE_CLASS_SHARE:
+            warnings.append(
+                f'The classes are unbalanced: "{rarest}" has {counted(fewest, "row")} and "{commonest}" '
+                f"{most:,}. Consider classWeight: balanced, and metric: balanced_accuracy."
+            )
+        if absent := [value for value in label.values if value.lower() in MISSING_NUMBERS]:
+            warnings.append(
+                f'The label "{absent[0]}" is read as a class. If it means that a row has no label, remove '
+                "those rows."
+            )
+        if not label.is_numeric and (pair := _lookalikes(label.values)):
+            warnings.append(
+                f'The labels "{pair[0]}" and "{pair[1]}" are different classes. To join them, set '
+                f"renameLabels: {pair[1]} -> {pair[0]}"
+            )
+    for column in schema.columns:
+        if pair := _lookalikes(column.categories or ()):
+            warnings.append(
+                f'In column "{column.name}", "{pair[0]}" and "{pair[1]}" are different categories.'
+            )
+    if empty := [name for name, count in missing.items() if count == reading.rows]:
+        warnings.append(f"No row has a value for: {abridged(empty)}")
+    if (last := reading.last) is not None:
+        first_cell = next((str(cell).strip() for cell in last.frame[-1:, :3].row(0) if cell), "")
+        if first_cell.lower().rstrip(":") in ("total", "totals", "grand total", "sum"):
+            warnings.append(
+                f"{last.place} {last.lines[-1]} looks like a row of totals, and was read as data."
+            )
+    return warnings
+
+
+def _lookalikes(values: Iterable[str]) -> tuple[str, str] | None:
+    seen: dict[str, str] = {}
+    for value in values:
+        plain = plainly(value)
+        if len(plain) > 1 and seen.setdefault(plain, value) != value:
+            return seen[plain], value
+    return None

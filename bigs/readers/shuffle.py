@@ -1,0 +1,147 @@
+"""Cutting rows into blocks, each a random sample of all the rows, in bounded memory.
+
+Rows are gathered into runs, and each run is shuffled and set aside. A sample of the whole then takes its
+share of rows from the front of every run, and shuffles them together.
+"""
+
+import contextlib
+import itertools
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bigs.readers.gathering import concatenate, take
+from bigs.readers.read_ahead import map_ahead, map_ahead_in
+from bigs.readers.sources import OnProgress
+from bigs.readers.spill import Spilled, SpillFile
+from bigs.table.records import Records
+
+BLOCK_BYTES = 4 * 2**20
+BLOCK_ROWS = 32_768
+RUN_BYTES = 128 * 2**20
+_LEAST_READ_BYTES = 2**18
+_PART_BLOCKS = 2  # NumPy asks for huge pages from 4 MiB on, which a block's arrays just miss.
+# The first runs are smaller, which makes them quicker to shuffle. Full ones keep a huge file's runs few.
+_SMALL_RUNS = 128
+_SMALL_RUNS_IN_MEMORY = 5
+
+
+@dataclass
+class _Run:
+    rows: int
+    nbytes: int
+    parts: deque[Records | Spilled] = field(default_factory=deque)
+    taken: int = 0
+    """Of the first part's rows."""
+
+    def next_rows(self, count: int) -> Iterator[Records | Spilled]:
+        while count:
+            part, start = self.parts[0], self.taken
+            stop = min(start + count, len(part))
+            count, self.taken = count - (stop - start), stop % len(part)
+            if not self.taken:
+                self.parts.popleft()
+            yield part.slice(start, stop)
+
+
+def into_blocks(batches: Iterable[Records]) -> Iterator[Records]:
+    return map(concatenate, _groups(batches, itertools.repeat(BLOCK_BYTES), BLOCK_ROWS))
+
+
+def shuffled(
+    batches: Iterable[Records], seed: Sequence[int], scratch: Path | None, on_progress: OnProgress | None
+) -> Iterator[Records]:
+    """The rows in a random order that depends only on the rows and `seed`."""
+    # One thread makes both the runs and the samples, because malloc keeps freed memory for the thread that
+    # had it. Otherwise the samples would fault in as much fresh memory again.
+    with contextlib.closing(SpillFile(scratch)) as spill, ThreadPoolExecutor(1) as thread:
+
+        def set_aside(numbered: tuple[int, list[Records]]) -> _Run:
+            number, group = numbered
+            records = concatenate(group)
+            group.clear()
+            order = np.random.default_rng([*seed, 0, number]).permutation(len(records))
+            run = _Run(len(records), _bytes_of(records, len(records)))
+            step = _PART_BLOCKS * _block_rows(run.rows, run.nbytes)
+            for start in range(0, run.rows, step):
+                part = take(records, order[start : start + step])
+                run.parts.append(spill.write(part) if scratch and number >= _SMALL_RUNS_IN_MEMORY else part)
+            return run
+
+        small = [RUN_BYTES // _SMALL_RUNS_IN_MEMORY] * _SMALL_RUNS
+        groups = _groups(batches, itertools.chain(small, itertools.repeat(RUN_BYTES)), 2**31)
+        runs = list(map_ahead_in(thread, set_aside, enumerate(groups), 1))
+        total, done = sum(run.nbytes for run in runs), 0
+        for records in _merged(runs, seed, thread):
+            done += _bytes_of(records, len(records))
+            if on_progress:
+                on_progress("storing", done, total)
+            yield records
+
+
+def _merged(runs: list[_Run], seed: Sequence[int], thread: ThreadPoolExecutor) -> Iterator[Records]:
+    if len(runs) <= 1:
+        yield from (part for run in runs for part in run.next_rows(run.rows) if isinstance(part, Records))
+        return
+    left = np.array([run.rows for run in runs])
+    # With many runs, larger samples keep each read from the spill file long enough to be worth its seek.
+    sample_bytes = min(max(BLOCK_BYTES, len(runs) * _LEAST_READ_BYTES), RUN_BYTES // 2)
+    # Samples are whole blocks, so that rows of one width become blocks without another copy.
+    step = -(-sample_bytes // BLOCK_BYTES) * _block_rows(int(left.sum()), sum(run.nbytes for run in runs))
+    generator = np.random.default_rng([*seed, 1])
+
+    def samples() -> Iterator[tuple[list[Records | Spilled], NDArray[np.int64]]]:
+        while rows := int(left.sum()):
+            drawn = min(step, rows)
+            # Rounded at a random point, so that a run of a few rows is as likely to fall in any sample.
+            counts = np.diff((np.cumsum(left) * drawn + generator.integers(rows)) // rows, prepend=0)
+            np.subtract(left, counts, out=left)
+            parts = [
+                part
+                for run, count in zip(runs, counts.tolist(), strict=True)
+                for part in run.next_rows(count)
+            ]
+            yield parts, generator.permutation(drawn)
+
+    def join(sample: tuple[list[Records | Spilled], NDArray[np.int64]]) -> tuple[Records, NDArray[np.int64]]:
+        parts, order = sample
+        return concatenate([part if isinstance(part, Records) else part.read() for part in parts]), order
+
+    yield from map_ahead_in(thread, lambda joined: take(*joined), map_ahead(join, samples(), 1), 1)
+
+
+def _block_rows(rows: int, nbytes: int) -> int:
+    """Rounded up as in `_groups`."""
+    return min(-(-BLOCK_BYTES * rows // nbytes), BLOCK_ROWS)
+
+
+def _bytes_of(records: Records, rows: Any) -> Any:
+    """The bytes of the first `rows` rows."""
+    fixed = 4 * records.numbers.shape[1] + 8 * records.categories.shape[1] + 28
+    ends = fixed * rows + 8 * records.starts[rows]
+    return ends if isinstance(rows, np.ndarray) else int(ends)
+
+
+def _groups(batches: Iterable[Records], sizes: Iterator[int], max_rows: int) -> Iterator[list[Records]]:
+    """Cut after the row that reaches either limit, wherever the batches happen to end."""
+    group: list[Records] = []
+    bytes_left, rows_left = next(sizes), max_rows
+    for records in batches:
+        while len(records):
+            rows = min(len(records), rows_left)
+            if _bytes_of(records, rows) > bytes_left:
+                rows = int(np.searchsorted(_bytes_of(records, np.arange(rows + 1)), bytes_left))
+            group.append(records.slice(0, rows))
+            bytes_left, rows_left = bytes_left - _bytes_of(records, rows), rows_left - rows
+            records = records.slice(rows, len(records))
+            if bytes_left <= 0 or rows_left == 0:
+                yield group
+                group, bytes_left, rows_left = [], next(sizes), max_rows
+    if group:
+        yield group

@@ -1,0 +1,113 @@
+"""State, requests and results as bytes: JSON beside raw arrays. Only listed classes are ever built."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bigs.engine.protocol import Payload
+from bigs.errors import BigsError
+from bigs.features.scaling import Scaling
+from bigs.kernels.layout import SparseRows
+from bigs.model.target import Target
+from bigs.model.trained import TrainedModel
+from bigs.table.schema import Column, Label, Schema
+
+T = TypeVar("T")
+
+_OWN_RUN = 2**16
+"""An array of this many bytes is a run by itself, which the store rewrites only when it changes."""
+_ALIGNMENT = 8
+_PLAIN = {str, int, float, bool, type(None)}
+_classes: dict[str, type] = {}
+_fields: dict[type, tuple[str, ...]] = {}
+
+
+def serializable(cls: type[T]) -> type[T]:
+    """Let instances of this dataclass be packed."""
+    if _classes.setdefault(cls.__name__, cls) is not cls:
+        raise TypeError(f"two packable classes are named {cls.__name__}")
+    _fields[cls] = tuple(field.name for field in dataclasses.fields(cls))  # type: ignore[arg-type]
+    return cls
+
+
+for _cls in (Column, Label, Schema, Scaling, Target, TrainedModel):
+    serializable(_cls)
+
+
+class Serializer:
+    """`shared` are objects that every worker builds for itself from the job, and that travel as numbers."""
+
+    def __init__(self, shared: Sequence[object] = ()) -> None:
+        self._shared = shared
+        self._numbers = {id(item): number for number, item in enumerate(shared)}
+
+    def pack(self, value: Any) -> Payload:
+        small, large = bytearray(), []
+        met: dict[int, int] = {}  # an object that is met twice is unpacked as one
+
+        def encode(item: Any) -> Any:
+            kind = type(item)
+            if kind in _PLAIN:
+                return item
+            if kind is list:
+                return [encode(part) for part in item]
+            if kind is tuple or kind is SparseRows:
+                return {kind.__name__: [encode(part) for part in item]}
+            if kind is dict:
+                return {"dict": [[encode(key), encode(part)] for key, part in item.items()]}
+            if kind is range:
+                return {"range": [item.start, item.stop]}
+            if isinstance(item, np.generic):
+                return item.item()
+            if id(item) in self._numbers:
+                return {"shared": self._numbers[id(item)]}
+            if id(item) in met:
+                return {"again": met[id(item)]}
+            if kind is np.ndarray:
+                content = np.ascontiguousarray(item).reshape(-1).view(np.uint8).data
+                if item.nbytes >= _OWN_RUN:
+                    large.append(content)
+                    place = [len(large), 0]
+                else:
+                    place = [0, len(small)]
+                    small.extend(content)
+                    small.extend(bytes(-len(small) % _ALIGNMENT))
+                encoded = {"array": [item.dtype.str, item.shape, *place]}
+            else:
+                encoded = {"object": [kind.__name__, [encode(getattr(item, name)) for name in _fields[kind]]]}
+            met[id(item)] = len(met)
+            return encoded
+
+        return [json.dumps(encode(value), separators=(",", ":")).encode(), bytes(small), *large]
+
+    def unpack(self, parcel: Payload) -> Any:
+        """Arrays come back read-only, so that no task can change what another reads."""
+        met: list[Any] = []
+
+        def decode(tagged: dict[str, Any]) -> Any:
+            ((tag, content),) = tagged.items()
+            if tag == "array":
+                dtype, shape, run, offset = content
+                array = np.ndarray(shape, dtype, parcel[1 + run], offset)
+                array = array if array.flags.aligned else array.copy()
+                array.flags.writeable = False
+                met.append(array)
+            elif tag == "object":
+                name, values = content
+                if name not in _classes or len(values) != len(_fields[_classes[name]]):
+                    raise BigsError(
+                        "another version of bigs began this job. Load it again to start it afresh."
+                    )
+                met.append(_classes[name](*values))
+            elif tag in ("shared", "again"):
+                return (self._shared if tag == "shared" else met)[content]
+            elif tag in ("range", "SparseRows"):
+                return (range if tag == "range" else SparseRows)(*content)
+            else:
+                return tuple(content) if tag == "tuple" else dict(content)
+            return met[-1]
+
+        return json.loads(bytes(parcel[0]), object_hook=decode)

@@ -1,0 +1,1 @@
+"""The methods that fit a model, each as rounds of scans over partitions."""

@@ -1,0 +1,83 @@
+"""Naive Bayes: one pass of counting, whose result is a linear model."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from bigs import kernels
+from bigs.errors import SettingError
+from bigs.kernels.layout import Doubles, SparseRows
+from bigs.serialization import serializable
+from bigs.solvers.problem import Fit, Fitted, Problem, no_costs
+from bigs.solvers.scans import PartitionReader, Scan, Steps, View
+from bigs.table.schema import Schema
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class Count(Scan):
+    view: View
+
+    def run(self, source: PartitionReader) -> Steps[Doubles]:
+        """For each class, the sum of each feature and then its rows."""
+        view = self.view
+        sums = np.zeros((len(view.target.classes), view.schema.width + 1))
+        for batch in source.batches(view):
+            rows = batch.rows
+            values = rows.values if isinstance(rows, SparseRows) else rows.ravel()
+            if values.min(initial=0) < 0:
+                at = int(values.argmin())
+                feature = int(rows.indices[at]) if isinstance(rows, SparseRows) else at % view.schema.width
+                sums[:, feature] = -np.inf
+            classes = view.target.indices_of(batch.y).astype(np.float64)
+            counts = np.ones(len(batch)) if batch.counts is None else batch.counts
+            kernels.products.add_by_class(rows, classes, counts, sums)
+            yield
+        return sums
+
+
+@serializable
+@dataclass(eq=False)
+class NaiveBayes(Fit):
+    problem: Problem
+    costs: Doubles = field(default_factory=no_costs)
+
+    def scans(self) -> list[Scan]:
+        return [Count(replace(self.problem.view, class_weights=None))]
+
+    def advance(self, results: list[list[Any]]) -> Fitted:
+        problem, recipe, schema = self.problem, self.problem.recipe, self.problem.view.schema
+        earlier = problem.start.memory["class_sums"] if problem.start else np.zeros_like(results[0][0])
+        sums: Doubles = sum(results[0], earlier)
+        if sums.min() < 0:
+            name = schema.feature_name(int(sums.min(axis=0).argmin()))
+            raise SettingError(
+                f'counts each feature, but column "{name}" has negative values. '
+                "Import the table with that column in ignore or categorical, or use Sgd."
+            )
+        counts, rows, alpha = sums[:, :-1], sums[:, -1], recipe.smoothing
+        # A hashed feature that never occurred is no word of the vocabulary, and so is no evidence.
+        known = counts.any(axis=0) | ~_is_hashed(schema)
+        priors = (rows > 0).astype(np.float64) if recipe.class_weight == "balanced" else rows
+        weights = np.zeros_like(sums)
+        weights[:, -1] = np.log(np.maximum(priors / priors.sum(), np.finfo(np.float64).tiny))
+        smoothed = counts[:, known] + alpha
+        if recipe.counts == "multinomial":
+            weights[:, :-1][:, known] = np.log(smoothed / smoothed.sum(axis=1, keepdims=True))
+        else:
+            present = smoothed / (rows[:, None] + 2 * alpha)
+            weights[:, :-1][:, known] = np.log(present) - np.log1p(-present)
+            weights[:, -1] += np.log1p(-present).sum(axis=1)
+        if len(weights) == 2:
+            model = problem.model(weights[1:] - weights[:1], {"class_sums": sums}, "logistic")
+        else:  # what all the classes share changes no probability, and would only cost float32 digits
+            model = problem.model(weights - weights.mean(axis=0), {"class_sums": sums}, "softmax")
+        return Fitted(model, self.costs, {})
+
+
+def _is_hashed(schema: Schema) -> np.typing.NDArray[np.bool_]:
+    if schema.indices is not None:
+        return np.zeros(schema.width, np.bool_)
+    hashed = [not column.is_number and column.categories is None for column in schema.columns]
+    return np.repeat(hashed, [column.width for column in schema.columns])

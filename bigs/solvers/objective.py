@@ -1,0 +1,180 @@
+"""The cost of given weights on batches of rows, and its gradient, for each form of model."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bigs import kernels
+from bigs.custom import running
+from bigs.custom.base import LinearCostFunction, SgdAlgorithm, has_own_loss, is_custom
+from bigs.errors import DivergedError
+from bigs.kernels.layout import Doubles, Rows, Rules, SparseRows, new_rule, padded
+from bigs.model.trained import margins, nearest_centroids
+from bigs.modules.learning.sgd.process import form_of
+from bigs.serialization import serializable
+from bigs.solvers.scans import Batch, PartitionReader, Scan, Steps, View
+from bigs.table.csr import densify, take
+
+_FARTHEST = 8
+BLAS_OUTPUTS = 3
+"""From this many outputs BLAS is quicker than the kernels. On one thread, its bits do not vary."""
+
+
+@serializable
+@dataclass(eq=False)
+class Sums:
+    """Over some training rows. Only k-means has the last two."""
+
+    rows: float = 0.0
+    loss: float = 0.0
+    gradient: Doubles | None = None
+    sizes: Doubles | None = None
+    farthest: list[tuple[float, Doubles]] = field(default_factory=list)
+    """A few of the rows that are farthest from every centroid, each after its squared distance."""
+
+    def add(self, other: "Sums") -> "Sums":
+        self.rows += other.rows
+        self.loss += other.loss
+        if other.gradient is not None:
+            self.gradient = other.gradient if self.gradient is None else self.gradient + other.gradient
+        if other.sizes is not None:
+            self.sizes = other.sizes if self.sizes is None else self.sizes + other.sizes
+        distinct = {row.tobytes(): (distance, row) for distance, row in self.farthest + other.farthest}
+        self.farthest = sorted(distinct.values(), key=lambda pair: -pair[0])[:_FARTHEST]
+        return self
+
+    @staticmethod
+    def merged(parts: "list[Sums]") -> "Sums":
+        total = Sums()
+        for part in parts:  # in partition order: float addition is not associative
+            total.add(part)
+        return total
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class Objective:
+    algorithm: SgdAlgorithm
+    width: int
+    fit_bias: bool
+    penalize_bias: bool
+
+    def sums(self, batch: Batch, weights: Doubles, with_gradient: bool = False) -> Sums:
+        """Without the penalty, except for a user's five-method class, whose cost includes it."""
+        measure = {"linear": self._linear, "centroids": self._centroids, "custom": self._custom}
+        return measure[form_of(self.algorithm)](batch, weights, with_gradient)
+
+    def penalties(self) -> tuple[float, float]:
+        """The weights of ½‖w‖² and of ‖w‖₁."""
+        return self.linear._penalties() if self.linear else (0.0, 0.0)
+
+    def penalty(self, weights: Doubles) -> float:
+        l2, l1 = self.penalties()
+        if not l2 and not l1:
+            return 0.0
+        penalised = weights if self.penalize_bias else weights[:, :-1]
+        return float(l2 * np.square(penalised).sum() / 2 + l1 * np.abs(penalised).sum())
+
+    def mean_cost(self, sums: Sums, weights: Doubles) -> float:
+        cost = sums.loss / max(sums.rows, 1) + self.penalty(weights)
+        return cost if math.isfinite(cost) else math.inf
+
+    @property
+    def linear(self) -> LinearCostFunction | None:
+        algorithm = self.algorithm
+        return algorithm if isinstance(algorithm, LinearCostFunction) and not is_custom(algorithm) else None
+
+    @property
+    def methods(self) -> running.Methods:
+        return running.Methods(self.algorithm, self.width, self.fit_bias)
+
+    @contextmanager
+    def rule(self, outputs: int, **fields: float) -> Iterator[Rules]:
+        """A rule that names the loss. A fault in a user's formula is raised on leaving."""
+        with ExitStack() as stack:
+            if algorithm := self.linear:
+                fields = algorithm._rule_fields(outputs) | fields
+                if has_own_loss(algorithm):
+                    fields |= {
+                        "loss": LinearCostFunction._loss,
+                        **stack.enter_context(running.own_loss(algorithm)),
+                    }
+            yield new_rule(**fields)
+
+    def _linear(self, batch: Batch, weights: Doubles, with_gradient: bool) -> Sums:
+        with self.rule(len(weights)) as rule:
+            values, slopes, _ = evaluated(margins(batch.rows, weights), batch.y, rule)
+        sums = Sums(batch.training_count, batch.total(values.sum(axis=1)))
+        if with_gradient:
+            sums.gradient = np.zeros_like(weights)
+            add_combination(batch.rows, batch.weighted(slopes), sums.gradient)
+        return sums
+
+    def _centroids(self, batch: Batch, centroids: Doubles, with_gradient: bool) -> Sums:
+        nearest, squared = nearest_centroids(batch.rows, centroids)
+        counts = np.ones(len(batch)) if batch.counts is None else batch.counts
+        sizes = np.bincount(nearest, counts, len(centroids)).astype(np.float64)
+        sums = Sums(batch.training_count, batch.total(squared) / 2, sizes=sizes)
+        if not sizes.all():
+            rows = np.argsort(-squared * (counts > 0), kind="stable")[:_FARTHEST]
+            rounding = 1e-14 * np.square(centroids).sum(axis=1)[nearest[rows]]
+            rows = rows[(squared[rows] > rounding) & (counts[rows] > 0)]
+            far = densify(take(batch.rows, rows), self.width).astype(np.float64)
+            sums.farthest = list(zip(squared[rows].tolist(), far, strict=True))
+        if with_gradient:
+            totals = np.zeros((len(centroids), self.width + 1))
+            kernels.products.add_by_class(batch.rows, nearest.astype(np.float64), counts, totals)
+            sums.gradient = centroids * sizes[:, None] - totals[:, :-1]
+        return sums
+
+    def _custom(self, batch: Batch, weights: Doubles, with_gradient: bool) -> Sums:
+        methods, kept = self.methods, batch if batch.counts is None else batch.take(batch.training_rows)
+        sums, weights = Sums(len(kept)), weights.copy()
+        try:
+            if methods.has_cost:
+                sums.loss = kept.total(methods.costs(kept.rows, kept.y, weights))
+            if with_gradient:
+                factors = np.ones(len(kept)) if kept.weights is None else kept.weights
+                sums.gradient = methods.gradient_sum(kept.rows, kept.y, factors, weights)
+        except DivergedError:
+            return Sums(len(kept), math.inf, np.full_like(weights, np.nan) if with_gradient else None)
+        return sums
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class Measure(Scan):
+    objective: Objective
+    view: View
+    weights: Doubles
+    stride: int = 1
+    with_gradient: bool = False
+
+    def run(self, source: PartitionReader) -> Steps[Sums]:
+        total = Sums()
+        for batch in source.batches(self.view, source.every(self.stride)):
+            total.add(self.objective.sums(batch, self.weights, self.with_gradient))
+            yield
+        return total
+
+
+def evaluated(z: Doubles, y: Doubles, rule: Rules) -> tuple[Doubles, Doubles, Doubles]:
+    """Each margin's loss, slope and curvature."""
+    values, slopes, curvatures = np.empty((3, *z.shape))
+    kernels.losses.evaluate(z, y, rule, values, slopes, curvatures)
+    return values, slopes, curvatures
+
+
+def add_combination(rows: Rows, factors: Doubles, out: Doubles) -> None:
+    """out += factorsᵀ × [rows, 1]"""
+    is_sparse = isinstance(rows, SparseRows)
+    if is_sparse or len(out) < BLAS_OUTPUTS:
+        scratch = padded(np.zeros((len(out), 0 if is_sparse else out.shape[1] - 1)))
+        kernels.products.combine(rows, factors, scratch, out)
+    else:
+        singles = np.where(np.abs(factors) < 1e-20, 0, factors).astype(np.float32)  # subnormals are slow
+        out[:, :-1] += singles.T @ rows
+        out[:, -1] += factors.sum(axis=0)

@@ -1,0 +1,207 @@
+"""A scan is a pure function of one partition. The scans of a task go in step, to share their reading."""
+
+from collections.abc import Generator, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from bigs import kernels
+from bigs.engine.protocol import Output, Partition
+from bigs.features.encoder import Block, Encoder
+from bigs.features.scaling import Scaling
+from bigs.kernels.layout import Doubles, Indices, Integers, Rows, Singles
+from bigs.model.target import Target
+from bigs.serialization import serializable
+from bigs.table.csr import stack, take
+from bigs.table.schema import Schema
+from bigs.table.table import Table
+from bigs.validation.splits import Split
+
+R = TypeVar("R")
+Steps = Generator[None, None, R]
+"""A computation that yields after each block."""
+
+UNKNOWN_LABEL_REMEDY = "If it is another spelling of one of them, import with renameLabels: old -> new."
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class View:
+    """A table as a model sees it."""
+
+    schema: Schema
+    target: Target
+    split: Split | None = None
+    scaling: Scaling | None = None
+    class_weights: Doubles | None = None
+
+    @cached_property
+    def key(self) -> Hashable:
+        scaling = self.scaling
+        arrays = [self.class_weights] + ([scaling.shift, scaling.factor, scaling.mean] if scaling else [])
+        contents = tuple(None if array is None else array.tobytes() for array in arrays)
+        return id(self.schema), self.target, self.split, scaling and scaling.threshold, contents
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class Batch:
+    rows: Rows
+    y: Doubles
+    counts: Doubles | None = None
+    """How often each row is trained on: 0 if it is held out. None for once each."""
+    weights: Doubles | None = None
+    """Each row's class weight."""
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @cached_property
+    def training_rows(self) -> Indices:
+        if self.counts is None:
+            return np.arange(len(self), dtype=np.uint32)
+        rows = np.empty(int(self.training_count) + 1, np.uint32)
+        kernels.orders.repeat(self.counts, rows)
+        return rows[:-1]
+
+    @cached_property
+    def factors(self) -> Doubles | None:
+        """What each row's loss is multiplied by."""
+        if self.counts is None or self.weights is None:
+            return self.weights if self.counts is None else self.counts
+        return self.counts * self.weights
+
+    @cached_property
+    def training_count(self) -> float:
+        return len(self) if self.counts is None else float(self.counts.sum())
+
+    def total(self, values: Doubles) -> float:
+        """The weighted sum over the training rows. A held-out row adds nothing, even if it overflowed."""
+        if self.factors is None:
+            return float(values.sum())
+        return float((np.where(self.factors > 0, values, 0) * self.factors).sum())
+
+    def weighted(self, values: Doubles) -> Doubles:
+        """Rows of values, each multiplied as its loss is."""
+        if self.factors is None:
+            return values
+        return np.where(self.factors[:, None] > 0, values, 0) * self.factors[:, None]
+
+    @staticmethod
+    def joined(batches: "Sequence[Batch]") -> "Batch":
+        """Their rows and labels alone."""
+        if len(batches) == 1:
+            return Batch(batches[0].rows, batches[0].y)
+        return Batch(stack([batch.rows for batch in batches]), np.concatenate([batch.y for batch in batches]))
+
+    def take(self, chosen: Indices | Integers) -> "Batch":
+        weights = None if self.weights is None else self.weights[chosen]
+        return Batch(take(self.rows, chosen), self.y[chosen], None, weights)
+
+
+class TableAccess:
+    """What the tasks on one table work out once."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.name = f'table "{table.name}"'
+        self._own_encoder = Encoder(table.schema, table.schema, self.name)
+
+    def encoder(self, schema: Schema) -> Encoder:
+        return (
+            self._own_encoder
+            if schema is self.table.schema
+            else Encoder(self.table.schema, schema, self.name)
+        )
+
+    def y_by_code(self, target: Target) -> Doubles | None:
+        label = self.table.schema.label
+        if label is None or target.purpose != "classifier":
+            return None
+        return target.y_of(target.class_indices(label, self.name, UNKNOWN_LABEL_REMEDY))
+
+
+class PartitionReader:
+    """One task's partition. A batch is valid until the next one of its view is read."""
+
+    def __init__(self, access: TableAccess, partition: Partition) -> None:
+        self.access, self.partition = access, partition
+        self.outputs: list[Output] = []
+        self._readers: dict[Hashable, _Reader] = {}
+
+    def read(self, view: View, spans: Sequence[int] | None = None) -> Iterator[tuple[Block, Batch]]:
+        if view.key not in self._readers:
+            self._readers[view.key] = _Reader(self, view)
+        reader = self._readers[view.key]
+        spans = range(len(self.partition.spans)) if spans is None else spans
+        self.partition.expect(spans, reader.encoder)
+        return map(reader.read, spans)
+
+    def batches(self, view: View, spans: Sequence[int] | None = None) -> Iterator[Batch]:
+        return (batch for _, batch in self.read(view, spans))
+
+    def every(self, stride: int) -> range:
+        """A sample of the spans. It starts past the first, which may be the last few rows of a block."""
+        count = len(self.partition.spans)
+        return range(min(stride // 2, count // 2), count, stride)
+
+
+class _Reader:
+    def __init__(self, source: PartitionReader, view: View) -> None:
+        self._partition, self._table, self._view = source.partition, source.access.table, view
+        self.encoder = source.access.encoder(view.schema)
+        self._y_by_code = source.access.y_by_code(view.target)
+        self._scratch: Singles = np.empty(0, np.float32)
+        self._last: tuple[int, Block, Batch] | None = None
+
+    def read(self, span: int) -> tuple[Block, Batch]:
+        if self._last is None or self._last[0] != span:
+            block = self._partition.read(span, self.encoder)
+            self._last = span, block, self._batch(block, self._partition.spans[span].position)
+        return self._last[1:]
+
+    def _batch(self, block: Block, position: int) -> Batch:
+        view, rows = self._view, block.rows
+        y = block.labels if self._y_by_code is None else self._y_by_code.take(block.codes)
+        if view.scaling is not None:
+            size = rows.size if isinstance(rows, np.ndarray) else len(rows.values)
+            if len(self._scratch) < size:
+                self._scratch = np.empty(size, np.float32)
+            rows = view.scaling.apply(block, self._scratch)
+        counts = None if view.split is None else view.split.counts(self._table, block, position)
+        weights = None if view.class_weights is None else view.class_weights[view.target.indices_of(y)]
+        return Batch(rows, y, counts, weights)
+
+
+class Scan:
+    def run(self, source: PartitionReader) -> Steps[Any]:
+        raise NotImplementedError
+
+    def identity(self) -> Hashable:
+        """Scans of equal identity have one result, and are run once."""
+        return id(self)
+
+    def fusion_key(self) -> Hashable:
+        """Scans with equal keys are given together to `run_fused`, which changes no bit of their results."""
+        return id(self)
+
+    def run_fused(self, scans: Sequence[Self], source: PartitionReader) -> Steps[list[Any]]:
+        return [(yield from self.run(source))]
+
+
+def run_together(scans: Sequence[Scan], source: PartitionReader) -> list[Any]:
+    groups: dict[type, dict[Hashable, list[Scan]]] = {}
+    for scan in scans:
+        groups.setdefault(type(scan), {}).setdefault(scan.fusion_key(), []).append(scan)
+    results: dict[int, Any] = {}
+    for fusions in groups.values():
+        running = {fused[0].run_fused(fused, source): fused for fused in fusions.values()}
+        while running:
+            for steps in list(running):
+                try:
+                    next(steps)
+                except StopIteration as end:
+                    results.update(zip(map(id, running.pop(steps)), end.value, strict=True))
+    return [results[id(scan)] for scan in scans]

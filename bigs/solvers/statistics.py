@@ -1,0 +1,169 @@
+"""The first pass: what training must know of a split's training rows before it can begin."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bigs import kernels
+from bigs.features.encoder import number_features
+from bigs.kernels.layout import Doubles, Integers, SparseRows
+from bigs.randomness import shuffled, stream
+from bigs.serialization import serializable
+from bigs.solvers.scans import Batch, PartitionReader, Scan, Steps, View
+from bigs.table.csr import densify, take
+
+_SAMPLED_SPANS = 16
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Of the features that occur. A missing number is left out, and an absent sparse entry is a zero."""
+
+    features: Integers
+    known: Doubles
+    mean: Doubles
+    squares: Doubles
+    """Σ (x − mean)²"""
+
+    @staticmethod
+    def about(
+        origin: Doubles, features: Integers, known: Doubles, sums: Doubles, squares: Doubles
+    ) -> "Moments":
+        mean = sums / np.maximum(known, 1)
+        return Moments(features, known, origin + mean, np.maximum(squares - sums * mean, 0))
+
+    @staticmethod
+    def merged(parts: "Sequence[Moments]", rows: Sequence[float]) -> "Moments":
+        occurs = np.zeros(max(part.features.max(initial=0) for part in parts) + 1, np.bool_)
+        for part in parts:
+            occurs[part.features] = True
+        features, place = np.flatnonzero(occurs), np.cumsum(occurs) - 1
+        known, mean, squares = np.zeros((3, len(features)))
+        for part, count in zip(parts, rows, strict=True):
+            at = place[part.features]
+            more, gap = np.full(len(features), count), -mean
+            more[at] = part.known
+            gap[at] += part.mean
+            share = more / np.maximum(known + more, 1)
+            squares[at] += part.squares
+            squares += gap * gap * known * share
+            mean += gap * share
+            known += more
+        return Moments(features, known, mean, squares)
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class ColumnStats:
+    rows: float
+    sizes: list[Integers]
+    """For each partition, the training rows in each of its spans."""
+    moments: Moments
+    labels: Moments
+    class_counts: Doubles
+    entries: float
+    """The stored values per row."""
+
+    @property
+    def label_deviation(self) -> float:
+        return float(np.sqrt(self.labels.squares[0] / self.rows))
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class Survey(Scan):
+    view: View
+    sample_size: int
+    """For each partition."""
+
+    def identity(self) -> Hashable:
+        return self.view.key, self.sample_size
+
+    def run(self, source: PartitionReader) -> Steps[tuple[ColumnStats, Batch | None]]:
+        view, spans = self.view, source.partition.spans
+        columns, classes = _Columns(view), np.zeros(len(view.target.classes))
+        sizes, labels = [], []
+        samples: list[Batch] = []
+        sampled = range(0, len(spans), -(-len(spans) // _SAMPLED_SPANS) or 1)
+        sampled_rows = sum(spans[at].stop - spans[at].start for at in sampled)
+        entries = 0
+        for at, batch in enumerate(source.batches(view)):
+            sizes.append(int(batch.training_count))
+            entries += len(batch.rows.values) if isinstance(batch.rows, SparseRows) else batch.rows.size
+            if sizes[-1]:
+                columns.add(batch)
+                if view.target.purpose == "classifier":
+                    classes += np.bincount(view.target.indices_of(batch.y), batch.counts, len(classes))
+                labels.append(
+                    _label_moments(batch if view.target.purpose == "regressor" else None, sizes[-1])
+                )
+                if at in sampled or not samples:
+                    share = -(-self.sample_size * len(batch) // sampled_rows)
+                    order = shuffled(batch.training_rows, stream("sample", spans[at].position))
+                    samples.append(batch.take(order[:share]))
+            yield
+        rows, stored = float(sum(sizes)), sum(span.stop - span.start for span in spans)
+        facts = ColumnStats(
+            rows,
+            [np.array(sizes, np.int64)],
+            columns.moments(rows),
+            Moments.merged(labels or [_label_moments(None, 0)], [0] * (len(labels) or 1)),
+            classes,
+            entries / max(stored, 1),
+        )
+        return facts, Batch.joined(samples) if samples else None
+
+
+def merge_surveys(results: Sequence[Any]) -> tuple[ColumnStats, Batch | None]:
+    """The facts of all the partitions, and a sample of their unscaled training rows in random order."""
+    parts: list[ColumnStats] = [facts for facts, _ in results]
+    rows = [part.rows for part in parts]
+    facts = ColumnStats(
+        sum(rows),
+        [part.sizes[0] for part in parts],
+        Moments.merged([part.moments for part in parts], rows),
+        Moments.merged([part.labels for part in parts], rows),
+        np.sum([part.class_counts for part in parts], axis=0),
+        float(np.mean([part.entries for part in parts])),
+    )
+    if not facts.rows:
+        return facts, None
+    sample = Batch.joined([sample for _, sample in results if sample is not None])
+    return facts, sample.take(shuffled(len(sample), stream("sample")))
+
+
+class _Columns:
+    """Sums about the first training row, which keeps the variance of a column that is far from zero."""
+
+    def __init__(self, view: View) -> None:
+        self._width, self._is_indexed = view.schema.width, view.schema.indices is not None
+        self._numbers = number_features(view.schema)[0]
+        self._origin: Doubles | None = None
+        self._sums = np.zeros((self._width, 2) if self._is_indexed else (3, self._width))
+
+    def add(self, batch: Batch) -> None:
+        counts = np.ones(len(batch)) if batch.counts is None else batch.counts
+        if self._is_indexed:
+            kernels.products.add_powers(batch.rows, counts, self._sums)
+            return
+        if self._origin is None:
+            first = densify(take(batch.rows, batch.training_rows[:1]), self._width)[0]
+            self._origin = np.zeros(self._width)
+            self._origin[self._numbers] = np.nan_to_num(first[self._numbers])
+        kernels.columns.add_moments(batch.rows, counts, self._origin, self._sums)
+
+    def moments(self, rows: float) -> Moments:
+        missing, sums, squares = (np.zeros(self._width), *self._sums.T) if self._is_indexed else self._sums
+        occurs = squares > 0
+        occurs[self._numbers] = True
+        at = np.flatnonzero(occurs)
+        origin = np.zeros(len(at)) if self._origin is None else self._origin[at]
+        return Moments.about(origin, at, rows - missing[at], sums[at], squares[at])
+
+
+def _label_moments(batch: Batch | None, rows: int) -> Moments:
+    y = np.zeros(1) if batch is None else batch.y if batch.counts is None else batch.y[batch.training_rows]
+    return Moments(np.zeros(1, np.int64), *np.array([[rows], [y.mean()], [y.var() * rows]]))

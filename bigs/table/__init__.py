@@ -1,0 +1,1 @@
+"""A table as plain data: its schema, its rows and their partitions."""

@@ -1,0 +1,162 @@
+"""The stages that use a model: each is one pass over a table."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bigs.engine.protocol import Output
+from bigs.errors import BigsError
+from bigs.features.encoder import Encoder
+from bigs.model.trained import TrainedModel
+from bigs.modules.learning.sgd import SgdAlgorithm, SgdCostEvaluator
+from bigs.modules.learning.sgd.process import form_of
+from bigs.serialization import serializable
+from bigs.solvers.objective import Objective, Sums
+from bigs.solvers.scans import PartitionReader, Scan, Steps, TableAccess, View
+from bigs.table.table import Table
+from bigs.training.results import PREDICTIONS, pack_predictions
+from bigs.training.scoring import predict, rounds_scores
+from bigs.training.stages import Round, Stage, StageRunner
+from bigs.training.targets import checked_label
+from bigs.validation.metrics import METRICS, Tally, over_splits, summarise, tally
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class _Evaluation(Scan):
+    stage: Stage
+    model: TrainedModel
+
+    @property
+    def view(self) -> View:
+        model = self.model
+        return View(model.schema, model.target, None, model.scaling, model.class_weights)
+
+    @property
+    def algorithm(self) -> SgdAlgorithm:
+        assert self.stage.algorithm_for is not None
+        return self.stage.algorithm_for(self.model)
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class Predict(_Evaluation):
+    def run(self, source: PartitionReader) -> Steps[tuple[Tally, int]]:
+        model, total, unseen = self.model, Tally(), 0
+        algorithm = self.algorithm if model.form == "custom" else None
+        row_numbers, values = [], []
+        for block, batch in source.read(replace(self.view, class_weights=None)):
+            predictions = predict(model, batch.rows, algorithm)
+            if source.access.table.schema.label or model.target.purpose == "unsupervised":
+                total.add(tally(model, batch.y, predictions, rounds_scores(source, model)))
+            unseen += block.unseen
+            row_numbers.append(block.row_numbers)
+            values.append(predictions.values)
+            yield
+        content = pack_predictions(np.concatenate(row_numbers), np.concatenate(values))
+        name = f"{PREDICTIONS} {source.partition.index}"
+        source.outputs.append(Output(self.stage.number, name, self.stage.output_table, content))
+        return total.compact(), unseen
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class Cost(_Evaluation):
+    def objective(self) -> tuple[Objective, Any]:
+        """The objective, and the weights as it takes them."""
+        model, algorithm = self.model, self.algorithm
+        objective = Objective(algorithm, model.schema.width, model.fit_bias, model.penalize_bias)
+        form, name = form_of(algorithm), type(algorithm).__name__
+        if form == "custom" and not objective.methods.has_cost:
+            raise BigsError(
+                f"stage {self.stage.number} sums the cost, but {name} has no get_cost. Define it."
+            )
+        if form == "custom" and model.form != "custom":
+            weights = model.weights if model.fit_bias or model.form == "centroids" else model.weights[:, :-1]
+            objective = replace(objective, fit_bias=model.fit_bias and model.form == "linear")
+            return objective, np.ascontiguousarray(weights[0] if len(weights) == 1 else weights.T)
+        if form != model.form or algorithm.purpose not in (None, model.target.purpose):
+            raise BigsError(
+                f"stage {self.stage.number}: {name} cannot evaluate a model of {model.cost_function}. "
+                "Leave costFunction out, to use the model's own."
+            )
+        return objective, model.weights
+
+    def run(self, source: PartitionReader) -> Steps[tuple[Sums, int]]:
+        (objective, weights), total, unseen = self.objective(), Sums(), 0
+        for block, batch in source.read(self.view):
+            total.add(objective.sums(batch, weights))
+            unseen += block.unseen
+            yield
+        return Sums(total.rows, total.loss), unseen
+
+
+class EvaluationStage(StageRunner):
+    def __init__(self, stage: Stage, table: Table, earlier: View | None) -> None:
+        super().__init__(stage, table)
+        self._is_cost = isinstance(stage.process, SgdCostEvaluator)
+        view = View(stage.model.schema, stage.model.target) if stage.model else earlier
+        if view is None:
+            raise BigsError(
+                "there is no model to use. Put a training stage before this one, or give it a model."
+            )
+        Encoder(table.schema, view.schema, f'table "{table.name}"')
+        if stage.metric and stage.metric not in (metrics := METRICS[view.target.purpose]):
+            raise BigsError(f"the model has no {stage.metric}. Set metric to one of {', '.join(metrics)}.")
+        if view.target.purpose != "unsupervised" and (self._is_cost or table.schema.label):
+            if view.target.purpose == "regressor" or not table.schema.label:
+                checked_label(table, view.target.purpose, "the model")
+            TableAccess(table).y_by_code(view.target)
+        self.outline, self.shared = view, [stage, stage.model]
+
+    def step(self, state: Any, results: list[list[list[Any]]], earlier: TrainedModel | None) -> Round:
+        model = self.stage.model or earlier
+        assert model is not None
+        if state is None:
+            round_ = Round(True, progress={"label": "evaluating", "fraction": None})
+            round_.ask([(Cost if self._is_cost else Predict)(self.stage, model)], self.table.partitions)
+            return round_
+        parts, unseen = zip(*results[0][0], strict=True)
+        round_ = Round(True)
+        if count := sum(unseen):
+            round_.notes.append(
+                f"ignored {count:,} of its categories or features, which the model has not seen."
+            )
+        setting: dict[str, Any] = {"setting": 1, "values": {}, "metrics": {}}
+        fields: dict[str, Any] = {
+            "method": None,
+            "validation": None,
+            "metric": None,
+            "best": 1,
+            "settings": [setting],
+        }
+        if self._is_cost:
+            return self.ended(
+                round_, model, kind="cost", cost=self._cost(model, Sums.merged(list(parts))), **fields
+            )
+        summary = summarise(model, list(parts))
+        if summary["metrics"]:
+            setting |= over_splits([summary])
+            metric = self.stage.metric or METRICS[model.target.purpose][0]
+            fields["metric"] = metric
+            if metric not in summary["metrics"]:
+                fields["metric"] = next(iter(setting["metrics"]))
+                round_.notes.append(f"has no {metric}, which its model or rows do not allow.")
+        return self.ended(round_, model, kind="prediction", **fields)
+
+    def _cost(self, model: TrainedModel, sums: Sums) -> dict[str, Any]:
+        objective, weights = Cost(self.stage, model).objective()
+        cost, rows = sums.loss + sums.rows * objective.penalty(weights), int(sums.rows)
+        if not math.isfinite(cost):
+            raise BigsError(
+                f'stage {self.stage.number}: the cost overflows. Check the units of table "{self.table.name}".'
+            )
+        return {
+            "rows": rows,
+            "cost": cost,
+            "mean_cost": cost / rows,
+            "loss": sums.loss,
+            "mean_loss": sums.loss / rows,
+        }

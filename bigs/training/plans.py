@@ -1,0 +1,103 @@
+"""A training stage's settings, checked against its table."""
+
+from dataclasses import dataclass, field
+
+from bigs.errors import BigsError, SettingError
+from bigs.model.target import list_labels
+from bigs.modules.learning.learner import Learner
+from bigs.solvers.effort import has_matrices
+from bigs.solvers.options import Recipe
+from bigs.solvers.scans import View
+from bigs.table.table import Table
+from bigs.training.continuing import check_continuation, laid_out_for
+from bigs.training.stages import Setting, Stage
+from bigs.training.targets import target_for
+from bigs.validation.metrics import METRICS
+
+MAX_WEIGHTS = 2**27
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    setting: Setting
+    recipe: Recipe
+    view: View
+    partitions: int
+
+    @property
+    def weights(self) -> int:
+        outputs = getattr(self.recipe.algorithm, "number_of_centroids", self.view.target.outputs)
+        return int(outputs) * (self.view.schema.width + 1)
+
+    @property
+    def nbytes(self) -> int:
+        """About what one of its trials keeps in the store during a round."""
+        width, outputs = self.view.schema.width + 1, self.view.target.outputs
+        matrices = outputs * width**2 if self.recipe.has_optimum and has_matrices(width, outputs) else 0
+        return (16 * self.weights + 4 * matrices) * (2 + self.partitions)
+
+
+@dataclass
+class Plans:
+    stage: Stage
+    table: Table
+    valid: dict[int, Plan] = field(default_factory=dict)
+    errors: dict[int, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        stage = self.stage
+        self.start = stage.model and laid_out_for(stage.model, self.table)
+        if stage.validation:
+            stage.validation.check(self.table)
+        self.metric = stage.metric
+        for setting in stage.settings:
+            try:
+                self.valid[setting.number] = self._plan(setting)
+            except SettingError as error:
+                self.errors[setting.number] = str(error)
+        if not self.valid:
+            raise BigsError(next(iter(self.errors.values())))
+        self.first = next(iter(self.valid.values()))
+
+    @property
+    def is_scored(self) -> bool:
+        return self.stage.validation is not None or len(self.stage.settings) > 1
+
+    def _plan(self, setting: Setting) -> Plan:
+        if setting.error:
+            raise SettingError(setting.error)
+        assert isinstance(setting.process, Learner)
+        recipe, table, start = setting.process.recipe(setting.algorithm), self.table, self.start
+        user = type(setting.algorithm or setting.process).__name__
+        if start:
+            check_continuation(start, recipe, table, user)
+        view = (
+            View(start.schema, start.target) if start else View(table.schema, target_for(recipe, table, user))
+        )
+        plan = Plan(setting, recipe, view, min(recipe.number_of_partitions or table.partitions, table.rows))
+        if plan.weights > MAX_WEIGHTS:
+            raise SettingError(
+                f"{user} would have {plan.weights:,} weights, and the limit is {MAX_WEIGHTS:,}. "
+                "Use fewer classes, centroids or text columns."
+            )
+        metrics = METRICS[view.target.purpose]
+        self.metric = self.metric or metrics[0]
+        if self.metric not in metrics:
+            raise SettingError(
+                f"{user} cannot be ranked by {self.metric}. Its metrics are {', '.join(metrics)}."
+            )
+        return plan
+
+    def doubts(self) -> list[str]:
+        notes, table, validation = [], self.table, self.stage.validation
+        if any((plan.recipe.number_of_partitions or 0) > table.rows for plan in self.valid.values()):
+            notes.append(f'uses {table.rows:,} partitions, since table "{table.name}" has only so many rows.')
+        label, target = table.schema.label, self.first.view.target
+        if validation and label and target.purpose == "classifier" and not target.against_rest:
+            least = validation.smallest_class()
+            if rare := tuple(name for name, n in zip(label.values, label.counts, strict=True) if n < least):
+                notes.append(
+                    f"has fewer than {least} rows of class {list_labels(rare)}, so some splits lack it. "
+                    "They are scored against all the classes nonetheless."
+                )
+        return notes

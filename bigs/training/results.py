@@ -1,0 +1,99 @@
+"""What a stage leaves in the store: the names of its outputs, and the shape of its report.
+
+Stores keep these, so a later version may add keys but must not change or need any.
+"""
+
+import json
+from typing import Any, Literal, NotRequired, TypedDict
+
+import numpy as np
+
+from bigs.engine.protocol import Payload
+from bigs.kernels.layout import Doubles, Integers
+from bigs.model.target import Purpose
+
+REPORT = "report"
+"""JSON of a `StageReport`. It is written last, so a stage that has one is complete."""
+PREDICTIONS = "predictions"
+"""Followed by a space and a partition's number."""
+
+
+def model_name(setting: int) -> str:
+    """A model file. Every setting that did not fail has one, trained on the whole table."""
+    return f"model {setting}"
+
+
+class Spread(TypedDict):
+    mean: float
+    std: float
+    splits: list[float | None]
+
+
+class SettingReport(TypedDict):
+    setting: int
+    values: dict[str, Any]
+    metrics: dict[str, Spread]
+    error: NotRequired[str]
+    """Why the setting was invalid, or how it diverged."""
+    baseline: NotRequired[dict[str, Spread]]
+    """The metrics of always guessing the majority or the mean."""
+    scored_rows: NotRequired[int]
+    confusion: NotRequired[list[list[int]]]
+    """[true][predicted], over all the splits. Like the next two, only for the best setting."""
+    roc: NotRequired[dict[str, list[list[float]]]]
+    """By class, the first split's false positive rates and true positive rates."""
+    examples: NotRequired[list[list[float]]]
+    """Some pairs of a true and a predicted number."""
+    in_force: NotRequired[dict[str, Any]]
+    """The process's keys, with what training chose for those left to it."""
+    costs: NotRequired[list[list[float]]]
+    """Pairs of an iteration and the mean cost after it, on the whole table."""
+    converged: NotRequired[bool]
+    """Absent unless the learner was to go on until it converged."""
+    cluster_sizes: NotRequired[list[int]]
+
+
+class Cost(TypedDict):
+    rows: int
+    cost: float
+    mean_cost: float
+    loss: float
+    """Without the penalty."""
+    mean_loss: float
+
+
+class StageReport(TypedDict):
+    stage: int
+    kind: Literal["training", "prediction", "cost"]
+    process: str
+    table: str
+    rows: int
+    purpose: Purpose
+    classes: list[str] | None
+    method: str | None
+    """textbook or tuned, for the processes that have a method."""
+    validation: str | None
+    """In words. Without it, a sweep is ranked on its training rows."""
+    metric: str | None
+    """None when the stage has no metrics."""
+    best: int
+    settings: list[SettingReport]
+    cost: NotRequired[Cost]
+
+
+def pack_report(report: StageReport) -> Payload:
+    return [json.dumps(report, allow_nan=False).encode()]
+
+
+def unpack_report(content: Payload) -> StageReport:
+    report: StageReport = json.loads(bytes(content[0]))
+    return report
+
+
+def pack_predictions(row_numbers: Integers, values: Doubles) -> Payload:
+    """A value is a number, or the index of a class or of a cluster."""
+    return [row_numbers.astype("<i8").tobytes(), values.astype("<f8").tobytes()]
+
+
+def unpack_predictions(content: Payload) -> tuple[Integers, Doubles]:
+    return np.frombuffer(content[0], "<i8"), np.frombuffer(content[1], "<f8")

@@ -1,0 +1,102 @@
+"""What a setting is to predict from a table, or why it cannot."""
+
+from dataclasses import replace
+
+from bigs.errors import SettingError, did_you_mean
+from bigs.model.target import Purpose, Target, list_labels, same_label
+from bigs.solvers.options import Recipe
+from bigs.table.schema import MAX_CLASSES, Label, Schema
+from bigs.table.table import Table
+
+_FEW_VALUES = 20
+
+
+def purpose_of(recipe: Recipe, label: Label | None) -> Purpose:
+    by_label: Purpose = "unsupervised" if label is None else "classifier" if label.is_class else "regressor"
+    return recipe.algorithm.purpose or by_label
+
+
+def checked_label(table: Table, purpose: Purpose, user: str) -> Label:
+    label = table.schema.label
+    if label is None:
+        raise SettingError(
+            f'{user} needs a label, and table "{table.name}" has none. Import it with --label.'
+        )
+    name = f'the label "{label.name}" of table "{table.name}"'
+    if purpose == "regressor" and not label.is_numeric:
+        raise SettingError(
+            f"{user} predicts a number, but {name} is text: {list_labels(label.classes)}. "
+            "Use a classifier such as LogRegressionCostFunction, or import with another --label."
+        )
+    if purpose == "classifier" and not label.is_class and not _could_be_classes(label):
+        raise SettingError(
+            f"{user} predicts a class, but {name} is a number with many values. "
+            "Use a regressor such as SquaredCostFunction, or import with another --label."
+        )
+    return label
+
+
+def target_for(recipe: Recipe, table: Table, user: str) -> Target:
+    purpose = purpose_of(recipe, table.schema.label)
+    if purpose != "classifier" and (recipe.classes or recipe.positive_class or recipe.class_weight != "none"):
+        raise SettingError(f"classes, positiveClass and classWeight are for classifiers, and {user} is none.")
+    if purpose == "unsupervised":
+        return Target(purpose)
+    label = checked_label(table, purpose, user)
+    if purpose == "regressor":
+        return Target(purpose)
+    classes = _classes(recipe, label, table.name)
+    if recipe.positive_class is None:
+        return Target(purpose, classes)
+    wanted = recipe.positive_class
+    positive = next((name for name in classes if same_label(name) == same_label(wanted)), None)
+    if positive is None:
+        hint = did_you_mean(wanted, classes) or f" Its classes are {list_labels(classes)}."
+        raise SettingError(f'positiveClass is "{wanted}", which is no class of table "{table.name}".{hint}')
+    others = [name for name in classes if name != positive]
+    if len(others) == 1:
+        return Target(purpose, (others[0], positive))
+    return Target(purpose, (f"not {positive}", positive), against_rest=True)
+
+
+def labelled_for(schema: Schema, target: Target) -> Schema:
+    """The schema of a model, by which other files' labels are read as its target."""
+    label = schema.label
+    if label is None or target.purpose == "unsupervised":
+        return schema
+    if target.purpose == "regressor":
+        return replace(schema, label=replace(label, is_class=False, values=(), counts=()))
+    seen = set(map(same_label, label.values))
+    absent = () if target.against_rest else tuple(c for c in target.classes if same_label(c) not in seen)
+    values = label.values + absent
+    label = replace(label, is_class=True, values=values, counts=label.counts + (0,) * len(absent))
+    return replace(schema, label=replace(label, is_numeric=label.is_numeric and _are_numbers(values)))
+
+
+def _could_be_classes(label: Label) -> bool:
+    values = label.values
+    return bool(values) and (len(values) <= _FEW_VALUES or all(float(value).is_integer() for value in values))
+
+
+def _are_numbers(labels: tuple[str, ...]) -> bool:
+    return all(isinstance(same_label(name), float) for name in labels)
+
+
+def _classes(recipe: Recipe, label: Label, table: str) -> tuple[str, ...]:
+    classes = label.classes
+    if recipe.classes:
+        listed = {same_label(name): name for name in recipe.classes}
+        if unlisted := tuple(name for name in classes if same_label(name) not in listed):
+            raise SettingError(
+                f'table "{table}" has {list_labels(unlisted)}, which classes lacks. List them all.'
+            )
+        if len(listed) > MAX_CLASSES:
+            raise SettingError(f"classes lists {len(listed):,}, and the limit is {MAX_CLASSES:,}.")
+        classes = tuple((listed | {same_label(name): name for name in classes}).values())
+        classes = tuple(sorted(classes, key=float if _are_numbers(classes) else None))
+    if len(classes) < 2:
+        raise SettingError(
+            f'table "{table}" has only one class, {list_labels(classes)}, in "{label.name}". Import it with the '
+            "right --label, or list all the classes in the classes key if others will follow."
+        )
+    return classes

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from bigs import BigsError
+from bigs.model.target import Target
+from bigs.serialization import Serializer
+
+
+def test_values_come_back_with_their_types_and_their_bits():
+    plain = {
+        "a": [1, 0.1 + 0.2, -np.inf, None, True],
+        (2, "b"): range(3, 9),
+        5: Target("classifier", ("x", "y")),
+    }
+    arrays = [
+        np.arange(3, dtype=np.uint8),
+        np.random.default_rng(0).random((200, 90)).T,
+        np.empty((0, 2)),
+        np.float32([1.5]),
+    ]
+    found, found_arrays = Serializer().unpack(Serializer().pack((plain, arrays)))
+    assert found == plain
+    for array, expected in zip(found_arrays, arrays, strict=True):
+        np.testing.assert_array_equal(array, expected, strict=True)
+        assert not array.flags.writeable
+
+
+def test_an_object_travels_once_and_a_shared_one_not_at_all():
+    array, ours, theirs = np.zeros(100_000), object(), object()
+    parcel = Serializer([ours]).pack([array, ours, array])
+    first, shared, second = Serializer([theirs]).unpack(parcel)
+    assert first is second
+    assert shared is theirs
+    assert sum(map(len, parcel)) < 1.01 * array.nbytes
+
+
+@pytest.mark.parametrize("edit", [(b'"Target"', b'"Popen"'), (b",false]", b"]")])
+def test_state_of_unknown_classes_is_refused(edit):
+    document, *rest = Serializer().pack(Target("regressor"))
+    with pytest.raises(BigsError, match="another version of bigs"):
+        Serializer().unpack([document.replace(*edit), *rest])
