@@ -122,7 +122,7 @@ def test_a_job_survives_json(folder):
 
 def test_loading_does_not_load_numba(folder):
     code = (
-        "import sys, pathlib, bigs.jobfile, bigs.modules.pipeline;"
+        "import sys, pathlib, bigs.jobfile, bigs.training.pipeline;"
         "bigs.jobfile.load_job(pathlib.Path(sys.argv[1])); sys.exit('numba' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, folder.write("a.job", PROPERTIES)], check=True)
