@@ -14,7 +14,7 @@ from benchmarks import data
 from benchmarks.harness import BIGS, CORES, Row, fastest, seconds
 from bigs import engine
 from bigs.engine.protocol import Step, TaskResult, Work
-from bigs.store import Store
+from bigs.store import StoreFile
 from bigs.store.queue import PackedResult, PackedStep
 
 IDLE_TASKS = 5_000
@@ -40,7 +40,7 @@ class Idle:
 
 
 def run_idle(path, rounds, tasks):
-    with Store(path, create=False) as store:
+    with StoreFile(path, create=False) as store:
         store.jobs.submit(store.jobs.add("idle", "{}"), ["few"], lambda tables: [])
         engine.work(store, lambda plan, tables: Idle(rounds, tasks), engine.WorkerOptions(threads=1))
 
@@ -65,25 +65,25 @@ def claim_seconds(folder, sizes=(1_000, 100_000)):
     """The median time to claim a task and record its result, in half-done rounds of each size."""
     result = PackedResult(TaskResult([]))
 
-    def claim(turn):
-        task = turn.ready(1)[0]
-        turn.claim(task)
+    def claim(transaction):
+        task = transaction.ready(1)[0]
+        transaction.claim(task)
         return task
 
     def claim_and_finish(queue):
-        with queue.turn() as turn:
-            turn.finish(claim(turn), result, 0, 0)
+        with queue.writing() as transaction:
+            transaction.finish(claim(transaction), result, 0, 0)
 
     with ExitStack() as stack:
         queues = []
         for tasks in sizes:
-            store = stack.enter_context(Store(folder / f"claims-{tasks}.db", create=True))
+            store = stack.enter_context(StoreFile(folder / f"claims-{tasks}.db", create=True))
             store.jobs.submit(store.jobs.add("claims", "{}"), [], lambda tables: [])
             queues.append(store.queue(engine.WorkerOptions.lease))
-            with queues[-1].turn() as turn:
-                turn.advance(claim(turn), PackedStep(Step([], [Work("rows", tasks, [])])), 0, 0)
+            with queues[-1].writing() as transaction:
+                transaction.advance(claim(transaction), PackedStep(Step([], [Work("rows", tasks, [])])), 0, 0)
                 for _ in range(tasks // 2):
-                    turn.finish(claim(turn), result, 0, 0)
+                    transaction.finish(claim(transaction), result, 0, 0)
         times = [[seconds(lambda q=queue: claim_and_finish(q)) for queue in queues] for _ in range(400)]
     return [statistics.median(own) for own in zip(*times, strict=True)]
 
@@ -127,7 +127,7 @@ def run_job(path, table, passes, partitions):
         "Sgd.numberOfPartitions": partitions,
     }
     before = loopback_bytes()
-    with bigs.Store(path) as commands, Store(path, create=False) as store:
+    with bigs.Store(path) as commands, StoreFile(path, create=False) as store:
         job = commands.load_job(keys={f"stage.01.{key}": value for key, value in keys.items()})
         commands.submit(job)
         while (record := store.jobs.get(job)).state == "running":

@@ -18,7 +18,7 @@ import numpy as np
 
 import bigs
 from benchmarks.engine import FLAT, claim_seconds
-from bigs.store import Store
+from bigs.store import StoreFile
 
 LEASE = 3
 ROUNDS_PER_DISTURBANCE = 8
@@ -60,8 +60,8 @@ def outputs(store, job):
 
 
 def ask(store, query):
-    with store.queue(LEASE).view() as view:
-        return view.connection.exec_driver_sql(query).scalars().all()
+    with store.queue(LEASE).reading() as snapshot:
+        return snapshot.connection.exec_driver_sql(query).scalars().all()
 
 
 def rounds(store):
@@ -162,7 +162,7 @@ def soak(folder, workers, jobs, disturbances, seed):
     for each in (calm_path, path):
         submit_jobs(each, data, jobs, max(ROUNDS_PER_DISTURBANCE * disturbances // jobs, 1))
     subprocess.run([sys.executable, "-m", "bigs", "--store", calm_path, "worker"], check=True)
-    with Store(calm_path, create=False) as calm, Store(path, create=False) as store:
+    with StoreFile(calm_path, create=False) as calm, StoreFile(path, create=False) as store:
         with (folder / "log").open("ab") as log, closing(Crowd(path, data, workers, log)) as crowd:
             disturb_until_done(store, crowd, disturbances, rounds(calm), random.Random(seed))
         same = sum({} != outputs(calm, job) == outputs(store, job) for job in range(1, jobs + 1))

@@ -13,7 +13,7 @@ from bigs.model.exports import TEXT_FORMATS, cost_as_text, model_as_text
 from bigs.model.file import from_bytes, to_bytes
 from bigs.model.target import Target
 from bigs.model.trained import Predictions, TrainedModel
-from bigs.store import Store
+from bigs.store import StoreFile
 from bigs.training.results import (
     PREDICTIONS,
     REPORT,
@@ -33,7 +33,7 @@ _BATCH_ROWS = 2**18
 
 
 class Results:
-    def __init__(self, store: Store, job: int) -> None:
+    def __init__(self, store: StoreFile, job: int) -> None:
         self._store = store
         self.record = store.jobs.get(job)
         self.job = Job.from_json(self.record.definition)

@@ -32,7 +32,7 @@ class Store:
 
     def __init__(self, path: FilePath | None = None) -> None:
         self.path = Path(path or os.environ.get("BIGS_STORE") or "bigs.db")
-        self._open: storage.Store | None = None
+        self._open: storage.StoreFile | None = None
 
     def import_file(
         self,
@@ -198,10 +198,10 @@ class Store:
     def __repr__(self) -> str:
         return f"bigs.Store({str(self.path)!r})"
 
-    def _storage(self, *, create: bool = False) -> storage.Store:
+    def _storage(self, *, create: bool = False) -> storage.StoreFile:
         if self._open is None or not self._open.exists:
             self.close()
-            self._open = storage.Store(self.path, create=create, on_wait=current_listener.get().note)
+            self._open = storage.StoreFile(self.path, create=create, on_wait=current_listener.get().note)
         return self._open
 
     def _import(

@@ -12,8 +12,8 @@ from bigs.readers.options import counted
 from bigs.table.table import MAX_PARTITIONS, Table, automatic_partitions
 
 if TYPE_CHECKING:
-    from bigs.store import Store
-    from bigs.store.importing import Mode
+    from bigs.store import StoreFile
+    from bigs.store.tables import ImportMode
 
 Partitions = int | Literal["auto"]
 
@@ -70,14 +70,16 @@ def describe(table: Table) -> TableInfo:
     )
 
 
-def describe_output_tables(store: "Store") -> list[OutputTableInfo]:
+def describe_output_tables(store: "StoreFile") -> list[OutputTableInfo]:
     return [
         OutputTableInfo(name=name, kind="output", results=[{"job": j, "stage": s} for j, s in results])
         for name, results in store.outputs.tables().items()
     ]
 
 
-def check_import(entries: Sequence[Entry], partitions: Partitions, replace: bool, append: bool) -> "Mode":
+def check_import(
+    entries: Sequence[Entry], partitions: Partitions, replace: bool, append: bool
+) -> "ImportMode":
     """Refuse what can be refused before a store is made."""
     data.ParserOptions.configured(entries)
     if partitions != "auto" and partitions not in range(1, MAX_PARTITIONS + 1):
@@ -88,12 +90,12 @@ def check_import(entries: Sequence[Entry], partitions: Partitions, replace: bool
 
 
 def import_table(
-    store: "Store",
+    store: "StoreFile",
     source: data.Source,
     name: str,
     entries: Sequence[Entry],
     partitions: Partitions,
-    mode: "Mode",
+    mode: "ImportMode",
 ) -> TableInfo:
     listener = current_listener.get()
     with store.tables.importing(name, mode) as writer:

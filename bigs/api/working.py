@@ -5,7 +5,7 @@ from bigs.engine.options import Observer, WorkerOptions
 from bigs.engine.start import work
 from bigs.errors import BigsError
 from bigs.jobfile import open_program
-from bigs.store import JobRecord, Store
+from bigs.store import JobRecord, StoreFile
 
 
 class _Relay(Observer):
@@ -28,7 +28,7 @@ class _Relay(Observer):
             (self._listener.note if record.state == "failed" else self._listener.info)(_outcome(record))
 
 
-def work_on_all(store: Store, options: WorkerOptions) -> list[int]:
+def work_on_all(store: StoreFile, options: WorkerOptions) -> list[int]:
     listener = current_listener.get()
     if not store.exists:
         listener.info(f"No job is running: there is no store {store.path}.")
@@ -43,7 +43,7 @@ def work_on_all(store: Store, options: WorkerOptions) -> list[int]:
     return failed
 
 
-def work_on_one(store: Store, options: WorkerOptions, job: int) -> None:
+def work_on_one(store: StoreFile, options: WorkerOptions, job: int) -> None:
     """Raise unless the job ends as done."""
     work(store, open_program, options, _Relay(names_jobs=False), only_job=job)
     if (record := store.jobs.get(job)).state != "done":

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from bigs.engine.machine import describe_platform
 from bigs.engine.options import OpenProgram
 from bigs.engine.protocol import Program, Work
-from bigs.store import Store
+from bigs.store import StoreFile
 from bigs.store.queue import PackedStep, Task
 from bigs.store.submission import Submission
 from bigs.table.table import Span
@@ -15,7 +15,7 @@ from bigs.table.table import Span
 class Job:
     """Opened by its first task, so that the worker's own thread never waits for a program."""
 
-    def __init__(self, store: Store, open_program: OpenProgram, number: int, submission: int) -> None:
+    def __init__(self, store: StoreFile, open_program: OpenProgram, number: int, submission: int) -> None:
         self._store, self.open_program = store, open_program
         self.number, self.submission = number, submission
         self.served = 0.0

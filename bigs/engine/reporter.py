@@ -3,13 +3,13 @@
 import time
 
 from bigs.engine.options import Observer
-from bigs.store import JobRecord, Store
+from bigs.store import JobRecord, StoreFile
 
 INTERVAL = 0.2
 
 
 class Reporter:
-    def __init__(self, store: Store, observer: Observer, only_job: int | None) -> None:
+    def __init__(self, store: StoreFile, observer: Observer, only_job: int | None) -> None:
         self._store, self._observer, self._only_job = store, observer, only_job
         self._since = time.time()
         self._looked = -float("inf")

@@ -12,11 +12,11 @@ from bigs.errors import require_extra
 # Whatever uses the store is imported late, so that running in memory never loads SQLAlchemy.
 if TYPE_CHECKING:
     from bigs.engine.local import Executor
-    from bigs.store import Store
+    from bigs.store import StoreFile
 
 
 def work(
-    store: "Store",
+    store: "StoreFile",
     open_program: OpenProgram,
     options: WorkerOptions,
     observer: Observer | None = None,

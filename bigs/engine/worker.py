@@ -13,8 +13,8 @@ from bigs.engine.reporter import Reporter
 from bigs.engine.rescue import Rescuer
 from bigs.engine.threads import Attempt, TaskThreads
 from bigs.errors import BigsError
-from bigs.store import Store
-from bigs.store.queue import PackedResult, PackedStep, Task, Turn, View
+from bigs.store import StoreFile
+from bigs.store.queue import PackedResult, PackedStep, QueueSnapshot, QueueTransaction, Task
 
 SHORTEST_NAP, LONGEST_NAP = 0.0002, 0.05
 BEATS_PER_LEASE = 6
@@ -23,7 +23,7 @@ BEATS_PER_LEASE = 6
 class Worker:
     def __init__(
         self,
-        store: Store,
+        store: StoreFile,
         open_program: OpenProgram,
         options: WorkerOptions,
         executor: Executor,
@@ -64,8 +64,8 @@ class Worker:
             elif (latest := (version(), self._executor.slots)) != seen:
                 seen = latest
                 # Look before taking the lock, so that idle workers do not hold up busy ones.
-                with self._queue.view() as view:
-                    can_claim = bool(self._choose(view))
+                with self._queue.reading() as snapshot:
+                    can_claim = bool(self._choose(snapshot))
                 if can_claim:
                     self._take_turn([])
                 if self._jobs:
@@ -82,8 +82,8 @@ class Worker:
 
     def _keep_house(self) -> None:
         if self._threads.under_way and self._beat_is_due():
-            with self._queue.turn() as turn:
-                self._beat(turn)
+            with self._queue.writing() as transaction:
+                self._beat(transaction)
         self._executor.tend()
         if self._jobs:
             self._rescuer.look()
@@ -97,19 +97,19 @@ class Worker:
     def _beat_is_due(self) -> bool:
         return self._beaten is None or abs(time.time() - self._beaten) > self._options.lease / BEATS_PER_LEASE
 
-    def _beat(self, turn: Turn) -> None:
+    def _beat(self, transaction: QueueTransaction) -> None:
         self._beaten = time.time()
-        turn.beat()
+        transaction.beat()
 
     def _take_turn(self, ended: list[Attempt]) -> None:
         """One transaction records what has ended and claims what comes next."""
-        with self._queue.turn() as turn:
-            late = [attempt for attempt in ended if not self._record(turn, attempt)]
-            chosen = self._choose(turn)
+        with self._queue.writing() as transaction:
+            late = [attempt for attempt in ended if not self._record(transaction, attempt)]
+            chosen = self._choose(transaction)
             if self._beat_is_due():
-                self._beat(turn)
+                self._beat(transaction)
             for task in chosen:
-                turn.claim(task)
+                transaction.claim(task)
         for task in chosen:
             job = self._jobs[task.job]
             job.partitions_run.add(task.partition)
@@ -120,25 +120,25 @@ class Worker:
                     attempt.job.number, "A late result was discarded: its task was taken over."
                 )
 
-    def _record(self, turn: Turn, attempt: Attempt) -> bool:
+    def _record(self, transaction: QueueTransaction, attempt: Attempt) -> bool:
         task, outcome = attempt.task, attempt.outcome
         attempt.job.served += attempt.ended - attempt.began
         if attempt.job.abandoned:  # Submitted again, this worker may hold the same task anew.
             return False
         if isinstance(outcome, PackedResult):
-            return turn.finish(task, outcome, attempt.began, attempt.ended)
+            return transaction.finish(task, outcome, attempt.began, attempt.ended)
         if isinstance(outcome, PackedStep):
-            return turn.advance(task, outcome, attempt.began, attempt.ended)
+            return transaction.advance(task, outcome, attempt.began, attempt.ended)
         if isinstance(outcome, ClusterError):
             raise outcome
         if isinstance(outcome, Lost):
-            return turn.retry(task, outcome.killed)
+            return transaction.retry(task, outcome.killed)
         assert outcome is not None and not isinstance(outcome, Abandoned)
-        return turn.fail(task, describe(outcome))
+        return transaction.fail(task, describe(outcome))
 
-    def _choose(self, view: View) -> list[Task]:
+    def _choose(self, snapshot: QueueSnapshot) -> list[Task]:
         """The tasks to claim now: of the least served job first, and there of the partitions held."""
-        self._follow(view.running())
+        self._follow(snapshot.running())
         under_way = self._threads.under_way
         free = self._executor.slots - len(under_way)
         if free <= 0 or any(attempt.task.deaths for attempt in under_way):
@@ -149,7 +149,7 @@ class Worker:
                 served[attempt.job] += time.time() - attempt.began
         chosen: list[Task] = []
         for job in sorted(served, key=served.__getitem__):
-            ready = view.ready(job.number, free - len(chosen))
+            ready = snapshot.ready(job.number, free - len(chosen))
             if suspects := [task for task in ready if task.deaths]:
                 # It may kill this worker too, so it waits until it can run alone.
                 return chosen if chosen or under_way else suspects[:1]

@@ -4,8 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from bigs.errors import SettingError, did_you_mean
-from bigs.jobfile.classes import COST_FUNCTION, COST_FUNCTIONS, PROCESS, VALIDATION, simple_name
-from bigs.jobfile.inheritance import Inheritance, same_class
+from bigs.jobfile.classes import (
+    COST_FUNCTION,
+    COST_FUNCTIONS,
+    PROCESS,
+    VALIDATION,
+    Inheritance,
+    same_class,
+    simple_name,
+)
 from bigs.jobfile.keys import StageKeys, alternatives, single, values_of
 from bigs.jobfile.properties import given_twice
 from bigs.jobfile.sweeps import Sweep

@@ -1,23 +1,28 @@
-"""A loaded job."""
+"""A loaded job, and the plan that it becomes when it is submitted.
+
+A plan holds the job's entries, its users' code and its model files, so a worker opens no other file.
+"""
 
 import copy
+import json
+import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from bigs.engine.protocol import Payload
+from bigs.engine.protocol import Payload, Program
 from bigs.errors import BigsError
 from bigs.jobfile.building import Builder, StageEntries
-from bigs.jobfile.in_force import keys_in_force
-from bigs.jobfile.plan import open_program, read_document, write_document, write_plan
+from bigs.jobfile.classes import Inheritance, simple_name
 from bigs.jobfile.user_modules import UserModules
 from bigs.model.file import from_bytes, to_bytes
 from bigs.model.trained import TrainedModel
 from bigs.parameters import Entry
 from bigs.table.table import Table
+from bigs.training.stages import Stage
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,7 @@ class Job:
         return copy.deepcopy(dict(self._in_force))
 
     def to_json(self) -> str:
-        return write_document(
+        return _write_document(
             self._entries,
             name=self.name,
             warnings=self.warnings,
@@ -55,7 +60,7 @@ class Job:
 
     @staticmethod
     def from_json(text: str) -> "Job":
-        entries, document = read_document(text)
+        entries, document = _read_document(text)
         folders = tuple(map(Path, document["folders"]))
         in_force = {int(number): keys for number, keys in document["in_force"].items()}
         return Job(document["name"], tuple(document["warnings"]), entries, folders, in_force)
@@ -77,7 +82,8 @@ class Job:
 
         modules = UserModules(self._folders[0])
         Builder(self._entries, modules, read_model)
-        plan = write_plan(self._entries, modules, files)
+        document = _write_document(self._entries, modules=modules.pinned, models=list(files))
+        plan = [document.encode(), *files.values()]
         open_program(plan, tables)
         return plan
 
@@ -126,3 +132,78 @@ def _read(entry: Entry, path: Path) -> tuple[bytes, TrainedModel]:
         raise entry.error(f"cannot read {path}: {error.strerror}.") from error
     except BigsError as error:
         raise entry.error(str(error)) from error
+
+
+FORMAT = 1
+
+
+def _write_document(entries: StageEntries, **more: Any) -> str:
+    stages = {number: [astuple(entry) for entry in stage] for number, stage in entries.items()}
+    return json.dumps({"format": FORMAT, "stages": stages, **more})
+
+
+def _read_document(text: str | bytes) -> tuple[StageEntries, dict[str, Any]]:
+    document = json.loads(text)
+    if document["format"] > FORMAT:
+        raise BigsError("A newer version of bigs wrote this job. Upgrade bigs.")
+    entries = {
+        int(number): tuple(
+            Entry(key, text, where, None if items is None else tuple(items))
+            for key, text, where, items in stage
+        )
+        for number, stage in document["stages"].items()
+    }
+    return entries, document
+
+
+def stages_of(plan: Payload) -> list[Stage]:
+    entries, document = _read_document(bytes(plan[0]))
+    models = {
+        number: from_bytes(content, f"The model of stage {number}")
+        for number, content in zip(document["models"], plan[1:], strict=True)
+    }
+    return Builder(
+        entries, UserModules(None, document["modules"]), lambda number, _: models.get(number)
+    ).stages
+
+
+def open_program(plan: Payload, tables: Mapping[str, Table]) -> Program:
+    """Raises a `BigsError` if a stage does not fit its table."""
+    from bigs.training.pipeline import Pipeline
+
+    return Pipeline(stages_of(plan), tables)
+
+
+def keys_in_force(stage: Stage) -> dict[str, Any]:
+    """Every key's value, defaults included. A key that differs between settings has a list of values."""
+    process = type(stage.process).__name__
+    keys: dict[str, Any] = {"proc": process, "input.table": stage.table}
+    validation = stage.validation and type(stage.validation).__name__
+    optional = {"output.table": stage.output_table, "validation": validation, "metric": stage.metric}
+    keys |= {key: value for key, value in optional.items() if value}
+
+    groups: list[tuple[str, dict[str, Any]]] = []
+    for setting in stage.settings:
+        values = setting.process.in_force(setting.algorithm)
+        groups.append((process, values))
+        if setting.algorithm:
+            groups.append((values["costFunction"], setting.algorithm.values()))
+    if stage.validation:
+        groups.append((type(stage.validation).__name__, stage.validation.values()))
+    if isinstance(stage.algorithm_for, Inheritance):
+        groups += stage.algorithm_for.own_values.items()
+
+    seen: dict[str, list[Any]] = {}
+    for name, values in groups:
+        for key, value in values.items():
+            distinct = seen.setdefault(f"{simple_name(name)}.{key}", [])
+            # By their spelling, because true and 1 are equal in Python and not in a job.
+            if repr(_plain(value)) not in map(repr, distinct):
+                distinct.append(_plain(value))
+    return keys | {key: values if len(values) > 1 else values[0] for key, values in seen.items()}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return [_plain(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

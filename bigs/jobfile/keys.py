@@ -52,7 +52,7 @@ class StageKeys:
         self._left = dict(self._entries)
         self._known = list(STAGE_KEYS)
         self._prefixes: list[str] = []
-        self._misplaced: dict[str, BigsError] = {}  # kept until it is known which other class has the key
+        self._misplaced: dict[str, BigsError] = {}  # Raised later, unless another class has the key.
 
     def position(self, entry: Entry) -> int:
         return list(self._entries).index(entry.key)
@@ -71,7 +71,7 @@ class StageKeys:
         raise self.missing(key)
 
     def missing(self, key: str) -> BigsError:
-        """Blames the key that was meant for it, if there is one."""
+        """The error for a missing key. If an unknown key looks like a misspelling of it, that is reported."""
         for entry in self._left.values():
             prefix = entry.key.partition(".")[0]
             is_anothers = prefix in PROCESSES | COST_FUNCTIONS | VALIDATIONS and prefix not in self._prefixes

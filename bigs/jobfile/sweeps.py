@@ -33,7 +33,7 @@ class _Axis:
 
 
 def _choice(given: Given) -> _Choice:
-    """A value out of bounds spoils only its own settings. Text that is no value spoils the job."""
+    """A value out of bounds makes only its own settings invalid. Text that cannot be parsed is an error."""
     try:
         return _Choice(given.value())
     except BigsError as error:
@@ -99,7 +99,7 @@ class Sweep:
                 yield name, list(zip(axes, choices, strict=True))
 
     def _setting(self, number: int, name: str, point: list[tuple[_Axis, _Choice]]) -> tuple[Setting, Entry]:
-        """With the entry to blame if it is invalid."""
+        """The setting, and the entry at which to report it if it is invalid."""
         own = {axis.key: choice.value for axis, choice in point if axis.of_process}
         process = self._learner.with_values(self._defaults | own | ({"costFunction": name} if name else {}))
         self._keys.check_required(process, self._prefix)

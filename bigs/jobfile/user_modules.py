@@ -1,13 +1,15 @@
-"""Importing users' modules, and pinning them so that a later edit cannot change a job unnoticed."""
+"""Importing users' modules, and pinning their source so that a later edit cannot change a job unnoticed."""
 
+import ast
 import builtins
 import contextlib
 import importlib
 import importlib.abc
+import importlib.util
 import json
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
@@ -17,7 +19,65 @@ import xxhash
 
 from bigs.custom.calls import PINNED_PREFIX, blaming
 from bigs.errors import BigsError
-from bigs.jobfile.sources import Sources, gather, is_package, module_file
+
+Sources = dict[str, list[str]]
+"""By module name, the file's path and its text."""
+
+
+def module_file(folder: Path, name: str) -> Path | None:
+    parts = name.split(".")
+    if parts[0] == "bigs":  # a job in the checkout's root must not pin bigs itself
+        return None
+    stem = folder.joinpath(*parts)
+    return next((path for path in (stem / "__init__.py", Path(f"{stem}.py")) if path.is_file()), None)
+
+
+def is_package(path: str | Path) -> bool:
+    return Path(path).name == "__init__.py"
+
+
+def collect_sources(folder: Path, name: str, path: Path) -> Sources:
+    """The module and those beside it that it imports, found by parsing: imports in functions count too."""
+    sources: Sources = {}
+    waiting = [(name, path)]
+    while waiting:
+        name, path = waiting.pop()
+        if name in sources:
+            continue
+        text, tree = _parse(path)
+        sources[name] = [str(path), text]
+        parent = name.rpartition(".")[0]
+        for imported in (parent, *_imports(tree, name if is_package(path) else parent)):
+            while imported:
+                if found := module_file(folder, imported):
+                    waiting.append((imported, found))
+                imported = imported.rpartition(".")[0]
+    return sources
+
+
+def _parse(path: Path) -> tuple[str, ast.Module]:
+    try:
+        text = importlib.util.decode_source(path.read_bytes())
+        return text, ast.parse(text, str(path))
+    except OSError as error:
+        raise BigsError(f"Cannot read {path}: {error.strerror}.") from error
+    except SyntaxError as error:
+        raise BigsError(f"{type(error).__name__}: {error.msg} ({path}, line {error.lineno or 1})") from error
+    except ValueError as error:
+        raise BigsError(f"{path} is not Python source. Save it as UTF-8.") from error
+
+
+def _imports(tree: ast.Module, package: str) -> Iterator[str]:
+    """Every name that may be a module."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            parents = package.split(".")
+            start = parents[: len(parents) + 1 - node.level] if node.level else []
+            for alias in node.names:
+                yield ".".join(filter(None, [*start, node.module, alias.name.strip("*")]))
+
 
 _importing = threading.RLock()
 _hashes_at_import: dict[str, str] = {}
@@ -33,7 +93,7 @@ class UserModules:
 
     def load(self, name: str) -> ModuleType:
         if name not in self.pinned and self._folder and (path := module_file(self._folder, name)):
-            self.pinned[name] = gather(self._folder, name, path)
+            self.pinned[name] = collect_sources(self._folder, name, path)
         pin = self.pinned.get(name)
         return import_sources(pin, name) if isinstance(pin, dict) else self._installed(name)
 

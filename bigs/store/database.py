@@ -15,14 +15,14 @@ from sqlalchemy.exc import DBAPIError
 from bigs.errors import BigsError
 from bigs.store import file
 from bigs.store.layout import PAGE_SIZE
-from bigs.store.lock import SILENT_WAIT, WriteLock, after
+from bigs.store.lock import SILENT_WAIT, WriteLock, deadline_in
 
 WAL_BYTES = 64 * 2**20
 FAILURES = (DBAPIError, sqlite3.Error, OSError, portalocker.LockException)
 
 
 def driver_of(connection: Connection) -> sqlite3.Connection:
-    """For blobs, and for what runs with every task: SQLAlchemy takes longer over those than SQLite does."""
+    """The sqlite3 connection, for blobs and for per-task statements, where SQLAlchemy is too slow."""
     return cast(sqlite3.Connection, connection.connection.dbapi_connection)
 
 
@@ -36,7 +36,7 @@ class Database:
         self._readers: list[Connection] = []
         self._writer: Connection | None = None
         self._closed = False
-        with self._explained():
+        with self._translating_errors():
             if create and file.is_absent(self._file):
                 self._create()
             self.exists = not file.is_absent(self._file)
@@ -70,8 +70,8 @@ class Database:
         uri = f"{self._file.as_uri()}?mode={mode}"
         driver = sqlite3.connect(uri, uri=True, timeout=0.1, isolation_level=None, check_same_thread=False)
         try:
-            self._patiently(driver, "PRAGMA synchronous = NORMAL")
-            self._patiently(driver, "PRAGMA schema_version")
+            self._execute_when_free(driver, "PRAGMA synchronous = NORMAL")
+            self._execute_when_free(driver, "PRAGMA schema_version")
             file.check_format(driver, self.path)  # Again: a newer format may so far be only in the WAL.
             driver.execute("PRAGMA trusted_schema = OFF")
             driver.execute("PRAGMA cache_size = -512")  # Blocks pass through a cache that fits the CPU's.
@@ -89,15 +89,15 @@ class Database:
                 "secure_delete = OFF",  # Some builds would write zeros over all of a dropped table.
                 "cache_size = -32768",
                 "temp_store = MEMORY",  # Or undoing one statement would need a file.
-                f"wal_autocheckpoint = {WAL_BYTES // PAGE_SIZE}",  # Within COMMIT, so locked.
+                f"wal_autocheckpoint = {WAL_BYTES // PAGE_SIZE}",  # Runs in COMMIT, under our lock.
                 f"journal_size_limit = {2 * WAL_BYTES}",
             ):
-                self._patiently(driver_of(writer), f"PRAGMA {setting}")
+                self._execute_when_free(driver_of(writer), f"PRAGMA {setting}")
             self._writer = writer
         return self._writer
 
-    def _patiently(self, driver: sqlite3.Connection, statement: str) -> list[tuple[int, ...]]:
-        """Outwait a process that is stopped while it opens or closes the store, or another program."""
+    def _execute_when_free(self, driver: sqlite3.Connection, statement: str) -> list[tuple[int, ...]]:
+        """Retry while SQLite is busy: another program, or a process that opens or closes the store, locks it."""
         began, announced = time.monotonic(), False
         while True:
             try:
@@ -111,7 +111,7 @@ class Database:
             time.sleep(0.005)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except FAILURES as error:
@@ -119,7 +119,7 @@ class Database:
 
     @contextmanager
     def _reader(self) -> Iterator[Connection]:
-        with self._explained():
+        with self._translating_errors():
             try:
                 connection = self._readers.pop()
             except IndexError:
@@ -130,7 +130,7 @@ class Database:
                 if not connection.invalidated:
                     driver_of(connection).rollback()
                     self._readers.append(connection)
-                if self._closed:  # By a worker that did not wait for its threads.
+                if self._closed:  # A worker closed the store while this thread was reading.
                     self.close()
 
     @contextmanager
@@ -139,7 +139,9 @@ class Database:
         with self._reader() as connection:
             driver = driver_of(connection)
             driver.execute("BEGIN")
-            self._patiently(driver, "PRAGMA schema_version")  # The first read is the one that can be busy.
+            self._execute_when_free(
+                driver, "PRAGMA schema_version"
+            )  # The first read is the one that can be busy.
             yield connection
 
     @contextmanager
@@ -148,7 +150,7 @@ class Database:
             raise BigsError(f"There is no store at {self.path}. Name one with --store.")
         if not self._writable:
             raise file.read_only(self.path)
-        with self._explained():
+        with self._translating_errors():
             try:
                 if not self._lock.acquire(give_up):
                     raise BigsError(f"Another process is writing to the store {self.path}. Try again.")
@@ -158,11 +160,11 @@ class Database:
 
     @contextmanager
     def writing(self, give_up: Callable[[], bool] | None = None) -> Iterator[Connection]:
-        """A transaction, which waits its turn until `give_up` says so, or else for as long as it takes."""
+        """A write transaction. It waits for the lock until `give_up` returns true, or else without limit."""
         with self._locked(give_up) as connection:
             driver = driver_of(connection)
             try:
-                self._patiently(driver, "BEGIN IMMEDIATE")
+                self._execute_when_free(driver, "BEGIN IMMEDIATE")
                 yield connection
                 self._commit(driver)
             finally:
@@ -175,14 +177,14 @@ class Database:
     def checkpoint(self, mode: Literal["PASSIVE", "TRUNCATE"] = "TRUNCATE") -> None:
         """Move the WAL into the main file and shrink it, as far as readers allow."""
         with self._locked() as connection:
-            self._patiently(driver_of(connection), f"PRAGMA wal_checkpoint({mode})")
+            self._execute_when_free(driver_of(connection), f"PRAGMA wal_checkpoint({mode})")
 
     @contextmanager
     def watching(self) -> Iterator[Callable[[], int]]:
         """A cheap function whose value changes with every commit."""
         with self._reader() as connection:
             driver = driver_of(connection)
-            yield lambda: self._patiently(driver, "PRAGMA data_version")[0][0]
+            yield lambda: self._execute_when_free(driver, "PRAGMA data_version")[0][0]
 
     def absence(self) -> str:
         """A sentence, with a leading space, for the errors of look-ups in a store that is not there."""
@@ -191,10 +193,11 @@ class Database:
     def close(self) -> None:
         self._closed = True
         try:
-            # Only the last connection to close checkpoints, and that is not ours while another has the lock.
+            # The last connection to close makes a checkpoint, which needs the lock. If another process
+            # holds the lock, it has a connection too, so ours is not the last.
             if self._writable:
                 with suppress(*FAILURES):
-                    self._lock.acquire(after(0.5))
+                    self._lock.acquire(deadline_in(0.5))
             with suppress(IndexError):
                 while True:
                     self._readers.pop().close()

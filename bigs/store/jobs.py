@@ -1,4 +1,4 @@
-"""Jobs, as commands see them."""
+"""The store's jobs: adding, submitting, cancelling and ending them."""
 
 import builtins
 import json
@@ -25,10 +25,9 @@ from bigs.store.layout import (
     versions,
     works,
 )
-from bigs.store.lifecycle import end_job
-from bigs.store.parcels import Packed, Shelf, pack
+from bigs.store.payloads import Packed, PayloadStorage, pack
 from bigs.store.space import reclaim
-from bigs.store.versions import require_version
+from bigs.store.tables import require_version
 from bigs.table.table import Table
 
 MAX_ACTIVITIES = 5_000
@@ -200,8 +199,23 @@ def _start(connection: Connection, job: Row[Any], plan: Packed, pinned: Sequence
     fresh = {"carried": None, "platform": None, "activities": 0, "notes": "[]", "progress": "{}"}
     connection.execute(this_job.values(fingerprint=fingerprint, round=job.round + 1, **fresh))
     connection.execute(update(definitions).filter_by(job=number).values(plan=plan.row))
-    Shelf(connection, number, "plan").add(plan)
+    PayloadStorage(connection, number, "plan").add(plan)
     connection.execute(
         insert(tasks).values(job=number, round=job.round + 1, work=MERGE, partition=MERGE, state="ready")
     )
     return "queued" if job.state == "loaded" else "restarted"
+
+
+def end_job(
+    connection: Connection, job: int, state: Literal["done", "failed", "cancelled"], error: str | None = None
+) -> None:
+    """Finished tasks keep their results, so that the job can resume. Running tasks' will be discarded."""
+    connection.execute(update(jobs).filter_by(number=job).values(state=state, error=error, ended=time.time()))
+    connection.execute(update(tasks).filter_by(job=job, state="held").values(state="ready", holder=None))
+    connection.execute(delete(pins).filter_by(job=job))
+
+
+def add_notes(connection: Connection, job: int, notes: Sequence[str]) -> None:
+    earlier = json.loads(connection.execute(select(jobs.c.notes).filter_by(number=job)).scalar_one())
+    distinct = list(dict.fromkeys([*earlier, *notes]))
+    connection.execute(update(jobs).filter_by(number=job).values(notes=json.dumps(distinct)))

@@ -46,7 +46,7 @@ versions = Table(
     Column("id", Integer, primary_key=True),
     Column("name", Text, nullable=False),
     Column("is_current", Boolean, nullable=False),
-    Column("outline", Text, nullable=False),
+    Column("outline", Text, nullable=False),  # The `Table`, as JSON.
     Index("one_current_version", "name", unique=True, sqlite_where=text("is_current")),
     sqlite_autoincrement=True,
 )
@@ -89,7 +89,7 @@ def _job(*, primary_key: bool = False) -> Column[int]:
     return Column("job", Integer, key, nullable=False, primary_key=primary_key)
 
 
-# Apart from `jobs`, whose rows are written anew in every round.
+# Not columns of `jobs`, because SQLite rewrites a job's whole row in every round.
 definitions = Table(
     "definitions",
     metadata,
@@ -132,7 +132,7 @@ works = Table(
 MERGE = -1
 """The `work` and `partition` of the task that ends a round."""
 
-# A job's present round only.
+# Only the tasks of each job's current round.
 tasks = Table(
     "tasks",
     metadata,
@@ -190,7 +190,7 @@ outputs = Table(
     UniqueConstraint("job", "stage", "name"),
 )
 
-# The large runs of parcels, in pieces.
+# The large runs of payloads, in pieces.
 runs = Table(
     "runs",
     metadata,

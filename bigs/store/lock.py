@@ -17,7 +17,7 @@ import portalocker
 SILENT_WAIT = 3.0
 
 
-def after(seconds: float) -> Callable[[], bool]:
+def deadline_in(seconds: float) -> Callable[[], bool]:
     deadline = time.monotonic() + seconds
     return lambda: time.monotonic() > deadline
 

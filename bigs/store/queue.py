@@ -1,4 +1,7 @@
-"""The task queue, as one worker sees it. Plain SQL, since these statements run for every task."""
+"""The task queue and its workers' leases.
+
+The statements that run for every task are plain SQL, since SQLAlchemy would take longer than SQLite.
+"""
 
 import json
 import os
@@ -11,21 +14,62 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, delete, insert, select, update
 
 from bigs.engine.protocol import Step, TaskResult
-from bigs.store import leases
 from bigs.store.database import Database, driver_of
-from bigs.store.jobs import MAX_ACTIVITIES
-from bigs.store.layout import MERGE
-from bigs.store.lifecycle import add_notes, end_job
-from bigs.store.lock import after
-from bigs.store.outputs import PackedOutput
-from bigs.store.parcels import Shelf, pack
+from bigs.store.jobs import MAX_ACTIVITIES, add_notes, end_job
+from bigs.store.layout import MERGE, tasks, workers
+from bigs.store.lock import deadline_in
+from bigs.store.payloads import PackedOutput, PayloadStorage, pack
 from bigs.store.processes import this_process
 
-CHOICE = 16
-"""How many more tasks a worker sees than it claims. Bounded, so that a claim's cost is."""
+MAX_DEATHS = 3
+
+
+class WorkerRecord(NamedTuple):
+    id: int
+    name: str
+    process: str
+    drives_cluster: bool
+    lease: float
+    """One heartbeat renews the lease of every task that the worker holds."""
+    heartbeat: float
+
+
+def _workers(connection: Connection) -> list[WorkerRecord]:
+    return list(map(WorkerRecord._make, connection.execute(select(workers)).all()))
+
+
+def _remove_worker(connection: Connection, worker: WorkerRecord, *, died: bool) -> int:
+    held = connection.execute(select(tasks.c.id, tasks.c.work).filter_by(holder=worker.id)).all()
+    for task, work in held:
+        # A cluster's tasks run elsewhere, so they cannot have killed its driver.
+        suspect = died and (work == MERGE or not worker.drives_cluster)
+        _release_task(connection, task, f"worker {worker.name}" if suspect else None)
+    connection.execute(delete(workers).filter_by(id=worker.id))
+    return len(held)
+
+
+def _release_task(connection: Connection, task: int, killed: str | None) -> None:
+    """Make a held task ready again. If it has now `killed` too many processes, fail its job."""
+    held = select(*tasks.c["job", "partition", "deaths"]).filter_by(id=task, state="held")
+    if (row := connection.execute(held).first()) is None:
+        return
+    deaths = row.deaths + (killed is not None)
+    connection.execute(update(tasks).filter_by(id=task).values(state="ready", holder=None, deaths=deaths))
+    if deaths >= MAX_DEATHS:
+        what = "merging its results" if row.partition == MERGE else f"running partition {row.partition + 1}"
+        reason = (
+            f"{deaths} workers died while {what}, the last being {killed}. They may have run out of memory "
+            "(lower --memory or --threads), or crashed in a class that the job names. "
+            f"To try again from where it stood: bigs job.submit {row.job}"
+        )
+        end_job(connection, row.job, "failed", reason)
+
+
+EXTRA_CANDIDATES = 16
+"""How many more ready tasks a worker reads than it claims. The limit keeps a claim cheap in a long queue."""
 
 _HELD = "id = ? AND job = ? AND round = ? AND holder = ?"
 
@@ -62,7 +106,7 @@ class PackedStep:
 
 
 @dataclass(frozen=True)
-class View:
+class QueueSnapshot:
     """The queue at one moment."""
 
     connection: Connection
@@ -72,7 +116,7 @@ class View:
         return driver_of(self.connection)
 
     def running(self) -> dict[int, int]:
-        """For each running job, how often it has been submitted."""
+        """For each running job, how many times it has been submitted."""
         query = "SELECT number, submission FROM jobs WHERE state = 'running'"
         return dict(self._driver.execute(query).fetchall())
 
@@ -81,16 +125,16 @@ class View:
         found = self._driver.execute(
             "SELECT id, job, round, work, partition, deaths FROM tasks "
             "WHERE job = ? AND state = 'ready' ORDER BY id LIMIT ?",
-            (job, wanted + CHOICE),
+            (job, wanted + EXTRA_CANDIDATES),
         )
         return list(map(Task._make, found.fetchall()))
 
 
 @dataclass(frozen=True)
-class Turn(View):
-    """One transaction. What a worker says of a task that it no longer holds is discarded."""
+class QueueTransaction(QueueSnapshot):
+    """A worker's changes to the queue. Those to a task that it no longer holds are discarded."""
 
-    worker: leases.Worker
+    worker: WorkerRecord
 
     def _key(self, task: Task) -> tuple[int, ...]:
         return task.id, task.job, task.round, self.worker.id
@@ -100,16 +144,19 @@ class Turn(View):
         return bool(self._driver.execute(query, self._key(task)).fetchall())
 
     def beat(self) -> None:
-        leases.beat(self.connection, self.worker)
+        """Renew the worker's lease, and register the worker if it is not registered."""
+        execute, now = self.connection.execute, time.time()
+        if not execute(update(workers).filter_by(id=self.worker.id).values(heartbeat=now)).rowcount:
+            execute(insert(workers), self.worker._replace(heartbeat=now)._asdict())
 
     def claim(self, task: Task) -> None:
-        """Take a task that `ready` gave in this turn."""
+        """Take a task that `ready` gave in this transaction."""
         statement = (
             "UPDATE tasks SET state = 'held', holder = ?1 "
             "WHERE id = ?2 AND EXISTS (SELECT 1 FROM workers WHERE id = ?1)"
         )
         if not self._driver.execute(statement, (self.worker.id, task.id)).rowcount:
-            self.beat()  # The worker is new, or was given up for lost.
+            self.beat()  # The worker is new, or another worker took it for dead and removed it.
             self._driver.execute(statement, (self.worker.id, task.id))
 
     def finish(self, task: Task, result: PackedResult, began: float, ended: float) -> bool:
@@ -120,7 +167,7 @@ class Turn(View):
             (self.worker.name, began, ended, result.content.row, *self._key(task)),
         ).rowcount
         if accepted:
-            Shelf(self.connection, task.job, "round").add(result.content)
+            PayloadStorage(self.connection, task.job, "round").add(result.content)
             for output in result.outputs:
                 output.write(self.connection, task.job)
         return bool(accepted)
@@ -146,26 +193,26 @@ class Turn(View):
         execute("DELETE FROM tasks WHERE job = ?", (job,))
         execute("DELETE FROM works WHERE job = ?", (job,))
         carried = [step.state, *(request for _, _, request in step.works)] if step.state else []
-        Shelf(self.connection, job, "round").keep_only(carried)
+        PayloadStorage(self.connection, job, "round").keep_only(carried)
         for output in step.outputs:
             output.write(self.connection, job)
         if step.notes:
             add_notes(self.connection, job, step.notes)
         if step.state is None:
-            Shelf(self.connection, job, "plan").keep_only([])
+            PayloadStorage(self.connection, job, "plan").keep_only([])
             end_job(self.connection, job, "done")
         else:
             self._enqueue(job, merge.round + 1, step)
         return True
 
     def _enqueue(self, job: int, round_: int, step: PackedStep) -> None:
-        works, tasks = [], [(job, round_, MERGE, MERGE, "waiting")]
+        works, task_rows = [], [(job, round_, MERGE, MERGE, "waiting")]
         for work, (table, partitions, request) in enumerate(step.works):
             works.append((job, work, table, partitions, request.row))
-            tasks += [(job, round_, work, partition, "ready") for partition in range(partitions)]
+            task_rows += [(job, round_, work, partition, "ready") for partition in range(partitions)]
         self._driver.executemany("INSERT INTO works VALUES (?, ?, ?, ?, ?)", works)
         self._driver.executemany(
-            "INSERT INTO tasks (job, round, work, partition, state) VALUES (?, ?, ?, ?, ?)", tasks
+            "INSERT INTO tasks (job, round, work, partition, state) VALUES (?, ?, ?, ?, ?)", task_rows
         )
 
     def fail(self, task: Task, error: str) -> bool:
@@ -176,7 +223,7 @@ class Turn(View):
     def retry(self, task: Task, killed: str | None) -> bool:
         """Put a task back. `killed` names the process that died while running it, if one did."""
         if held := self.holds(task):
-            leases.release(self.connection, task.id, killed)
+            _release_task(self.connection, task.id, killed)
         return held
 
 
@@ -184,32 +231,32 @@ class Queue:
     def __init__(self, database: Database, lease: float, *, drives_cluster: bool = False) -> None:
         self._database = database
         name = f"{socket.gethostname()}:{os.getpid()}"
-        self.worker = leases.Worker(
+        self.worker = WorkerRecord(
             secrets.randbits(63), name, this_process(), drives_cluster, lease, time.time()
         )
 
     @contextmanager
-    def view(self) -> Iterator[View]:
+    def reading(self) -> Iterator[QueueSnapshot]:
         with self._database.reading() as connection:
-            yield View(connection)
+            yield QueueSnapshot(connection)
 
     @contextmanager
-    def turn(self, give_up: Callable[[], bool] | None = None) -> Iterator[Turn]:
+    def writing(self, give_up: Callable[[], bool] | None = None) -> Iterator[QueueTransaction]:
         with self._database.writing(give_up) as connection:
-            yield Turn(connection, self.worker)
+            yield QueueTransaction(connection, self.worker)
 
-    def others(self) -> Sequence[leases.Worker]:
+    def others(self) -> Sequence[WorkerRecord]:
         with self._database.reading() as connection:
-            return [worker for worker in leases.enrolled(connection) if worker.id != self.worker.id]
+            return [worker for worker in _workers(connection) if worker.id != self.worker.id]
 
-    def take_over(self, worker: leases.Worker, *, died: bool) -> int:
-        """Free another worker's tasks, unless it has beaten since it was seen. Returns their number."""
+    def take_over(self, worker: WorkerRecord, *, died: bool) -> int:
+        """Free another worker's tasks, unless it has sent a heartbeat since. Returns their number."""
         with self._database.writing() as connection:
-            if worker not in leases.enrolled(connection):
+            if worker not in _workers(connection):
                 return 0
-            return leases.dismiss(connection, worker, died=died)
+            return _remove_worker(connection, worker, died=died)
 
     def leave(self) -> None:
-        """Hand back all tasks. Behind a stopped writer this gives up, and others will take them over."""
-        with self._database.writing(after(2)) as connection:
-            leases.dismiss(connection, self.worker, died=False)
+        """Hand back all tasks. If the write lock stays taken this gives up, and other workers take them over."""
+        with self._database.writing(deadline_in(2)) as connection:
+            _remove_worker(connection, self.worker, died=False)

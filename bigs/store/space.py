@@ -21,13 +21,13 @@ def reclaim(database: Database, slack: int = 0) -> None:
 
 
 def reclaiming(database: Database, slack: int) -> Iterator[None]:
-    """One short transaction for each item. Up to `slack` free bytes stay in the file, for reuse."""
+    """Each step is one short transaction. Up to `slack` free bytes stay in the file, for reuse."""
     yield from _delete_unused(database)
     with database.reading() as connection:
         free = connection.exec_driver_sql("PRAGMA freelist_count").scalar_one()
     if free * PAGE_SIZE <= slack:
         return
-    pages = 4  # A step needs room in the WAL, which on a nearly full disk the steps before it make.
+    pages = 4  # Start small: on a nearly full disk, each step frees the WAL room for a larger one.
     while free > 0:
         with database.writing() as connection:
             _shrink(connection, pages)
@@ -46,7 +46,7 @@ def _shrink(connection: Connection, pages: int) -> None:
 
 
 def undo_latest_blocks(connection: Connection, import_id: int) -> None:
-    """Remove at one stroke all that an import can have in the WAL.
+    """Delete, in one transaction, as many of an import's blocks as can be in the WAL.
 
     On a full disk those blocks fail every checkpoint, so that the WAL has no room for smaller steps.
     """
@@ -73,8 +73,8 @@ def _delete_unused(database: Database) -> Iterator[None]:
     with database.writing() as connection:
         connection.execute(update(imports).where(imports.c.id.in_(killed)).values(writer=None))
         connection.execute(delete(versions).where(unused_version))
-        doomed = connection.scalars(unused_imports).all()
-    for import_id in doomed:
+        unused = connection.scalars(unused_imports).all()
+    for import_id in unused:
         some = select(blocks.c.id).where(blocks.c.import_id == import_id).limit(BLOCKS_PER_STEP)
         deleted = BLOCKS_PER_STEP
         while deleted == BLOCKS_PER_STEP:

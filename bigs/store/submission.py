@@ -8,11 +8,11 @@ from sqlalchemy import Connection, select, update
 from bigs.engine.protocol import Payload, Work
 from bigs.store import blocks, layout
 from bigs.store.database import Database, driver_of
+from bigs.store.jobs import add_notes
 from bigs.store.layout import definitions, jobs, pins, version_imports, versions
-from bigs.store.lifecycle import add_notes
-from bigs.store.parcels import Run, Shelf
+from bigs.store.payloads import PayloadStorage, Run
 from bigs.store.queue import Task
-from bigs.store.versions import versions_where
+from bigs.store.tables import versions_where
 from bigs.table.records import Records
 from bigs.table.table import Table
 
@@ -34,7 +34,7 @@ class Submission:
         self._database, self.job = database, job
         with database.reading() as connection:
             plan = connection.execute(select(definitions.c.plan).filter_by(job=job)).scalar_one()
-            self.plan = Shelf(connection, job, "plan").unpack(plan)
+            self.plan = PayloadStorage(connection, job, "plan").unpack(plan)
             pinned = versions_where(connection, versions.c.id.in_(select(pins.c.version).filter_by(job=job)))
             self.tables: Mapping[str, Table] = {version.table.name: version.table for version in pinned}
             self.blocks: Mapping[str, Sequence[int]] = {
@@ -59,7 +59,9 @@ class Submission:
                 with self._database.reading() as connection:
                     found = driver_of(connection).execute(_WORK, (self.job, task.round, task.work))
                     table, partitions, packed = found.fetchone()
-                    request = Shelf(connection, self.job, "round").unpack(packed, self._recent_request)
+                    request = PayloadStorage(connection, self.job, "round").unpack(
+                        packed, self._recent_request
+                    )
                 if len(self._works) >= 2:  # Tasks are claimed in order, and requests can be large.
                     del self._works[next(iter(self._works))]
                 self._works[task.work] = Work(table, partitions, request)
@@ -68,14 +70,14 @@ class Submission:
     def merge_inputs(self, merge: Task) -> tuple[Payload | None, list[list[Payload]]]:
         """The state that the round began with, and its results by work and partition."""
         with self._lock, self._database.reading() as connection:
-            driver, shelf = driver_of(connection), Shelf(connection, self.job, "round")
+            driver, storage = driver_of(connection), PayloadStorage(connection, self.job, "round")
             (carried,) = driver.execute(_STATE, (self.job, merge.round)).fetchone()
             results: list[list[Payload]] = []
             for partition, packed in driver.execute(_RESULTS, (self.job,)).fetchall():
                 if partition == 0:
                     results.append([])
-                results[-1].append(shelf.unpack(packed))
-            return None if carried is None else shelf.unpack(carried, self._recent_state), results
+                results[-1].append(storage.unpack(packed))
+            return None if carried is None else storage.unpack(carried, self._recent_state), results
 
     def record_platform(self, platform: str) -> None:
         """Note it when the job goes on under another version of bigs or on another kind of CPU."""

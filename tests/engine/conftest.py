@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from bigs.store import Store
+from bigs.store import StoreFile
 from tests.engine.dask_cluster import Cluster
 from tests.engine.toy_programs import import_blocks
 
@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.fixture
 def store(tmp_path):
-    with Store(tmp_path / "bigs.db", create=True) as store:
+    with StoreFile(tmp_path / "bigs.db", create=True) as store:
         import_blocks(store)
         yield store
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 import bigs
-from bigs.store import Store
+from bigs.store import StoreFile
 
 TEXTBOOK = """
 stage.01.proc: Sgd
@@ -80,7 +80,7 @@ def submitted(path, *jobs, partitions=3):
 
 def outputs(path):
     """Every byte that the store's jobs have left. They must all be done."""
-    with Store(path, create=False) as store:
+    with StoreFile(path, create=False) as store:
         jobs = store.jobs.list()
         assert [(job.state, job.error) for job in jobs] == [("done", None)] * len(jobs)
         keys = [

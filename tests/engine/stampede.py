@@ -8,13 +8,13 @@ import scipy.linalg  # noqa: F401  Once here, rather than in each worker.
 
 from bigs.engine.options import WorkerOptions
 from bigs.engine.start import work
-from bigs.store import Store
+from bigs.store import StoreFile
 from tests.engine.toy_programs import import_blocks, open_toy, submit
 
 
 def start(path, together, name):
     together.wait()
-    with Store(path, create=True) as store:
+    with StoreFile(path, create=True) as store:
         import_blocks(store, name=name)
         submit(store, table=name)
         assert work(store, open_toy, WorkerOptions(threads=1)) == []

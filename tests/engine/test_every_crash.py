@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 import bigs
-from bigs.store import Store, processes
+from bigs.store import StoreFile, processes
 from bigs.store.database import Database
 from tests.engine.real_jobs import TEXTBOOK, finished, outputs, submitted, write_rows
 from tests.store.inspection import assert_whole, count
@@ -37,7 +37,7 @@ def crashes(path):
 
 def contents(path):
     """The table, and its rows as a job would read them."""
-    with Store(path, create=False) as store:
+    with StoreFile(path, create=False) as store:
         job = store.jobs.add("reader", "{}")
         store.jobs.submit(job, ["rows"], lambda tables: [])
         stored = store.submission(job)

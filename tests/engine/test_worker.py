@@ -14,7 +14,7 @@ from bigs.engine.protocol import Step
 from bigs.engine.rescue import CONFIRMATIONS, Rescuer
 from bigs.engine.start import work
 from bigs.errors import BigsError
-from bigs.store import Store, blocks
+from bigs.store import StoreFile, blocks
 from tests.engine.toy_programs import (
     Diary,
     Toy,
@@ -122,7 +122,7 @@ def test_a_full_disk_ends_the_worker_and_leaves_its_job_to_go_on(store):
     with pytest.raises(BigsError, match="is full"):
         work(store, open_toy, ONE_THREAD)
     assert (store.jobs.get(job).state, count(store.path, "tasks WHERE state = 'held'")) == ("running", 0)
-    with Store(store.path, create=False) as roomy:
+    with StoreFile(store.path, create=False) as roomy:
         assert work(roomy, open_toy, ONE_THREAD) == []
     assert answer(store, job) == undisturbed()
 
@@ -130,7 +130,7 @@ def test_a_full_disk_ends_the_worker_and_leaves_its_job_to_go_on(store):
 def test_a_worker_refuses_a_read_only_store(store, monkeypatch):
     submit(store)
     monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)  # Permissions do not bind root.
-    with Store(store.path, create=False) as read_only, pytest.raises(BigsError, match="is read-only"):
+    with StoreFile(store.path, create=False) as read_only, pytest.raises(BigsError, match="is read-only"):
         work(read_only, open_toy, ONE_THREAD)
 
 
@@ -138,7 +138,7 @@ def test_tables_can_be_appended_to_replaced_and_dropped_beside_a_worker(store, g
     job = submit(store, trouble="wait", gate=str(gate))
     worker = background(work, store, open_toy, WorkerOptions(threads=1, memory=0))
     wait_at(gate)
-    with Store(store.path, create=False) as other:
+    with StoreFile(store.path, create=False) as other:
         for name, mode in (("t", "append"), ("t", "replace"), ("u", "new")):
             import_blocks(other, toy_blocks(1, seed=9), name, mode)
         other.tables.drop("u")
@@ -219,15 +219,15 @@ def test_a_long_task_keeps_its_lease(store, gate, background):
 def test_an_overdue_worker_has_a_chance_to_beat_and_hanging_is_no_death(store, monkeypatch, beats):
     monkeypatch.setattr(rescue_module, "INTERVAL", 0)
     job, slow, said = submit(store), store.queue(30), []
-    with slow.turn() as turn:
-        turn.claim(turn.ready(job)[0])
+    with slow.writing() as transaction:
+        transaction.claim(transaction.ready(job)[0])
     sql(store.path, "UPDATE workers SET heartbeat = ?", time.time() - 31)
     rescuer = Rescuer(store.queue(30), said.append)
     for _ in range(CONFIRMATIONS - 1):
         rescuer.look()
     if beats:
-        with slow.turn() as turn:
-            turn.beat()
+        with slow.writing() as transaction:
+            transaction.beat()
     rescuer.look()
     assert sql(store.path, "SELECT state, deaths FROM tasks") == [("held" if beats else "ready", 0)]
     assert len(said) == (not beats)

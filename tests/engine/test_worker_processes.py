@@ -6,8 +6,8 @@ import pytest
 
 from bigs.engine.options import WorkerOptions
 from bigs.engine.start import work
-from bigs.store import Store, lock
-from bigs.store.leases import MAX_DEATHS
+from bigs.store import StoreFile, lock
+from bigs.store.queue import MAX_DEATHS
 from tests.engine.toy_programs import Diary, answer, open_toy, submit, undisturbed, wait_until
 from tests.store.inspection import assert_whole, count, sql
 
@@ -20,7 +20,7 @@ def start_worker(spawn, store):
 def test_eight_workers_can_start_at_one_instant_on_a_new_store(spawn, tmp_path):
     stampede = spawn("-m", "tests.engine.stampede", tmp_path / "new.db")
     assert (stampede.communicate(timeout=120)[0], stampede.returncode) == ("", 0)
-    with Store(tmp_path / "new.db", create=False) as store:
+    with StoreFile(tmp_path / "new.db", create=False) as store:
         assert [answer(store, job) for job in range(1, 9)] == [undisturbed()] * 8
     assert_whole(store.path)
 
@@ -59,14 +59,14 @@ def test_a_process_stopped_inside_a_write_is_named_and_outwaited(store, spawn, m
     monkeypatch.setattr(lock, "SILENT_WAIT", 0.05)
     job, said = submit(store), []
     program = (
-        "import pathlib, signal, sys; from bigs.store import Store\n"
-        "store = Store(pathlib.Path(sys.argv[1]), create=False)\n"
+        "import pathlib, signal, sys; from bigs.store import StoreFile\n"
+        "store = StoreFile(pathlib.Path(sys.argv[1]), create=False)\n"
         "def commit(driver): signal.raise_signal(signal.SIGSTOP); driver.commit()\n"
         "store._database._commit = commit; store.jobs.add('slow', '{}')"
     )
     writer = spawn("-c", program, store.path)
     os.waitpid(writer.pid, os.WUNTRACED)
-    with Store(
+    with StoreFile(
         store.path, create=False, on_wait=lambda text: said.append(text) or writer.send_signal(remedy)
     ) as other:
         assert work(other, open_toy, WorkerOptions()) == []

@@ -89,7 +89,7 @@ class Toy:
             done, weights, ballast = 0, np.ones(WIDTH), bytes(self.ballast)
         else:
             done, ballast = int(bytes(state[0])) + 1, state[1]
-            weights = np.cos(sum(np.frombuffer(parcel[0]) / (1 + i) for i, parcel in enumerate(results[0])))
+            weights = np.cos(sum(np.frombuffer(payload[0]) / (1 + i) for i, payload in enumerate(results[0])))
         progress = {"fraction": done / self.rounds}
         if done == self.rounds:
             return Step(None, outputs=[Output(1, "weights", "out", [weights.data])], progress=progress)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bigs.engine.options import Observer, WorkerOptions
 from bigs.engine.start import work
-from bigs.store import Store
+from bigs.store import StoreFile
 from tests.engine.toy_programs import open_toy
 
 
@@ -17,7 +17,7 @@ class Printer(Observer):
 if __name__ == "__main__":
     dask = sys.argv[4] if len(sys.argv) > 4 else None
     options = WorkerOptions(threads=int(sys.argv[2]), lease=float(sys.argv[3]), dask=dask)
-    with Store(Path(sys.argv[1]), create=True, on_wait=print) as store:
+    with StoreFile(Path(sys.argv[1]), create=True, on_wait=print) as store:
         try:
             sys.exit(bool(work(store, open_toy, options, Printer())))
         except KeyboardInterrupt:

@@ -6,7 +6,7 @@ import pytest
 from bigs.errors import BigsError
 from bigs.features.scaling import Scaling
 from bigs.jobfile import load_job, parse_overrides
-from bigs.jobfile.plan import stages_of
+from bigs.jobfile.job import stages_of
 from bigs.model.target import Target
 from bigs.model.trained import TrainedModel
 from bigs.table.schema import Column, Label, Schema

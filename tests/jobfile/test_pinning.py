@@ -7,7 +7,7 @@ import pytest
 
 from bigs.errors import BigsError
 from bigs.jobfile import Job, algorithm_of
-from bigs.jobfile.plan import stages_of
+from bigs.jobfile.job import stages_of
 from bigs.model.file import to_bytes
 
 CLASS = """\

@@ -1,9 +1,9 @@
 import pytest
 
-from bigs.store import Store
+from bigs.store import StoreFile
 
 
 @pytest.fixture
 def store(tmp_path):
-    with Store(tmp_path / "bigs.db", create=True) as store:
+    with StoreFile(tmp_path / "bigs.db", create=True) as store:
         yield store

@@ -9,10 +9,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from bigs.engine.protocol import Step, TaskResult, Work
-from bigs.store import Store
+from bigs.store import StoreFile
 from bigs.store.layout import MERGE
-from bigs.store.leases import MAX_DEATHS
-from bigs.store.queue import PackedResult, PackedStep
+from bigs.store.queue import MAX_DEATHS, PackedResult, PackedStep
 from tests.store.inspection import assert_whole
 
 WORKERS = st.integers(0, 2)
@@ -45,7 +44,7 @@ class QueueMachine(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.folder = tempfile.TemporaryDirectory()
-        self.store = Store(Path(self.folder.name) / "bigs.db", create=True)
+        self.store = StoreFile(Path(self.folder.name) / "bigs.db", create=True)
         self.queues = [self.store.queue(30) for _ in range(3)]
         self.rescuer = self.store.queue(30)
         self.jobs = {self.store.jobs.add("job", "{}"): ModelJob() for _ in range(2)}
@@ -60,9 +59,9 @@ class QueueMachine(RuleBasedStateMachine):
 
     @rule(worker=WORKERS, job=JOBS, most=st.integers(1, 3))
     def claim(self, worker, job, most):
-        with self.queues[worker].turn() as turn:
-            for task in turn.ready(job)[:most] if job in turn.running() else []:
-                turn.claim(task)
+        with self.queues[worker].writing() as transaction:
+            for task in transaction.ready(job)[:most] if job in transaction.running() else []:
+                transaction.claim(task)
                 self.jobs[job].holders[task.partition] = worker
                 self.attempts.append((worker, task))
 
@@ -76,15 +75,15 @@ class QueueMachine(RuleBasedStateMachine):
             results = self.store.submission(task.job).merge_inputs(task)[1]
             expected = [[b"%d %d" % (job.round, partition)] for partition in range(job.partitions)]
             assert results == ([expected] if expected else [])
-        with self.queues[worker].turn() as turn:
+        with self.queues[worker].writing() as transaction:
             if fails == 9:
-                accepted = turn.fail(task, "why")
+                accepted = transaction.fail(task, "why")
             elif task.is_merge:
                 step = Step([b""], [Work("t", partitions, [])]) if partitions else Step(None)
-                accepted = turn.advance(task, PackedStep(step), 0, 0)
+                accepted = transaction.advance(task, PackedStep(step), 0, 0)
             else:
                 result = TaskResult([b"%d %d" % (task.round, task.partition)])
-                accepted = turn.finish(task, PackedResult(result), 0, 0)
+                accepted = transaction.finish(task, PackedResult(result), 0, 0)
         assert accepted == holds
         if holds and fails == 9:
             job.end("failed")
@@ -130,8 +129,10 @@ class QueueMachine(RuleBasedStateMachine):
             assert record.state == job.state
             assert (record.tasks_done, record.tasks_total) == (len(job.done), job.partitions)
             if job.state == "running":
-                with self.rescuer.view() as view:
-                    found = {(task.round, task.partition, task.deaths) for task in view.ready(record.number)}
+                with self.rescuer.reading() as snapshot:
+                    found = {
+                        (task.round, task.partition, task.deaths) for task in snapshot.ready(record.number)
+                    }
                 assert found == {(job.round, each, job.deaths.get(each, 0)) for each in job.ready()}
 
 

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from bigs.errors import BigsError
-from bigs.store import Store, lock
+from bigs.store import StoreFile, lock
 from tests.engine.toy_programs import import_blocks, wait_until
 from tests.store.inspection import sql
 
@@ -16,7 +16,7 @@ def files_in(folder):
 
 
 def test_an_absent_store_is_empty_and_stays_absent(tmp_path):
-    with Store(tmp_path / "none.db", create=False) as store:
+    with StoreFile(tmp_path / "none.db", create=False) as store:
         assert (store.tables.list(), store.jobs.list(), store.outputs.tables()) == ([], [], {})
         assert store.tables.drop("t") is False
         for action in (
@@ -39,7 +39,7 @@ def another_database(path):
 
 
 def a_newer_store(path):
-    Store(path, create=True).close()
+    StoreFile(path, create=True).close()
     sql(path, "PRAGMA user_version = 2")
 
 
@@ -55,21 +55,21 @@ def test_a_foreign_or_newer_file_is_refused_untouched(tmp_path, make, message):
     make(tmp_path / "x.db")
     before = files_in(tmp_path)
     with pytest.raises(BigsError, match=message):
-        Store(tmp_path / "x.db", create=True)
+        StoreFile(tmp_path / "x.db", create=True)
     assert files_in(tmp_path) == before
 
 
 def test_a_folder_and_a_missing_folder_are_named(tmp_path):
     with pytest.raises(BigsError, match="is not a file"):
-        Store(tmp_path, create=True)
+        StoreFile(tmp_path, create=True)
     with pytest.raises(BigsError, match="there is no folder"):
-        Store(tmp_path / "absent" / "bigs.db", create=True)
+        StoreFile(tmp_path / "absent" / "bigs.db", create=True)
 
 
 def test_an_empty_file_with_an_odd_name_becomes_a_store(tmp_path):
     path = tmp_path / "a b?mode=ro#%41.db"
     path.touch()
-    with Store(path, create=True) as store:
+    with StoreFile(path, create=True) as store:
         assert store.jobs.add("job", "{}") == 1
     assert sql(path, "PRAGMA journal_mode") == [("wal",)]
     assert sql(path, "PRAGMA auto_vacuum") == [(2,)]
@@ -81,7 +81,7 @@ def test_a_read_only_store_can_be_read_and_is_left_as_it_is(store, tmp_path, mon
     store.close()
     before = files_in(tmp_path)
     monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)  # Permissions do not bind root.
-    with Store(store.path, create=True) as read_only:
+    with StoreFile(store.path, create=True) as read_only:
         assert read_only.tables.get("t").rows == 120
         with pytest.raises(BigsError, match="is read-only"):
             read_only.tables.drop("t")
@@ -92,14 +92,14 @@ def test_a_truncated_store_is_called_damaged(store):
     import_blocks(store)
     store.close()
     os.truncate(store.path, 3 * 65536)
-    with pytest.raises(BigsError, match="is damaged"), Store(store.path, create=False) as damaged:
+    with pytest.raises(BigsError, match="is damaged"), StoreFile(store.path, create=False) as damaged:
         damaged.tables.list()
 
 
 def test_a_backup_of_a_store_in_use_is_a_store(store, tmp_path):
     import_blocks(store)
     sql(store.path, "VACUUM INTO ?", str(tmp_path / "backup.db"))
-    with Store(tmp_path / "backup.db", create=False) as backup:
+    with StoreFile(tmp_path / "backup.db", create=False) as backup:
         assert backup.tables.list() == store.tables.list()
         backup.jobs.add("job", "{}")
     assert sql(tmp_path / "backup.db", "PRAGMA journal_mode") == [("wal",)]
@@ -109,7 +109,7 @@ def test_the_wal_of_a_deleted_store_does_not_haunt_a_new_one(store, tmp_path):
     import_blocks(store)
     store.jobs.add("job", "{}")
     shutil.copy(f"{store.path}-wal", tmp_path / "new.db-wal")
-    with Store(tmp_path / "new.db", create=True) as new:
+    with StoreFile(tmp_path / "new.db", create=True) as new:
         assert new.jobs.list() == []
 
 
@@ -117,7 +117,7 @@ def test_the_wal_of_a_deleted_store_does_not_haunt_a_new_one(store, tmp_path):
 def test_writers_and_checkpoints_wait_for_the_lock_and_name_its_holder(store, monkeypatch, action):
     monkeypatch.setattr(lock, "SILENT_WAIT", 0.01)
     said = []
-    with Store(store.path, create=False, on_wait=said.append) as other:
+    with StoreFile(store.path, create=False, on_wait=said.append) as other:
         actions = {"write": lambda: other.jobs.add("job", "{}"), "checkpoint": other._database.checkpoint}
         waiter = threading.Thread(target=actions[action])
         with store._database.writing():
@@ -134,5 +134,5 @@ def test_a_writer_outwaits_another_program(store, monkeypatch):
     monkeypatch.setattr("bigs.store.database.SILENT_WAIT", 0.01)
     foreign = sqlite3.connect(store.path, isolation_level=None)
     foreign.execute("BEGIN IMMEDIATE")
-    with Store(store.path, create=False, on_wait=lambda text: foreign.close()) as waiting:
+    with StoreFile(store.path, create=False, on_wait=lambda text: foreign.close()) as waiting:
         assert waiting.jobs.add("job", "{}") == 1

@@ -3,7 +3,7 @@ import pytest
 
 from bigs.engine.protocol import Output, Step, TaskResult, Work
 from bigs.errors import BigsError
-from bigs.store import parcels
+from bigs.store import payloads
 from bigs.store.queue import PackedResult, PackedStep
 from tests.engine.toy_programs import import_blocks, submit
 from tests.store.inspection import count, flip_a_bit, sql
@@ -18,18 +18,18 @@ def job(store):
 
 
 def do_next(store, job, outcome):
-    with store.queue(30).turn() as turn:
-        task = turn.ready(job)[0]
-        turn.claim(task)
+    with store.queue(30).writing() as transaction:
+        task = transaction.ready(job)[0]
+        transaction.claim(task)
         if task.is_merge:
-            assert turn.advance(task, PackedStep(outcome), 1.0, 2.0)
+            assert transaction.advance(task, PackedStep(outcome), 1.0, 2.0)
         else:
-            assert turn.finish(task, PackedResult(outcome), 3.0, 4.0)
+            assert transaction.finish(task, PackedResult(outcome), 3.0, 4.0)
 
 
 def next_task(store, job):
-    with store.queue(30).view() as view:
-        return view.ready(job)[0]
+    with store.queue(30).reading() as snapshot:
+        return snapshot.ready(job)[0]
 
 
 def a_round(partitions=2, state=(b"state",), **more):
@@ -101,10 +101,10 @@ def test_submitting_a_finished_job_names_those_that_wait(store, job):
         submit(store, job)
 
 
-def test_parcels_come_back_run_for_run(store, job, monkeypatch):
-    monkeypatch.setattr(parcels, "PIECE_BYTES", 70_000)
+def test_payloads_come_back_run_for_run(store, job, monkeypatch):
+    monkeypatch.setattr(payloads, "PIECE_BYTES", 70_000)
     matrix = np.arange(6.0).reshape(2, 3)
-    content = [b"", LARGE, matrix.data, matrix.T.data, np.empty((0, 3)).data, LARGE, LARGE[: parcels.LARGE]]
+    content = [b"", LARGE, matrix.data, matrix.T.data, np.empty((0, 3)).data, LARGE, LARGE[: payloads.LARGE]]
     do_next(store, job, Step(None, outputs=[Output(2, "x", None, content), Output(2, "empty", None, [])]))
     assert store.outputs.read(job, 2, "x") == [bytes(run) for run in content]
     assert store.outputs.read(job, 2, "empty") == []
@@ -112,7 +112,7 @@ def test_parcels_come_back_run_for_run(store, job, monkeypatch):
 
 
 @pytest.mark.parametrize(("table", "column"), [("outputs", "content"), ("runs", "data")])
-def test_a_damaged_parcel_is_never_returned(store, job, table, column):
+def test_a_damaged_payload_is_never_returned(store, job, table, column):
     do_next(store, job, Step(None, outputs=[Output(1, "x", None, [b"small", LARGE])]))
     flip_a_bit(store.path, table, column, 17)
     with pytest.raises(BigsError, match="is damaged"):
@@ -175,13 +175,13 @@ def test_a_claim_takes_as_many_steps_among_many_tasks_as_among_few(store):
             "UPDATE tasks SET state = 'done', result = '' WHERE partition BETWEEN 0 AND ?",
             partitions // 2,
         )
-        with store.queue(30).turn() as turn:
-            turn.beat()
-            turn._driver.set_progress_handler(lambda: steps.append(1), 1)
-            task = turn.ready(job)[0]
-            turn.claim(task)
-            turn.finish(task, PackedResult(TaskResult([])), 0, 0)
-            turn._driver.set_progress_handler(None, 1)
+        with store.queue(30).writing() as transaction:
+            transaction.beat()
+            transaction._driver.set_progress_handler(lambda: steps.append(1), 1)
+            task = transaction.ready(job)[0]
+            transaction.claim(task)
+            transaction.finish(task, PackedResult(TaskResult([])), 0, 0)
+            transaction._driver.set_progress_handler(None, 1)
         store.jobs.delete(job)
         return len(steps)
 

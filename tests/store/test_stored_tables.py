@@ -162,8 +162,8 @@ def test_the_space_comes_back_when_the_main_file_could_not_take_the_wal(store):
 
 def test_blocks_are_reclaimed_from_a_killed_import_and_not_from_a_live_one(store):
     program = (
-        "import os, pathlib, sys; from bigs.store import Store; from tests.engine.toy_programs import *\n"
-        "with Store(pathlib.Path(sys.argv[1]), create=True).tables.importing('killed', 'new') as writer:\n"
+        "import os, pathlib, sys; from bigs.store import StoreFile; from tests.engine.toy_programs import *\n"
+        "with StoreFile(pathlib.Path(sys.argv[1]), create=True).tables.importing('killed', 'new') as writer:\n"
         "    for block in toy_blocks(20): writer.add(block)\n"
         "    os._exit(0)"
     )

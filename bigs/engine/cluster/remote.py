@@ -31,8 +31,8 @@ Arrays = tuple[NDArray[Any], ...]
 logging.getLogger("distributed.worker").addFilter(lambda record: record.args != ("run_bigs_task",))
 
 
-def sendable(parcel: Payload) -> list[bytes]:
-    return [bytes(run) for run in parcel]
+def sendable(payload: Payload) -> list[bytes]:
+    return [bytes(run) for run in payload]
 
 
 @dataclass
