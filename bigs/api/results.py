@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from bigs.api.listening import current_listener
 from bigs.errors import BigsError
 from bigs.jobfile import Job
 from bigs.model.exports import TEXT_FORMATS, cost_as_text, model_as_text
 from bigs.model.file import from_bytes, to_bytes
 from bigs.model.target import Target
 from bigs.model.trained import Predictions, TrainedModel
+from bigs.progress import current_progress
 from bigs.store import StoreFile
 from bigs.training.results import (
     PREDICTIONS,
@@ -49,7 +49,7 @@ class Results:
         if self.record.state == "running" or not self.finished:
             raise BigsError(self._absence())
         if absent := [str(stage) for stage in self.job.stage_numbers if stage not in self.finished]:
-            current_listener.get().note(f"There is no result of stage {', '.join(absent)}. {self._absence()}")
+            current_progress.get().warn(f"There is no result of stage {', '.join(absent)}. {self._absence()}")
         return list(self.finished.values())
 
     def report(self, stage: int) -> StageReport:

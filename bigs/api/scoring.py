@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, cast
 
-from bigs.api.listening import current_listener
 from bigs.errors import BigsError
 from bigs.features.encoder import Block, Encoder
 from bigs.kernels.layout import Doubles
 from bigs.model.target import same_label
 from bigs.model.trained import Predictions, TrainedModel
 from bigs.parameters import Entry
+from bigs.progress import current_progress
 from bigs.readers import MatchedReader, Source
 from bigs.readers.batch import quoted
 from bigs.readers.options import abridged, counted
@@ -89,9 +89,9 @@ class Scoring:
             yield block.labels if y_of_code is None else y_of_code[block.codes], predictions
 
     def _predicted(self, schema: Schema, *, need_label: bool) -> Iterator[tuple[Block, Predictions]]:
-        model, listener = self.model, current_listener.get()
+        model, progress = self.model, current_progress.get()
         reader = MatchedReader(
-            self.source, self.entries, schema, need_label=need_label, on_progress=listener.bytes_progress
+            self.source, self.entries, schema, need_label=need_label, on_progress=progress.show_bytes
         )
         encode, unseen = Encoder(schema, schema, source_name(self.source)), 0
         step = max(_PIECE_SCORES // max(model.target.outputs, len(model.weights)), 1)
@@ -100,15 +100,15 @@ class Scoring:
                 block = encode(records.slice(start, min(start + step, len(records))))
                 unseen += block.unseen
                 yield block, predict(model, model.scaling.apply(block), self.algorithm)
-        listener.end_progress()
-        listener.info(reader.report)
+        progress.end()
+        progress.info(reader.report)
         for warning in reader.warnings:
-            listener.note(warning)
+            progress.warn(warning)
         if unseen:
             kind = "a category" if schema.indices is None else "a feature index"
             examples = abridged([f'{quoted(value)} in "{name}"' for name, value in reader.unseen.items()], 4)
             said = f"Ignored {counted(unseen, 'value')} with {kind} that the model has not seen"
-            listener.note(f"{said}, such as {examples}." if examples else f"{said}.")
+            progress.warn(f"{said}, such as {examples}." if examples else f"{said}.")
 
 
 def _labelled_as_target(model: TrainedModel) -> Schema:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from bigs.api.results import Results
 
 
-class Progress(TypedDict):
+class JobProgress(TypedDict):
     stage: int | None
     label: str
     fraction: float | None
@@ -26,7 +26,7 @@ class JobInfo(TypedDict):
     submitted: str | None
     """In ISO 8601, like `ended`."""
     ended: str | None
-    progress: Progress | None
+    progress: JobProgress | None
     """None unless the job is running."""
     error: str | None
 
@@ -49,7 +49,7 @@ class JobStatus(JobInfo):
 
 
 def describe_job(record: JobRecord) -> JobInfo:
-    progress = Progress(
+    progress = JobProgress(
         stage=record.progress.get("stage"),
         label=record.progress.get("label", "waiting for a worker"),
         fraction=record.progress.get("fraction"),

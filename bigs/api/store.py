@@ -1,6 +1,7 @@
 """The public `Store`."""
 
 import os
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -8,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Self
 from bigs import store as storage
 from bigs.api import files, tables
 from bigs.api.arguments import FilePath, Keys, bytes_of, entries_of, overrides_of
-from bigs.api.listening import current_listener
 from bigs.api.model import Model
 from bigs.api.status import JobInfo, JobStatus, describe_job, job_status
 from bigs.api.summary import Summary, summary_of
@@ -16,6 +16,7 @@ from bigs.api.tables import OutputTableInfo, Partitions, TableInfo
 from bigs.engine.options import WorkerOptions
 from bigs.errors import BigsError
 from bigs.parameters import Entry
+from bigs.progress import current_progress
 from bigs.readers.sources import InMemory, Source
 from bigs.store.jobs import Submitted
 
@@ -113,10 +114,20 @@ class Store:
         forever: bool = False,
     ) -> list[int]:
         """Work until no job is running, and return the jobs that failed meanwhile."""
-        from bigs.api.working import work_on_all
+        from bigs.engine.start import work
+        from bigs.jobfile import open_program
 
         options = WorkerOptions(threads, bytes_of(memory), forever, dask, lease)
-        return work_on_all(self._storage(create=forever), options)
+        store, progress, began = self._storage(create=forever), current_progress.get(), time.time()
+        if not store.exists:
+            progress.info(f"No job is running: there is no store {store.path}.")
+            return []
+        failed = work(store, open_program, options)
+        if not store.jobs.active_since(began):
+            loaded = [record.number for record in store.jobs.list() if record.state == "loaded"]
+            hint = f" Queue one with: bigs job.submit {loaded[-1]}" if loaded else ""
+            progress.info(f"No job is running.{hint}")
+        return failed
 
     def run(
         self,
@@ -134,7 +145,7 @@ class Store:
         try:
             return self._run(job, options)
         except KeyboardInterrupt:
-            current_listener.get().note(f"Job {job} stays in {self.path}, where a worker can go on with it.")
+            current_progress.get().warn(f"Job {job} stays in {self.path}, where a worker can go on with it.")
             raise
 
     def jobs(self) -> list[JobInfo]:
@@ -201,7 +212,7 @@ class Store:
     def _storage(self, *, create: bool = False) -> storage.StoreFile:
         if self._open is None or not self._open.exists:
             self.close()
-            self._open = storage.StoreFile(self.path, create=create, on_wait=current_listener.get().note)
+            self._open = storage.StoreFile(self.path, create=create, on_wait=current_progress.get().warn)
         return self._open
 
     def _import(
@@ -218,18 +229,22 @@ class Store:
 
     def _add(self, job: "Job") -> int:
         for warning in job.warnings:
-            current_listener.get().note(warning)
+            current_progress.get().warn(warning)
         return self._storage(create=True).jobs.add(job.name, job.to_json())
 
     def _run(self, job: int, options: WorkerOptions) -> Summary:
-        from bigs.api.working import work_on_one
+        from bigs.engine.start import work
+        from bigs.engine.watcher import outcome
+        from bigs.jobfile import open_program
 
         try:
             self.submit(job)
         except BigsError:
             self.delete(job)  # Its number was never shown, so it would only wait for ever.
             raise
-        work_on_one(self._storage(), options, job)
+        work(self._storage(), open_program, options, only_job=job)
+        if (record := self._storage().jobs.get(job)).state != "done":
+            raise BigsError(outcome(record))
         return self.summary(job)
 
     def _results(self, job: int) -> "Results":

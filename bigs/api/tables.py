@@ -5,9 +5,9 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict, cast
 
 from bigs import readers as data
-from bigs.api.listening import current_listener
 from bigs.errors import BigsError
 from bigs.parameters import Entry
+from bigs.progress import current_progress
 from bigs.readers.options import counted
 from bigs.table.table import MAX_PARTITIONS, Table, automatic_partitions
 
@@ -97,11 +97,11 @@ def import_table(
     partitions: Partitions,
     mode: "ImportMode",
 ) -> TableInfo:
-    listener = current_listener.get()
+    progress = current_progress.get()
     with store.tables.importing(name, mode) as writer:
         scratch = store.path.resolve().parent
         reader = data.TableReader(
-            source, entries, base=writer.base, scratch=scratch, on_progress=listener.bytes_progress
+            source, entries, base=writer.base, scratch=scratch, on_progress=progress.show_bytes
         )
         with closing(cast(Any, reader.blocks())) as blocks:
             for block in blocks:
@@ -109,11 +109,11 @@ def import_table(
         automatic = writer.base.partitions if writer.base else automatic_partitions(writer.nbytes)
         wanted = automatic if partitions == "auto" else int(partitions)
         table = writer.publish(reader.schema, min(wanted, writer.rows), reader.shuffled)
-    listener.end_progress()
+    progress.end()
     for warning in reader.warnings:
-        listener.note(warning)
+        progress.warn(warning)
     if partitions != "auto" and table.partitions < wanted:
-        listener.note(
+        progress.warn(
             f"Made {counted(table.partitions, 'partition')} and not {wanted:,}, "
             f"since the table has only {counted(table.rows, 'row')}."
         )

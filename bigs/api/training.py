@@ -13,7 +13,6 @@ import numpy as np
 
 from bigs.api.arguments import FilePath, Keys, bytes_of, entries_of, source_of
 from bigs.api.choices import Choices
-from bigs.api.listening import current_listener
 from bigs.api.model import Model
 from bigs.api.summary import summary_of
 from bigs.engine.in_memory import run_in_memory
@@ -23,6 +22,7 @@ from bigs.engine.protocol import Step
 from bigs.jobfile import open_program, single_stage_job
 from bigs.model.file import from_bytes
 from bigs.model.trained import margins
+from bigs.progress import current_progress
 from bigs.readers import InMemory, Source, TableReader
 from bigs.readers.sources import InputFile, file_size, list_files, source_name
 from bigs.table.table import Table, automatic_partitions
@@ -50,13 +50,13 @@ def train(
     without their `stage.NN.` prefix. With `store`, the table and the job are left in that file.
     """
     source, options = source_of(data, labels), WorkerOptions(threads, bytes_of(memory))
-    choices, listener = Choices(entries_of(keys, label)), current_listener.get()
+    choices, progress = Choices(entries_of(keys, label)), current_progress.get()
     choices.check()
 
     def defaults(table: Table) -> Mapping[str, str]:
         chosen, sentence = choices.defaults(table)
         if sentence:
-            listener.info(sentence)
+            progress.info(sentence)
         return chosen
 
     if store is not None:
@@ -69,28 +69,28 @@ def train(
 
 def _train_in_memory(source: Source, choices: Choices, defaults: Defaults, threads: int | None) -> Model:
     """With the bits that a store would give."""
-    listener = current_listener.get()
+    progress = current_progress.get()
     notes: list[str] = []
 
     def note(texts: Sequence[str]) -> None:
         for text in texts:
             if text not in notes:
                 notes.append(text)
-                listener.note(text)
+                progress.warn(text)
 
     def on_step(step: Step) -> None:
         note(step.notes)
-        listener.job_progress(None, step.progress.get("label", ""), step.progress.get("fraction"))
+        progress.show_job(None, step.progress.get("label", ""), step.progress.get("fraction"))
 
     name = _table_name(source)
-    reader = TableReader(source, choices.parser_entries, on_progress=listener.bytes_progress)
+    reader = TableReader(source, choices.parser_entries, on_progress=progress.show_bytes)
     with _loading_kernels():
         blocks = list(reader.blocks())
     sizes, nbytes = tuple(map(len, blocks)), sum(block.nbytes for block in blocks)
     partitions = min(automatic_partitions(nbytes), sum(sizes))
     table = Table(name, reader.schema, partitions, (sizes,), nbytes, reader.shuffled)
-    listener.end_progress()
-    listener.info("\n".join(reader.report))
+    progress.end()
+    progress.info("\n".join(reader.report))
     note(reader.warnings)
 
     job = single_stage_job(name, choices.job_entries, {**defaults(table), "input.table": name})
@@ -98,7 +98,7 @@ def _train_in_memory(source: Source, choices: Choices, defaults: Defaults, threa
     (stage,) = job.stage_numbers
     plan = job.pin({name: table})
     outputs = run_in_memory(open_program(plan, {name: table}), {name: (table, blocks)}, threads, on_step)
-    listener.end_progress()
+    progress.end()
     report = unpack_report(outputs[stage, REPORT])
     trained = from_bytes(b"".join(outputs[stage, model_name(report["best"])]), name)
     return Model(trained, summary=summary_of(None, name, [report]))
@@ -109,17 +109,17 @@ def _train_in_store(
 ) -> Model:
     from bigs.api.store import Store
 
-    listener, stem = current_listener.get(), _table_name(source)
+    progress, stem = current_progress.get(), _table_name(source)
     with Store(path) as store:
         taken = {table["name"] for table in store.tables()}
         name = next(name for n in itertools.count(1) if (name := stem + f"-{n}" * (n > 1)) not in taken)
         with _loading_kernels():
             imported = store._import(source, name, choices.parser_entries, "auto", False, False)
-        listener.info("\n".join(imported["reading"]))
+        progress.info("\n".join(imported["reading"]))
         chosen = defaults(store._storage().tables.get(name))
         job = store._add(single_stage_job(stem, choices.job_entries, {**chosen, "input.table": name}))
         if is_kept:
-            listener.info(f'This is job {job} on table "{name}" in {path}.')
+            progress.info(f'This is job {job} on table "{name}" in {path}.')
         summary = store._run(job, options)
         model = store.model(job)
     model.summary = summary if is_kept else {**summary, "job": None}

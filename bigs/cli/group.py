@@ -6,11 +6,11 @@ from typing import Any
 import click
 
 from bigs._version import __version__
-from bigs.api.listening import current_listener
 from bigs.cli import jobs, models, options, results, tables, working
 from bigs.cli.terminal import Terminal
 from bigs.cli.text import harmless
 from bigs.errors import BigsError
+from bigs.progress import current_progress
 
 SECTIONS = {
     "From a file to predictions": [models.train, models.predict, models.evaluate],
@@ -33,7 +33,7 @@ SECTIONS = {
 class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         terminal = Terminal()
-        before = current_listener.set(terminal)
+        before = current_progress.set(terminal)
         try:
             return super().invoke(ctx)
         except BigsError as error:
@@ -51,7 +51,7 @@ class _Group(click.Group):
             raise click.UsageError(harmless(error.format_message(), keep_lines=True), error.ctx) from error
         finally:
             terminal.close()
-            current_listener.reset(before)
+            current_progress.reset(before)
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         try:

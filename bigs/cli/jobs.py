@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from bigs.api.listening import current_listener
 from bigs.cli import options
 from bigs.cli.status import job_lines, status_lines
 from bigs.cli.text import say, say_json
+from bigs.progress import current_progress
 
 _SUBMITTED = {
     "queued": "is queued",
@@ -46,7 +46,7 @@ def job_submit(job: int) -> None:
     Example:
       bigs job.submit 1
     """
-    current_listener.get().info(f"Job {job} {_SUBMITTED[options.open_store().submit(job)]}.")
+    current_progress.get().info(f"Job {job} {_SUBMITTED[options.open_store().submit(job)]}.")
 
 
 @click.command("job.list")
@@ -65,7 +65,7 @@ def job_list(as_json: bool) -> None:
     elif jobs:
         say(job_lines(jobs))
     else:
-        current_listener.get().info("There are no jobs. Load one with: bigs job.load FILE")
+        current_progress.get().info("There are no jobs. Load one with: bigs job.load FILE")
 
 
 @click.command("job.status")
@@ -97,7 +97,7 @@ def job_cancel(job: int) -> None:
       bigs job.cancel 1
     """
     options.open_store().cancel(job)
-    current_listener.get().info(f"Job {job} is cancelled.")
+    current_progress.get().info(f"Job {job} is cancelled.")
 
 
 @click.command("job.delete")
@@ -111,7 +111,7 @@ def job_delete(job: int) -> None:
       bigs job.delete 1
     """
     options.open_store().delete(job)
-    current_listener.get().info(f"Job {job} is deleted.")
+    current_progress.get().info(f"Job {job} is deleted.")
 
 
 @click.command("examples")
@@ -131,4 +131,4 @@ def examples(folder: Path) -> None:
         if is_written:
             say([str(path)])
         else:
-            current_listener.get().note(f"{path} is already there, and was left as it is.")
+            current_progress.get().warn(f"{path} is already there, and was left as it is.")

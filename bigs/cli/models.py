@@ -6,9 +6,9 @@ import click
 
 import bigs
 from bigs.api.files import check_writable
-from bigs.api.listening import current_listener
 from bigs.cli import options
 from bigs.cli.summary import say_summary
+from bigs.progress import current_progress
 
 _model = click.argument("model", type=options.PATH)
 _path = click.argument("path", type=options.PATH)
@@ -61,7 +61,7 @@ def train(
     model.save(output)
     assert model.summary is not None
     say_summary(model.summary, as_json)
-    current_listener.get().info(f"Wrote the model to {output}.")
+    current_progress.get().info(f"Wrote the model to {output}.")
 
 
 @click.command("predict")

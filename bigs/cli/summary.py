@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from bigs.api.listening import current_listener
 from bigs.api.spelling import spell_score, spell_value
 from bigs.cli.text import aligned, fit, say, say_json
+from bigs.progress import current_progress
 
 if TYPE_CHECKING:
     from bigs.api.summary import CostSummary, StageSummary, Summary
@@ -18,7 +18,7 @@ def say_summary(summary: "Summary", as_json: bool) -> None:
     else:
         say(_lines(summary))
     if not summary["stages"] and not summary["costs"]:
-        current_listener.get().info(
+        current_progress.get().info(
             "There are no metrics, since nothing was validated. Set the validation key."
         )
 

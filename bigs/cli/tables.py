@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from bigs.api.listening import current_listener
 from bigs.cli import options
 from bigs.cli.text import aligned, say, say_json, size
+from bigs.progress import current_progress
 
 if TYPE_CHECKING:
     from bigs.api.tables import OutputTableInfo, Partitions, TableInfo
@@ -76,7 +76,7 @@ def drop_table(table: str) -> None:
       bigs drop.table test
     """
     dropped = options.open_store().drop_table(table)
-    current_listener.get().info(
+    current_progress.get().info(
         f'Dropped table "{table}".' if dropped else f'There is no table "{table}" to drop.'
     )
 
@@ -95,7 +95,7 @@ def table_list(as_json: bool) -> None:
     if as_json:
         say_json(tables)
     elif not tables:
-        current_listener.get().info("There are no tables. Import one with: bigs import.file PATH TABLE")
+        current_progress.get().info("There are no tables. Import one with: bigs import.file PATH TABLE")
     else:
         header = ["table", "rows", "partitions", "features", "size", "holds"]
         say(aligned([header, *map(_row, tables)], left=(0, 5)))

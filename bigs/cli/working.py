@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from bigs.api.listening import current_listener
 from bigs.cli import options
 from bigs.cli.summary import say_summary
+from bigs.progress import current_progress
 
 
 def _worker_options(command: options.F) -> options.F:
@@ -46,7 +46,7 @@ def worker(**worker_options: Any) -> None:
     try:
         failed = options.open_store().work(**worker_options)
     except KeyboardInterrupt:
-        current_listener.get().info("The tasks are handed back. Any worker can go on with the running jobs.")
+        current_progress.get().info("The tasks are handed back. Any worker can go on with the running jobs.")
         raise
     if failed:
         raise click.exceptions.Exit(1)
@@ -79,6 +79,6 @@ def run(
         if stage["kind"] in downloads:
             what, how = downloads[stage["kind"]]
             command = options.command(f"output.download {summary['job']} {stage['stage']} {how}")
-            current_listener.get().info(f"Get the {what} with: {command}")
+            current_progress.get().info(f"Get the {what} with: {command}")
     if forever:
         store.work(forever=True, **worker_options)

@@ -2,14 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from bigs.engine.protocol import Payload, Program
 from bigs.errors import BigsError
 from bigs.table.table import Table
-
-if TYPE_CHECKING:
-    from bigs.store import JobRecord
 
 OpenProgram = Callable[[Payload, Mapping[str, Table]], Program]
 
@@ -33,16 +29,3 @@ class WorkerOptions:
             raise BigsError(f"--memory cannot be negative, as {self.memory} is.")
         if not 0 < self.lease < float("inf"):
             raise BigsError(f"--lease must be a positive number of seconds, not {self.lease}.")
-
-
-class Observer:
-    """Told what happens, on the thread that called `work`, whichever worker made it happen."""
-
-    def note(self, job: int | None, text: str) -> None:
-        pass
-
-    def progress(self, record: "JobRecord") -> None:
-        pass
-
-    def ended(self, record: "JobRecord") -> None:
-        pass

@@ -6,8 +6,9 @@ from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
 from bigs.engine.machine import default_memory, usable_cores
-from bigs.engine.options import Observer, OpenProgram, WorkerOptions
+from bigs.engine.options import OpenProgram, WorkerOptions
 from bigs.errors import require_extra
+from bigs.progress import Progress, current_progress
 
 # Whatever uses the store is imported late, so that running in memory never loads SQLAlchemy.
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ def work(
     store: "StoreFile",
     open_program: OpenProgram,
     options: WorkerOptions,
-    observer: Observer | None = None,
+    progress: Progress | None = None,
     only_job: int | None = None,
 ) -> list[int]:
     """Work until no job is running, and return the jobs that failed meanwhile.
@@ -28,16 +29,16 @@ def work(
     """
     from bigs.engine.worker import Worker
 
-    observer = observer or Observer()
+    progress = progress or current_progress.get()
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
             before = signal.signal(signal.SIGTERM, signal.default_int_handler)
             stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL if before is None else before)
-        executor = _executor(stack, options, observer)
-        return Worker(store, open_program, options, executor, observer, only_job).run()
+        executor = _executor(stack, options, progress)
+        return Worker(store, open_program, options, executor, progress, only_job).run()
 
 
-def _executor(stack: ExitStack, options: WorkerOptions, observer: Observer) -> "Executor":
+def _executor(stack: ExitStack, options: WorkerOptions, progress: Progress) -> "Executor":
     threads = options.threads or usable_cores()
     if options.dask is None:
         from bigs.engine.local import LocalExecutor
@@ -49,4 +50,4 @@ def _executor(stack: ExitStack, options: WorkerOptions, observer: Observer) -> "
     from bigs.engine.cluster.executor import ClusterExecutor
 
     client = stack.enter_context(connect(options.dask, threads))
-    return ClusterExecutor(client, options.memory, lambda text: observer.note(None, text))
+    return ClusterExecutor(client, options.memory, progress.warn)

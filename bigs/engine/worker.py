@@ -7,12 +7,13 @@ from contextlib import suppress
 from bigs.engine.failures import ClusterError, Lost, describe
 from bigs.engine.job import Job
 from bigs.engine.local import Executor
-from bigs.engine.options import Observer, OpenProgram, WorkerOptions
+from bigs.engine.options import OpenProgram, WorkerOptions
 from bigs.engine.partition import Abandoned
-from bigs.engine.reporter import Reporter
 from bigs.engine.rescue import Rescuer
 from bigs.engine.threads import Attempt, TaskThreads
+from bigs.engine.watcher import JobWatcher
 from bigs.errors import BigsError
+from bigs.progress import Progress
 from bigs.store import StoreFile
 from bigs.store.queue import PackedResult, PackedStep, QueueSnapshot, QueueTransaction, Task
 
@@ -27,15 +28,15 @@ class Worker:
         open_program: OpenProgram,
         options: WorkerOptions,
         executor: Executor,
-        observer: Observer,
+        progress: Progress,
         only_job: int | None,
     ) -> None:
         self._store, self._open_program, self._options = store, open_program, options
-        self._executor, self._observer, self._only_job = executor, observer, only_job
+        self._executor, self._only_job = executor, only_job
         self._queue = store.queue(options.lease, drives_cluster=options.dask is not None)
         self._threads = TaskThreads(executor)
-        self._reporter = Reporter(store, observer, only_job)
-        self._rescuer = Rescuer(self._queue, lambda text: observer.note(None, text))
+        self._watcher = JobWatcher(store, progress, only_job)
+        self._rescuer = Rescuer(self._queue, progress.warn)
         self._jobs: dict[int, Job] = {}
         self._beaten: float | None = None
         """When it last beat, by the clock that others judge it by. None before its first claim."""
@@ -51,8 +52,8 @@ class Worker:
             if self._beaten is not None:
                 with suppress(BigsError):
                     self._queue.leave()
-        self._reporter.look(now=True)
-        return self._reporter.failed
+        self._watcher.look(now=True)
+        return self._watcher.failed
 
     def _loop(self, version: Callable[[], int]) -> None:
         seen, changed, nap = None, time.monotonic(), 0.0
@@ -88,7 +89,7 @@ class Worker:
         if self._jobs:
             self._rescuer.look()
         if self._jobs or self._job_ended:
-            self._reporter.look(now=self._job_ended)
+            self._watcher.look(now=self._job_ended)
         if self._job_ended:
             self._reclaiming, self._job_ended = self._store.reclaiming(), False
         if self._reclaiming and next(self._reclaiming, "finished"):
@@ -116,7 +117,7 @@ class Worker:
             self._threads.start(Attempt(job, task))
         for attempt in late:
             if not attempt.job.abandoned:
-                self._observer.note(
+                self._watcher.warn(
                     attempt.job.number, "A late result was discarded: its task was taken over."
                 )
 

@@ -78,8 +78,9 @@ def test_a_failed_job_stops_no_other_and_can_be_resumed(store, gate, trouble, er
     bad, good, diary = submit(store, trouble=trouble, gate=str(gate)), submit(store), Diary()
     assert work(store, open_toy, WorkerOptions(), diary) == [bad]
     assert store.jobs.get(bad).error.startswith(error)
-    assert sorted(diary.endings) == [(bad, "failed"), (good, "done")]
-    assert sorted(diary.notes) == [(bad, "begun"), (good, "begun")]
+    assert diary.messages == [f"Job {good} (toy) is done."]
+    failure = f"Job {bad} (toy) failed: {store.jobs.get(bad).error}"
+    assert sorted(diary.warnings) == [failure, f"Job {bad}: begun", f"Job {good}: begun"]
     gate.touch()
     submit(store, bad, trouble=trouble, gate=str(gate))
     assert store.jobs.get(bad).progress == {"fraction": 1 / 3}
@@ -152,7 +153,7 @@ def test_a_worker_reports_that_a_job_was_begun_elsewhere(store):
     job, diary = submit(store), Diary()
     store.submission(job).record_platform("bigs 0.1 on an abacus")
     work(store, open_toy, ONE_THREAD, diary)
-    assert any(f"an abacus and is going on with {describe_platform()}" in text for _, text in diary.notes)
+    assert any(f"an abacus and is going on with {describe_platform()}" in text for text in diary.warnings)
 
 
 def test_only_job_leaves_the_others(store):
@@ -194,8 +195,8 @@ def test_a_worker_does_not_wait_for_the_task_of_a_stopped_job(store, gate, backg
 
 def test_a_forever_worker_takes_jobs_as_they_come(store, background):
     class StopAfterTwo(Diary):
-        def ended(self, record):
-            if record.number == 2:
+        def end(self, job=None):
+            if job == 2:
                 raise KeyboardInterrupt
 
     worker = background(work, store, open_toy, WorkerOptions(forever=True), StopAfterTwo())

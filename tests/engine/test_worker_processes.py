@@ -31,7 +31,7 @@ def test_a_killed_workers_task_is_taken_over_long_before_its_lease_ends(store, s
     worker.kill()
     (tmp_path / "gate").touch()
     assert work(store, open_toy, WorkerOptions(), diary) == []
-    assert any(text.endswith(f":{worker.pid} has died. Taking over 1 task.") for _, text in diary.notes)
+    assert any(text.endswith(f":{worker.pid} has died. Taking over 1 task.") for text in diary.warnings)
     assert answer(store, job) == undisturbed()
 
 

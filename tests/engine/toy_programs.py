@@ -11,9 +11,9 @@ import numpy as np
 from threadpoolctl import threadpool_info
 
 from bigs.engine.in_memory import run_in_memory
-from bigs.engine.options import Observer
 from bigs.engine.protocol import Output, Step, TaskResult, Work
 from bigs.errors import BigsError
+from bigs.progress import Progress
 from bigs.table.records import Records
 from bigs.table.schema import Column, Schema
 from bigs.table.table import Table
@@ -138,15 +138,12 @@ def undisturbed(**settings):
     return bytes(run_in_memory(Toy(**settings), {"t": (table, toy_blocks())})[1, "weights"][0])
 
 
-class Diary(Observer):
+class Diary(Progress):
     def __init__(self):
-        self.notes, self.progressed, self.endings = [], [], []
+        self.messages, self.warnings = [], []
 
-    def note(self, job, text):
-        self.notes.append((job, text))
+    def info(self, text):
+        self.messages.append(text)
 
-    def progress(self, record):
-        self.progressed.append(record)
-
-    def ended(self, record):
-        self.endings.append((record.number, record.state))
+    def warn(self, text):
+        self.warnings.append(text)

@@ -3,14 +3,15 @@
 import sys
 from pathlib import Path
 
-from bigs.engine.options import Observer, WorkerOptions
+from bigs.engine.options import WorkerOptions
 from bigs.engine.start import work
+from bigs.progress import Progress
 from bigs.store import StoreFile
 from tests.engine.toy_programs import open_toy
 
 
-class Printer(Observer):
-    def note(self, job, text):
+class Printer(Progress):
+    def warn(self, text):
         print(text, flush=True)
 
 
