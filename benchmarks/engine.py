@@ -12,8 +12,9 @@ import psutil
 import bigs
 from benchmarks import data
 from benchmarks.harness import BIGS, CORES, Row, fastest, seconds
-from bigs import engine
+from bigs.engine.options import WorkerOptions
 from bigs.engine.protocol import Step, TaskResult, Work
+from bigs.engine.start import work
 from bigs.store import StoreFile
 from bigs.store.queue import PackedResult, PackedStep
 
@@ -42,7 +43,7 @@ class Idle:
 def run_idle(path, rounds, tasks):
     with StoreFile(path, create=False) as store:
         store.jobs.submit(store.jobs.add("idle", "{}"), ["few"], lambda tables: [])
-        engine.work(store, lambda plan, tables: Idle(rounds, tasks), engine.WorkerOptions(threads=1))
+        work(store, lambda plan, tables: Idle(rounds, tasks), WorkerOptions(threads=1))
 
 
 def run_bare(path, tasks):
@@ -79,7 +80,7 @@ def claim_seconds(folder, sizes=(1_000, 100_000)):
         for tasks in sizes:
             store = stack.enter_context(StoreFile(folder / f"claims-{tasks}.db", create=True))
             store.jobs.submit(store.jobs.add("claims", "{}"), [], lambda tables: [])
-            queues.append(store.queue(engine.WorkerOptions.lease))
+            queues.append(store.queue(WorkerOptions.lease))
             with queues[-1].writing() as transaction:
                 transaction.advance(claim(transaction), PackedStep(Step([], [Work("rows", tasks, [])])), 0, 0)
                 for _ in range(tasks // 2):

@@ -18,7 +18,7 @@ class _Entry:
     value: Decoded
     nbytes: int
     job: Hashable
-    """The last to use it."""
+    """The job that last read it."""
     round: int
 
 

@@ -2,8 +2,9 @@
 
 import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from itertools import count, islice
 
 from bigs.engine.cache import SpanCache
@@ -11,7 +12,19 @@ from bigs.engine.machine import one_blas_thread, usable_cores
 from bigs.engine.partition import CachedPartition
 from bigs.engine.protocol import Payload, Program, Step, TaskResult, Work
 from bigs.table.records import Records
-from bigs.table.table import Table
+from bigs.table.table import Span, Table
+
+
+@dataclass(frozen=True)
+class ListSource:
+    table: str
+    blocks: Sequence[Records]
+
+    def key(self, span: Span) -> Hashable:
+        return self.table, span
+
+    def read(self, span: Span) -> Records:
+        return self.blocks[span.block].slice(span.start, span.stop)
 
 
 def run_in_memory(
@@ -27,15 +40,9 @@ def run_in_memory(
 
     def run(work: Work, index: int, round_: int) -> TaskResult:
         table, blocks = tables[work.table]
+        spans, source = table.spans(index, work.partitions), ListSource(work.table, blocks)
         partition = CachedPartition(
-            index,
-            table.spans(index, work.partitions),
-            identify=lambda span: (work.table, span),
-            fetch=lambda span: blocks[span.block].slice(span.start, span.stop),
-            cache=cache,
-            job=None,
-            round=round_,
-            is_abandoned=stopped.is_set,
+            index, spans, source, cache, job=None, round=round_, is_abandoned=stopped.is_set
         )
         with one_blas_thread():
             return program.run(work.request, partition)

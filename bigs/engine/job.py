@@ -12,17 +12,17 @@ from bigs.store.submission import Submission
 from bigs.table.table import Span
 
 
-class Job:
-    """Opened by its first task, so that the worker's own thread never waits for a program."""
+class RunningJob:
+    """A job as one worker holds it. Its first task opens it, so that the worker's own thread never waits."""
 
     def __init__(self, store: StoreFile, open_program: OpenProgram, number: int, submission: int) -> None:
         self._store, self.open_program = store, open_program
         self.number, self.submission = number, submission
         self.served = 0.0
-        """Seconds that this worker has given it."""
+        """Seconds that this worker has spent on its tasks."""
         self.abandoned = False
         self.partitions_run: set[int] = set()
-        """Those whose rows this worker is likely to hold."""
+        """Their rows are likely to be in this worker's cache."""
         self._lock = threading.RLock()
         self._stored: Submission | None = None
         self._program: Program | None = None

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 
-from bigs.engine.job import Job
+from bigs.engine.job import RunningJob
 from bigs.engine.local import Executor
 from bigs.engine.machine import one_blas_thread
 from bigs.store.queue import PackedResult, PackedStep, Task
@@ -13,7 +13,7 @@ from bigs.store.queue import PackedResult, PackedStep, Task
 
 @dataclass(eq=False)
 class Attempt:
-    job: Job
+    job: RunningJob
     task: Task
     began: float = 0.0
     ended: float = 0.0

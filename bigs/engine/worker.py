@@ -4,11 +4,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from bigs.engine.failures import ClusterError, Lost, describe
-from bigs.engine.job import Job
+from bigs.engine.failures import ClusterError, TaskAbandoned, TaskLost, describe_failure
+from bigs.engine.job import RunningJob
 from bigs.engine.local import Executor
 from bigs.engine.options import OpenProgram, WorkerOptions
-from bigs.engine.partition import Abandoned
 from bigs.engine.rescue import Rescuer
 from bigs.engine.threads import Attempt, TaskThreads
 from bigs.engine.watcher import JobWatcher
@@ -37,7 +36,7 @@ class Worker:
         self._threads = TaskThreads(executor)
         self._watcher = JobWatcher(store, progress, only_job)
         self._rescuer = Rescuer(self._queue, progress.warn)
-        self._jobs: dict[int, Job] = {}
+        self._jobs: dict[int, RunningJob] = {}
         self._beaten: float | None = None
         """When it last beat, by the clock that others judge it by. None before its first claim."""
         self._reclaiming: Iterator[None] | None = store.reclaiming()
@@ -85,7 +84,7 @@ class Worker:
         if self._threads.under_way and self._beat_is_due():
             with self._queue.writing() as transaction:
                 self._beat(transaction)
-        self._executor.tend()
+        self._executor.poll()
         if self._jobs:
             self._rescuer.look()
         if self._jobs or self._job_ended:
@@ -132,10 +131,10 @@ class Worker:
             return transaction.advance(task, outcome, attempt.began, attempt.ended)
         if isinstance(outcome, ClusterError):
             raise outcome
-        if isinstance(outcome, Lost):
+        if isinstance(outcome, TaskLost):
             return transaction.retry(task, outcome.killed)
-        assert outcome is not None and not isinstance(outcome, Abandoned)
-        return transaction.fail(task, describe(outcome))
+        assert outcome is not None and not isinstance(outcome, TaskAbandoned)
+        return transaction.fail(task, describe_failure(outcome))
 
     def _choose(self, snapshot: QueueSnapshot) -> list[Task]:
         """The tasks to claim now: of the least served job first, and there of the partitions held."""
@@ -167,4 +166,4 @@ class Worker:
                 self._executor.release(self._jobs.pop(number))
         for number, submission in running.items():
             if number not in self._jobs and self._only_job in (None, number):
-                self._jobs[number] = Job(self._store, self._open_program, number, submission)
+                self._jobs[number] = RunningJob(self._store, self._open_program, number, submission)

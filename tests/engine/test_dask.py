@@ -12,7 +12,7 @@ from distributed.comm.tcp import TCP
 
 from bigs.engine.cluster.connection import connect
 from bigs.engine.cluster.executor import UPLOADS
-from bigs.engine.cluster.placement import Home, Placements
+from bigs.engine.cluster.placement import ClusterWorker, Placements
 from bigs.engine.options import WorkerOptions
 from bigs.engine.start import work
 from bigs.errors import BigsError
@@ -78,11 +78,11 @@ def test_partitions_are_spread_by_threads_and_a_late_worker_gets_its_share():
     placements = Placements()
 
     def spread():
-        return Counter(placements.place(partition, 100, job=1).home.address for partition in range(12))
+        return Counter(placements.place(partition, 100, job=1).worker.address for partition in range(12))
 
-    placements.admit(Home("a", 1, None))
+    placements.admit(ClusterWorker("a", 1, None))
     assert spread() == {"a": 12}
-    placements.admit(late := Home("b", 3, None))
+    placements.admit(late := ClusterWorker("b", 3, None))
     assert spread() == {"a": 3, "b": 9}
     placements.forget(late)
     assert spread() == {"a": 12}

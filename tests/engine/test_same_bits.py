@@ -49,11 +49,11 @@ def test_a_cluster_that_can_read_no_file_loses_its_driver_and_a_worker(tmp_path,
 
     call, called = ClusterExecutor._call, []
 
-    def call_and_kill_once(executor, order, home, job):
-        called.append((order.job, order.round))
-        if (order.job, order.round) == (2, 7) and len(workers) == 2:
-            workers.pop(names[home.address]).kill()
-        return call(executor, order, home, job)
+    def call_and_kill_once(executor, task, worker, job):
+        called.append((task.job, task.round))
+        if (task.job, task.round) == (2, 7) and len(workers) == 2:
+            workers.pop(names[worker.address]).kill()
+        return call(executor, task, worker, job)
 
     monkeypatch.setattr(ClusterExecutor, "_call", call_and_kill_once)
     assert finished(path, dask=cluster.address) == expected

@@ -1,5 +1,6 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -71,7 +72,9 @@ def test_expected_spans_are_read_ahead_once_and_only_a_few_at_a_time():
         return dense_block(5, span.block)
 
     with ThreadPoolExecutor(1) as readers:
-        partition = CachedPartition(0, spans, tuple, fetch, SpanCache(0), 1, 0, lambda: False, readers)
+        partition = CachedPartition(
+            0, spans, SimpleNamespace(key=tuple, read=fetch), SpanCache(0), 1, 0, lambda: False, readers
+        )
         order = [4, 2, 5, 0, 1, 3]
         partition.expect(order, Numbers())
         wait_until(lambda: len(fetched) == READ_AHEAD)

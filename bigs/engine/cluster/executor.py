@@ -11,13 +11,13 @@ from typing import Any, cast
 from distributed import Client, Future, fire_and_forget
 
 from bigs.engine.cluster.connection import check_version, probe
-from bigs.engine.cluster.placement import Home, Placement, Placements
-from bigs.engine.cluster.remote import Decodings, Order, RemoteProgram, run_bigs_task, sendable
-from bigs.engine.failures import ClusterError, Lost
-from bigs.engine.job import Job
+from bigs.engine.cluster.placement import ClusterWorker, Placement, Placements
+from bigs.engine.cluster.remote import RemoteCache, RemoteProgram, RemoteTask, run_bigs_task, sendable
+from bigs.engine.failures import ClusterError, TaskAbandoned, TaskLost
+from bigs.engine.job import RunningJob
+from bigs.engine.local import StoreSource
 from bigs.engine.machine import describe_platform
-from bigs.engine.partition import Abandoned, rows_of
-from bigs.engine.protocol import Payload, TaskResult, Work
+from bigs.engine.protocol import Payload, TaskResult
 from bigs.errors import BigsError
 from bigs.store.queue import Task
 from bigs.table.table import Span
@@ -28,44 +28,45 @@ MAX_SLOTS = 1024
 UPLOADS = 4
 """Blocks in the driver's memory at once."""
 LARGE_REQUEST = 2**16
-CENSUS_SECONDS = 1.0
+POLL_SECONDS = 1.0
 
 
 class ClusterExecutor:
-    def __init__(self, client: Client, memory: int | None, say: Callable[[str], None]) -> None:
-        self._client, self._memory, self._say = client, memory, say
+    def __init__(self, client: Client, memory: int | None, warn: Callable[[str], None]) -> None:
+        self._client, self._memory, self._warn = client, memory, warn
         self._address = client.scheduler_info()["address"]
         self._loop: asyncio.AbstractEventLoop = cast(Any, client.loop).asyncio_loop
         self._placements = Placements()
         self._uploads = threading.Semaphore(UPLOADS)
         self._ended_jobs: tuple[int, ...] = ()
-        self._counted = -float("inf")
-        self._said: set[str] = set()
+        self._polled = -float("inf")
+        self._warned: set[str] = set()
         self.slots = 1
-        self.tend()
+        self.poll()
 
-    def tend(self) -> None:
+    def poll(self) -> None:
         """Follow the workers that join and leave."""
-        if time.monotonic() - self._counted < CENSUS_SECONDS:
+        if time.monotonic() - self._polled < POLL_SECONDS:
             return
-        threads = self._census()
-        homes = self._placements.homes()
-        for home in homes:
-            if home.address not in threads:
-                self._placements.forget(home)
-        if joined := sorted(threads.keys() - {home.address for home in homes}):
-            with suppress(OSError):  # One has left again. The others are admitted at the next census.
+        threads = self._thread_counts()
+        workers = self._placements.workers()
+        for worker in workers:
+            if worker.address not in threads:
+                self._placements.forget(worker)
+        if joined := sorted(threads.keys() - {worker.address for worker in workers}):
+            with suppress(OSError):  # One has left again. The others are admitted at the next poll.
                 for address, (version, platform) in self._client.run(probe(), workers=joined).items():
                     self._admit(address, threads[address], version, platform)
         if not threads:
-            self._say_once(f"The cluster has no workers. Start one with: dask worker {self._address}")
-        if any(home.programs for home in homes):
+            self._warn_once(f"The cluster has no workers. Start one with: dask worker {self._address}")
+        if any(worker.programs for worker in workers):
             # The scheduler sees none of our tasks, and may be set to close when idle.
             fire_and_forget(self._client.submit(int, pure=False))
         self.slots = min(max(SLOTS_PER_THREAD * sum(threads.values()), 1), MAX_SLOTS)
-        self._counted = time.monotonic()
+        self._polled = time.monotonic()
 
-    def _census(self) -> dict[str, int]:
+    def _thread_counts(self) -> dict[str, int]:
+        """By address. Raises if the scheduler has gone."""
         with suppress(OSError, CancelledError):
             if self._client.status == "running":
                 return dict(self._client.nthreads(callback_timeout=60))
@@ -77,120 +78,117 @@ class ClusterExecutor:
     def _admit(self, address: str, threads: int, version: str | None, platform: str | None) -> None:
         check_version(f"The Dask worker at {address}", version)
         if platform != describe_platform():
-            self._say_once(
+            self._warn_once(
                 f"The cluster has {platform}, and this is {describe_platform()}. "
                 "Results may differ in the last digits from those of a local run."
             )
-        decodings = self._client.scatter(Decodings(self._memory), workers=[address], hash=False)
-        self._placements.admit(Home(address, threads, decodings))
+        cache = self._client.scatter(RemoteCache(self._memory), workers=[address], hash=False)
+        self._placements.admit(ClusterWorker(address, threads, cache))
 
-    def _say_once(self, text: str) -> None:
-        if text not in self._said:
-            self._said.add(text)
-            self._say(text)
+    def _warn_once(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self._warn(text)
 
-    def release(self, job: Job) -> None:
+    def release(self, job: RunningJob) -> None:
         self._ended_jobs = (job.number, *self._ended_jobs[:15])
         self._placements.release(job.number)
-        for home in self._placements.homes():
-            home.programs.pop(job, None)
+        for worker in self._placements.workers():
+            worker.programs.pop(job, None)
 
-    def run(self, job: Job, task: Task) -> TaskResult:
+    def run(self, job: RunningJob, task: Task) -> TaskResult:
         work = job.stored.work(task)
-        blocks = job.stored.blocks[work.table]
-        spans = {
-            span: (blocks[span.block], span.start, span.stop) for span in job.spans(work, task.partition)
-        }
+        source = StoreSource(job.stored, work.table)
+        spans = {span: source.key(span) for span in job.spans(work, task.partition)}
         placement = self._place(job, spans)
-        home = placement.home
+        worker = placement.worker
         ended = [number for number in self._ended_jobs if number != job.number]
         try:
-            with home.sending:
-                program = self._program(home, job)
-                request = self._request(home, (job.number, task.round, task.work), work.request)
-                self._upload(placement, job, work, list(spans))
+            with worker.sending:
+                program = self._program(worker, job)
+                request = self._request(worker, (job.number, task.round, task.work), work.request)
+                self._upload(placement, job, source, list(spans))
             keys = {span: future.key for span, future in placement.spans.items()}
-            order = Order(
+            remote_task = RemoteTask(
                 job.number,
                 task.round,
                 task.partition,
                 keys,
-                home.decodings.key,
+                worker.cache.key,
                 program.key,
                 request if isinstance(request, list) else request.key,
                 ended,
             )
-            result = self._call(order, home, job)
+            result = self._call(remote_task, worker, job)
         except BigsError:
             raise
         except Exception as error:
-            raise self._loss(home, error) from error
+            raise self._failure(worker, error) from error
         if isinstance(result, str):
             raise BigsError(result)
         return result
 
-    def _place(self, job: Job, spans: dict[Span, tuple[int, int, int]]) -> Placement:
+    def _place(self, job: RunningJob, spans: dict[Span, tuple[int, int, int]]) -> Placement:
         rows = sum(span.stop - span.start for span in spans)
         while not job.abandoned:
             if placement := self._placements.place(tuple(spans.items()), rows, job.number):
                 return placement
             time.sleep(0.1)
-        raise Abandoned
+        raise TaskAbandoned
 
-    def _send(self, home: Home, value: object) -> Future[Any]:
-        if home not in self._placements:
+    def _send(self, worker: ClusterWorker, value: object) -> Future[Any]:
+        if worker not in self._placements:
             raise CancelledError
-        future: Future[Any] = self._client.scatter([value], workers=[home.address], hash=False)[0]
+        future: Future[Any] = self._client.scatter([value], workers=[worker.address], hash=False)[0]
         return future
 
-    def _program(self, home: Home, job: Job) -> Future[Any]:
-        if job not in home.programs:
+    def _program(self, worker: ClusterWorker, job: RunningJob) -> Future[Any]:
+        if job not in worker.programs:
             program = RemoteProgram(job.open_program, sendable(job.stored.plan), job.stored.tables)
-            home.programs[job] = self._send(home, program)
-        return home.programs[job]
+            worker.programs[job] = self._send(worker, program)
+        return worker.programs[job]
 
-    def _request(self, home: Home, key: Hashable, request: Payload) -> list[bytes] | Future[Any]:
-        """A large one is sent once for all of a worker's partitions. A small one is quicker with its task."""
+    def _request(self, worker: ClusterWorker, key: Hashable, request: Payload) -> list[bytes] | Future[Any]:
+        """A large request is sent once to each worker. A small one is sent with each task."""
         if sum(map(len, request)) < LARGE_REQUEST:
             return sendable(request)
-        if home.request is None or home.request[0] != key:
-            home.request = key, self._send(home, sendable(request))
-        return home.request[1]
+        if worker.request is None or worker.request[0] != key:
+            worker.request = key, self._send(worker, sendable(request))
+        return worker.request[1]
 
-    def _upload(self, placement: Placement, job: Job, work: Work, spans: list[Span]) -> None:
+    def _upload(self, placement: Placement, job: RunningJob, source: StoreSource, spans: list[Span]) -> None:
         for span in spans[len(placement.spans) :]:
             if job.abandoned:
-                raise Abandoned
+                raise TaskAbandoned
             with self._uploads:
-                block = job.stored.read_block(work.table, job.stored.blocks[work.table][span.block])
-                placement.spans[span] = self._send(placement.home, tuple(vars(rows_of(block, span)).values()))
+                placement.spans[span] = self._send(placement.worker, tuple(vars(source.read(span)).values()))
 
-    def _call(self, order: Order, home: Home, job: Job) -> TaskResult | str:
-        # Not `submit`: the task's place is settled, and scheduling it would cost four times as much.
+    def _call(self, task: RemoteTask, worker: ClusterWorker, job: RunningJob) -> TaskResult | str:
+        # Not `submit`: the task's worker is already chosen, and scheduling it would cost four times as much.
         async def call() -> Any:
-            return await self._client.run(run_bigs_task, order, workers=[home.address])
+            return await self._client.run(run_bigs_task, task, workers=[worker.address])
 
         reply = asyncio.run_coroutine_threadsafe(call(), self._loop)
         try:
-            while not wait([reply], CENSUS_SECONDS).done:
+            while not wait([reply], POLL_SECONDS).done:
                 if job.abandoned:
-                    raise Abandoned
-                if home not in self._placements:
+                    raise TaskAbandoned
+                if worker not in self._placements:
                     raise CancelledError
-            result: TaskResult | str = reply.result()[home.address]
+            result: TaskResult | str = reply.result()[worker.address]
             return result
         finally:
             reply.cancel()
 
-    def _loss(self, home: Home, error: Exception) -> Exception:
+    def _failure(self, worker: ClusterWorker, error: Exception) -> Exception:
         try:
-            self._census()  # A call can fail before the client knows that the scheduler has gone.
+            self._thread_counts()  # A call can fail before the client knows that the scheduler has gone.
         except ClusterError:
-            return Lost(None)  # `tend` reports the scheduler.
-        if not isinstance(error, CancelledError | Lost | OSError):
+            return TaskLost(None)  # `poll` reports the lost scheduler.
+        if not isinstance(error, CancelledError | TaskLost | OSError):
             return ClusterError(
-                f"The Dask worker at {home.address} could not run a task: {error!r}. "
+                f"The Dask worker at {worker.address} could not run a task: {error!r}. "
                 "Check that it has the same packages as this machine."
             )
-        self._placements.forget(home)
-        return Lost(f"the Dask worker at {home.address}")
+        self._placements.forget(worker)
+        return TaskLost(f"the Dask worker at {worker.address}")

@@ -11,12 +11,12 @@ from bigs.table.table import Span
 
 
 @dataclass(eq=False)
-class Home:
+class ClusterWorker:
     """A Dask worker, and what has been sent to it. Dask frees the data when a future is dropped."""
 
     address: str
     threads: int
-    decodings: Future[Any]
+    cache: Future[Any]
     programs: dict[Hashable, Future[Any]] = field(default_factory=dict)
     request: tuple[Hashable, Future[Any]] | None = None
     sending: threading.Lock = field(default_factory=threading.Lock)
@@ -24,57 +24,62 @@ class Home:
 
 @dataclass
 class Placement:
-    home: Home
+    worker: ClusterWorker
     rows: int
     jobs: set[int] = field(default_factory=set)
     spans: dict[Span, Future[Any]] = field(default_factory=dict)
 
 
 class Placements:
-    """Safe to share among threads."""
+    """Which Dask worker holds which partition. Safe to share among threads."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._homes: dict[str, Home] = {}
+        self._workers: dict[str, ClusterWorker] = {}
         self._placed: dict[Hashable, Placement] = {}
 
-    def homes(self) -> list[Home]:
+    def workers(self) -> list[ClusterWorker]:
         with self._lock:
-            return list(self._homes.values())
+            return list(self._workers.values())
 
-    def __contains__(self, home: Home) -> bool:
-        return self._homes.get(home.address) is home
+    def __contains__(self, worker: ClusterWorker) -> bool:
+        return self._workers.get(worker.address) is worker
 
-    def _loads(self) -> dict[Home, float]:
-        loads = dict.fromkeys(self._homes.values(), 0.0)
+    def _loads(self) -> dict[ClusterWorker, float]:
+        loads = dict.fromkeys(self._workers.values(), 0.0)
         for placement in self._placed.values():
-            loads[placement.home] += placement.rows / placement.home.threads
+            loads[placement.worker] += placement.rows / placement.worker.threads
         return loads
 
-    def admit(self, home: Home) -> None:
-        """Add a worker, and unsettle as many partitions of busier ones as it should take over."""
+    def admit(self, worker: ClusterWorker) -> None:
+        """Add a worker, and take its share of partitions from busier ones, to be placed again."""
         with self._lock:
-            self._homes[home.address] = home
+            self._workers[worker.address] = worker
             loads = self._loads()
             while True:
                 busiest = max(loads, key=loads.__getitem__)
-                key = next((key for key, placed in self._placed.items() if placed.home is busiest), None)
-                if key is None or loads[home] + (self._placed[key].rows + 1) / home.threads >= loads[busiest]:
+                key = next((key for key, placed in self._placed.items() if placed.worker is busiest), None)
+                if (
+                    key is None
+                    or loads[worker] + (self._placed[key].rows + 1) / worker.threads >= loads[busiest]
+                ):
                     return
                 rows = self._placed.pop(key).rows
                 loads[busiest] -= rows / busiest.threads
-                loads[home] += rows / home.threads
+                loads[worker] += rows / worker.threads
 
-    def forget(self, home: Home) -> None:
+    def forget(self, worker: ClusterWorker) -> None:
         with self._lock:
-            if home in self:
-                del self._homes[home.address]
-            self._placed = {key: placed for key, placed in self._placed.items() if placed.home is not home}
+            if worker in self:
+                del self._workers[worker.address]
+            self._placed = {
+                key: placed for key, placed in self._placed.items() if placed.worker is not worker
+            }
 
     def place(self, key: Hashable, rows: int, job: int) -> Placement | None:
         """Where these rows are, or else the worker with the fewest for each thread. None with no workers."""
         with self._lock:
-            if not self._homes:
+            if not self._workers:
                 return None
             if key not in self._placed:
                 loads = self._loads()

@@ -13,10 +13,10 @@ from distributed import Worker
 from numpy.typing import NDArray
 
 from bigs.engine.cache import SpanCache
-from bigs.engine.failures import Lost, describe
+from bigs.engine.failures import TaskAbandoned, TaskLost, describe_failure
 from bigs.engine.machine import default_memory, one_blas_thread
 from bigs.engine.options import OpenProgram
-from bigs.engine.partition import Abandoned, CachedPartition
+from bigs.engine.partition import CachedPartition
 from bigs.engine.protocol import Output, Payload, Program, TaskResult
 from bigs.table.records import Records
 from bigs.table.table import Span, Table
@@ -36,16 +36,16 @@ def sendable(payload: Payload) -> list[bytes]:
 
 
 @dataclass
-class Decodings:
+class RemoteCache:
     """A worker's cache. It is held as Dask data, so that it goes when the driver does."""
 
     memory: int | None
     _cache: SpanCache | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Decodings, (self.memory,)  # To spill a cache is to empty it.
+        return RemoteCache, (self.memory,)  # When Dask spills the cache to disk, it is emptied instead.
 
-    def cache(self, worker: Worker) -> SpanCache:
+    def get(self, worker: Worker) -> SpanCache:
         if self._cache is None:
             limit = worker.memory_manager.memory_limit
             default = int(CACHE_SHARE * limit) if limit else default_memory()
@@ -76,60 +76,70 @@ class RemoteProgram:
 
 
 @dataclass(frozen=True)
-class Order:
+class RemoteTask:
     """A task. What has been sent to the worker before is named by its Dask key."""
 
     job: int
     round: int
     partition: int
     spans: Mapping[Span, Key]
-    decodings: Key
+    cache: Key
     program: Key
     request: Key | list[bytes]
     ended_jobs: Sequence[int]
 
 
-async def run_bigs_task(order: Order, dask_worker: Worker) -> TaskResult | str:
-    """The result, or why the job fails: an exception of a user's class might not survive the journey."""
-    loop = asyncio.get_running_loop()
+async def _held(worker: Worker, key: Key) -> Any:
+    # Only on the event loop is it safe to touch a worker's data, which may have been spilled.
+    if key not in worker.data:
+        raise TaskLost(None)
+    return worker.data[key]
 
-    async def held(key: Key) -> Any:
-        # Only on the event loop is it safe to touch a worker's data, which may have been spilled.
-        if key not in dask_worker.data:
-            raise Lost(None)
-        return dask_worker.data[key]
 
-    def fetch(span: Span) -> Records:
-        arrays: Arrays = asyncio.run_coroutine_threadsafe(held(order.spans[span]), loop).result()
-        # Arrays come off the network at any address.
+@dataclass(frozen=True)
+class DaskSource:
+    worker: Worker
+    loop: asyncio.AbstractEventLoop
+    keys: Mapping[Span, Key]
+
+    def key(self, span: Span) -> Key:
+        return self.keys[span]
+
+    def read(self, span: Span) -> Records:
+        arrays: Arrays = asyncio.run_coroutine_threadsafe(
+            _held(self.worker, self.keys[span]), self.loop
+        ).result()
+        # Arrays that come from the network may be unaligned.
         return Records(*(np.require(array, requirements=["C", "A"]) for array in arrays))
 
-    cache = (await held(order.decodings)).cache(dask_worker)
-    for job in order.ended_jobs:
+
+async def run_bigs_task(task: RemoteTask, dask_worker: Worker) -> TaskResult | str:
+    """The result, or the job's error as text: a user's exception might not be picklable."""
+    loop = asyncio.get_running_loop()
+    cache = (await _held(dask_worker, task.cache)).get(dask_worker)
+    for job in task.ended_jobs:
         cache.release(job)
     partition = CachedPartition(
-        order.partition,
-        list(order.spans),
-        identify=order.spans.__getitem__,
-        fetch=fetch,
+        task.partition,
+        list(task.spans),
+        DaskSource(dask_worker, loop, task.spans),
         cache=cache,
-        job=order.job,
-        round=order.round,
-        is_abandoned=lambda: order.program not in dask_worker.data,
+        job=task.job,
+        round=task.round,
+        is_abandoned=lambda: task.program not in dask_worker.data,
     )
-    request = order.request if isinstance(order.request, list) else await held(order.request)
-    return await loop.run_in_executor(
-        dask_worker.executor, _run, await held(order.program), request, partition
-    )
+    request = task.request if isinstance(task.request, list) else await _held(dask_worker, task.request)
+    program = await _held(dask_worker, task.program)
+    return await loop.run_in_executor(dask_worker.executor, _run, program, request, partition)
 
 
 def _run(program: RemoteProgram, request: Payload, partition: CachedPartition) -> TaskResult | str:
     try:
         with one_blas_thread():
             result = program.get().run(request, partition)
-    except (Lost, Abandoned):
-        raise Lost(None) from None
+    except (TaskLost, TaskAbandoned):
+        raise TaskLost(None) from None
     except BaseException as error:
-        return describe(error)
+        return describe_failure(error)
     outputs = [Output(out.stage, out.name, out.output_table, sendable(out.content)) for out in result.outputs]
     return TaskResult(sendable(result.content), outputs)
