@@ -12,9 +12,8 @@ import psutil
 import bigs
 from benchmarks import data
 from benchmarks.harness import BIGS, CORES, Row, fastest, seconds
-from bigs.engine.options import WorkerOptions
 from bigs.engine.protocol import Step, TaskResult, Work
-from bigs.engine.start import work
+from bigs.engine.start import WorkerOptions, work
 from bigs.store import StoreFile
 from bigs.store.queue import PackedResult, PackedStep
 

@@ -13,7 +13,7 @@ from bigs.api.model import Model
 from bigs.api.status import JobInfo, JobStatus, describe_job, job_status
 from bigs.api.summary import Summary, summary_of
 from bigs.api.tables import OutputTableInfo, Partitions, TableInfo
-from bigs.engine.options import WorkerOptions
+from bigs.engine.start import WorkerOptions
 from bigs.errors import BigsError
 from bigs.parameters import Entry
 from bigs.progress import current_progress

@@ -17,8 +17,8 @@ from bigs.api.model import Model
 from bigs.api.summary import summary_of
 from bigs.engine.in_memory import run_in_memory
 from bigs.engine.machine import default_memory, one_blas_thread
-from bigs.engine.options import WorkerOptions
 from bigs.engine.protocol import Step
+from bigs.engine.start import WorkerOptions
 from bigs.jobfile import open_program, single_stage_job
 from bigs.model.file import from_bytes
 from bigs.model.trained import margins

@@ -1,19 +1,44 @@
-"""Setting up a worker, and taking it down."""
+"""A worker's options, and starting and stopping one."""
 
 import signal
 import threading
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from bigs.engine.machine import default_memory, usable_cores
-from bigs.engine.options import OpenProgram, WorkerOptions
-from bigs.errors import require_extra
+from bigs.engine.protocol import Payload, Program
+from bigs.errors import BigsError, require_extra
 from bigs.progress import Progress, current_progress
+from bigs.table.table import Table
 
-# Whatever uses the store is imported late, so that running in memory never loads SQLAlchemy.
 if TYPE_CHECKING:
-    from bigs.engine.local import Executor
+    from bigs.engine.tasks import Executor
     from bigs.store import StoreFile
+
+
+OpenProgram = Callable[[Payload, Mapping[str, Table]], Program]
+
+
+@dataclass(frozen=True)
+class WorkerOptions:
+    threads: int | None = None
+    """By default, the usable cores."""
+    memory: int | None = None
+    """Bytes of decoded rows to keep. By default, half of the usable memory."""
+    forever: bool = False
+    dask: str | None = None
+    """A scheduler's address, or "local"."""
+    lease: float = 30.0
+    """Seconds of silence after which others take over this worker's tasks."""
+
+    def __post_init__(self) -> None:
+        if self.threads is not None and self.threads < 1:
+            raise BigsError(f"--threads must be at least 1, not {self.threads}.")
+        if self.memory is not None and self.memory < 0:
+            raise BigsError(f"--memory cannot be negative, as {self.memory} is.")
+        if not 0 < self.lease < float("inf"):
+            raise BigsError(f"--lease must be a positive number of seconds, not {self.lease}.")
 
 
 def work(
@@ -27,7 +52,7 @@ def work(
 
     Ctrl-C and SIGTERM hand the tasks back and raise `KeyboardInterrupt`.
     """
-    from bigs.engine.worker import Worker
+    from bigs.engine.worker import Worker  # Late, so that running in memory never loads SQLAlchemy.
 
     progress = progress or current_progress.get()
     with ExitStack() as stack:
@@ -39,15 +64,16 @@ def work(
 
 
 def _executor(stack: ExitStack, options: WorkerOptions, progress: Progress) -> "Executor":
+    from bigs.engine.machine import default_memory, usable_cores
+
     threads = options.threads or usable_cores()
     if options.dask is None:
-        from bigs.engine.local import LocalExecutor
+        from bigs.engine.tasks import LocalExecutor
 
         memory = default_memory() if options.memory is None else options.memory
         return stack.enter_context(closing(LocalExecutor(threads, memory)))
     require_extra("dask", "distributed", "--dask")
-    from bigs.engine.cluster.connection import connect
-    from bigs.engine.cluster.executor import ClusterExecutor
+    from bigs.engine.dask_driver import ClusterExecutor, connect
 
     client = stack.enter_context(connect(options.dask, threads))
     return ClusterExecutor(client, options.memory, progress.warn)

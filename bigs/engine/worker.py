@@ -1,23 +1,67 @@
-"""The worker's own thread: it claims tasks, records what became of them, and keeps their leases."""
+"""A worker's own thread: it claims tasks, records their results, and takes over those of dead workers."""
 
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from bigs.engine.failures import ClusterError, TaskAbandoned, TaskLost, describe_failure
-from bigs.engine.job import RunningJob
-from bigs.engine.local import Executor
-from bigs.engine.options import OpenProgram, WorkerOptions
-from bigs.engine.rescue import Rescuer
-from bigs.engine.threads import Attempt, TaskThreads
+from bigs.engine.start import OpenProgram, WorkerOptions
+from bigs.engine.tasks import Attempt, Executor, RunningJob, TaskThreads
 from bigs.engine.watcher import JobWatcher
 from bigs.errors import BigsError
 from bigs.progress import Progress
 from bigs.store import StoreFile
-from bigs.store.queue import PackedResult, PackedStep, QueueSnapshot, QueueTransaction, Task
+from bigs.store.processes import is_dead
+from bigs.store.queue import (
+    PackedResult,
+    PackedStep,
+    Queue,
+    QueueSnapshot,
+    QueueTransaction,
+    Task,
+    WorkerRecord,
+)
 
-SHORTEST_NAP, LONGEST_NAP = 0.0002, 0.05
-BEATS_PER_LEASE = 6
+RESCUE_INTERVAL = 0.25
+CONFIRMATIONS = 4
+
+
+class Rescuer:
+    """Notices workers that have died or hung, and frees their tasks."""
+
+    def __init__(self, queue: Queue, warn: Callable[[str], None]) -> None:
+        self._queue, self._warn = queue, warn
+        self._overdue: dict[WorkerRecord, int] = {}
+        """How many checks in a row have found the same late heartbeat."""
+        self._looked = -float("inf")
+
+    def look(self) -> None:
+        if time.monotonic() - self._looked < RESCUE_INTERVAL:
+            return
+        overdue = {}
+        for worker in self._queue.others():
+            if is_dead(worker.process):
+                self._take_over(worker, "has died", died=True)
+            elif time.time() - worker.heartbeat > worker.lease:
+                overdue[worker] = self._overdue.get(worker, 0) + 1
+        if overdue:
+            # No worker can send a heartbeat while the write lock is taken, so wait until it is free.
+            with self._queue.writing():
+                pass
+        for worker, checks in overdue.items():
+            if checks >= CONFIRMATIONS:
+                self._take_over(worker, f"has been silent for over {worker.lease:g} s", died=False)
+        self._overdue, self._looked = overdue, time.monotonic()
+
+    def _take_over(self, worker: WorkerRecord, reason: str, *, died: bool) -> None:
+        if freed := self._queue.take_over(worker, died=died):
+            self._warn(
+                f"Worker {worker.name} {reason}. Taking over {freed} {'task' if freed == 1 else 'tasks'}."
+            )
+
+
+SHORTEST_POLL, LONGEST_POLL = 0.0002, 0.05
+HEARTBEATS_PER_LEASE = 6
 
 
 class Worker:
@@ -37,8 +81,8 @@ class Worker:
         self._watcher = JobWatcher(store, progress, only_job)
         self._rescuer = Rescuer(self._queue, progress.warn)
         self._jobs: dict[int, RunningJob] = {}
-        self._beaten: float | None = None
-        """When it last beat, by the clock that others judge it by. None before its first claim."""
+        self._last_heartbeat: float | None = None
+        """By the wall clock, which other workers compare it with. None before the first claim."""
         self._reclaiming: Iterator[None] | None = store.reclaiming()
         self._job_ended = False
 
@@ -48,18 +92,18 @@ class Worker:
                 self._loop(version)
         finally:
             self._threads.stop()
-            if self._beaten is not None:
+            if self._last_heartbeat is not None:
                 with suppress(BigsError):
                     self._queue.leave()
         self._watcher.look(now=True)
         return self._watcher.failed
 
     def _loop(self, version: Callable[[], int]) -> None:
-        seen, changed, nap = None, time.monotonic(), 0.0
+        seen, changed, timeout = None, time.monotonic(), 0.0
         while True:
-            ended = self._threads.collect(nap)
+            ended = self._threads.collect(timeout)
             if ended:
-                self._take_turn(ended)
+                self._record_and_claim(ended)
                 changed = time.monotonic()
             elif (latest := (version(), self._executor.slots)) != seen:
                 seen = latest
@@ -67,23 +111,23 @@ class Worker:
                 with self._queue.reading() as snapshot:
                     can_claim = bool(self._choose(snapshot))
                 if can_claim:
-                    self._take_turn([])
+                    self._record_and_claim([])
                 if self._jobs:
                     changed = time.monotonic()
-            self._keep_house()
+            self._maintain()
             if self._reclaiming:
-                nap = 0.001
+                timeout = 0.001
             elif not self._jobs and not self._options.forever:
                 return
             elif len(self._threads.under_way) >= self._executor.slots:
-                nap = LONGEST_NAP
+                timeout = LONGEST_POLL
             else:
-                nap = min(max((time.monotonic() - changed) / 16, SHORTEST_NAP), LONGEST_NAP)
+                timeout = min(max((time.monotonic() - changed) / 16, SHORTEST_POLL), LONGEST_POLL)
 
-    def _keep_house(self) -> None:
-        if self._threads.under_way and self._beat_is_due():
+    def _maintain(self) -> None:
+        if self._threads.under_way and self._heartbeat_is_due():
             with self._queue.writing() as transaction:
-                self._beat(transaction)
+                self._heartbeat(transaction)
         self._executor.poll()
         if self._jobs:
             self._rescuer.look()
@@ -94,20 +138,23 @@ class Worker:
         if self._reclaiming and next(self._reclaiming, "finished"):
             self._reclaiming = None
 
-    def _beat_is_due(self) -> bool:
-        return self._beaten is None or abs(time.time() - self._beaten) > self._options.lease / BEATS_PER_LEASE
+    def _heartbeat_is_due(self) -> bool:
+        return (
+            self._last_heartbeat is None
+            or abs(time.time() - self._last_heartbeat) > self._options.lease / HEARTBEATS_PER_LEASE
+        )
 
-    def _beat(self, transaction: QueueTransaction) -> None:
-        self._beaten = time.time()
+    def _heartbeat(self, transaction: QueueTransaction) -> None:
+        self._last_heartbeat = time.time()
         transaction.beat()
 
-    def _take_turn(self, ended: list[Attempt]) -> None:
+    def _record_and_claim(self, ended: list[Attempt]) -> None:
         """One transaction records what has ended and claims what comes next."""
         with self._queue.writing() as transaction:
             late = [attempt for attempt in ended if not self._record(transaction, attempt)]
             chosen = self._choose(transaction)
-            if self._beat_is_due():
-                self._beat(transaction)
+            if self._heartbeat_is_due():
+                self._heartbeat(transaction)
             for task in chosen:
                 transaction.claim(task)
         for task in chosen:
@@ -123,7 +170,7 @@ class Worker:
     def _record(self, transaction: QueueTransaction, attempt: Attempt) -> bool:
         task, outcome = attempt.task, attempt.outcome
         attempt.job.served += attempt.ended - attempt.began
-        if attempt.job.abandoned:  # Submitted again, this worker may hold the same task anew.
+        if attempt.job.abandoned:  # If the job was resubmitted, this worker may hold the task again.
             return False
         if isinstance(outcome, PackedResult):
             return transaction.finish(task, outcome, attempt.began, attempt.ended)
@@ -137,8 +184,8 @@ class Worker:
         return transaction.fail(task, describe_failure(outcome))
 
     def _choose(self, snapshot: QueueSnapshot) -> list[Task]:
-        """The tasks to claim now: of the least served job first, and there of the partitions held."""
-        self._follow(snapshot.running())
+        """The tasks to claim: first those of the job that has had least time, and of cached partitions."""
+        self._update_jobs(snapshot.running())
         under_way = self._threads.under_way
         free = self._executor.slots - len(under_way)
         if free <= 0 or any(attempt.task.deaths for attempt in under_way):
@@ -151,7 +198,7 @@ class Worker:
         for job in sorted(served, key=served.__getitem__):
             ready = snapshot.ready(job.number, free - len(chosen))
             if suspects := [task for task in ready if task.deaths]:
-                # It may kill this worker too, so it waits until it can run alone.
+                # A task whose worker died runs alone, so that another death is counted against it only.
                 return chosen if chosen or under_way else suspects[:1]
             ready.sort(key=lambda task: task.partition not in job.partitions_run)
             chosen += ready[: free - len(chosen)]
@@ -159,7 +206,7 @@ class Worker:
                 break
         return chosen
 
-    def _follow(self, running: dict[int, int]) -> None:
+    def _update_jobs(self, running: dict[int, int]) -> None:
         for number, job in list(self._jobs.items()):
             if running.get(number) != job.submission:
                 job.abandoned = self._job_ended = True

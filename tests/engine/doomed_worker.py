@@ -3,7 +3,7 @@
 import signal
 
 from bigs.cli import main
-from bigs.engine.threads import TaskThreads
+from bigs.engine.tasks import TaskThreads
 
 collect = TaskThreads.collect
 

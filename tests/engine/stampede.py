@@ -6,8 +6,7 @@ from pathlib import Path
 
 import scipy.linalg  # noqa: F401  Once here, rather than in each worker.
 
-from bigs.engine.options import WorkerOptions
-from bigs.engine.start import work
+from bigs.engine.start import WorkerOptions, work
 from bigs.store import StoreFile
 from tests.engine.toy_programs import import_blocks, open_toy, submit
 

@@ -10,11 +10,8 @@ import pytest
 from distributed.comm import CommClosedError
 from distributed.comm.tcp import TCP
 
-from bigs.engine.cluster.connection import connect
-from bigs.engine.cluster.executor import UPLOADS
-from bigs.engine.cluster.placement import ClusterWorker, Placements
-from bigs.engine.options import WorkerOptions
-from bigs.engine.start import work
+from bigs.engine.dask_driver import UPLOADS, ClusterWorker, Placements, connect
+from bigs.engine.start import WorkerOptions, work
 from bigs.errors import BigsError
 from bigs.store import blocks
 from tests.engine.toy_programs import (
@@ -89,7 +86,7 @@ def test_partitions_are_spread_by_threads_and_a_late_worker_gets_its_share():
 
 
 def test_an_unreachable_scheduler_is_a_clear_error(store, monkeypatch):
-    monkeypatch.setattr("bigs.engine.cluster.connection.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("bigs.engine.dask_driver.CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         for address in (f"tcp://127.0.0.1:{deaf.getsockname()[1]}", "nonsense://127.0.0.1:x"):
@@ -117,7 +114,7 @@ def test_losing_the_scheduler_loses_no_finished_round(store, cluster, tmp_path_f
 
     # The tasks fail while the client still thinks that it is connected, and no worker may be blamed.
     monkeypatch.setattr(TCP, "read", notice_late)
-    monkeypatch.setattr("bigs.engine.cluster.connection.CONNECT_SECONDS", 3)
+    monkeypatch.setattr("bigs.engine.dask_driver.CONNECT_SECONDS", 3)
     gate = tmp_path_factory.mktemp("gate") / "gate"
     job, worker = submit(store, trouble="wait", gate=str(gate)), cluster.add_worker()
     with ThreadPoolExecutor() as pool:

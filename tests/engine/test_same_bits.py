@@ -5,7 +5,7 @@ import signal
 import pytest
 from distributed import Client
 
-from bigs.engine.cluster.executor import ClusterExecutor
+from bigs.engine.dask_driver import ClusterExecutor
 from tests.engine.real_jobs import KMEANS, TEXTBOOK, TUNED, USERS, finished, submitted
 from tests.store.inspection import assert_whole, sql
 

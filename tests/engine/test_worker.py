@@ -6,13 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from bigs.engine import rescue as rescue_module
 from bigs.engine.in_memory import run_in_memory
 from bigs.engine.machine import describe_platform
-from bigs.engine.options import WorkerOptions
 from bigs.engine.protocol import Step
-from bigs.engine.rescue import CONFIRMATIONS, Rescuer
-from bigs.engine.start import work
+from bigs.engine.start import WorkerOptions, work
+from bigs.engine.worker import CONFIRMATIONS, Rescuer
 from bigs.errors import BigsError
 from bigs.store import StoreFile, blocks
 from tests.engine.toy_programs import (
@@ -218,7 +216,7 @@ def test_a_long_task_keeps_its_lease(store, gate, background):
 
 @pytest.mark.parametrize("beats", [True, False])
 def test_an_overdue_worker_has_a_chance_to_beat_and_hanging_is_no_death(store, monkeypatch, beats):
-    monkeypatch.setattr(rescue_module, "INTERVAL", 0)
+    monkeypatch.setattr("bigs.engine.worker.RESCUE_INTERVAL", 0)
     job, slow, said = submit(store), store.queue(30), []
     with slow.writing() as transaction:
         transaction.claim(transaction.ready(job)[0])

@@ -4,8 +4,7 @@ import time
 
 import pytest
 
-from bigs.engine.options import WorkerOptions
-from bigs.engine.start import work
+from bigs.engine.start import WorkerOptions, work
 from bigs.store import StoreFile, lock
 from bigs.store.queue import MAX_DEATHS
 from tests.engine.toy_programs import Diary, answer, open_toy, submit, undisturbed, wait_until

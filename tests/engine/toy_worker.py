@@ -3,8 +3,7 @@
 import sys
 from pathlib import Path
 
-from bigs.engine.options import WorkerOptions
-from bigs.engine.start import work
+from bigs.engine.start import WorkerOptions, work
 from bigs.progress import Progress
 from bigs.store import StoreFile
 from tests.engine.toy_programs import open_toy

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from bigs.engine.cache import SpanCache
 from bigs.engine.failures import TaskAbandoned, TaskLost, describe_failure
 from bigs.engine.machine import default_memory, one_blas_thread
-from bigs.engine.options import OpenProgram
 from bigs.engine.partition import CachedPartition
 from bigs.engine.protocol import Output, Payload, Program, TaskResult
+from bigs.engine.start import OpenProgram
 from bigs.table.records import Records
 from bigs.table.table import Span, Table
 

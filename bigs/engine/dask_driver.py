@@ -1,26 +1,176 @@
-"""The driver's side: each partition is sent to one Dask worker, once, and its tasks follow it."""
+"""Running tasks on a Dask cluster.
+
+The store, the queue and the merges stay in this process, the driver. Each partition is sent to one Dask
+worker, once, and its tasks follow it there.
+"""
 
 import asyncio
+import importlib
+import logging
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import CancelledError, wait
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any, cast
 
-from distributed import Client, Future, fire_and_forget
+import dask
+from distributed import Client, Future, LocalCluster, fire_and_forget
 
-from bigs.engine.cluster.connection import check_version, probe
-from bigs.engine.cluster.placement import ClusterWorker, Placement, Placements
-from bigs.engine.cluster.remote import RemoteCache, RemoteProgram, RemoteTask, run_bigs_task, sendable
+from bigs._version import __version__
+from bigs.engine.dask_worker import RemoteCache, RemoteProgram, RemoteTask, run_bigs_task, sendable
 from bigs.engine.failures import ClusterError, TaskAbandoned, TaskLost
-from bigs.engine.job import RunningJob
-from bigs.engine.local import StoreSource
 from bigs.engine.machine import describe_platform
 from bigs.engine.protocol import Payload, TaskResult
+from bigs.engine.tasks import RunningJob, StoreSource
 from bigs.errors import BigsError
 from bigs.store.queue import Task
 from bigs.table.table import Span
+
+CONNECT_SECONDS = 10
+IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
+KEEP_FREED_MEMORY = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
+"""By default Dask has malloc return all that is freed, and every block's scratch arrays are faulted in anew."""
+
+
+@contextmanager
+def connect(address: str, local_workers: int) -> Iterator[Client]:
+    with ExitStack() as stack:
+        is_local = address == "local"
+        if is_local:
+            stack.enter_context(dask.config.set(KEEP_FREED_MEMORY))
+            cluster = LocalCluster(
+                n_workers=local_workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",  # Dask serves its health checks even with no dashboard.
+                scheduler_kwargs={"dashboard": False},
+                preload=[IGNORE_CTRL_C],  # The terminal sends it to them too, but the driver closes them.
+                silence_logs=logging.CRITICAL + 1,  # It calls a client that leaves in mid-upload critical.
+            )
+            address = stack.enter_context(cluster).scheduler_address
+        try:
+            client = Client(
+                address, timeout=CONNECT_SECONDS, set_as_default=False, direct_to_workers=is_local
+            )
+        except (OSError, ValueError, TypeError) as error:
+            raise ClusterError(
+                f"Cannot reach a Dask scheduler at {address} ({error}). Give --dask the address that "
+                '"dask scheduler" prints, such as tcp://host:8786, or use --dask local.'
+            ) from error
+        stack.callback(client.close)
+        yield client
+
+
+def probe() -> Callable[[], tuple[str | None, str | None]]:
+    """A function that gives a process's version of bigs and its platform."""
+
+    # Nested, so that it is sent as code and can run where bigs is missing.
+    def version_and_platform() -> tuple[str | None, str | None]:
+        version = None
+        try:
+            version = importlib.import_module("bigs._version").__version__
+            from bigs.engine.machine import describe_platform
+        except ImportError:
+            return version, None
+        return version, describe_platform()
+
+    return version_and_platform
+
+
+def check_version(who: str, version: str | None) -> None:
+    if version != __version__:
+        has = "does not have bigs" if version is None else f"has bigs {version}"
+        raise ClusterError(
+            f"{who} {has}, and this is bigs {__version__}. "
+            "Install the same version on every machine of the cluster, and restart it."
+        )
+
+
+@dataclass(eq=False)
+class ClusterWorker:
+    """A Dask worker, and what has been sent to it. Dask frees the data when a future is dropped."""
+
+    address: str
+    threads: int
+    cache: Future[Any]
+    programs: dict[Hashable, Future[Any]] = field(default_factory=dict)
+    request: tuple[Hashable, Future[Any]] | None = None
+    sending: threading.Lock = field(default_factory=threading.Lock)
+
+
+@dataclass
+class Placement:
+    worker: ClusterWorker
+    rows: int
+    jobs: set[int] = field(default_factory=set)
+    spans: dict[Span, Future[Any]] = field(default_factory=dict)
+
+
+class Placements:
+    """Which Dask worker holds which partition. Safe to share among threads."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._workers: dict[str, ClusterWorker] = {}
+        self._placed: dict[Hashable, Placement] = {}
+
+    def workers(self) -> list[ClusterWorker]:
+        with self._lock:
+            return list(self._workers.values())
+
+    def __contains__(self, worker: ClusterWorker) -> bool:
+        return self._workers.get(worker.address) is worker
+
+    def _loads(self) -> dict[ClusterWorker, float]:
+        loads = dict.fromkeys(self._workers.values(), 0.0)
+        for placement in self._placed.values():
+            loads[placement.worker] += placement.rows / placement.worker.threads
+        return loads
+
+    def admit(self, worker: ClusterWorker) -> None:
+        """Add a worker, and take its share of partitions from busier ones, to be placed again."""
+        with self._lock:
+            self._workers[worker.address] = worker
+            loads = self._loads()
+            while True:
+                busiest = max(loads, key=loads.__getitem__)
+                key = next((key for key, placed in self._placed.items() if placed.worker is busiest), None)
+                if (
+                    key is None
+                    or loads[worker] + (self._placed[key].rows + 1) / worker.threads >= loads[busiest]
+                ):
+                    return
+                rows = self._placed.pop(key).rows
+                loads[busiest] -= rows / busiest.threads
+                loads[worker] += rows / worker.threads
+
+    def forget(self, worker: ClusterWorker) -> None:
+        with self._lock:
+            if worker in self:
+                del self._workers[worker.address]
+            self._placed = {
+                key: placed for key, placed in self._placed.items() if placed.worker is not worker
+            }
+
+    def place(self, key: Hashable, rows: int, job: int) -> Placement | None:
+        """Where these rows are, or else the worker with the fewest for each thread. None with no workers."""
+        with self._lock:
+            if not self._workers:
+                return None
+            if key not in self._placed:
+                loads = self._loads()
+                self._placed[key] = Placement(min(loads, key=loads.__getitem__), rows)
+            self._placed[key].jobs.add(job)
+            return self._placed[key]
+
+    def release(self, job: int) -> None:
+        with self._lock:
+            for placement in self._placed.values():
+                placement.jobs.discard(job)
+            self._placed = {key: placed for key, placed in self._placed.items() if placed.jobs}
+
 
 SLOTS_PER_THREAD = 4
 """Tasks queue at their workers, which hides the round trip."""
