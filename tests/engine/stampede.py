@@ -1,5 +1,6 @@
 """Eight processes open a new store at one instant, and each adds a job and works: python -m ... STORE"""
 
+import logging
 import multiprocessing
 import sys
 from pathlib import Path
@@ -20,6 +21,7 @@ def start(path, together, name):
 
 
 if __name__ == "__main__":
+    logging.getLogger("bigs").addHandler(logging.NullHandler())  # The toy jobs' notes are not errors.
     context = multiprocessing.get_context("fork")
     together = context.Barrier(8)
     workers = [context.Process(target=start, args=(Path(sys.argv[1]), together, name)) for name in "abcdefgh"]
