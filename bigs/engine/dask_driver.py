@@ -311,7 +311,7 @@ class ClusterExecutor:
             if job.abandoned:
                 raise TaskAbandoned
             with self._uploads:
-                placement.spans[span] = self._send(placement.worker, tuple(vars(source.read(span)).values()))
+                placement.spans[span] = self._send(placement.worker, source.read(span).arrays())
 
     def _call(self, task: RemoteTask, worker: ClusterWorker, job: RunningJob) -> TaskResult | str:
         # Not `submit`: the task's worker is already chosen, and scheduling it would cost four times as much.

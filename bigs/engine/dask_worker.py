@@ -24,8 +24,8 @@ from bigs.table.table import Span, Table
 CACHE_SHARE = 0.3
 """Of a worker's memory limit. Dask starts to spill the undecoded rows at 0.6."""
 
-Arrays = tuple[NDArray[Any], ...]
-"""The fields of `Records`, in a form whose size Dask can tell."""
+Arrays = dict[str, NDArray[Any]]
+"""`Records.arrays()`, in a form whose size Dask can tell."""
 
 # A Dask worker would log a line for every task.
 logging.getLogger("distributed.worker").addFilter(lambda record: record.args != ("run_bigs_task",))
@@ -110,7 +110,7 @@ class DaskSource:
             _held(self.worker, self.keys[span]), self.loop
         ).result()
         # Arrays that come from the network may be unaligned.
-        return Records(*(np.require(array, requirements=["C", "A"]) for array in arrays))
+        return Records(**{name: np.require(array, requirements=["C", "A"]) for name, array in arrays.items()})
 
 
 async def run_bigs_task(task: RemoteTask, dask_worker: Worker) -> TaskResult | str:

@@ -20,7 +20,7 @@ READ_AHEAD = 2
 def rows_of(block: Records, span: Span) -> Records:
     """A part of a block is copied, or it would keep the whole block in memory."""
     part = block.slice(span.start, span.stop)
-    return part if part is block else Records(*(array.copy() for array in vars(part).values()))
+    return part if part is block else part.copy()
 
 
 class BlockSource(Protocol):

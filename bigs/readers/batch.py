@@ -9,18 +9,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from bigs.errors import BigsError
+from bigs.kernels.layout import SparseRows
 
 MAX_COLUMNS = 100_000
 MAX_INDEX = 2**26
 INDEXED_LABEL = "label"
-
-
-class Entries(NamedTuple):
-    """Indexed features, as in `Records`."""
-
-    starts: NDArray[np.int64]
-    indices: NDArray[np.uint32]
-    values: NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -32,7 +25,7 @@ class Batch:
     """Such as `iris.csv, line`."""
     lines: NDArray[np.int64]
     """Each row's line, or its number in a format without lines."""
-    entries: Entries | None = None
+    entries: SparseRows | None = None
     decimal_comma: bool = False
     blank_lines: int = 0
     """How many were left out."""

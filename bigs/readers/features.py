@@ -8,11 +8,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from bigs.kernels.layout import SparseRows
 from bigs.readers import cells
-from bigs.readers.batch import Batch, Entries, Piece, first_true, quoted
+from bigs.readers.batch import Batch, Piece, first_true, quoted
 from bigs.readers.dates import ISO_DATE, parse_dates
 from bigs.readers.names import check_features
 from bigs.readers.options import ParserOptions
+from bigs.table import csr
 from bigs.table.records import Records
 from bigs.table.schema import HASHED_WIDTH, MAX_CATEGORIES, MISSING_CATEGORY, Column, Schema, stable_hashes
 
@@ -48,14 +50,8 @@ class FeatureEncoder:
             hashes[:, place] = stable_hashes(categories[name])[codes]
             if (is_missing := (spellings == MISSING_CATEGORY).to_numpy()).any():
                 missing[name] = int(is_missing[codes].sum())
-        records = Records(
-            self._encode_numbers(batch, missing),
-            hashes,
-            *(batch.entries or self._count_words(batch, missing)),
-            labels=np.zeros(rows),
-            row_numbers=np.zeros(rows, np.int64),
-            label_ranks=np.zeros(rows, np.uint32),
-        )
+        numbers = self._encode_numbers(batch, missing)
+        records = Records.of_features(numbers, hashes, batch.entries or self._count_words(batch, missing))
         return Encoded(batch, records, missing, categories)
 
     def _encode_numbers(self, batch: Batch, missing: Counter[str]) -> NDArray[np.float32]:
@@ -103,7 +99,7 @@ class FeatureEncoder:
             raise batch.error(row, f"{quoted(series[row])} {problem} {otherwise}", column.name)
         return parsed
 
-    def _count_words(self, batch: Batch, missing: Counter[str]) -> Entries:
+    def _count_words(self, batch: Batch, missing: Counter[str]) -> SparseRows:
         keys = [np.zeros(0, np.int64)]
         for place, column in enumerate(column for column in self._schema.columns if column.kind == "text"):
             text = cells.as_text(batch.column(column.name))
@@ -113,12 +109,10 @@ class FeatureEncoder:
             rows, features = cells.word_features(text)
             keys.append((rows << 32) + place * HASHED_WIDTH + features)
         if len(keys) == 1:
-            return Entries(
-                np.zeros(len(batch) + 1, np.int64), np.zeros(0, np.uint32), np.zeros(0, np.float32)
-            )
+            return csr.empty(len(batch))
         distinct, counts = np.unique(np.concatenate(keys), return_counts=True)
         starts = np.searchsorted(distinct, np.arange(len(batch) + 1) << 32)
-        return Entries(starts, distinct.astype(np.uint32), counts.astype(np.float32))
+        return SparseRows(starts, distinct.astype(np.uint32), counts.astype(np.float32))
 
 
 class FeatureTally:

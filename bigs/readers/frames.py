@@ -16,7 +16,6 @@ from bigs.readers.batch import (
     MAX_COLUMNS,
     MAX_INDEX,
     Batch,
-    Entries,
     Layout,
     Piece,
     first_true,
@@ -24,6 +23,7 @@ from bigs.readers.batch import (
 from bigs.readers.names import column_names
 from bigs.readers.options import ParserOptions
 from bigs.readers.sources import InMemory
+from bigs.table import csr
 from bigs.table.schema import Schema
 
 _BATCH_CELLS = 2**20
@@ -156,18 +156,14 @@ def _sparse_pieces(data: Any, labels: pl.Series | None) -> Iterator[Piece]:
     layout = Layout(_NAME, "a sparse matrix", (INDEXED_LABEL,), has_header=False, is_indexed=True)
 
     def parse(start: int, stop: int, numeric: frozenset[str]) -> Batch:
-        part = matrix[start:stop].copy()
-        part.sum_duplicates()
-        with np.errstate(over="ignore"):
-            values = part.data.astype(np.float32)
+        part = matrix[start:stop]
+        entries = csr.from_scipy(part)
         column = pl.Series([None] * part.shape[0], dtype=pl.String) if labels is None else labels[start:stop]
         batch = _batch(layout, column.to_frame(), start, numeric)
-        if not (finite := np.isfinite(values)).all():
-            row = int(np.searchsorted(part.indptr, first_true(~finite), side="right")) - 1
+        if not (finite := np.isfinite(entries.values)).all():
+            row = int(np.searchsorted(entries.starts, first_true(~finite), side="right")) - 1
             raise batch.error(row, "the values of a sparse matrix must be finite numbers within ±3.4e38.")
-        return replace(
-            batch, entries=Entries(part.indptr.astype(np.int64), part.indices.astype(np.uint32), values)
-        )
+        return replace(batch, entries=entries)
 
     step = _batch_rows(matrix.nnz // max(rows, 1))
     for start in range(0, rows, step):

@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from bigs.errors import BigsError
+from bigs.kernels.layout import SparseRows
 from bigs.readers.batch import (
     INDEXED_LABEL,
     MAX_INDEX,
     Batch,
-    Entries,
     Layout,
     Piece,
     first_true,
@@ -79,7 +79,7 @@ def _parse_irregular(place: str, chunk: Chunk) -> Batch:
     return replace(batch, entries=_ascending(batch, entries))
 
 
-def _read_pairs(data: bytes) -> Entries | None:
+def _read_pairs(data: bytes) -> SparseRows | None:
     """None unless each line is a number and then sound pairs.
 
     To polars, each pair is a CSV row that ends in a space, and a label is one more pair with a special index.
@@ -104,7 +104,7 @@ def _read_pairs(data: bytes) -> Entries | None:
     indices, values = frame["index"].to_numpy(), frame["value"].to_numpy()
     is_pair = indices != _LABEL_INDEX
     bounds = np.append(np.flatnonzero(~is_pair), len(indices))
-    entries = Entries(bounds - np.arange(len(bounds)), indices[is_pair], values[is_pair])
+    entries = SparseRows(bounds - np.arange(len(bounds)), indices[is_pair], values[is_pair])
     is_sound = entries.indices.max(initial=0) <= MAX_INDEX and np.isfinite(entries.values).all()
     return entries if is_sound and len(bounds) == lines + 1 else None
 
@@ -131,7 +131,7 @@ def _first_fault(batch: Batch, pairs: pl.Series) -> BigsError:
     return batch.error(0, "the pairs from here on are not all index:value, such as 3:0.5.")
 
 
-def _ascending(batch: Batch, entries: Entries) -> Entries:
+def _ascending(batch: Batch, entries: SparseRows) -> SparseRows:
     starts, indices, values = entries
     is_ordered = np.ones(len(indices) + 1, bool)
     np.greater(indices[1:], indices[:-1], out=is_ordered[1:-1])
@@ -144,4 +144,4 @@ def _ascending(batch: Batch, entries: Entries) -> Entries:
     if (repeated := keys[1:] == keys[:-1]).any():
         row, index = divmod(int(keys[first_true(repeated)]), 2**32)
         raise batch.error(row, f"index {index} occurs twice. Keep one of its values.")
-    return Entries(starts, indices[order], values[order])
+    return SparseRows(starts, indices[order], values[order])

@@ -11,16 +11,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bigs.readers.gathering import concatenate, take
 from bigs.readers.read_ahead import map_ahead, map_ahead_in
 from bigs.readers.sources import OnProgress
 from bigs.readers.spill import Spilled, SpillFile
-from bigs.table.records import Records
+from bigs.table.records import Records, concatenate
 
 BLOCK_BYTES = 4 * 2**20
 BLOCK_ROWS = 32_768
@@ -67,10 +65,10 @@ def shuffled(
             records = concatenate(group)
             group.clear()
             order = np.random.default_rng([*seed, 0, number]).permutation(len(records))
-            run = _Run(len(records), _bytes_of(records, len(records)))
+            run = _Run(len(records), int(records.bytes_before(len(records))))
             step = _PART_BLOCKS * _block_rows(run.rows, run.nbytes)
             for start in range(0, run.rows, step):
-                part = take(records, order[start : start + step])
+                part = records.take(order[start : start + step])
                 run.parts.append(spill.write(part) if scratch and number >= _SMALL_RUNS_IN_MEMORY else part)
             return run
 
@@ -79,7 +77,7 @@ def shuffled(
         runs = list(map_ahead_in(thread, set_aside, enumerate(groups), 1))
         total, done = sum(run.nbytes for run in runs), 0
         for records in _merged(runs, seed, thread):
-            done += _bytes_of(records, len(records))
+            done += int(records.bytes_before(len(records)))
             if on_progress:
                 on_progress("storing", done, total)
             yield records
@@ -113,19 +111,12 @@ def _merged(runs: list[_Run], seed: Sequence[int], thread: ThreadPoolExecutor) -
         parts, order = sample
         return concatenate([part if isinstance(part, Records) else part.read() for part in parts]), order
 
-    yield from map_ahead_in(thread, lambda joined: take(*joined), map_ahead(join, samples(), 1), 1)
+    yield from map_ahead_in(thread, lambda joined: Records.take(*joined), map_ahead(join, samples(), 1), 1)
 
 
 def _block_rows(rows: int, nbytes: int) -> int:
     """Rounded up as in `_groups`."""
     return min(-(-BLOCK_BYTES * rows // nbytes), BLOCK_ROWS)
-
-
-def _bytes_of(records: Records, rows: Any) -> Any:
-    """The bytes of the first `rows` rows."""
-    fixed = 4 * records.numbers.shape[1] + 8 * records.categories.shape[1] + 28
-    ends = fixed * rows + 8 * records.starts[rows]
-    return ends if isinstance(rows, np.ndarray) else int(ends)
 
 
 def _groups(batches: Iterable[Records], sizes: Iterator[int], max_rows: int) -> Iterator[list[Records]]:
@@ -135,10 +126,10 @@ def _groups(batches: Iterable[Records], sizes: Iterator[int], max_rows: int) -> 
     for records in batches:
         while len(records):
             rows = min(len(records), rows_left)
-            if _bytes_of(records, rows) > bytes_left:
-                rows = int(np.searchsorted(_bytes_of(records, np.arange(rows + 1)), bytes_left))
+            if records.bytes_before(rows) > bytes_left:
+                rows = int(np.searchsorted(records.bytes_before(np.arange(rows + 1)), bytes_left))
             group.append(records.slice(0, rows))
-            bytes_left, rows_left = bytes_left - _bytes_of(records, rows), rows_left - rows
+            bytes_left, rows_left = bytes_left - int(records.bytes_before(rows)), rows_left - rows
             records = records.slice(rows, len(records))
             if bytes_left <= 0 or rows_left == 0:
                 yield group

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bigs.errors import BigsError
-from bigs.table.records import Records
+from bigs.table.codec import bytes_of
+from bigs.table.records import Records, read_rows
 
 
 class SpillFile:
@@ -25,9 +26,9 @@ class SpillFile:
         arrays = {}
         with self._opened() as file:
             file.seek(0, 2)
-            for name, array in vars(records).items():
+            for name, array in records.arrays().items():
                 arrays[name] = _Array(file.tell(), array.dtype, array.shape[1:])
-                file.write(array.reshape(-1).view(np.uint8).data)
+                file.write(bytes_of(array).data)
             file.flush()
         return Spilled(self, arrays, 0, len(records))
 
@@ -36,7 +37,7 @@ class SpillFile:
         if result.size:
             with self._opened() as file:
                 file.seek(array.position + start * result[:1].nbytes)
-                file.readinto(result.reshape(-1).view(np.uint8))  # type: ignore[attr-defined]
+                file.readinto(bytes_of(result))  # type: ignore[attr-defined]
         return result
 
     def close(self) -> None:
@@ -80,13 +81,7 @@ class Spilled:
         return replace(self, start=self.start + start, stop=self.start + stop)
 
     def read(self) -> Records:
-        starts = self.file.read(self.arrays["starts"], self.start, self.stop + 1)
-        entries = int(starts[0]), int(starts[-1])
-        arrays = {
-            name: self.file.read(
-                array, *(entries if name in ("indices", "values") else (self.start, self.stop))
-            )
-            for name, array in self.arrays.items()
-            if name != "starts"
-        }
-        return Records(starts=starts - starts[0], **arrays)
+        def read_array(name: str, first: int, last: int) -> NDArray[Any]:
+            return self.file.read(self.arrays[name], first, last)
+
+        return read_rows(list(self.arrays), read_array, self.start, self.stop)

@@ -1,10 +1,12 @@
 """A matrix as the blocks of a table.
 
 The readers would give the same rows, but their way through a data frame takes longer than training does.
+Their shuffle works in bounded memory, by copying rows twice. Here one permutation does, with one copy.
 """
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from bigs.kernels.layout import Doubles, Integers, Rows
 from bigs.model.trained import TrainedModel
 from bigs.readers.kinds import offset_for, sample_rows
 from bigs.readers.shuffle import BLOCK_BYTES, BLOCK_ROWS
+from bigs.table import csr
 from bigs.table.records import Records
 from bigs.table.schema import Column, Label, Schema
 from bigs.table.table import Table, automatic_partitions
@@ -75,25 +78,15 @@ def _records(X: Matrix, y: Doubles, row_numbers: Integers, schema: Schema) -> Re
     """Dense or sparse as `schema` is, whichever `X` is."""
     count = len(y)
     if schema.is_sparse:
-        numbers, entries = np.empty((count, 0)), sparse.csr_array(X)
-        if not entries.has_canonical_format:
-            entries = entries.copy()
-            entries.sum_duplicates()
+        numbers, entries = np.empty((count, 0)), csr.from_scipy(sparse.csr_array(X))
     else:
-        numbers, entries = X if isinstance(X, np.ndarray) else X.toarray(), sparse.csr_array((count, 1))
+        numbers, entries = X if isinstance(X, np.ndarray) else X.toarray(), csr.empty(count)
         if any(offsets := [column.offset for column in schema.columns]):
             numbers = numbers - np.array(offsets)
     with np.errstate(over="ignore"):
-        singles, values = (np.ascontiguousarray(array, np.float32) for array in (numbers, entries.data))
+        singles = np.ascontiguousarray(numbers, np.float32)
     assert_all_finite(singles, allow_nan=True, input_name="X")
-    assert_all_finite(values, input_name="sparse X")
-    return Records(
-        numbers=singles,
-        categories=np.empty((count, 0), np.uint64),
-        starts=entries.indptr.astype(np.int64),
-        indices=entries.indices.astype(np.uint32),
-        values=values,
-        labels=y,
-        row_numbers=row_numbers,
-        label_ranks=np.zeros(count, np.uint32),  # only a validation reads them
-    )
+    assert_all_finite(entries.values, input_name="sparse X")
+    # Label ranks stay zeros: only a validation reads them.
+    records = Records.of_features(singles, np.empty((count, 0), np.uint64), entries)
+    return replace(records, labels=y, row_numbers=row_numbers)

@@ -93,6 +93,9 @@ class Database:
                 f"journal_size_limit = {2 * WAL_BYTES}",
             ):
                 self._execute_when_free(driver_of(writer), f"PRAGMA {setting}")
+            # Only a writer migrates, so a store that is just read still opens in the version that made it.
+            for statement in file.migration(driver_of(writer)):
+                self._execute_when_free(driver_of(writer), statement)
             self._writer = writer
         return self._writer
 

@@ -69,6 +69,12 @@ def check_format(driver: sqlite3.Connection, path: Path) -> None:
         )
 
 
+def migration(driver: sqlite3.Connection) -> list[str]:
+    """The statements that bring a store to this format. Blocks of format 1 stay, and are read as they are."""
+    found = driver.execute("PRAGMA user_version").fetchone()[0]
+    return [f"PRAGMA user_version = {layout.FORMAT}"] if found < layout.FORMAT else []
+
+
 def _foreign(path: Path) -> BigsError:
     return BigsError(f"{path} is not a bigs store, and was left as it is. Choose another file with --store.")
 

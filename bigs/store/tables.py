@@ -19,6 +19,7 @@ from bigs.store.layout import imports, jobs, outputs, pins, version_imports, ver
 from bigs.store.lock import deadline_in
 from bigs.store.processes import this_process
 from bigs.store.space import reclaim, undo_latest_blocks
+from bigs.table import codec
 from bigs.table.records import Records
 from bigs.table.schema import Schema
 from bigs.table.table import Table
@@ -111,7 +112,7 @@ class TableWriter:
         self.nbytes += records.nbytes
 
     def _write(self, records: Records) -> None:
-        pieces = blocks.encode(records)
+        pieces = codec.encode(records)
         with self._database.writing(give_up=lambda: self._stopping) as connection:
             blocks.insert(connection, self._import, pieces)
 

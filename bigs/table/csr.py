@@ -1,30 +1,88 @@
 """Operations on rows that are dense or in compressed sparse row (CSR) form."""
 
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from bigs.kernels.layout import Integers, Rows, Singles, SparseRows
+
+# Measured: copying whole rows costs as much, for each distinct length, as this many entries taken one by one.
+_ENTRIES_PER_LENGTH = 4_000
+
+
+def empty(count: int) -> SparseRows:
+    """Rows with no entries."""
+    return SparseRows(np.zeros(count + 1, np.int64), np.zeros(0, np.uint32), np.zeros(0, np.float32))
+
+
+def from_scipy(matrix: Any) -> SparseRows:
+    """A SciPy CSR matrix, with repeated indices summed. A value too large for float32 becomes infinite."""
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    with np.errstate(over="ignore"):
+        values = np.ascontiguousarray(matrix.data, np.float32)
+    return SparseRows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), values)
 
 
 def take(rows: Rows, chosen: NDArray[np.integer]) -> Rows:
     if not isinstance(rows, SparseRows):
         dense: Singles = rows[chosen]
         return dense
-    firsts = rows.starts[chosen]
-    lengths = rows.starts[1:][chosen] - firsts
-    starts = np.concatenate([[0], np.cumsum(lengths)])
-    entries = np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], lengths)
-    return SparseRows(starts, rows.indices[entries], rows.values[entries])
+    starts, (indices, values) = take_entries(rows.starts, [rows.indices, rows.values], chosen)
+    return SparseRows(starts, indices, values)
+
+
+def take_entries(
+    starts: Integers, arrays: Sequence[NDArray[Any]], chosen: NDArray[np.integer]
+) -> tuple[Integers, list[NDArray[Any]]]:
+    """The `starts` of the chosen rows, and their entries in each of `arrays`."""
+    new_starts = np.zeros(len(chosen) + 1, np.int64)
+    if starts[-1] == 0:
+        return new_starts, [np.empty(0, array.dtype) for array in arrays]
+    firsts = starts[chosen]
+    lengths = starts[1:][chosen] - firsts
+    np.cumsum(lengths, out=new_starts[1:])
+    if new_starts[-1] <= _ENTRIES_PER_LENGTH * np.count_nonzero(np.bincount(lengths)):
+        entries = np.arange(new_starts[-1]) + np.repeat(firsts - new_starts[:-1], lengths)
+        return new_starts, [array.take(entries) for array in arrays]
+    # Rows of one length are copied together and whole.
+    taken = [np.empty(new_starts[-1], array.dtype) for array in arrays]
+    order = np.argsort(lengths)
+    sources, targets, lengths = firsts[order], new_starts[order], lengths[order]
+    bounds = [*np.flatnonzero(np.diff(lengths, prepend=0)).tolist(), len(chosen)]
+    for start, stop in itertools.pairwise(bounds):
+        length = int(lengths[start])
+        for array, result in zip(arrays, taken, strict=True):
+            _windows(result, length)[targets[start:stop]] = _windows(array, length)[sources[start:stop]]
+    return new_starts, taken
+
+
+def _windows(array: NDArray[Any], length: int) -> NDArray[np.void]:
+    """A view whose item i is `array[i : i + length]`."""
+    size = array.itemsize
+    return np.ndarray((len(array) - length + 1,), (np.void, length * size), array, strides=(size,))
 
 
 def stack(parts: list[Rows]) -> Rows:
     sparse = [part for part in parts if isinstance(part, SparseRows)]
     if not sparse:
         return np.concatenate([part for part in parts if isinstance(part, np.ndarray)])
-    starts = np.cumsum(np.concatenate([[0], *(np.diff(part.starts) for part in sparse)]))
     return SparseRows(
-        starts, np.concatenate([p.indices for p in sparse]), np.concatenate([p.values for p in sparse])
+        stack_starts([part.starts for part in sparse]),
+        np.concatenate([part.indices for part in sparse]),
+        np.concatenate([part.values for part in sparse]),
     )
+
+
+def stack_starts(parts: Sequence[Integers]) -> Integers:
+    """The `starts` of these parts' rows, one part after another."""
+    entries_before = itertools.accumulate((starts[-1] for starts in parts), initial=0)
+    shifted = [starts[1:] + before for starts, before in zip(parts, entries_before, strict=False)]
+    return np.concatenate([parts[0][:1], *shifted])
 
 
 def row_count(rows: Rows) -> int:

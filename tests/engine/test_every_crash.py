@@ -44,7 +44,7 @@ def contents(path):
         blocks = [stored.read_block("rows", block) for block in stored.blocks["rows"]]
         store.jobs.delete(job)
     assert count(path, "blocks") == len(blocks), "the killed import's blocks are not reclaimed"
-    return stored.tables["rows"], [array.tobytes() for block in blocks for array in vars(block).values()]
+    return stored.tables["rows"], [array.tobytes() for block in blocks for array in block.arrays().values()]
 
 
 @pytest.mark.parametrize("mode", ["replace", "append"])

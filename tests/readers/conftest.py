@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from bigs.parameters import Entry
-from bigs.readers import MatchedReader, TableReader, gathering, sources
-from bigs.table.records import Records
+from bigs.readers import MatchedReader, TableReader, sources
+from bigs.table.records import Records, concatenate
 
 
 @dataclass
@@ -20,16 +20,16 @@ class Result:
 
     @property
     def stored(self):
-        return gathering.concatenate(self.blocks)
+        return concatenate(self.blocks)
 
     @property
     def rows(self) -> Records:
         """In input order."""
-        return gathering.take(self.stored, np.argsort(self.stored.row_numbers))
+        return self.stored.take(np.argsort(self.stored.row_numbers))
 
     @property
     def bits(self):
-        return [[array.tobytes() for array in vars(block).values()] for block in self.blocks]
+        return [[array.tobytes() for array in block.arrays().values()] for block in self.blocks]
 
     @property
     def kinds(self):

@@ -7,7 +7,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from bigs.errors import BigsError
-from bigs.readers import InMemory, gathering, shuffle, sources
+from bigs.readers import InMemory, shuffle, sources
 
 ROWS = 6000
 SORTED = {
@@ -65,7 +65,7 @@ def test_picked_rows_keep_their_entries(read):
     random = np.random.default_rng(0)
     dense = random.random((200, 12), np.float32) * (random.random((200, 12)) < random.random((200, 1)))
     rows = random.permutation(200)[:150]
-    taken = gathering.take(read(InMemory(csr_array(dense)), shuffle=False).stored, rows)
+    taken = read(InMemory(csr_array(dense)), shuffle=False).stored.take(rows)
     assert (csr_array((taken.values, taken.indices, taken.starts), (150, 12)).toarray() == dense[rows]).all()
 
 

@@ -1,4 +1,4 @@
-"""Every version opens the files that format 1 wrote. If this fails, mend the code and leave the files."""
+"""Every version opens the files that format 1 wrote. If this fails, fix the code and leave the files."""
 
 import io
 import json
@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import bigs
-from tests.store.inspection import assert_whole
+from tests.store.inspection import assert_whole, sql
 
 FILES = Path(__file__).parent / "formats" / "1"
 EXPECTED = json.loads((FILES / "expected.json").read_text())
@@ -63,6 +63,15 @@ def test_an_old_table_holds_the_rows_that_a_new_import_gives_and_takes_more(old)
     assert cost() == pytest.approx(EXPECTED["cost"], rel=1e-5)
     old.import_file(FILES / "notes.csv", "notes", append=True)
     assert cost() == pytest.approx(2 * EXPECTED["cost"], rel=1e-5)
+
+
+def test_an_old_store_is_raised_to_format_2_by_a_write_and_not_by_a_read(old):
+    blocks = sql(old.path, "SELECT data FROM blocks ORDER BY id")
+    old.tables(), old.jobs(), old.summary(1), old.model(1)
+    assert sql(old.path, "PRAGMA user_version") == [(1,)]
+    old.import_file(FILES / "notes.csv", "notes", append=True)
+    assert sql(old.path, "PRAGMA user_version") == [(2,)]
+    assert sql(old.path, "SELECT data FROM blocks ORDER BY id")[:-1] == blocks
 
 
 def test_an_old_model_of_numbers_categories_and_text_predicts_as_it_did():

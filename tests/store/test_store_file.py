@@ -7,6 +7,7 @@ import pytest
 
 from bigs.errors import BigsError
 from bigs.store import StoreFile, lock
+from bigs.store.layout import FORMAT
 from tests.engine.toy_programs import import_blocks, wait_until
 from tests.store.inspection import sql
 
@@ -40,7 +41,7 @@ def another_database(path):
 
 def a_newer_store(path):
     StoreFile(path, create=True).close()
-    sql(path, "PRAGMA user_version = 2")
+    sql(path, f"PRAGMA user_version = {FORMAT + 1}")
 
 
 @pytest.mark.parametrize(

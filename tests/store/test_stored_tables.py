@@ -23,7 +23,7 @@ def stored_blocks(store, job):
 
 def assert_same(found, expected):
     for left, right in zip(found, expected, strict=True):
-        for name, array in vars(left).items():
+        for name, array in left.arrays().items():
             np.testing.assert_array_equal(array, getattr(right, name), strict=True)
             assert array.flags.aligned and array.flags.c_contiguous
 
