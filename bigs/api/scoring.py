@@ -12,14 +12,13 @@ from bigs.model.trained import Predictions, TrainedModel
 from bigs.parameters import Entry
 from bigs.progress import current_progress
 from bigs.readers import MatchedReader, Source
-from bigs.readers.batch import quoted
-from bigs.readers.options import abridged, counted
 from bigs.readers.sources import source_name
 from bigs.table.schema import Schema
 from bigs.training.results import SettingReport, StageReport
 from bigs.training.scoring import predict
 from bigs.validation.metrics import METRICS, Tally, over_splits, summarise, tally
 from bigs.validation.ranking import EXACT_SCORES
+from bigs.wording import abridged, counted, quoted
 
 if TYPE_CHECKING:
     from bigs.modules.learning.sgd import SgdAlgorithm
@@ -95,7 +94,7 @@ class Scoring:
         )
         encode, unseen = Encoder(schema, schema, source_name(self.source)), 0
         step = max(_PIECE_SCORES // max(model.target.outputs, len(model.weights)), 1)
-        for records in reader.batches():
+        for records in reader.records():
             for start in range(0, len(records), step):
                 block = encode(records.slice(start, min(start + step, len(records))))
                 unseen += block.unseen

@@ -8,8 +8,8 @@ from bigs import readers as data
 from bigs.errors import BigsError
 from bigs.parameters import Entry
 from bigs.progress import current_progress
-from bigs.readers.options import counted
 from bigs.table.table import MAX_PARTITIONS, Table, automatic_partitions
+from bigs.wording import counted
 
 if TYPE_CHECKING:
     from bigs.store import StoreFile

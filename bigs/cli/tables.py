@@ -127,7 +127,7 @@ def table_show(table: str, as_json: bool) -> None:
 
 
 def _outline(table: "TableInfo") -> str:
-    from bigs.readers.options import counted
+    from bigs.wording import counted
 
     return (
         f'Table "{table["name"]}" has {counted(table["rows"], "row")} and {counted(table["features"], "feature")} '
@@ -145,7 +145,7 @@ def _label(table: "TableInfo") -> str:
 
 def _row(table: "TableInfo | OutputTableInfo") -> list[str]:
     if table["kind"] == "output":
-        from bigs.readers.options import abridged
+        from bigs.wording import abridged
 
         jobs = list(dict.fromkeys(str(result["job"]) for result in table["results"]))
         return [table["name"], "", "", "", "", f"results of job {abridged(jobs, 6)}"]

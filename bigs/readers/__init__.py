@@ -12,8 +12,7 @@ from bigs.readers.options import (
 from bigs.readers.sources import InMemory, Source
 
 if TYPE_CHECKING:
-    from bigs.readers.matched_reader import MatchedReader
-    from bigs.readers.table_reader import TableReader
+    from bigs.readers.reader import MatchedReader, TableReader
 
 __all__ = [
     "AnnotatedCSVFileParser",
@@ -25,11 +24,10 @@ __all__ = [
     "Source",
     "TableReader",
 ]
-_READERS = {"TableReader": "table_reader", "MatchedReader": "matched_reader"}
 
 
 def __getattr__(name: str) -> Any:
     # The readers need polars, which commands that read no file should not wait for.
-    if name not in _READERS:
+    if name not in ("MatchedReader", "TableReader"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_READERS[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.reader"), name)

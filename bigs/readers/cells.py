@@ -1,4 +1,4 @@
-"""Reading one column's cells as numbers, categories or words."""
+"""Reading one column's cells as numbers, categories, words or dates."""
 
 import re
 
@@ -7,12 +7,41 @@ import polars as pl
 from numpy.typing import NDArray
 
 from bigs.readers.options import ParserOptions
+from bigs.readers.parsed import ParsedRows
 from bigs.table.schema import HASHED_WIDTH, MISSING_CATEGORY, stable_hashes
+from bigs.wording import quoted
 
 MISSING_NUMBERS = ("", "?", "na", "n/a", "#n/a", "nan", "null")
 # Chinese and Japanese put no spaces between words, so each of their characters counts as one.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
 _WORD = rf"[{_UNSPACED}]|[\w--{_UNSPACED}]+"
+
+ISO_DATE = "%Y-%m-%d"
+_TIME_OF_DAY = "%H:%M"
+_TIMES = ("", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p")
+_DATE_LIKE = (
+    r"^(\p{L}{3,9},? )?(\d{1,4}[-/.]\d\d?([-/.]\d{1,4})?|\d\d?[-/ ]\p{L}{3,9}[-/ ]\d{2,4}"
+    r"|\p{L}{3,9}( \d\d?,)? \d{4})($|[ T,:])|^\d\d?:\d\d(:[\d.]+)?( [AaPp][Mm])?$"
+)
+# The formats of one group can be taken for each other.
+_DATE_FORMATS = (
+    (ISO_DATE,),
+    ("%Y/%m/%d",),
+    ("%Y.%m.%d",),
+    ("%d.%m.%Y",),
+    ("%d.%m.%y",),
+    ("%d/%m/%Y", "%m/%d/%Y"),
+    ("%d-%m-%Y", "%m-%d-%Y"),
+    ("%d/%m/%y", "%m/%d/%y"),
+    ("%d %B %Y",),
+    ("%d-%B-%Y",),
+    ("%d-%B-%y",),
+    ("%B %d, %Y",),
+    ("%a, %d %B %Y",),
+    ("%d/%B/%Y:%H:%M:%S %z",),
+    ("%Y-%m",),
+    (_TIME_OF_DAY,),
+)
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -35,15 +64,15 @@ def parse_numbers(cells: pl.Series, options: ParserOptions, decimal_comma: bool)
         numbers = cells.cast(pl.Float64).fill_null(np.nan)
     else:
         text = cells.cast(pl.String)
-        numbers = (text.str.replace_many([",", "."], [".", ","]) if decimal_comma else text).cast(
-            pl.Float64, strict=False
-        )
+        numbers = (_swap_marks(text) if decimal_comma else text).cast(pl.Float64, strict=False)
         if numbers.has_nulls():
-            odd = numbers.is_null().arg_true()
+            failed = numbers.is_null().arg_true()
             numbers = numbers.scatter(
-                odd, _parse_odd_numbers(as_text(text.gather(odd)), options, decimal_comma)
+                failed, _parse_irregular_numbers(as_text(text.gather(failed)), options, decimal_comma)
             )
-    if codes := missing_codes(options):
+    if options.missing:
+        # Numbers, such as -999, that stand for a missing value.
+        codes = pl.Series(options.missing).cast(pl.Float64, strict=False).drop_nulls().to_list()
         numbers = numbers.set(numbers.is_in(codes).fill_null(False), np.nan)
     return numbers
 
@@ -59,25 +88,27 @@ def number_remedy(cell: object, column: str) -> str:
         return "Write a negative number with a minus sign before it."
     if re.search(r"\d", text) and not text.startswith("#"):
         return "Write the number alone, in the digits 0 to 9, with no unit, currency or percent sign."
-    return "Mend it, remove a row of titles, units or totals, or list it in the missing key."
+    return "Fix it, remove a row of titles, units or totals, or list it in the missing key."
 
 
-def missing_codes(options: ParserOptions) -> list[float]:
-    """The numbers, such as -999, that stand for a missing value."""
-    if not options.missing:
-        return []
-    return pl.Series(options.missing).cast(pl.Float64, strict=False).drop_nulls().to_list()
-
-
-def _parse_odd_numbers(text: pl.Series, options: ParserOptions, decimal_comma: bool) -> pl.Series:
+def _parse_irregular_numbers(text: pl.Series, options: ParserOptions, decimal_comma: bool) -> pl.Series:
     missing = is_missing(text, options)
     text = text.str.replace("−", "-", literal=True)
     if decimal_comma:
-        text = text.str.replace_many([",", "."], [".", ","])
+        text = _swap_marks(text)
     if options.decimal:
         is_grouped = text.str.contains(r"^[-+]?[1-9]\d{0,2}([,'\s]\d{3})+(\.\d*)?$")
         text = text.str.replace_all(r"[,'\s]", "").zip_with(is_grouped, text)
     return text.cast(pl.Float64, strict=False).set(missing, np.nan)
+
+
+def _swap_marks(text: pl.Series) -> pl.Series:
+    return text.str.replace_many([",", "."], [".", ","])
+
+
+def count_phrases(text: pl.Series) -> int:
+    """How many cells hold more than one word."""
+    return int(text.str.contains(r"\S\s+\S").sum())
 
 
 def factorize(cells: pl.Series) -> tuple[pl.Series, NDArray[np.uint32]]:
@@ -107,3 +138,62 @@ def word_features(cells: pl.Series) -> tuple[NDArray[np.int64], NDArray[np.int64
     rows = np.repeat(np.arange(len(cells)), words.list.len().to_numpy())
     distinct, codes = factorize(words.explode(empty_as_null=False))
     return rows, (stable_hashes(distinct.to_list()) % HASHED_WIDTH).astype(np.int64)[codes]
+
+
+def parse_dates(cells: pl.Series, date_format: str, options: ParserOptions) -> pl.Series:
+    """Unix seconds, with NaN and null as for numbers. A time of day may follow; with no zone it is UTC."""
+    if cells.dtype in (pl.Date, pl.Datetime):
+        return (cells.dt.epoch("us") / 1e6).fill_null(np.nan)
+    text = as_text(cells)
+    seconds = pl.repeat(None, len(text), dtype=pl.Float64, eager=True).set(is_missing(text, options), np.nan)
+    if date_format == _TIME_OF_DAY:
+        text, date_format = "1970-01-01 " + text, ISO_DATE
+    if "T" not in date_format:
+        text = text.str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r" (UTC|GMT)$", "")
+    times = ("",) if any(code in date_format for code in ("%H", "%I", "%T", "%s")) else _TIMES
+    for pattern in [date_format + time for time in times]:
+        rows = seconds.is_null().arg_true()
+        if rows.is_empty():
+            break
+        try:
+            moments = text.gather(rows).str.to_datetime(pattern, time_unit="us", strict=False)
+        except pl.exceptions.PolarsError as error:
+            message = f'"{date_format}" is no date format. An example is %d/%m/%Y.'
+            raise options.error("dateFormat", message) from error
+        # %Y also takes the 24 of 01/02/24 for a year.
+        found = (moments.dt.epoch("us") / 1e6).set((moments.dt.year() < 100).fill_null(False), None)
+        seconds = seconds.scatter(rows, found)
+    return seconds
+
+
+def looks_like_dates(text: pl.Series) -> bool:
+    return text.str.contains(_DATE_LIKE).sum() > len(text) / 2
+
+
+def find_date_format(
+    text: pl.Series, sample: ParsedRows, options: ParserOptions, is_numeric: bool
+) -> str | None:
+    def failures(date_format: str) -> int:
+        return parse_dates(text, date_format, options).null_count()
+
+    if (
+        options.date_format
+        and len(text)
+        and failures(options.date_format) <= (0 if is_numeric else len(text) / 2)
+    ):
+        return options.date_format
+    if is_numeric or not looks_like_dates(text):
+        return None
+    for group in _DATE_FORMATS:
+        counts = [failures(date_format) for date_format in group]
+        if min(counts) >= len(text) / 2:
+            continue
+        if counts.count(min(counts)) > 1:
+            raise sample.error(
+                0,
+                f"dates such as {quoted(text[0])} may have the day or the month first. "
+                f"Set dateFormat: {group[0]} or dateFormat: {group[-1]}",
+                text.name,
+            )
+        return group[counts.index(min(counts))]
+    return None

@@ -1,24 +1,19 @@
-"""A CSV file's separator, decimal mark, title and header, judged from its first lines."""
+"""A CSV file's separator, decimal mark, title and header, detected from its first lines."""
 
+import itertools
 import re
+from collections import Counter
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from bigs.errors import BigsError
-from bigs.readers.batch import MAX_COLUMNS, Layout, quoted
-from bigs.readers.csv_head import (
-    HEAD_LINES,
-    NUMBER,
-    Row,
-    choose_separator,
-    head_of,
-    split_rows,
-    usual_width,
-)
-from bigs.readers.csv_header import find_start, has_names
-from bigs.readers.names import column_names, known_names
+from bigs.readers.cells import MISSING_NUMBERS
+from bigs.readers.columns import column_names, known_names
 from bigs.readers.options import NO_SEPARATOR, SEPARATORS, ParserOptions
-from bigs.readers.sources import Chunk
+from bigs.readers.parsed import MAX_COLUMNS, FileInfo
+from bigs.readers.sources import TextChunk
 from bigs.table.schema import Schema
+from bigs.wording import quoted
 
 _TEXT_HEADERS = {
     "body",
@@ -32,11 +27,25 @@ _TEXT_HEADERS = {
     "text",
     "tweet",
 }
+_HEAD_BYTES = 2**16
+_HEAD_LINES = 40
+_NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?(?<!,)|[-+]?inf(inity)?", re.IGNORECASE)
+_DATE = re.compile(r"\d{1,4}[-/]\d\d?[-/]\d{1,4}([ T]\d.*)?")
+
+
+class _Row(NamedTuple):
+    line: int
+    next_line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
 
 
 @dataclass(frozen=True)
 class CsvForm:
-    layout: Layout
+    info: FileInfo
     separator: str
     quote: str
     decimal_comma: bool
@@ -46,28 +55,30 @@ class CsvForm:
     """Where the rows start."""
 
 
-def detect_form(file: str, chunk: Chunk, options: ParserOptions, expected: Schema | None) -> CsvForm | None:
+def detect_form(
+    file: str, chunk: TextChunk, options: ParserOptions, expected: Schema | None
+) -> CsvForm | None:
     """None if the text is blank. `expected` is the schema that the file is to be matched to."""
-    head = head_of(chunk.data)
+    head = _head_of(chunk.data)
     if "\0" in head[:4]:
         raise BigsError(f"{file} is not {options.encoding} text. Set encoding, such as encoding: utf-16-le.")
     quote = options.quote_mark
-    separator, rows = choose_separator(head, chunk.first_line, options)
+    separator, rows = _choose_separator(head, chunk.first_line, options)
     if not rows:
         return None
     names = known_names(options, expected)
     if expected and options.separator in (None, NO_SEPARATOR) and _holds_raw_text(rows, names, expected):
         _check_raw_text(file, rows, separator, names, options)
-        separator, rows = NO_SEPARATOR, split_rows(head, chunk.first_line, NO_SEPARATOR, quote)
-        if not options.header and not has_names(rows[0], names):
-            layout = Layout(file, "a text per line", (expected.columns[0].name,), has_header=False)
-            return CsvForm(layout, separator, options.quote or "", False, 1, chunk.first_line)
+        separator, rows = NO_SEPARATOR, _split_rows(head, chunk.first_line, NO_SEPARATOR, quote)
+        if not options.header and not _has_names(rows[0], names):
+            info = FileInfo(file, "a text per line", (expected.columns[0].name,), has_header=False)
+            return CsvForm(info, separator, options.quote or "", False, 1, chunk.first_line)
     if not options.separator and re.match(r'[\s\[]*\{\s*"[^"\n]*"\s*:', head):
         raise BigsError(f"{file} is JSON. Write it as CSV, LIBSVM or Parquet.")
     if max(len(row.cells) for row in rows) > MAX_COLUMNS:
         raise BigsError(f"{file} has more than {MAX_COLUMNS:,} columns. Write such wide data as LIBSVM.")
 
-    start, has_header = find_start(file, rows, names, options, expected)
+    start, has_header = _find_start(file, rows, names, options, expected)
     first, body = rows[start], rows[start + has_header :]
     cells, width = _widths(first, body, has_header, expected)
     header = (first.cells + [""] * width)[:width] if has_header else None
@@ -84,18 +95,18 @@ def detect_form(file: str, chunk: Chunk, options: ParserOptions, expected: Schem
     lines = head.split("\n", first.line - chunk.first_line)
     skipped = {row.line: lines[row.line - chunk.first_line] for row in rows[:start]}
     columns = column_names(file, header, width, options, expected)
-    layout = Layout(file, ", ".join(form), columns, has_header, skipped=skipped)
+    info = FileInfo(file, ", ".join(form), columns, has_header, skipped=skipped)
     first_line = first.next_line if has_header else first.line
-    return CsvForm(layout, separator, quote, decimal_comma, cells, first_line)
+    return CsvForm(info, separator, quote, decimal_comma, cells, first_line)
 
 
-def _holds_raw_text(rows: list[Row], names: set[str], expected: Schema) -> bool:
+def _holds_raw_text(rows: list[_Row], names: set[str], expected: Schema) -> bool:
     """Whether a file for a model of one text column is bare texts, whose commas separate nothing."""
     if [column.kind for column in expected.columns] != ["text"]:
         return False
-    width, share = usual_width(rows)
+    width, share = _usual_width(rows)
     if (
-        any(len(row.cells) == width > 1 and has_names(row, names) for row in rows[:HEAD_LINES])
+        any(len(row.cells) == width > 1 and _has_names(row, names) for row in rows[:_HEAD_LINES])
         and share > 0.5
     ):
         return False
@@ -104,30 +115,30 @@ def _holds_raw_text(rows: list[Row], names: set[str], expected: Schema) -> bool:
         return not (share == 1 and len(rows) > 2 and width in (columns, columns - 1))
     cells = [row.cells[label.position] if len(row.cells) == width else "?" for row in rows]
     labelled = sum(
-        not cell or cell in label.values or (label.is_numeric and bool(NUMBER.fullmatch(cell)))
+        not cell or cell in label.values or (label.is_numeric and bool(_NUMBER.fullmatch(cell)))
         for cell in cells
     )
     return labelled < len(rows) / 2 and not (share == 1 and len(set(cells)) * 5 <= len(rows))
 
 
 def _check_raw_text(
-    file: str, rows: list[Row], separator: str, names: set[str], options: ParserOptions
+    file: str, rows: list[_Row], separator: str, names: set[str], options: ParserOptions
 ) -> None:
-    """Refuse what may as well be a table, or have a header, whose names the model does not know."""
-    width, share = usual_width(rows)
+    """Refuse a file that might instead be a table, or have a header, with names that the model lacks."""
+    width, share = _usual_width(rows)
     if separator != " " and width > 1 and share == 1 and len(rows) > 2:
         raise BigsError(
             f"{file} may be a table of {width:,} columns, or hold a text on each line. For bare texts, set "
             f"separator: none. For a table, set separator and header, and name its columns as the model does."
         )
-    if options.header is None and not has_names(rows[0], names) and has_names(rows[0], _TEXT_HEADERS):
+    if options.header is None and not _has_names(rows[0], names) and _has_names(rows[0], _TEXT_HEADERS):
         raise BigsError(
             f"{file}, line {rows[0].line}: {quoted(rows[0].cells[0])} may be a header or a text. "
             "Set header: true or header: false."
         )
 
 
-def _widths(first: Row, body: list[Row], has_header: bool, expected: Schema | None) -> tuple[int, int]:
+def _widths(first: _Row, body: list[_Row], has_header: bool, expected: Schema | None) -> tuple[int, int]:
     """The cells of a row, and how many are columns: a separator at the end of each line makes none."""
     cells = len(first.cells)
     if not has_header and expected and 0 <= len(expected.file_columns) - cells <= 1:
@@ -145,8 +156,8 @@ def _widths(first: Row, body: list[Row], has_header: bool, expected: Schema | No
     return cells, width
 
 
-def _has_decimal_commas(file: str, rows: list[Row], separator: str) -> bool:
-    """True only on evidence. A doubtful 1,234 is then refused with its line and the `decimal` key."""
+def _has_decimal_commas(file: str, rows: list[_Row], separator: str) -> bool:
+    """False when in doubt. An ambiguous 1,234 is then refused, with its line and the `decimal` key."""
     text = "\n".join("\n".join(row.cells) for row in rows)
     if re.search(r"(?m)^[-+]?(\d*\.(\d\d?|\d{4,})|(0|\d{4,})?\.\d+|\d\.\d+[eE][-+]?\d+)$", text):
         return False
@@ -161,3 +172,182 @@ def _has_decimal_commas(file: str, rows: list[Row], separator: str) -> bool:
             "Set decimal: point for decimals, or decimal: comma for thousands."
         )
     return bool(commas)
+
+
+def single_spaced(data: bytes) -> bytes:
+    """Columns that are aligned with spaces or tabs, with one space between them."""
+    data = data.replace(b"\t", b" ")
+    while b"  " in data:
+        data = data.replace(b"  ", b" ")
+    return data.replace(b"\n ", b"\n").replace(b" \n", b"\n").removeprefix(b" ")
+
+
+def _head_of(data: bytes) -> str:
+    end = lines = 0
+    while end < len(data) and (lines < _HEAD_LINES or end < _HEAD_BYTES) and lines < 1_000:
+        start, end = end, data.index(b"\n", end) + 1
+        lines += bool(data[start:end].strip(b"\n\t ,;"))
+    return data[:end].decode()
+
+
+def _split_rows(head: str, line: int, separator: str, quote: str) -> list[_Row]:
+    """The rows that are not blank. Faulty quotes pass here, to be reported when rows are parsed."""
+    if separator == " ":
+        head = single_spaced(head.encode()).decode()
+    padding, inside = quoted_cell_pattern(separator, quote or '"')
+    mark, ends = re.escape(quote), re.escape(separator) + r"\n"
+    cell = re.compile(f"(?:{padding}{mark}({inside}){mark}{padding}|([^{ends}]*))([{ends}])")
+    rows, position = [], 0
+    while position < len(head):
+        end = head.index("\n", position) + 1
+        cells = head[position:end].split(separator, MAX_COLUMNS)
+        if quote and quote in head[position:end]:
+            cells = []
+            for match in cell.finditer(head, position):
+                cells.append(match[2] or (match[1] or "").replace(quote * 2, quote))
+                end = match.end()
+                if match[3] == "\n" or len(cells) > MAX_COLUMNS:
+                    break
+        row = _Row(line, line + head.count("\n", position, end), [text.strip() for text in cells])
+        if any(row.cells):
+            rows.append(row)
+        line, position = row.next_line, end
+    return rows
+
+
+def _usual_width(rows: list[_Row]) -> tuple[int, float]:
+    """The commonest number of cells above one, and the share of the rows that have it."""
+    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1 and row.cells[0][:1] != "#")
+    width, count = widths.most_common(1)[0] if widths else (1, 0)
+    comments = sum(row.cells[0][:1] == "#" and len(row.cells) != width for row in rows)
+    return width, count / max(len(rows) - comments, 1)
+
+
+def _choose_separator(head: str, line: int, options: ParserOptions) -> tuple[str, list[_Row]]:
+    declared = re.match(r'"?sep=(.)"?\n', head)
+    given = options.separator or (declared and declared[1].isascii() and declared[1])
+    if given:
+        return given, _split_rows(head, line, given, options.quote_mark)
+    splits = {
+        mark: _split_rows(head, line, mark, options.quote_mark)
+        for mark in SEPARATORS.values()
+        if mark in head
+    }
+
+    def score(mark: str) -> tuple[float, float]:
+        cells = [cell for row in splits[mark][-5:] for cell in row.cells[:100]]
+        numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) / max(len(cells), 1)
+        share = _usual_width(splits[mark])[1]
+        # Spaces also stand between words, so they win only between numbers or if no other separator fits.
+        if mark == " " and numbers <= 0.5:
+            return (0.45 if share >= 0.9 else 0), 0
+        return share, numbers
+
+    best = max(splits, key=score, default=None)
+    if best is None or score(best)[0] < 0.3:
+        return NO_SEPARATOR, _split_rows(head, line, NO_SEPARATOR, options.quote_mark)
+    return best, splits[best]
+
+
+def quoted_cell_pattern(separator: str, quote: str) -> tuple[str, str]:
+    """Regular expressions for the padding round a cell, and for what stands between its quotes."""
+    mark = re.escape(quote)
+    return "[{}]*+".format(" \t".replace(separator, "")), f"(?:[^{mark}]++|{mark}{mark})*+"
+
+
+def _find_start(
+    file: str, rows: list[_Row], names: set[str], options: ParserOptions, expected: Schema | None
+) -> tuple[int, bool]:
+    """The table's first row, and whether it is a header."""
+    width = _usual_width(rows)[0]
+    table = [row for row in rows if len(row.cells) == width] or rows
+    used = sum(map(any, zip(*(row.cells for row in table), strict=False)))
+    titles = _padded_titles(rows, used)
+    while titles < len(rows) - 1 and _is_title(rows[titles], width):
+        titles += 1
+    if options.header is False or (options.header and options.skip_rows):
+        return (0 if options.skip_rows else titles), bool(options.header)
+    for index, row in enumerate(rows[titles:_HEAD_LINES], titles):
+        fits = used <= len(row.cells) and not any(row.cells[width:])
+        if fits and (row.filled > used / 2 or all(row.cells[1:used])):
+            below = [other for other in table if other.line > row.line]
+            if options.header or _is_header(file, row, below, names, expected):
+                return index, True
+            break
+    first = rows[titles]
+    return titles, options.header or _has_names(first, names)
+
+
+def _has_names(row: _Row, names: set[str]) -> bool:
+    return any(cell.casefold() in names for cell in row.cells)
+
+
+def _padded_titles(rows: list[_Row], used: int) -> int:
+    """How many rows are a spreadsheet's title: words that stop short of the last column, then a blank row."""
+    for count, (row, first, second) in enumerate(
+        zip(rows[:_HEAD_LINES], rows[1:], rows[2:], strict=False), 1
+    ):
+        if not row.cells[0] or _is_value(row.cells[0]) or any(row.cells[max(used - 1, 0) :]):
+            break
+        if row.next_line < first.line and first.next_line == second.line and first.filled == used:
+            return count
+    return 0
+
+
+def _is_title(row: _Row, width: int) -> bool:
+    is_prose = len(row.cells) == 1 and not _is_value(row.cells[0].split()[0].strip(",;"))
+    is_prose |= len(row.cells) == 1 and sum(map(str.isalpha, row.cells[0])) > len(row.cells[0]) / 2
+    return len(row.cells) != width and (is_prose or row.cells[0].startswith(("#", "sep=")))
+
+
+def _is_value(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell) or _DATE.fullmatch(cell))
+
+
+def _is_header(file: str, row: _Row, below: list[_Row], names: set[str], expected: Schema | None) -> bool:
+    columns = list(zip(row.cells, zip(*(other.cells for other in below), strict=True), strict=False))
+    if _has_names(row, names) and not any(top.casefold() in names and top in cells for top, cells in columns):
+        return True
+    over_values = [
+        top for top, cells in columns if _holds_values(cells) and top.lower() not in MISSING_NUMBERS
+    ]
+    if expected is not None:
+        return _is_header_without_words(row, bool(over_values), expected)
+    if not below:
+        return not any(map(_is_value, row.cells))
+    words = [top for top in over_values if not _is_value(top)]
+    numbers = [top for top in over_values if _is_value(top)]
+    # Names that count up: years, or the 0, 1, 2 that pandas gives to columns.
+    counts_up = (
+        len(numbers) > 1
+        and all(map(str.isdecimal, numbers))
+        and all(int(after) == int(before) + 1 for before, after in itertools.pairwise(numbers))
+    )
+    if words and len(words) < len(numbers) and not counts_up:
+        raise BigsError(
+            f"{file}, line {row.line}: {quoted(words[0])} stands above numbers, but the row has numbers too. "
+            "Set header: true if it names the columns; otherwise fix the cell, or set header: false."
+        )
+    if over_values:
+        above_decimals = any(top in numbers and all("." in cell for cell in cells) for top, cells in columns)
+        return bool(words) or (counts_up and numbers[0] == "0" and above_decimals and len(below) > 2)
+    return not any(top and (top in cells or _is_phrase_among_phrases(top, cells)) for top, cells in columns)
+
+
+def _is_phrase_among_phrases(top: str, cells: tuple[str, ...]) -> bool:
+    return len(top.split()) > 2 and any(len(cell.split()) > 2 for cell in cells)
+
+
+def _is_header_without_words(row: _Row, is_above_values: bool, expected: Schema) -> bool:
+    """A header in which no known word stands: its names are numbers, or are all other than expected."""
+    known = set(row.cells) <= set(expected.file_columns)
+    if expected.has_header and known and len(set(row.cells)) >= max(len(expected.file_columns) - 1, 2):
+        return True
+    expects_values = not expected.columns or any(column.is_number for column in expected.columns)
+    return is_above_values and expects_values and not any(map(_is_value, row.cells))
+
+
+def _holds_values(cells: tuple[str, ...]) -> bool:
+    present = [cell for cell in cells[:_HEAD_LINES] if cell.lower() not in MISSING_NUMBERS]
+    others = sum(not _is_value(cell) for cell in present)
+    return bool(present) and others <= min(2, len(present) / 2)

@@ -11,38 +11,39 @@ import numpy as np
 import polars as pl
 
 from bigs.errors import BigsError
-from bigs.readers.batch import (
+from bigs.readers.columns import column_names
+from bigs.readers.options import ParserOptions
+from bigs.readers.parsed import (
     INDEXED_LABEL,
     MAX_COLUMNS,
     MAX_INDEX,
-    Batch,
-    Layout,
-    Piece,
+    FileInfo,
+    ParsedRows,
+    UnparsedRows,
     first_true,
 )
-from bigs.readers.names import column_names
-from bigs.readers.options import ParserOptions
 from bigs.readers.sources import InMemory
 from bigs.table import csr
 from bigs.table.schema import Schema
 
-_BATCH_CELLS = 2**20
+_CELLS_AT_ONCE = 2**20
 _NAME = "the data"
 
 
-def parquet_pieces(
+def read_parquet_rows(
     path: Path, options: ParserOptions, expected: Schema | None, on_share: Callable[[float], None]
-) -> Iterator[Piece]:
+) -> Iterator[UnparsedRows]:
     try:
         scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
         # pandas saves an index that is not the default one as a further column.
         header = [name for name in scan.collect_schema() if not name.startswith("__index_level_")]
-        layout = Layout(str(path), "Parquet", _names(str(path), header, len(header), options, expected))
+        names = _names(str(path), header, len(header), options, expected)
+        info = FileInfo(str(path), "Parquet", names, unit="row")
         rows, done = scan.select(pl.len()).collect().item(), 0
         for frame in scan.select(map(pl.selectors.by_name, header)).collect_batches(
-            chunk_size=_batch_rows(len(header))
+            chunk_size=_rows_at_once(len(header))
         ):
-            yield Piece(layout, functools.partial(_batch, layout, frame, done))
+            yield UnparsedRows(info, functools.partial(_named_rows, info, frame, done))
             done += frame.height
             on_share(done / rows)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
@@ -50,7 +51,9 @@ def parquet_pieces(
         raise BigsError(f"{path} is not a whole Parquet file ({reason}). Write or copy it again.") from error
 
 
-def memory_pieces(source: InMemory, options: ParserOptions, expected: Schema | None) -> Iterator[Piece]:
+def read_memory_rows(
+    source: InMemory, options: ParserOptions, expected: Schema | None
+) -> Iterator[UnparsedRows]:
     data: Any = source.data if hasattr(source.data, "shape") else np.asarray(source.data)
     if len(data.shape) == 1 and expected and [column.kind for column in expected.columns] == ["text"]:
         data = np.asarray(data, object)[:, None]
@@ -65,7 +68,7 @@ def memory_pieces(source: InMemory, options: ParserOptions, expected: Schema | N
         raise BigsError(f"The data has {rows:,} rows, but there are {len(labels):,} labels.")
     is_sparse = hasattr(data, "tocsr")
     if expected.indices is not None if expected else is_sparse:
-        yield from _sparse_pieces(data, labels)
+        yield from _read_sparse_rows(data, labels)
         return
     is_frame = hasattr(data, "columns")
     header = [str(name) for name in data.columns] if is_frame else None
@@ -78,22 +81,22 @@ def memory_pieces(source: InMemory, options: ParserOptions, expected: Schema | N
         while label in names:
             label += "_"
         names += (label,)
-    layout = Layout(_NAME, "a data frame" if is_frame else "an array", names, has_header=is_frame)
+    info = FileInfo(_NAME, "a data frame" if is_frame else "an array", names, has_header=is_frame, unit="row")
     data = data.tocsr() if is_sparse else data
 
-    def parse(start: int, stop: int, _numeric: frozenset[str]) -> Batch:
+    def parse(start: int, stop: int, _numeric: frozenset[str]) -> ParsedRows:
         frame = _frame(data[start:stop].toarray() if is_sparse else getattr(data, "iloc", data)[start:stop])
         if labels is not None:
             frame = frame.with_columns(labels[start:stop].alias("\0label"))
-        return _batch(layout, frame, start, _numeric)
+        return _named_rows(info, frame, start, _numeric)
 
-    step = _batch_rows(width)
+    step = _rows_at_once(width)
     for start in range(0, rows, step):
-        yield Piece(layout, functools.partial(parse, start, start + step))
+        yield UnparsedRows(info, functools.partial(parse, start, start + step))
 
 
-def _batch_rows(width: int) -> int:
-    return min(max(_BATCH_CELLS // max(width, 1), 64), 2**16)
+def _rows_at_once(width: int) -> int:
+    return min(max(_CELLS_AT_ONCE // max(width, 1), 64), 2**16)
 
 
 def _names(
@@ -106,10 +109,12 @@ def _names(
     return column_names(file, header, width, options, expected)
 
 
-def _batch(layout: Layout, frame: pl.DataFrame, rows_before: int, _numeric: frozenset[str]) -> Batch:
+def _named_rows(
+    info: FileInfo, frame: pl.DataFrame, rows_before: int, _numeric: frozenset[str]
+) -> ParsedRows:
     frame = frame.clone()
-    frame.columns = list(layout.names)
-    return Batch(frame, f"{layout.file}, row", np.arange(frame.height) + rows_before + 1)
+    frame.columns = list(info.names)
+    return ParsedRows(info, frame, np.arange(frame.height) + rows_before + 1)
 
 
 def _frame(data: Any) -> pl.DataFrame:
@@ -146,25 +151,25 @@ def _series(values: Any) -> pl.Series:
     return series.cast(pl.String).cast(pl.Categorical) if is_category else series
 
 
-def _sparse_pieces(data: Any, labels: pl.Series | None) -> Iterator[Piece]:
+def _read_sparse_rows(data: Any, labels: pl.Series | None) -> Iterator[UnparsedRows]:
     from scipy.sparse import csr_array
 
     matrix = csr_array(data)
     rows, width = matrix.shape
     if width > MAX_INDEX:
         raise BigsError(f"The data has {width:,} features, which is past the limit of {MAX_INDEX:,}.")
-    layout = Layout(_NAME, "a sparse matrix", (INDEXED_LABEL,), has_header=False, is_indexed=True)
+    info = FileInfo(_NAME, "a sparse matrix", (INDEXED_LABEL,), has_header=False, is_indexed=True, unit="row")
 
-    def parse(start: int, stop: int, numeric: frozenset[str]) -> Batch:
+    def parse(start: int, stop: int, numeric: frozenset[str]) -> ParsedRows:
         part = matrix[start:stop]
         entries = csr.from_scipy(part)
         column = pl.Series([None] * part.shape[0], dtype=pl.String) if labels is None else labels[start:stop]
-        batch = _batch(layout, column.to_frame(), start, numeric)
+        parsed = _named_rows(info, column.to_frame(), start, numeric)
         if not (finite := np.isfinite(entries.values)).all():
             row = int(np.searchsorted(entries.starts, first_true(~finite), side="right")) - 1
-            raise batch.error(row, "the values of a sparse matrix must be finite numbers within ±3.4e38.")
-        return replace(batch, entries=entries)
+            raise parsed.error(row, "the values of a sparse matrix must be finite numbers within ±3.4e38.")
+        return replace(parsed, entries=entries)
 
-    step = _batch_rows(matrix.nnz // max(rows, 1))
+    step = _rows_at_once(matrix.nnz // max(rows, 1))
     for start in range(0, rows, step):
-        yield Piece(layout, functools.partial(parse, start, start + step))
+        yield UnparsedRows(info, functools.partial(parse, start, start + step))

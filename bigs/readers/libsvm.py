@@ -10,16 +10,17 @@ import polars as pl
 
 from bigs.errors import BigsError
 from bigs.kernels.layout import SparseRows
-from bigs.readers.batch import (
+from bigs.readers.parsed import (
+    FLOAT32_MAX,
     INDEXED_LABEL,
     MAX_INDEX,
-    Batch,
-    Layout,
-    Piece,
+    FileInfo,
+    ParsedRows,
+    UnparsedRows,
     first_true,
-    quoted,
 )
-from bigs.readers.sources import Chunk
+from bigs.readers.sources import TextChunk
+from bigs.wording import quoted
 
 _VALUE = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|inf)"
 _LINE_START = re.compile(
@@ -27,7 +28,6 @@ _LINE_START = re.compile(
 )
 _PAIR = re.compile(rf"(\+?\d+):({_VALUE})", re.IGNORECASE | re.ASCII)
 _LABEL_INDEX = 2**32 - 1
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 def looks_like_libsvm(data: bytes) -> bool:
@@ -37,16 +37,16 @@ def looks_like_libsvm(data: bytes) -> bool:
     return pairs > 0 and pairs >= len(telling) / 2
 
 
-def libsvm_pieces(file: str, chunks: Iterable[Chunk]) -> Iterator[Piece]:
-    layout = Layout(file, "LIBSVM", (INDEXED_LABEL,), has_header=False, is_indexed=True)
+def read_libsvm_rows(file: str, chunks: Iterable[TextChunk]) -> Iterator[UnparsedRows]:
+    info = FileInfo(file, "LIBSVM", (INDEXED_LABEL,), has_header=False, is_indexed=True)
     for chunk in chunks:
-        yield Piece(layout, functools.partial(_parse, f"{file}, line", chunk))
+        yield UnparsedRows(info, functools.partial(_parse, info, chunk))
 
 
-def _parse(place: str, chunk: Chunk, _numeric: frozenset[str]) -> Batch:
+def _parse(info: FileInfo, chunk: TextChunk, _numeric: frozenset[str]) -> ParsedRows:
     data = chunk.data.replace(b"\t", b" ")
     if b"#" in data or b"q" in data or (entries := _read_pairs(data)) is None:
-        return _parse_irregular(place, Chunk(data, chunk.first_line))
+        return _parse_irregular(info, TextChunk(data, chunk.first_line))
     labels = pl.read_csv(
         data,
         has_header=False,
@@ -55,11 +55,11 @@ def _parse(place: str, chunk: Chunk, _numeric: frozenset[str]) -> Batch:
         quote_char=None,
         extra_columns="ignore",
     )
-    batch = Batch(labels, place, np.arange(chunk.first_line, chunk.first_line + labels.height))
-    return replace(batch, entries=_ascending(batch, entries))
+    parsed = ParsedRows(info, labels, np.arange(chunk.first_line, chunk.first_line + labels.height))
+    return replace(parsed, entries=_ascending(parsed, entries))
 
 
-def _parse_irregular(place: str, chunk: Chunk) -> Batch:
+def _parse_irregular(info: FileInfo, chunk: TextChunk) -> ParsedRows:
     """Lines with comments, query ids, padding, faults, or labels that are absent or are text."""
     text = pl.Series(chunk.data.decode().split("\n")[:-1])
     text = text.str.replace("#.*", "").str.replace(r"(^| )qid:\d+", "").str.strip_chars()
@@ -69,18 +69,18 @@ def _parse_irregular(place: str, chunk: Chunk) -> Batch:
     labels, pairs = text.str.splitn(" ", 2).struct.unnest().get_columns()
     unlabelled = labels.str.contains(":", literal=True)
     labels, pairs = labels.set(unlabelled, None), text.zip_with(unlabelled, pairs).fill_null("")
-    batch = Batch(labels.to_frame(INDEXED_LABEL), place, lines, blank_lines=len(is_row) - len(lines))
+    parsed = ParsedRows(info, labels.to_frame(INDEXED_LABEL), lines, blank_lines=len(is_row) - len(lines))
     if (several := labels.str.contains(",", literal=True).fill_null(False)).any():
         row = first_true(several)
-        raise batch.error(row, f"{quoted(labels[row])} is several labels. Keep one label on each line.")
+        raise parsed.error(row, f"{quoted(labels[row])} is several labels. Keep one label on each line.")
     entries = _read_pairs("".join(f"0 {line}\n" for line in pairs.to_list()).encode())
     if entries is None:
-        raise _first_fault(batch, pairs)
-    return replace(batch, entries=_ascending(batch, entries))
+        raise _first_fault(parsed, pairs)
+    return replace(parsed, entries=_ascending(parsed, entries))
 
 
 def _read_pairs(data: bytes) -> SparseRows | None:
-    """None unless each line is a number and then sound pairs.
+    """None unless each line is a number and then valid pairs.
 
     To polars, each pair is a CSV row that ends in a space, and a label is one more pair with a special index.
     """
@@ -105,43 +105,43 @@ def _read_pairs(data: bytes) -> SparseRows | None:
     is_pair = indices != _LABEL_INDEX
     bounds = np.append(np.flatnonzero(~is_pair), len(indices))
     entries = SparseRows(bounds - np.arange(len(bounds)), indices[is_pair], values[is_pair])
-    is_sound = entries.indices.max(initial=0) <= MAX_INDEX and np.isfinite(entries.values).all()
-    return entries if is_sound and len(bounds) == lines + 1 else None
+    is_valid = entries.indices.max(initial=0) <= MAX_INDEX and np.isfinite(entries.values).all()
+    return entries if is_valid and len(bounds) == lines + 1 else None
 
 
-def _first_fault(batch: Batch, pairs: pl.Series) -> BigsError:
+def _first_fault(parsed: ParsedRows, pairs: pl.Series) -> BigsError:
     for row, line in enumerate(pairs):
         for pair in filter(None, line.split(" ")):
             match = _PAIR.fullmatch(pair)
             if not match:
-                return batch.error(
+                return parsed.error(
                     row,
-                    f"{quoted(pair)} is not index:value, such as 3:0.5. Mend the line, or set parser if the "
+                    f"{quoted(pair)} is not index:value, such as 3:0.5. Fix the line, or set parser if the "
                     "file is not LIBSVM.",
                 )
             if float(match[1]) > MAX_INDEX:
                 message = (
                     f"the index of {quoted(pair)} is past the limit of {MAX_INDEX:,}. Renumber the features."
                 )
-                return batch.error(row, message)
-            if not abs(float(match[2])) <= _FLOAT32_MAX:
-                return batch.error(
+                return parsed.error(row, message)
+            if not abs(float(match[2])) <= FLOAT32_MAX:
+                return parsed.error(
                     row, f"the value of {quoted(pair)} must be a finite number within ±3.4e38."
                 )
-    return batch.error(0, "the pairs from here on are not all index:value, such as 3:0.5.")
+    return parsed.error(0, "the pairs from here on are not all index:value, such as 3:0.5.")
 
 
-def _ascending(batch: Batch, entries: SparseRows) -> SparseRows:
+def _ascending(parsed: ParsedRows, entries: SparseRows) -> SparseRows:
     starts, indices, values = entries
     is_ordered = np.ones(len(indices) + 1, bool)
     np.greater(indices[1:], indices[:-1], out=is_ordered[1:-1])
     is_ordered[starts] = True
     if is_ordered.all():
         return entries
-    keys = np.repeat(np.arange(len(batch)) << 32, np.diff(starts)) + indices
+    keys = np.repeat(np.arange(len(parsed)) << 32, np.diff(starts)) + indices
     order = np.argsort(keys)
     keys = keys[order]
     if (repeated := keys[1:] == keys[:-1]).any():
         row, index = divmod(int(keys[first_true(repeated)]), 2**32)
-        raise batch.error(row, f"index {index} occurs twice. Keep one of its values.")
+        raise parsed.error(row, f"index {index} occurs twice. Keep one of its values.")
     return SparseRows(starts, indices[order], values[order])

@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from bigs.errors import BigsError, did_you_mean
 from bigs.parameters import Configurable, Entry, parameter
+from bigs.wording import abridged
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 NO_SEPARATOR = "\x1f"
@@ -140,13 +141,3 @@ class ParserOptions(Configurable):
 
 def _is_mark(text: str) -> bool:
     return len(text) == 1 and text.isascii() and text not in "\r\n"
-
-
-def abridged(items: Sequence[str], limit: int = 12) -> str:
-    """A list short enough for a message."""
-    shown = items if len(items) <= limit else [*items[: limit - 2], "...", items[-1]]
-    return ", ".join(item if len(item) <= 60 else f"{item[:57]}..." for item in shown)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

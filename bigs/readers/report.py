@@ -1,52 +1,52 @@
-"""Saying how a file was read, and what about it deserves a second look."""
+"""The report of how a file was read, and warnings about its data."""
 
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from bigs.readers.batch import Batch, Layout, quoted
 from bigs.readers.cells import MISSING_NUMBERS
-from bigs.readers.labels import OTHER_LABEL, plainly
-from bigs.readers.options import abridged, counted
+from bigs.readers.encoding import OTHER_LABEL, folded
+from bigs.readers.parsed import FileInfo, ParsedRows
 from bigs.table.schema import MAX_CATEGORIES, Label, Schema
+from bigs.wording import abridged, counted, quoted
 
 _RARE_CLASS_SHARE = 1 / 10
 
 
 @dataclass
-class Reading:
-    """What was met on the way through the files."""
+class ReadLog:
+    """The files and rows that have been read so far."""
 
-    layouts: dict[str, Layout] = field(default_factory=dict)
+    files: dict[str, FileInfo] = field(default_factory=dict)
     rows: int = 0
     blank_lines: int = 0
     multiline_rows: int = 0
-    last: Batch | None = None
+    last: ParsedRows | None = None
 
-    def add(self, layout: Layout, batch: Batch) -> None:
-        self.layouts[layout.file] = layout
-        self.rows += len(batch)
-        self.blank_lines += batch.blank_lines
-        self.multiline_rows += batch.multiline_rows
-        self.last = batch if len(batch) else self.last
+    def add(self, parsed: ParsedRows) -> None:
+        self.files[parsed.info.file] = parsed.info
+        self.rows += len(parsed)
+        self.blank_lines += parsed.blank_lines
+        self.multiline_rows += parsed.multiline_rows
+        self.last = parsed if len(parsed) else self.last
 
     def summary(self) -> str:
-        forms = "; ".join(dict.fromkeys(layout.form for layout in self.layouts.values()))
-        files = f" from {len(self.layouts):,} files" if len(self.layouts) > 1 else ""
+        forms = "; ".join(dict.fromkeys(info.form for info in self.files.values()))
+        files = f" from {len(self.files):,} files" if len(self.files) > 1 else ""
         return f"Read {counted(self.rows, 'row')}{files}: {forms}."
 
     def skipped_titles(self) -> list[str]:
-        titled = [layout for layout in self.layouts.values() if layout.skipped]
+        titled = [info for info in self.files.values() if info.skipped]
         lines = [
-            f"Skipped above the table in {layout.file}: "
-            + abridged([f"line {line} ({quoted(text[:40])})" for line, text in layout.skipped.items()], 4)
-            for layout in titled[:3]
+            f"Skipped above the table in {info.file}: "
+            + abridged([f"line {line} ({quoted(text[:40])})" for line, text in info.skipped.items()], 4)
+            for info in titled[:3]
         ]
         return lines + [f"Skipped such lines in {counted(len(titled) - 3, 'more file')}."] * (len(titled) > 3)
 
 
-def describe(reading: Reading, schema: Schema, missing: Counter[str], skip_rows: int) -> list[str]:
-    lines = [reading.summary(), _describe_label(schema.label)]
+def describe(log: ReadLog, schema: Schema, missing: Counter[str], skip_rows: int) -> list[str]:
+    lines = [log.summary(), _describe_label(schema.label)]
     if schema.indices is not None:
         lines.append(f"Features: {len(schema.indices):,}, indexed from {schema.indices.start}.")
     groups: dict[str, list[str]] = {}
@@ -71,11 +71,11 @@ def describe(reading: Reading, schema: Schema, missing: Counter[str], skip_rows:
         )
     if skip_rows:
         lines.append(f"Skipped the first {counted(skip_rows, 'line')}, as skipRows asks.")
-    lines += reading.skipped_titles()
-    if reading.blank_lines:
-        lines.append(f"Skipped {counted(reading.blank_lines, 'line')} with no data.")
-    if reading.multiline_rows:
-        lines.append(f"Rows with a line break inside quotes: {reading.multiline_rows:,}")
+    lines += log.skipped_titles()
+    if log.blank_lines:
+        lines.append(f"Skipped {counted(log.blank_lines, 'line')} with no data.")
+    if log.multiline_rows:
+        lines.append(f"Rows with a line break inside quotes: {log.multiline_rows:,}")
     return lines
 
 
@@ -89,14 +89,14 @@ def _describe_label(label: Label | None) -> str:
     return f'Label: "{label.name}", {len(counts):,} class{"es" * (len(counts) > 1)}: {classes}'
 
 
-def doubts(reading: Reading, schema: Schema, missing: Counter[str]) -> list[str]:
+def warnings_for(log: ReadLog, schema: Schema, missing: Counter[str]) -> list[str]:
     warnings = []
     label = schema.label
     if label and label.is_class:
         (fewest, rarest), *_, (most, commonest) = sorted(
             list(zip(label.counts, label.values, strict=True)) * 2
         )
-        if len(label.values) > max(reading.rows / 2, 20):
+        if len(label.values) > max(log.rows / 2, 20):
             warnings.append(f'Nearly every row has a class of its own in "{label.name}". {OTHER_LABEL}')
         elif fewest < most * _RARE_CLASS_SHARE:
             warnings.append(
@@ -118,21 +118,19 @@ def doubts(reading: Reading, schema: Schema, missing: Counter[str]) -> list[str]
             warnings.append(
                 f'In column "{column.name}", "{pair[0]}" and "{pair[1]}" are different categories.'
             )
-    if empty := [name for name, count in missing.items() if count == reading.rows]:
+    if empty := [name for name, count in missing.items() if count == log.rows]:
         warnings.append(f"No row has a value for: {abridged(empty)}")
-    if (last := reading.last) is not None:
+    if (last := log.last) is not None:
         first_cell = next((str(cell).strip() for cell in last.frame[-1:, :3].row(0) if cell), "")
         if first_cell.lower().rstrip(":") in ("total", "totals", "grand total", "sum"):
-            warnings.append(
-                f"{last.place} {last.lines[-1]} looks like a row of totals, and was read as data."
-            )
+            warnings.append(f"{last.place(-1)} looks like a row of totals, and was read as data.")
     return warnings
 
 
 def _lookalikes(values: Iterable[str]) -> tuple[str, str] | None:
     seen: dict[str, str] = {}
     for value in values:
-        plain = plainly(value)
+        plain = folded(value)
         if len(plain) > 1 and seen.setdefault(plain, value) != value:
             return seen[plain], value
     return None

@@ -6,19 +6,22 @@ share of rows from the front of every run, and shuffles them together.
 
 import contextlib
 import itertools
+import tempfile
+import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bigs.readers.read_ahead import map_ahead, map_ahead_in
-from bigs.readers.sources import OnProgress
-from bigs.readers.spill import Spilled, SpillFile
-from bigs.table.records import Records, concatenate
+from bigs.errors import BigsError
+from bigs.readers.sources import OnProgress, map_ahead, map_ahead_in
+from bigs.table.codec import bytes_of
+from bigs.table.records import Records, concatenate, read_rows
 
 BLOCK_BYTES = 4 * 2**20
 BLOCK_ROWS = 32_768
@@ -28,6 +31,79 @@ _PART_BLOCKS = 2  # NumPy asks for huge pages from 4 MiB on, which a block's arr
 # The first runs are smaller, which makes them quicker to shuffle. Full ones keep a huge file's runs few.
 _SMALL_RUNS = 128
 _SMALL_RUNS_IN_MEMORY = 5
+
+
+class SpillFile:
+    """A nameless file that holds rows during a shuffle. The system frees it however the process ends."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()
+
+    def write(self, records: Records) -> "Spilled":
+        arrays = {}
+        with self._opened() as file:
+            file.seek(0, 2)
+            for name, array in records.arrays().items():
+                arrays[name] = _SpilledArray(file.tell(), array.dtype, array.shape[1:])
+                file.write(bytes_of(array).data)
+            file.flush()
+        return Spilled(self, arrays, 0, len(records))
+
+    def read(self, array: "_SpilledArray", start: int, stop: int) -> NDArray[Any]:
+        result = np.empty((stop - start, *array.row_shape), array.dtype)
+        if result.size:
+            with self._opened() as file:
+                file.seek(array.position + start * result[:1].nbytes)
+                file.readinto(bytes_of(result))  # type: ignore[attr-defined]
+        return result
+
+    def close(self) -> None:
+        if self._file:
+            with contextlib.suppress(OSError):  # On a full disk, closing tries the failed write again.
+                self._file.close()
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[IO[bytes]]:
+        try:
+            with self._lock:
+                self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+                yield self._file
+        except OSError as error:
+            raise BigsError(
+                f"Cannot set rows aside in {self._folder} while shuffling: {error.strerror}. Shuffling needs "
+                "as much free space again as the table. Free some, or set shuffle: false."
+            ) from error
+
+
+@dataclass(frozen=True)
+class _SpilledArray:
+    position: int
+    dtype: np.dtype[Any]
+    row_shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Spilled:
+    """The rows `start` to `stop` of some `Records` in the file."""
+
+    file: SpillFile
+    arrays: dict[str, _SpilledArray]
+    start: int
+    stop: int
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+    def slice(self, start: int, stop: int) -> "Spilled":
+        return replace(self, start=self.start + start, stop=self.start + stop)
+
+    def read(self) -> Records:
+        def read_array(name: str, first: int, last: int) -> NDArray[Any]:
+            return self.file.read(self.arrays[name], first, last)
+
+        return read_rows(list(self.arrays), read_array, self.start, self.stop)
 
 
 @dataclass
@@ -48,12 +124,12 @@ class _Run:
             yield part.slice(start, stop)
 
 
-def into_blocks(batches: Iterable[Records]) -> Iterator[Records]:
-    return map(concatenate, _groups(batches, itertools.repeat(BLOCK_BYTES), BLOCK_ROWS))
+def into_blocks(parts: Iterable[Records]) -> Iterator[Records]:
+    return map(concatenate, _groups(parts, itertools.repeat(BLOCK_BYTES), BLOCK_ROWS))
 
 
 def shuffled(
-    batches: Iterable[Records], seed: Sequence[int], scratch: Path | None, on_progress: OnProgress | None
+    parts: Iterable[Records], seed: Sequence[int], scratch: Path | None, on_progress: OnProgress | None
 ) -> Iterator[Records]:
     """The rows in a random order that depends only on the rows and `seed`."""
     # One thread makes both the runs and the samples, because malloc keeps freed memory for the thread that
@@ -73,7 +149,7 @@ def shuffled(
             return run
 
         small = [RUN_BYTES // _SMALL_RUNS_IN_MEMORY] * _SMALL_RUNS
-        groups = _groups(batches, itertools.chain(small, itertools.repeat(RUN_BYTES)), 2**31)
+        groups = _groups(parts, itertools.chain(small, itertools.repeat(RUN_BYTES)), 2**31)
         runs = list(map_ahead_in(thread, set_aside, enumerate(groups), 1))
         total, done = sum(run.nbytes for run in runs), 0
         for records in _merged(runs, seed, thread):
@@ -119,11 +195,11 @@ def _block_rows(rows: int, nbytes: int) -> int:
     return min(-(-BLOCK_BYTES * rows // nbytes), BLOCK_ROWS)
 
 
-def _groups(batches: Iterable[Records], sizes: Iterator[int], max_rows: int) -> Iterator[list[Records]]:
-    """Cut after the row that reaches either limit, wherever the batches happen to end."""
+def _groups(parts: Iterable[Records], sizes: Iterator[int], max_rows: int) -> Iterator[list[Records]]:
+    """Cut after the row that reaches either limit, wherever the parts happen to end."""
     group: list[Records] = []
     bytes_left, rows_left = next(sizes), max_rows
-    for records in batches:
+    for records in parts:
         while len(records):
             rows = min(len(records), rows_left)
             if records.bytes_before(rows) > bytes_left:

@@ -1,14 +1,16 @@
-"""Where rows come from, and a file's text in chunks of whole lines."""
+"""Where rows come from, a file's text in chunks of whole lines, and reading ahead in threads."""
 
 import codecs
 import contextlib
 import gzip
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -28,10 +30,12 @@ class InMemory:
 
 
 Source = Path | str | InMemory
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 OnProgress = Callable[[str, int, int | None], None]
 
 
-class Chunk(NamedTuple):
+class TextChunk(NamedTuple):
     """Whole lines of UTF-8, each ended by a line feed."""
 
     data: bytes
@@ -93,7 +97,7 @@ class InputFile:
         self.position += len(data)
         return data
 
-    def chunks(self, encoding: str, skip_lines: int) -> Iterator[Chunk]:
+    def chunks(self, encoding: str, skip_lines: int) -> Iterator[TextChunk]:
         line, rest = 1, b""
         try:
             for block in self._utf8_blocks(encoding):
@@ -118,7 +122,7 @@ class InputFile:
                 skipped = min(max(skip_lines + 1 - line, 0), lines)
                 if skipped < lines:
                     kept = data.split(b"\n", skipped)[-1] if skipped else data
-                    yield from _of_few_lines(kept, line + skipped, lines - skipped)
+                    yield from _limit_lines(kept, line + skipped, lines - skipped)
                 line += lines
         except UnicodeError as error:
             if isinstance(error, UnicodeDecodeError):
@@ -155,18 +159,46 @@ class InputFile:
             yield block if block.endswith(b"\n") else block + b"\n"
 
 
-def _of_few_lines(data: bytes, first_line: int, lines: int) -> Iterator[Chunk]:
+def _limit_lines(data: bytes, first_line: int, lines: int) -> Iterator[TextChunk]:
     """A short line takes many times its bytes once it is parsed, so chunks are bounded in lines too."""
     if lines <= CHUNK_LINES:
-        yield Chunk(data, first_line)
+        yield TextChunk(data, first_line)
         return
     cut = data.rfind(b"\n", 0, len(data) // 2) + 1 or data.index(b"\n") + 1
     above = count_lines(data[:cut])
-    yield from _of_few_lines(data[:cut], first_line, above)
-    yield from _of_few_lines(data[cut:], first_line + above, lines - above)
+    yield from _limit_lines(data[:cut], first_line, above)
+    yield from _limit_lines(data[cut:], first_line + above, lines - above)
 
 
 def count_lines(data: bytes) -> int:
     # Many times faster than bytes.count, as long as each comparison's result stays in the cache.
     text, step = np.frombuffer(data, np.uint8), 2**18
     return sum(int(np.count_nonzero(text[at : at + step] == ord("\n"))) for at in range(0, len(text), step))
+
+
+def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], ahead: int) -> Iterator[Result]:
+    """`map`, with threads working on the next `ahead` items while the caller uses a result."""
+    with ThreadPoolExecutor(ahead) as pool:
+        yield from map_ahead_in(pool, function, items, ahead)
+
+
+def map_ahead_in(
+    pool: ThreadPoolExecutor, function: Callable[[Item], Result], items: Iterable[Item], ahead: int
+) -> Iterator[Result]:
+    pending: deque[Future[Result]] = deque()
+    failure = None
+    remaining = iter(items)
+    while True:
+        try:
+            pending.append(pool.submit(function, next(remaining)))
+        except StopIteration:
+            break
+        except BigsError as error:
+            failure = error  # Raised in its turn, so that the first error in a file is the one reported.
+            break
+        if len(pending) > ahead:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+    if failure:
+        raise failure

@@ -8,12 +8,12 @@ from bigs._version import __version__
 from bigs.api.spelling import spell_score, spell_value
 from bigs.api.summary import best_setting, summary_of
 from bigs.model.trained import TrainedModel
-from bigs.readers.options import counted
 from bigs.report import curves, sweeps, tables, timeline
 from bigs.report.drawing import page_style
 from bigs.report.text import METRIC_NAMES, number, printable
 from bigs.store.jobs import Activity
 from bigs.training.results import StageReport
+from bigs.wording import counted
 
 
 def render(

@@ -16,7 +16,7 @@ from sklearn.utils import assert_all_finite
 from bigs.features.encoder import Encoder
 from bigs.kernels.layout import Doubles, Integers, Rows
 from bigs.model.trained import TrainedModel
-from bigs.readers.kinds import offset_for, sample_rows
+from bigs.readers.columns import offset_for, sample_rows
 from bigs.readers.shuffle import BLOCK_BYTES, BLOCK_ROWS
 from bigs.table import csr
 from bigs.table.records import Records

@@ -73,7 +73,7 @@ def read(as_source):
 def match(as_source):
     def run(content, schema, need_label=False, **keys):
         reader = MatchedReader(as_source(content), as_entries(keys), schema, need_label=need_label)
-        return Result(reader, list(reader.batches()))
+        return Result(reader, list(reader.records()))
 
     return run
 

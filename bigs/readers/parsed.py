@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,18 +11,34 @@ from numpy.typing import NDArray
 from bigs.errors import BigsError
 from bigs.kernels.layout import SparseRows
 
+FLOAT32_MAX = float(np.finfo(np.float32).max)
 MAX_COLUMNS = 100_000
 MAX_INDEX = 2**26
 INDEXED_LABEL = "label"
 
 
 @dataclass(frozen=True)
-class Batch:
+class FileInfo:
+    """A file's name, form and columns, as found from its first lines."""
+
+    file: str
+    form: str
+    """In words, for the report."""
+    names: tuple[str, ...] = ()
+    has_header: bool = True
+    is_indexed: bool = False
+    skipped: Mapping[int, str] = field(default_factory=dict)
+    """The lines above the table, by number."""
+    unit: Literal["line", "row"] = "line"
+    """What messages count in this file."""
+
+
+@dataclass(frozen=True)
+class ParsedRows:
     """Consecutive rows of one file. A column is text unless its format or a fast path gave it a type."""
 
+    info: FileInfo
     frame: pl.DataFrame
-    place: str
-    """Such as `iris.csv, line`."""
     lines: NDArray[np.int64]
     """Each row's line, or its number in a format without lines."""
     entries: SparseRows | None = None
@@ -42,37 +58,22 @@ class Batch:
             raise self.error(0, f"{cells.dtype} cannot be read. Import the data with ignore: {name}", name)
         return cells
 
+    def place(self, row: int) -> str:
+        """Such as `iris.csv, line 7`."""
+        return f"{self.info.file}, {self.info.unit} {self.lines[row]}"
+
     def error(self, row: int, message: str, column: str | None = None) -> BigsError:
         within = "" if column is None else f', column "{column}"'
-        return BigsError(f"{self.place} {self.lines[row]}{within}: {message}")
+        return BigsError(f"{self.place(row)}{within}: {message}")
 
 
-@dataclass(frozen=True)
-class Layout:
-    """What the start of a file tells."""
-
-    file: str
-    form: str
-    """In words, for the report."""
-    names: tuple[str, ...] = ()
-    has_header: bool = True
-    is_indexed: bool = False
-    skipped: Mapping[int, str] = field(default_factory=dict)
-    """The lines above the table, by number."""
-
-
-class Piece(NamedTuple):
+class UnparsedRows(NamedTuple):
     """Rows that are not parsed yet, so that any thread can do it."""
 
-    layout: Layout
-    parse: Callable[[frozenset[str]], Batch]
+    info: FileInfo
+    parse: Callable[[frozenset[str]], ParsedRows]
     """Takes the columns that are known to be numeric."""
 
 
 def first_true(mask: NDArray[np.bool_] | pl.Series) -> int:
     return int(np.argmax(np.asarray(mask)))
-
-
-def quoted(cell: object) -> str:
-    text = str(cell).strip()
-    return f'"{text if len(text) <= 60 else text[:57] + "..."}"'

@@ -1,0 +1,331 @@
+"""Turning parsed cells into `Records`: features as a schema lays them out, and labels as numbers."""
+
+import unicodedata
+from collections import Counter
+from dataclasses import replace
+from difflib import get_close_matches
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from bigs.errors import BigsError
+from bigs.kernels.layout import SparseRows
+from bigs.readers.cells import (
+    ISO_DATE,
+    as_categories,
+    as_text,
+    factorize,
+    number_remedy,
+    parse_dates,
+    parse_numbers,
+    word_features,
+)
+from bigs.readers.columns import check_features
+from bigs.readers.options import ParserOptions
+from bigs.readers.parsed import FLOAT32_MAX, ParsedRows, UnparsedRows, first_true
+from bigs.table import csr
+from bigs.table.records import Records
+from bigs.table.schema import (
+    HASHED_WIDTH,
+    MAX_CATEGORIES,
+    MAX_CLASSES,
+    MISSING_CATEGORY,
+    Column,
+    Label,
+    Schema,
+    stable_hashes,
+)
+from bigs.wording import abridged, quoted
+
+MAX_WHOLE_NUMBER_CLASSES = 20
+OTHER_LABEL = "If another column is the label, name it with --label. The default is the last."
+
+
+class EncodedRows(NamedTuple):
+    parsed: ParsedRows
+    records: Records
+    """Without labels, row numbers or ranks, which depend on the rows before."""
+    missing: Counter[str]
+    categories: dict[str, list[str]]
+
+
+class RecordBuilder:
+    """Holds no state, so that threads can share it."""
+
+    def __init__(self, schema: Schema, options: ParserOptions) -> None:
+        self._schema, self._options = schema, options
+        self._numbers = [column for column in schema.columns if column.is_number]
+        self._numeric = frozenset(column.name for column in self._numbers if column.kind == "numeric")
+
+    def encode(self, unparsed: UnparsedRows) -> EncodedRows:
+        check_features(unparsed.info, self._schema)
+        parsed = unparsed.parse(self._numeric)
+        rows = len(parsed)
+        missing: Counter[str] = Counter()
+        categorical = [column.name for column in self._schema.columns if column.kind == "categorical"]
+        hashes = np.empty((rows, len(categorical)), np.uint64)
+        categories = {}
+        for place, name in enumerate(categorical):
+            distinct, codes = factorize(parsed.column(name))
+            spellings = as_categories(distinct, self._options)
+            categories[name] = spellings.to_list()
+            hashes[:, place] = stable_hashes(categories[name])[codes]
+            if (is_missing := (spellings == MISSING_CATEGORY).to_numpy()).any():
+                missing[name] = int(is_missing[codes].sum())
+        numbers = self._encode_numbers(parsed, missing)
+        records = Records.of_features(numbers, hashes, parsed.entries or self._count_words(parsed, missing))
+        return EncodedRows(parsed, records, missing, categories)
+
+    def _encode_numbers(self, parsed: ParsedRows, missing: Counter[str]) -> NDArray[np.float32]:
+        if not self._numbers or not len(parsed):
+            return np.empty((len(parsed), len(self._numbers)), np.float32)
+        numbers = np.empty((len(self._numbers), len(parsed)), np.float32)
+        with np.errstate(over="ignore"):
+            for place, column in enumerate(self._numbers):
+                values = self._parse(parsed, parsed.column(column.name), column).to_numpy()
+                numbers[place] = values - np.float64(column.offset) if column.offset else values
+        if not np.isfinite(numbers).all():
+            if (infinite := np.isinf(numbers)).any():
+                row = int(np.nonzero(infinite)[1].min())
+                name = self._numbers[first_true(infinite[:, row])].name
+                message = "is not within ±3.4e38. Fix it, or list it in the missing key."
+                raise parsed.error(row, f"{quoted(parsed.column(name)[row])} {message}", name)
+            is_missing = np.isnan(numbers)
+            numbers[is_missing] = np.nan  # One bit pattern, however it was spelled.
+            for column, count in zip(self._numbers, is_missing.sum(axis=1).tolist(), strict=True):
+                missing[column.name] = count
+        return np.ascontiguousarray(numbers.T)
+
+    def _parse(self, parsed: ParsedRows, series: pl.Series, column: Column) -> pl.Series:
+        options = self._options
+        if column.kind == "numeric":
+            if series.dtype.is_float() and not options.missing:
+                return series
+            numbers = parse_numbers(series, options, parsed.decimal_comma)
+        else:
+            numbers = pl.repeat(None, len(series), dtype=pl.Float64, eager=True)
+            for date_format in filter(None, (options.date_format, column.date_format, ISO_DATE)):
+                # A given format overrides the column's, unless it is meant for another column.
+                if numbers.null_count() and (date_format == ISO_DATE or not numbers.is_finite().any()):
+                    numbers = numbers.fill_null(parse_dates(series, date_format, options))
+        if numbers.has_nulls():
+            row = first_true(numbers.is_null())
+            if column.kind == "numeric":
+                problem = f"is not a number. {number_remedy(series[row], column.name)}"
+            else:
+                problem = (
+                    f"is not a date of the form {options.date_format or column.date_format}. Fix it, "
+                    "remove a row of units or totals, list it in the missing key, or set dateFormat."
+                )
+            otherwise = f"If the column holds categories, import it with categorical: {column.name}"
+            raise parsed.error(row, f"{quoted(series[row])} {problem} {otherwise}", column.name)
+        return numbers
+
+    def _count_words(self, parsed: ParsedRows, missing: Counter[str]) -> SparseRows:
+        keys = [np.zeros(0, np.int64)]
+        for place, column in enumerate(column for column in self._schema.columns if column.kind == "text"):
+            text = as_text(parsed.column(column.name))
+            if self._options.missing:
+                text = text.set(text.is_in(self._options.missing), "")
+            missing[column.name] = int((text == "").sum())
+            rows, features = word_features(text)
+            keys.append((rows << 32) + place * HASHED_WIDTH + features)
+        if len(keys) == 1:
+            return csr.empty(len(parsed))
+        distinct, counts = np.unique(np.concatenate(keys), return_counts=True)
+        starts = np.searchsorted(distinct, np.arange(len(parsed) + 1) << 32)
+        return SparseRows(starts, distinct.astype(np.uint32), counts.astype(np.float32))
+
+
+class ColumnTally:
+    """What the rows add to a schema: categories, missing counts and feature indices."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._indices = schema.indices
+        self.missing: Counter[str] = Counter()
+        self._categories = {c.name: set(c.categories) for c in schema.columns if c.categories is not None}
+
+    def add(self, encoded: EncodedRows) -> None:
+        self.missing += encoded.missing
+        for name in self._categories.keys() & encoded.categories.keys():
+            self._categories[name].update(encoded.categories[name])
+            if len(self._categories[name]) > MAX_CATEGORIES:
+                del self._categories[name]
+        if self._indices is not None and len(indices := encoded.records.indices):
+            start, stop = min(self._indices.start, int(indices.min())), int(indices.max()) + 1
+            self._indices = range(start, max(self._indices.stop, stop))
+
+    @property
+    def schema(self) -> Schema:
+        listed = {name: tuple(sorted(categories)) for name, categories in self._categories.items()}
+        columns = tuple(
+            replace(
+                column, categories=listed.get(column.name), missing=column.missing + self.missing[column.name]
+            )
+            for column in self._schema.columns
+        )
+        return replace(self._schema, columns=columns, indices=self._indices)
+
+
+class LabelCoder:
+    """Codes labels as `label` does. A new label is added with `can_add`, and refused without."""
+
+    def __init__(self, label: Label, options: ParserOptions, *, can_add: bool, is_new: bool = False) -> None:
+        self._label, self._options, self._can_add = label, options, can_add
+        self._values, self._counts = list(label.values), list(label.counts)
+        self._places = {self._identity(value): place for place, value in enumerate(label.values)}
+        self._lookalikes = set(map(folded, label.values))
+        self._is_listed = is_new or bool(label.values)
+        # A type that the user chose stays. Otherwise it follows the values that are added.
+        self._is_class = {"class": True, "number": False, None: None}[options.label_type]
+        if self._is_class is None and not is_new and label.is_class != _is_class_by_rule(label):
+            self._is_class = label.is_class
+
+    @property
+    def label(self) -> Label:
+        label = replace(self._label, values=tuple(self._values), counts=tuple(self._counts))
+        by_rule = self._is_class is None or not label.is_numeric
+        return replace(label, is_class=_is_class_by_rule(label) if by_rule else bool(self._is_class))
+
+    def code(self, parsed: ParsedRows, column: str) -> NDArray[np.float64]:
+        cells = parsed.column(column)
+        if self._options.renames:
+            cells = as_text(cells).replace(self._options.renames)
+        return self._numbers(parsed, cells) if self._label.is_numeric else self._texts(parsed, cells)
+
+    def _identity(self, value: str) -> float | str:
+        if self._label.is_numeric:
+            return float(value)
+        return value.lower() if value.lower() in ("true", "false") else unicodedata.normalize("NFC", value)
+
+    def _numbers(self, parsed: ParsedRows, cells: pl.Series) -> NDArray[np.float64]:
+        series = parse_numbers(cells, self._options, parsed.decimal_comma)
+        numbers: NDArray[np.float64] = series.to_numpy() + 0.0  # Adding 0 makes -0 the same label as 0.
+        if not (usable := np.abs(numbers) <= FLOAT32_MAX).all():
+            row = first_true(~usable)
+            if series[row] is None and not self._can_add and self._label.is_class:
+                raise self._unknown(parsed, cells, row, cells[row])
+            if series[row] is None:
+                raise parsed.error(
+                    row,
+                    f"the label {quoted(cells[row])} is not a number. {number_remedy(cells[row], cells.name)} "
+                    f"To read all labels as text, set categorical: {cells.name}",
+                    cells.name,
+                )
+            if np.isnan(numbers[row]):
+                raise _missing_label(parsed, row, cells.name)
+            raise parsed.error(row, f"the label {quoted(cells[row])} is not within ±3.4e38.", cells.name)
+        if self._is_listed and (self._can_add or self._label.is_class):
+            self._count_numbers(parsed, cells, numbers)
+        return numbers
+
+    def _count_numbers(self, parsed: ParsedRows, cells: pl.Series, numbers: NDArray[np.float64]) -> None:
+        distinct, counts = (array.tolist() for array in np.unique(numbers, return_counts=True))
+        if not all(number in self._places for number in distinct):
+            for row in pl.Series(numbers).arg_unique():
+                if (number := float(numbers[row])) not in self._places:
+                    self._add(parsed, cells, row, _spelling(cells[row], number))
+                if not self._is_listed:
+                    return
+        for number, count in zip(distinct, counts, strict=True):
+            self._count(self._places[number], count)
+
+    def _texts(self, parsed: ParsedRows, cells: pl.Series) -> NDArray[np.float64]:
+        distinct, codes = factorize(cells)
+        missing = {"", *map(str.lower, self._options.missing)}
+        places = np.zeros(len(distinct))
+        for code, (value, count) in enumerate(zip(as_text(distinct), np.bincount(codes), strict=True)):
+            if value.lower() in missing:
+                raise _missing_label(parsed, first_true(codes == code), cells.name)
+            if self._identity(value) not in self._places:
+                self._add(parsed, cells, first_true(codes == code), value)
+            places[code] = place = self._places[self._identity(value)]
+            self._count(place, int(count))
+        return places[codes]
+
+    def _count(self, place: int, rows: int) -> None:
+        if self._can_add:
+            self._counts[place] += rows
+
+    def _add(self, parsed: ParsedRows, cells: pl.Series, row: int, value: str) -> None:
+        is_respelled = len(folded(value)) > 1 and folded(value) in self._lookalikes
+        if not self._can_add or is_respelled:
+            raise self._unknown(parsed, cells, row, value)
+        if len(self._values) < MAX_CLASSES:
+            self._places[self._identity(value)] = len(self._values)
+            self._values.append(value)
+            self._counts.append(0)
+        elif self._label.is_numeric and not self._is_class:
+            self._is_listed, self._values, self._counts = False, [], []
+        else:
+            raise parsed.error(
+                row,
+                f"the label is past the limit of {MAX_CLASSES:,} classes. {OTHER_LABEL} "
+                "Otherwise set label: none, or labelType: number.",
+                self._label.name,
+            )
+
+    def _unknown(self, parsed: ParsedRows, cells: pl.Series, row: int, value: str) -> BigsError:
+        value, known = str(value).strip(), self._label.classes
+        others = [] if self._label.is_numeric else as_text(cells.unique(maintain_order=True)[:20]).to_list()
+        unknown = [value, *(text for text in others if text and self._identity(text) not in self._places)]
+        spelled = {name.casefold(): name for name in known}
+        nearest = {text: get_close_matches(text.casefold(), spelled, 1) for text in unknown}
+        renames = [f"{text} -> {spelled[close[0]]}" for text, close in nearest.items() if close]
+        listed = abridged([f'"{name}"' for name in known])
+        return parsed.error(
+            row,
+            f"the {'table' if self._can_add else 'model'} does not know the label {quoted(value)}. "
+            f"Its classes are {listed}. "
+            f"If it is another spelling of one, set renameLabels: {', '.join(renames) or value + ' -> ' + known[0]}",
+        )
+
+
+def _missing_label(parsed: ParsedRows, row: int, column: str) -> BigsError:
+    return parsed.error(row, f"the label is missing. Fill it in or remove the row. {OTHER_LABEL}", column)
+
+
+def folded(value: str) -> str:
+    """Without what tells lookalikes apart: letter case, letter width and a final dot."""
+    return unicodedata.normalize("NFKC", value).casefold().rstrip(".")
+
+
+def _spelling(cell: object, number: float) -> str:
+    """The label as written, provided that `float` reads it."""
+    text = str(cell).strip().replace(",", ".")
+    try:
+        return text if float(text) == number else repr(number)
+    except ValueError:
+        return repr(number).removesuffix(".0")
+
+
+def _is_class_by_rule(label: Label) -> bool:
+    if not label.is_numeric:
+        return True
+    return 0 < len(label.values) <= MAX_WHOLE_NUMBER_CLASSES and all(
+        float(v).is_integer() for v in label.values
+    )
+
+
+class LabelRanker:
+    """Gives each row the number of rows with its label that are stored before it. Splits stratify by that."""
+
+    def __init__(self, base: Label | None) -> None:
+        self._seen: dict[float, int] = {}
+        if base:
+            codes = map(float, base.values if base.is_numeric else range(len(base.values)))
+            self._seen = dict(zip(codes, base.counts, strict=True))
+
+    def rank(self, labels: NDArray[np.float64]) -> NDArray[np.uint32]:
+        ranks = np.zeros(len(labels), np.uint32)
+        if len(self._seen) > MAX_CLASSES:
+            return ranks
+        distinct, counts = np.unique(labels, return_counts=True)
+        before = np.array([self._seen.get(label, 0) for label in distinct.tolist()])
+        self._seen.update(zip(distinct.tolist(), (before + counts).tolist(), strict=True))
+        order = np.argsort(np.searchsorted(distinct, labels).astype(np.uint16), kind="stable")
+        ranks[order] = np.arange(len(labels)) + np.repeat(before - (np.cumsum(counts) - counts), counts)
+        return ranks

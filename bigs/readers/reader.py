@@ -1,0 +1,298 @@
+"""Reading a source: finds each file's format, has it parsed, and encodes its rows."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from bigs.errors import BigsError
+from bigs.parameters import Entry
+from bigs.readers import report, shuffle
+from bigs.readers.columns import check_texts, decide_schema, matched_label, sample_rows
+from bigs.readers.csv_rows import read_csv_rows
+from bigs.readers.encoding import ColumnTally, EncodedRows, LabelCoder, LabelRanker, RecordBuilder
+from bigs.readers.frames import read_memory_rows, read_parquet_rows
+from bigs.readers.libsvm import looks_like_libsvm, read_libsvm_rows
+from bigs.readers.options import LibsvmFileParser, ParquetFileParser, ParserOptions
+from bigs.readers.parsed import FileInfo, ParsedRows, UnparsedRows
+from bigs.readers.sources import (
+    InMemory,
+    InputFile,
+    OnProgress,
+    Source,
+    file_size,
+    list_files,
+    map_ahead,
+    source_name,
+)
+from bigs.table.records import Records
+from bigs.table.schema import Schema
+from bigs.table.table import Table
+from bigs.wording import abridged
+
+
+class _Reader:
+    def __init__(self, source: Source, entries: Sequence[Entry], on_progress: OnProgress | None) -> None:
+        self._source, self._on_progress = source, on_progress
+        self._options = ParserOptions.configured(entries)
+        self._has_own_labels = isinstance(source, InMemory) and source.labels is not None
+        self.warnings: list[str] = []
+
+    def _encode(
+        self, stream: Iterator[UnparsedRows], schema: Schema, labels: LabelCoder | None
+    ) -> Iterator[EncodedRows]:
+        """Features are encoded in threads. Labels are not, since their codes depend on the rows before."""
+        options = self._options
+        for encoded in map_ahead(RecordBuilder(schema, options).encode, stream, 2):
+            if labels:
+                info = encoded.parsed.info
+                column = info.names[-1] if self._has_own_labels else matched_label(info, schema, options)
+                records = replace(encoded.records, labels=labels.code(encoded.parsed, column))
+                encoded = encoded._replace(records=records)
+            yield encoded
+
+
+class TableReader(_Reader):
+    """Reads a source into a table's blocks.
+
+    `schema`, `report` and `warnings` are ready once `blocks()` has been read to its end.
+    With `base`, the rows are laid out to be appended to that table. `scratch` is the folder in which a large
+    shuffle sets rows aside; without it they stay in memory.
+    """
+
+    schema: Schema
+
+    def __init__(
+        self,
+        source: Source,
+        entries: Sequence[Entry],
+        *,
+        base: Table | None = None,
+        scratch: Path | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> None:
+        super().__init__(source, entries, on_progress)
+        self._base, self._scratch = base, scratch
+        self.shuffled = self._options.shuffle and (base is None or base.shuffled)
+        self.report: list[str] = []
+
+    def blocks(self) -> Iterator[Records]:
+        base = self._base
+        rows = self._rows()
+        if self._options.shuffle:
+            seed = [self._options.seed, base.rows if base else 0]
+            rows = shuffle.shuffled(rows, seed, self._scratch, self._on_progress)
+        ranker = LabelRanker(base.schema.label if base else None)
+        for block in shuffle.into_blocks(rows):
+            yield replace(block, label_ranks=ranker.rank(block.labels))
+
+    def _rows(self) -> Iterator[Records]:
+        base, options = self._base, self._options
+        stream = _source_rows(self._source, options, base.schema if base else None, self._on_progress)
+        with contextlib.closing(stream):
+            schema, rest = (base.schema, stream) if base else self._decide(stream)
+            if base and schema.label and not options.has_label:
+                raise options.error(
+                    "label", f'Table "{base.name}" has a label, so rows added to it need one.'
+                )
+            tally, log = ColumnTally(schema), report.ReadLog()
+            labels = (
+                LabelCoder(schema.label, options, can_add=True, is_new=not base) if schema.label else None
+            )
+            for encoded in self._encode(rest, schema, labels):
+                first_row = log.rows + (base.rows if base else 0)
+                tally.add(encoded)
+                log.add(encoded.parsed)
+                yield _numbered(encoded.records, first_row)
+        if not log.rows:
+            raise self._no_rows()
+        self._finish(replace(tally.schema, label=labels.label if labels else None), tally, log)
+
+    def _decide(self, stream: Iterator[UnparsedRows]) -> tuple[Schema, Iterator[UnparsedRows]]:
+        """The schema that the first rows suggest, and all the rows again."""
+        seen: list[UnparsedRows] = []
+        parts: list[ParsedRows] = []
+        for unparsed in stream:
+            seen.append(unparsed)
+            info = seen[0].info
+            wanted = sample_rows(len(info.names))
+            if set(unparsed.info.names) != set(info.names):
+                break
+            parts.append(unparsed.parse(frozenset()))
+            if sum(map(len, parts)) >= wanted or (info.is_indexed and len(parts[-1])):
+                break
+        if not (parts := [part for part in parts if len(part)]):
+            raise self._no_rows()
+        frames = [part.frame[:wanted, list(info.names)] for part in parts]
+        sample = replace(parts[0], frame=pl.concat(frames, how="vertical_relaxed")[:wanted])
+        schema = decide_schema(info, sample, self._options, self._label_name(info), self.warnings)
+        if isinstance(self._source, InMemory) and info.is_indexed:
+            schema = replace(schema, indices=range(self._source.data.shape[1]))
+        return schema, itertools.chain(seen, stream)
+
+    def _label_name(self, info: FileInfo) -> str | None:
+        options = self._options
+        if self._has_own_labels:
+            return info.names[-1]
+        if not options.has_label or (info.is_indexed and isinstance(self._source, InMemory)):
+            return None
+        if options.label is None:
+            return info.names[-1]
+        if info.is_indexed and options.label not in ("1", *info.names):
+            raise options.error("label", f"{info.file} is LIBSVM, whose label comes first. Leave label out.")
+        return options.find_column("label", options.label, info.names)
+
+    def _finish(self, schema: Schema, tally: ColumnTally, log: report.ReadLog) -> None:
+        if schema.width == 0:
+            raise BigsError(f"{source_name(self._source)} has labels but no index:value pairs to learn from.")
+        self.schema = schema
+        self.report = report.describe(log, schema, tally.missing, self._options.skip_rows)
+        self.warnings += report.warnings_for(log, schema, tally.missing)
+        known = set(schema.file_columns)
+        extra = {n: None for info in log.files.values() for n in info.names if n not in known}
+        if extra and schema.indices is None and not self._options.label:
+            self.warnings.append(
+                f"Left out the columns that the table does not have: {abridged(list(extra))}"
+            )
+
+    def _no_rows(self) -> BigsError:
+        return BigsError(f"{source_name(self._source)} has no rows of data: it is empty, or only a header.")
+
+
+class MatchedReader(_Reader):
+    """Reads a source as a model's schema lays it out, for `predict` and `evaluate`.
+
+    `report`, `warnings` and `unseen` are ready once `records()` has been read to its end.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        entries: Sequence[Entry],
+        schema: Schema,
+        *,
+        need_label: bool,
+        on_progress: OnProgress | None = None,
+    ) -> None:
+        super().__init__(source, entries, on_progress)
+        self._schema, self._need_label = schema, need_label
+        self.report = ""
+        self.unseen: dict[str, str] = {}
+        """For each column that has categories which the schema lacks, one of them."""
+
+    def _note_unseen(self, categories: dict[str, list[str]]) -> None:
+        for column in self._schema.columns:
+            if column.categories and (new := set(categories[column.name]).difference(column.categories)):
+                self.unseen.setdefault(column.name, min(new))
+
+    def records(self) -> Iterator[Records]:
+        """The rows in input order. No part is empty."""
+        source, schema, options = self._source, self._schema, self._options
+        log = report.ReadLog()
+        labels = (
+            LabelCoder(schema.label, options, can_add=False) if self._need_label and schema.label else None
+        )
+        # Rows of empty cells get a prediction, so that lines match up, unless they only pad a file's end.
+        blanks: list[Records] = []
+        done = 0
+        stream = _source_rows(source, options, schema, self._on_progress, keep_blank=not self._need_label)
+        with contextlib.closing(stream):
+            for parsed, records, _, categories in self._encode(stream, schema, labels):
+                if parsed.info.file not in log.files:
+                    blanks = []
+                    if not options.columns:
+                        check_texts(parsed, schema)
+                self._note_unseen(categories)
+                log.add(parsed)
+                if filled := len(parsed) - parsed.trailing_blanks:
+                    for part in [*blanks, records.slice(0, filled)]:
+                        yield _numbered(part, done)
+                        done += len(part)
+                    blanks = []
+                if parsed.trailing_blanks:
+                    blanks.append(records.slice(filled, len(parsed)))
+        if not done and (self._need_label or not log.files):
+            raise BigsError(f"{source_name(source)} has no rows of data.")
+        self.report, self.warnings = log.summary(), log.skipped_titles()
+
+
+def _numbered(records: Records, first_row: int) -> Records:
+    return replace(records, row_numbers=np.arange(first_row, first_row + len(records)))
+
+
+def _source_rows(
+    source: Source,
+    options: ParserOptions,
+    expected: Schema | None,
+    on_progress: OnProgress | None,
+    *,
+    keep_blank: bool = False,
+) -> Generator[UnparsedRows, None, None]:
+    """Columns are named as in `expected`, or else as in the first file."""
+    if isinstance(source, InMemory):
+        yield from read_memory_rows(source, options, expected)
+        return
+    paths = list_files(Path(source))
+    sizes = [file_size(path) for path in paths]
+    total = None if None in sizes else sum(filter(None, sizes))
+    done = 0
+
+    def on_position(position: int) -> None:
+        if on_progress:
+            on_progress("reading", done + position, total)
+
+    for path, size in zip(paths, sizes, strict=True):
+        with contextlib.ExitStack() as closing:
+            for unparsed in _file_rows(
+                InputFile(path, closing), size, options, expected, keep_blank, on_position
+            ):
+                if expected is None:
+                    info = unparsed.info
+                    expected = Schema(
+                        (), None, range(0) if info.is_indexed else None, info.names, info.has_header
+                    )
+                yield unparsed
+        done += size or 0
+
+
+def _file_rows(
+    file: InputFile,
+    size: int | None,
+    options: ParserOptions,
+    expected: Schema | None,
+    keep_blank: bool,
+    on_position: Callable[[int], None],
+) -> Iterator[UnparsedRows]:
+    parser = options.file_parser
+    if size != 0 and (parser is ParquetFileParser or (parser is None and file.is_parquet)):
+        if size is None:
+            raise BigsError(f"Parquet cannot be read from a pipe. Save {file.name} as a file first.")
+        yield from read_parquet_rows(
+            file.path, options, expected, lambda share: on_position(int(share * size))
+        )
+        return
+    chunks = file.chunks(options.encoding, options.skip_rows)
+    first = next(chunks, None)
+    if first is None:
+        return
+    chunks = itertools.chain([first], chunks)
+    if parser is None and not options.separator:
+        if expected is None or expected.indices is None:
+            is_text = expected is not None and any(column.kind == "text" for column in expected.columns)
+            is_libsvm = not is_text and looks_like_libsvm(first.data)
+        else:
+            # Lines that hold a label alone are LIBSVM too.
+            is_libsvm = looks_like_libsvm(first.data) or not any(mark in first.data for mark in b",;\t")
+    else:
+        is_libsvm = parser is LibsvmFileParser
+    for unparsed in (
+        read_libsvm_rows(file.name, chunks)
+        if is_libsvm
+        else read_csv_rows(file.name, chunks, options, expected, keep_blank)
+    ):
+        on_position(file.position)
+        yield unparsed
