@@ -8,13 +8,12 @@ import numpy as np
 from benchmarks import data
 from benchmarks.harness import CORES, Row, fastest
 from bigs.api.arguments import entries_of
+from bigs.api.in_memory import fit_in_memory, loaded_table
 from bigs.custom.compiled import CompiledClass
 from bigs.custom.snapshot import Obstacle
-from bigs.engine.in_memory import run_in_memory
-from bigs.jobfile import open_program, single_stage_job
+from bigs.jobfile import single_stage_job
 from bigs.modules.learning.sgd import LinearCostFunction
 from bigs.readers import InMemory, TableReader
-from bigs.table.table import Table
 
 FIVE_METHODS = "jobs.my_costs.Logistic"
 
@@ -38,19 +37,18 @@ class SquaredHinge(LinearCostFunction):
 def _table(x, y):
     reader = TableReader(InMemory(x, y), [])
     blocks = list(reader.blocks())
-    sizes, nbytes = tuple(map(len, blocks)), sum(block.nbytes for block in blocks)
-    return Table("t", reader.schema, CORES, (sizes,), nbytes), blocks
+    return loaded_table("t", reader.schema, blocks, CORES)
 
 
-def _training(table, blocks, cost_function, iterations):
+def _training(table, cost_function, iterations):
     keys = {"costFunction": cost_function, "stepSize": 0.001, "sampling": "shuffle", "iterations": iterations}
-    plan = single_stage_job("t", entries_of(keys), {"proc": "Sgd", "input.table": "t"}).pin({"t": table})
-    return lambda: run_in_memory(open_program(plan, {"t": table}), {"t": (table, blocks)}, CORES)
+    job = single_stage_job("t", entries_of(keys), {"proc": "Sgd", "input.table": "t"})
+    return lambda: fit_in_memory(job, [table], CORES)
 
 
 def _iteration_seconds(table, cost_functions, iterations, repeats):
     """What a job does only once is taken away, and the first repeat compiles."""
-    runs = [_training(*table, name, count) for name in cost_functions for count in (1, 1 + iterations)]
+    runs = [_training(table, name, count) for name in cost_functions for count in (1, 1 + iterations)]
     times = np.reshape(fastest(*runs, repeats=1 + repeats), (-1, 2))
     return (times[:, 1] - times[:, 0]) / iterations
 

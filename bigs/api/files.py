@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all."""
+"""Writing files, each whole or not at all: a command's output, and the examples."""
 
 import errno
 import os
@@ -13,6 +13,7 @@ from bigs.api.arguments import FilePath
 from bigs.errors import BigsError
 
 Destination = FilePath | BinaryIO
+_PACKAGE = Path(__file__).parents[1]
 
 
 def check_writable(to: Destination, *inputs: FilePath) -> None:
@@ -80,3 +81,18 @@ def _explained(path: Path) -> Iterator[None]:
         raise BigsError(f"Cannot write {path}: there is no folder {path.parent}.") from error
     except OSError as error:
         raise BigsError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def write_examples(folder: Path) -> dict[Path, bool]:
+    """Each example's path, and whether it was written: a file that is already there is left as it is."""
+    # A wheel carries the examples inside the package, and a checkout beside it.
+    root = _PACKAGE / "_examples" if (_PACKAGE / "_examples").is_dir() else _PACKAGE.parent
+    written = {}
+    for part in ("jobs", "datasets"):
+        (folder / part).mkdir(parents=True, exist_ok=True)
+        for example in sorted(filter(Path.is_file, (root / part).iterdir())):
+            copy = folder / part / example.name
+            written[copy] = not copy.exists()
+            if written[copy]:
+                write(copy, [example.read_bytes()])
+    return written

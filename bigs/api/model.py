@@ -37,14 +37,7 @@ class Model:
     @classmethod
     def load(cls, path: FilePath, *, code: FilePath | None = None) -> Self:
         """Read a model file, which runs no code. `code` is the file of your own class, if that predicts."""
-        try:
-            with Path(path).open("rb") as file:
-                content = file.read(len(_ZIP_MAGIC))
-                # A data file given by mistake may be larger than the memory.
-                content += file.read() if content == _ZIP_MAGIC else b""
-        except OSError as error:
-            raise BigsError(f"Cannot read the model {path}: {error.strerror}.") from error
-        return cls(from_bytes(content, str(path)), code)
+        return cls(_read(path), code)
 
     def save(self, path: FilePath) -> None:
         """Write the model file, whole or not at all."""
@@ -77,7 +70,8 @@ class Model:
 
     def predict(self, data: Any, *, keys: Keys = ()) -> NDArray[Any]:
         """For each row, one of `classes`, a number, or the index of a cluster."""
-        batches = [batch.values for batch in self._scoring(data, None, keys).predictions()]
+        scoring = _scoring(self._trained, self._code, data, keys)
+        batches = [batch.values for batch in scoring.predictions()]
         values = np.concatenate(batches or [np.empty(0)])
         if self._trained.target.purpose == "regressor":
             return values
@@ -86,40 +80,61 @@ class Model:
 
     def predict_proba(self, data: Any, *, keys: Keys = ()) -> NDArray[np.float64]:
         """The probability of each of `classes`, shaped (rows, classes)."""
-        self._require_probabilities()
-        batches: list[Any] = [batch.probabilities for batch in self._scoring(data, None, keys).predictions()]
+        _require_probabilities(self._trained)
+        scoring = _scoring(self._trained, self._code, data, keys)
+        batches: list[Any] = [batch.probabilities for batch in scoring.predictions()]
         return np.concatenate(batches or [np.empty((0, len(self._trained.target.classes)))])
 
     def evaluate(self, data: Any, labels: Any = None, *, keys: Keys = ()) -> Summary:
         """The metrics on labelled data, as one stage with one setting and one split."""
-        report = self._scoring(data, labels, keys).report()
+        report = _scoring(self._trained, self._code, data, keys, labels).report()
         return summary_of(None, report["table"], [report])
 
     def __repr__(self) -> str:
         trained = self._trained
         return f"<bigs.Model {trained.cost_function}, {trained.schema.width:,} features>"
 
-    def _write_predictions(self, data: Any, to: files.Destination, probabilities: bool, keys: Keys) -> None:
-        from bigs.api.predictions import as_csv
 
-        if probabilities:
-            self._require_probabilities()
-        batches = self._scoring(data, None, keys).predictions()
-        files.write(to, as_csv(self._trained.target, batches, probabilities))
+def write_predictions(
+    model: Path, code: Path | None, data: Path, keys: Keys, to: files.Destination, probabilities: bool
+) -> None:
+    """From a model file and a data file to CSV, a batch at a time."""
+    from bigs.api.predictions import as_csv
 
-    def _scoring(self, data: Any, labels: Any, keys: Keys) -> "Scoring":
-        from bigs.api.scoring import Scoring
-        from bigs.jobfile import algorithm_of
+    trained = _read(model)
+    if probabilities:
+        _require_probabilities(trained)
+    batches = _scoring(trained, code, data, keys).predictions()
+    files.write(to, as_csv(trained.target, batches, probabilities))
 
-        algorithm = algorithm_of(self._trained, self._code) if self._trained.form == "custom" else None
-        return Scoring(self._trained, algorithm, source_of(data, labels), entries_of(keys))
 
-    def _require_probabilities(self) -> None:
-        from bigs.jobfile import COST_FUNCTIONS
+def _read(path: FilePath) -> TrainedModel:
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(len(_ZIP_MAGIC))
+            # A data file given by mistake may be larger than the memory.
+            content += file.read() if content == _ZIP_MAGIC else b""
+    except OSError as error:
+        raise BigsError(f"Cannot read the model {path}: {error.strerror}.") from error
+    return from_bytes(content, str(path))
 
-        if self._trained.link == "none":
-            able = [name for name, cls in COST_FUNCTIONS.items() if getattr(cls, "_link", "none") != "none"]
-            raise BigsError(
-                f"A model trained with {self._trained.cost_function} has no probabilities. "
-                f"These cost functions have them: {', '.join(able)}. So has naive Bayes."
-            )
+
+def _scoring(
+    trained: TrainedModel, code: Path | None, data: Any, keys: Keys, labels: Any = None
+) -> "Scoring":
+    from bigs.api.scoring import Scoring
+    from bigs.jobfile import algorithm_of
+
+    algorithm = algorithm_of(trained, code) if trained.form == "custom" else None
+    return Scoring(trained, algorithm, source_of(data, labels), entries_of(keys))
+
+
+def _require_probabilities(trained: TrainedModel) -> None:
+    from bigs.jobfile import COST_FUNCTIONS
+
+    if trained.link == "none":
+        able = [name for name, cls in COST_FUNCTIONS.items() if getattr(cls, "_link", "none") != "none"]
+        raise BigsError(
+            f"A model trained with {trained.cost_function} has no probabilities. "
+            f"These cost functions have them: {', '.join(able)}. So has naive Bayes."
+        )

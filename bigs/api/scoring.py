@@ -1,13 +1,12 @@
 """Running a model over a file or an array, in bounded memory."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
 from bigs.errors import BigsError
 from bigs.features.encoder import Block, Encoder
 from bigs.kernels.layout import Doubles
-from bigs.model.target import same_label
 from bigs.model.trained import Predictions, TrainedModel
 from bigs.parameters import Entry
 from bigs.progress import current_progress
@@ -16,6 +15,7 @@ from bigs.readers.sources import source_name
 from bigs.table.schema import Schema
 from bigs.training.results import SettingReport, StageReport
 from bigs.training.scoring import predict
+from bigs.training.targets import labelled_for
 from bigs.validation.metrics import METRICS, Tally, over_splits, summarise, tally
 from bigs.validation.ranking import EXACT_SCORES
 from bigs.wording import abridged, counted, quoted
@@ -80,7 +80,7 @@ class Scoring:
         return total
 
     def _labelled(self) -> Iterator[tuple[Doubles, Predictions]]:
-        target, schema = self.model.target, _labelled_as_target(self.model)
+        target, schema = self.model.target, labelled_for(self.model.schema, self.model.target)
         y_of_code = None
         if schema.label and target.purpose == "classifier":
             y_of_code = target.y_of(target.class_indices(schema.label, source_name(self.source), ""))
@@ -108,20 +108,3 @@ class Scoring:
             examples = abridged([f'{quoted(value)} in "{name}"' for name, value in reader.unseen.items()], 4)
             said = f"Ignored {counted(unseen, 'value')} with {kind} that the model has not seen"
             progress.warn(f"{said}, such as {examples}." if examples else f"{said}.")
-
-
-def _labelled_as_target(model: TrainedModel) -> Schema:
-    """The cost function may have overruled the label's type, and the classes key may have added classes."""
-    label, target = model.schema.label, model.target
-    if label is None:
-        return model.schema
-    listed = set(map(same_label, label.values))
-    added = () if target.against_rest else tuple(c for c in target.classes if same_label(c) not in listed)
-    label = replace(
-        label,
-        is_class=target.purpose == "classifier",
-        is_numeric=label.is_numeric and all(isinstance(same_label(name), float) for name in added),
-        values=label.values + added,
-        counts=label.counts + (0,) * len(added),
-    )
-    return replace(model.schema, label=label)

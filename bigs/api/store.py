@@ -1,16 +1,15 @@
 """The public `Store`."""
 
 import os
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from bigs import store as storage
-from bigs.api import files, tables
+from bigs.api import files, jobs, tables
 from bigs.api.arguments import FilePath, Keys, bytes_of, entries_of, overrides_of
+from bigs.api.jobs import JobInfo, JobStatus
 from bigs.api.model import Model
-from bigs.api.status import JobInfo, JobStatus, describe_job, job_status
 from bigs.api.summary import Summary, summary_of
 from bigs.api.tables import OutputTableInfo, Partitions, TableInfo
 from bigs.engine.start import WorkerOptions
@@ -22,7 +21,6 @@ from bigs.store.jobs import Submitted
 
 if TYPE_CHECKING:
     from bigs.api.results import Results
-    from bigs.jobfile import Job
 
 
 class Store:
@@ -97,12 +95,12 @@ class Store:
         """Check and store a job, and return its number. This imports the classes that the job names."""
         from bigs.jobfile import load_job
 
-        return self._add(load_job(None if path is None else Path(path), overrides_of(keys)))
+        job = load_job(None if path is None else Path(path), overrides_of(keys))
+        return jobs.add(self._storage(create=True), job)
 
     def submit(self, job: int) -> Submitted:
         """Check a job against its tables and queue it: "queued", "resumed", "restarted" or already "running"."""
-        definition = self._results(job).job
-        return self._storage().jobs.submit(job, definition.table_names, definition.pin)
+        return jobs.submit(self._storage(), job)
 
     def work(
         self,
@@ -114,20 +112,8 @@ class Store:
         forever: bool = False,
     ) -> list[int]:
         """Work until no job is running, and return the jobs that failed meanwhile."""
-        from bigs.engine.start import work
-        from bigs.jobfile import open_program
-
         options = WorkerOptions(threads, bytes_of(memory), forever, dask, lease)
-        store, progress, began = self._storage(create=forever), current_progress.get(), time.time()
-        if not store.exists:
-            progress.info(f"No job is running: there is no store {store.path}.")
-            return []
-        failed = work(store, open_program, options)
-        if not store.jobs.active_since(began):
-            loaded = [record.number for record in store.jobs.list() if record.state == "loaded"]
-            hint = f" Queue one with: bigs job.submit {loaded[-1]}" if loaded else ""
-            progress.info(f"No job is running.{hint}")
-        return failed
+        return jobs.work_on_all(self._storage(create=forever), options)
 
     def run(
         self,
@@ -143,18 +129,19 @@ class Store:
         options = WorkerOptions(threads, bytes_of(memory), False, dask, lease)
         job = self.load_job(path, keys=keys)
         try:
-            return self._run(job, options)
+            jobs.run(self._storage(), job, options)
+            return self.summary(job)
         except KeyboardInterrupt:
             current_progress.get().warn(f"Job {job} stays in {self.path}, where a worker can go on with it.")
             raise
 
     def jobs(self) -> list[JobInfo]:
         """Every job, by number."""
-        return [describe_job(record) for record in self._storage().jobs.list()]
+        return [jobs.describe_job(record) for record in self._storage().jobs.list()]
 
     def status(self, job: int) -> JobStatus:
         """A job's progress, its keys in force, its cost per iteration, and why it failed."""
-        return job_status(self._results(job))
+        return jobs.job_status(self._results(job))
 
     def cancel(self, job: int) -> None:
         """Stop a running job. `submit` resumes it."""
@@ -226,26 +213,6 @@ class Store:
     ) -> TableInfo:
         mode = tables.check_import(entries, partitions, replace, append)
         return tables.import_table(self._storage(create=True), source, table, entries, partitions, mode)
-
-    def _add(self, job: "Job") -> int:
-        for warning in job.warnings:
-            current_progress.get().warn(warning)
-        return self._storage(create=True).jobs.add(job.name, job.to_json())
-
-    def _run(self, job: int, options: WorkerOptions) -> Summary:
-        from bigs.engine.start import work
-        from bigs.engine.watcher import outcome
-        from bigs.jobfile import open_program
-
-        try:
-            self.submit(job)
-        except BigsError:
-            self.delete(job)  # Its number was never shown, so it would only wait for ever.
-            raise
-        work(self._storage(), open_program, options, only_job=job)
-        if (record := self._storage().jobs.get(job)).state != "done":
-            raise BigsError(outcome(record))
-        return self.summary(job)
 
     def _results(self, job: int) -> "Results":
         from bigs.api.results import Results

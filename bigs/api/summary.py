@@ -1,9 +1,10 @@
-"""The summary of a job, a training run or an evaluation: one shape for all three."""
+"""The summary of a job, a training run or an evaluation, and what the terminal and the report show of it."""
 
 import math
 from collections.abc import Iterable, Iterator
 from typing import TypedDict, cast
 
+from bigs.parameters import spell
 from bigs.training.results import Cost, SettingReport, StageReport
 
 _ONLY_FOR_PLOTS = ("roc", "examples")
@@ -71,6 +72,16 @@ def ranked(report: StageReport) -> list[SettingReport]:
     return sorted(report["settings"], key=place)
 
 
+def swept_keys(settings: Iterable[SettingReport]) -> list[str]:
+    return list(dict.fromkeys(key for setting in settings for key in setting["values"]))
+
+
+def precision_and_recall(confusion: list[list[int]], k: int) -> tuple[float | None, float | None]:
+    """Of class `k`. Each is None where it would divide by zero."""
+    right, predicted, true = confusion[k][k], sum(row[k] for row in confusion), sum(confusion[k])
+    return right / predicted if predicted else None, right / true if true else None
+
+
 def _remarks(report: StageReport) -> Iterator[str]:
     if len(report["settings"]) > 1 and report["validation"] is None:
         yield "These scores are on the training rows, which flatters overfitting. Add a validation."
@@ -83,8 +94,8 @@ def _remarks(report: StageReport) -> Iterator[str]:
     for key, best in best_setting(report)["values"].items():
         name = key.rpartition(".")[2]
         tried = {s["values"][key] for s in report["settings"] if _is_number(s["values"].get(key))}
-        has_nothing_beyond = best == 0 or name == "seed" or (name == "l1Ratio" and best == 1)
-        if len(tried) < 2 or not _is_number(best) or has_nothing_beyond:
+        is_at_limit = best == 0 or name == "seed" or (name == "l1Ratio" and best == 1)
+        if len(tried) < 2 or not _is_number(best) or is_at_limit:
             continue
         edge = f"The best {name}, {best:g}, is at the edge of its sweep."
         if best == min(tried):
@@ -107,3 +118,16 @@ def _is_no_better_than_guessing(report: StageReport) -> bool:
 
 def _is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def spell_score(score: float) -> str:
+    """With a fixed number of decimals, so that a column of scores lines up."""
+    return f"{score:.4f}" if score == 0 or 1e-4 <= abs(score) < 1e6 else f"{score:.4g}"
+
+
+def spell_value(value: object) -> str:
+    """As in a job file, with a built-in class by its simple name."""
+    if isinstance(value, list | tuple):
+        return ", ".join(map(spell_value, value))
+    text = f"{value:.10g}" if isinstance(value, float) else spell(value)
+    return text.rpartition(".")[2] if text.startswith("bigs.") else text

@@ -4,7 +4,7 @@ import functools
 import itertools
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,26 +12,27 @@ from typing import Any
 import numpy as np
 
 from bigs.api.arguments import FilePath, Keys, bytes_of, entries_of, source_of
-from bigs.api.choices import Choices
+from bigs.api.in_memory import fit_in_memory, loaded_table
 from bigs.api.model import Model
 from bigs.api.summary import summary_of
-from bigs.engine.in_memory import run_in_memory
 from bigs.engine.machine import default_memory, one_blas_thread
 from bigs.engine.protocol import Step
 from bigs.engine.start import WorkerOptions
-from bigs.jobfile import open_program, single_stage_job
-from bigs.model.file import from_bytes
+from bigs.errors import BigsError, did_you_mean
+from bigs.jobfile import COST_FUNCTIONS, PROCESSES, VALIDATIONS, Job, single_stage_job
+from bigs.jobfile.keys import STAGE_KEYS
 from bigs.model.trained import margins
+from bigs.modules.learning.learner import Learner
+from bigs.parameters import Configurable, Entry
 from bigs.progress import current_progress
-from bigs.readers import InMemory, Source, TableReader
+from bigs.readers import InMemory, ParserOptions, Source, TableReader
 from bigs.readers.sources import InputFile, file_size, list_files, source_name
-from bigs.table.table import Table, automatic_partitions
-from bigs.training.results import REPORT, model_name, unpack_report
+from bigs.table.table import Table
 
-Defaults = Callable[[Table], Mapping[str, str]]
-
-# Generous bounds on the memory that a byte of a file takes as rows.
+# Upper bounds on the bytes of rows that one byte of a file can become.
 _TEXT_GROWTH, _COMPRESSED_GROWTH = 4, 40
+HOLDOUT_ROWS = 100_000
+_CLASSIFIER, _REGRESSOR = "LogRegressionCostFunction", "SquaredCostFunction"
 
 
 def train(
@@ -50,25 +51,96 @@ def train(
     without their `stage.NN.` prefix. With `store`, the table and the job are left in that file.
     """
     source, options = source_of(data, labels), WorkerOptions(threads, bytes_of(memory))
-    choices, progress = Choices(entries_of(keys, label)), current_progress.get()
-    choices.check()
-
-    def defaults(table: Table) -> Mapping[str, str]:
-        chosen, sentence = choices.defaults(table)
-        if sentence:
-            progress.info(sentence)
-        return chosen
+    train_keys = TrainKeys(entries_of(keys, label))
+    train_keys.check()
 
     if store is not None:
-        return _train_in_store(Path(store), source, choices, defaults, options, is_kept=True)
-    if not _fits(source, default_memory() if options.memory is None else options.memory):
+        return _train_in_store(Path(store), source, train_keys, options, is_kept=True)
+    if not _fits_in_memory(source, default_memory() if options.memory is None else options.memory):
         with tempfile.TemporaryDirectory(prefix="bigs-") as folder:
-            return _train_in_store(Path(folder, "bigs.db"), source, choices, defaults, options, is_kept=False)
-    return _train_in_memory(source, choices, defaults, threads)
+            return _train_in_store(Path(folder, "bigs.db"), source, train_keys, options, is_kept=False)
+    return _train_in_memory(source, train_keys, threads)
 
 
-def _train_in_memory(source: Source, choices: Choices, defaults: Defaults, threads: int | None) -> Model:
-    """With the bits that a store would give."""
+class TrainKeys:
+    """Divides `train`'s keys into parser keys and job keys, and fills in the job keys that are left out."""
+
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        parser_keys = ParserOptions.parameters()
+        self.parser_entries = [entry for entry in entries if entry.key in parser_keys]
+        self.job_entries = [entry for entry in entries if entry.key not in parser_keys or entry.key == "seed"]
+        self._given = {entry.key.rpartition(".")[2]: entry for entry in self.job_entries}
+        self._process = self._given["proc"].text.rpartition(".")[2] if "proc" in self._given else "Sgd"
+
+    def check(self) -> None:
+        """Refuse, before the data is read, keys that would be wrong whatever its label."""
+        ParserOptions.configured(self.parser_entries)
+        for entry in self.job_entries:
+            if entry.key in ("input.table", "output.table"):
+                raise entry.error(f"train names its own table, so leave {entry.key} out.")
+        if self._process in PROCESSES and not issubclass(PROCESSES[self._process], Learner):
+            raise self._given["proc"].error(f"{self._process} does not train. Use predict or evaluate.")
+        errors = []
+        for cost_function in (_CLASSIFIER, _REGRESSOR):
+            try:
+                self._job("train", "t", 0, cost_function)
+                return
+            except BigsError as error:
+                errors.append(error)
+        for entry in self.job_entries:
+            if f'unknown key "{entry.key}"' in str(errors[0]) and (hint := _hint(entry.key)):
+                raise entry.error(f'unknown key "{entry.key}".{hint}')
+        raise errors[0]
+
+    def job(self, name: str, table: Table) -> Job:
+        return self._job(name, table.name, table.rows, self._cost_function(table))
+
+    def _cost_function(self, table: Table) -> str:
+        """The default for this table's label. The user is told of it, if it is used."""
+        label = table.schema.label
+        if self._process != "Sgd" or "costFunction" in self._given:
+            return _CLASSIFIER
+        if label is None:
+            raise BigsError(
+                f"{table.name} was read with no label, so it can only be clustered. Name the label with --label, "
+                "or add: --set proc=OnlineKmeans --set numberOfCentroids=3"
+            )
+        cost_function, name = (
+            (_CLASSIFIER, "logistic regression") if label.is_class else (_REGRESSOR, "least squares")
+        )
+        kind = "a class" if label.is_class else "a number"
+        sentence = f'The label "{label.name}" is {kind}, so this is {name} ({cost_function}).'
+        if label.is_class and label.is_numeric and len(label.values) > 2:
+            sentence += " To predict a number, add: --set labelType=number"
+        current_progress.get().info(sentence)
+        return cost_function
+
+    def _job(self, name: str, table: str, rows: int, cost_function: str) -> Job:
+        defaults = {"proc": "Sgd", "Sgd.costFunction": cost_function, "validation": self._validation(rows)}
+        return single_stage_job(name, self.job_entries, {**defaults, "input.table": table})
+
+    def _validation(self, rows: int) -> str:
+        """By the size of the table, unless the keys given belong to another validation."""
+        keys = {key for key in self._given if any(key in cls.parameters() for cls in VALIDATIONS.values())}
+        named = [name for entry in self.job_entries if (name := entry.key.partition(".")[0]) in VALIDATIONS]
+        by_size = "Holdout" if rows >= HOLDOUT_ROWS else "CrossValidation"
+        candidates = (*named, by_size, "CrossValidation", "Holdout", "Bootstrapping")
+        return next((name for name in candidates if keys <= VALIDATIONS[name].parameters().keys()), by_size)
+
+
+def _hint(key: str) -> str:
+    """For a key without its class: what it belongs to, or how it is spelled."""
+    families: dict[str, Mapping[str, type[Configurable]]]
+    families = {"proc": PROCESSES, "costFunction": COST_FUNCTIONS, "validation": VALIDATIONS}
+    classes = {f"{kind}={name}": cls for kind, family in families.items() for name, cls in family.items()}
+    if owners := [choice for choice, cls in classes.items() if key in cls.parameters()]:
+        return f" It goes with --set {' or '.join(owners[:3])}."
+    known = [*STAGE_KEYS, *ParserOptions.parameters()]
+    known += [name for cls in classes.values() for name in cls.parameters()]
+    return "" if "." in key else did_you_mean(key, known)
+
+
+def _train_in_memory(source: Source, train_keys: TrainKeys, threads: int | None) -> Model:
     progress = current_progress.get()
     notes: list[str] = []
 
@@ -83,47 +155,43 @@ def _train_in_memory(source: Source, choices: Choices, defaults: Defaults, threa
         progress.show_job(None, step.progress.get("label", ""), step.progress.get("fraction"))
 
     name = _table_name(source)
-    reader = TableReader(source, choices.parser_entries, on_progress=progress.show_bytes)
+    reader = TableReader(source, train_keys.parser_entries, on_progress=progress.show_bytes)
     with _loading_kernels():
         blocks = list(reader.blocks())
-    sizes, nbytes = tuple(map(len, blocks)), sum(block.nbytes for block in blocks)
-    partitions = min(automatic_partitions(nbytes), sum(sizes))
-    table = Table(name, reader.schema, partitions, (sizes,), nbytes, reader.shuffled)
+    loaded = loaded_table(name, reader.schema, blocks, shuffled=reader.shuffled)
     progress.end()
     progress.info("\n".join(reader.report))
     note(reader.warnings)
 
-    job = single_stage_job(name, choices.job_entries, {**defaults(table), "input.table": name})
+    job = train_keys.job(name, loaded.table)
     note(job.warnings)
-    (stage,) = job.stage_numbers
-    plan = job.pin({name: table})
-    outputs = run_in_memory(open_program(plan, {name: table}), {name: (table, blocks)}, threads, on_step)
+    (stage,) = fit_in_memory(job, [loaded], threads, on_step).values()
     progress.end()
-    report = unpack_report(outputs[stage, REPORT])
-    trained = from_bytes(b"".join(outputs[stage, model_name(report["best"])]), name)
-    return Model(trained, summary=summary_of(None, name, [report]))
+    return Model(stage.model, summary=summary_of(None, name, [stage.report]))
 
 
 def _train_in_store(
-    path: Path, source: Source, choices: Choices, defaults: Defaults, options: WorkerOptions, *, is_kept: bool
+    path: Path, source: Source, train_keys: TrainKeys, options: WorkerOptions, *, is_kept: bool
 ) -> Model:
-    from bigs.api.store import Store
+    # Imported here, so that training in memory never loads SQLAlchemy.
+    from bigs.api import jobs, tables
+    from bigs.api.results import Results
+    from bigs.store import StoreFile
 
     progress, stem = current_progress.get(), _table_name(source)
-    with Store(path) as store:
-        taken = {table["name"] for table in store.tables()}
+    with StoreFile(path, create=True, on_wait=progress.warn) as store:
+        taken = {table.name for table in store.tables.list()} | store.outputs.tables().keys()
         name = next(name for n in itertools.count(1) if (name := stem + f"-{n}" * (n > 1)) not in taken)
         with _loading_kernels():
-            imported = store._import(source, name, choices.parser_entries, "auto", False, False)
+            imported = tables.import_table(store, source, name, train_keys.parser_entries, "auto", "new")
         progress.info("\n".join(imported["reading"]))
-        chosen = defaults(store._storage().tables.get(name))
-        job = store._add(single_stage_job(stem, choices.job_entries, {**chosen, "input.table": name}))
+        job = jobs.add(store, train_keys.job(stem, store.tables.get(name)))
         if is_kept:
             progress.info(f'This is job {job} on table "{name}" in {path}.')
-        summary = store._run(job, options)
-        model = store.model(job)
-    model.summary = summary if is_kept else {**summary, "job": None}
-    return model
+        jobs.run(store, job, options)
+        results = Results(store, job)
+        summary = summary_of(job if is_kept else None, results.record.name, results.reports())
+        return Model(results.model(results.last_training_stage()), summary=summary)
 
 
 def _table_name(source: Source) -> str:
@@ -131,7 +199,7 @@ def _table_name(source: Source) -> str:
     return "".join(character if character.isprintable() else "?" for character in name) or "data"
 
 
-def _fits(source: Source, budget: int) -> bool:
+def _fits_in_memory(source: Source, budget: int) -> bool:
     if isinstance(source, InMemory):
         return True
     needed = 0
@@ -146,7 +214,7 @@ def _fits(source: Source, budget: int) -> bool:
 
 @contextmanager
 def _loading_kernels() -> Iterator[None]:
-    """numba takes a second to load, which reading the data can hide."""
+    """Load numba, which takes a second, while the data is being read."""
     thread = threading.Thread(target=_load_kernels, name="bigs-kernels")
     thread.start()
     yield

@@ -14,11 +14,11 @@ __all__ = ["main"]
 
 
 def main() -> NoReturn:
-    # So that drafts and temporary stores are removed.
+    # Treat SIGTERM as Ctrl-C, so that half-written files and temporary stores are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Tasks use one BLAS thread each, and the idle ones would spin while the rest is imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Importing numba would set off hundreds of collections, which find nothing.
+    # Importing numba would set off hundreds of garbage collections that free nothing.
     gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -28,7 +28,7 @@ def main() -> NoReturn:
     except SystemExit as exiting:
         status = exiting.code if isinstance(exiting.code, int) else 1
     for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(OSError):  # Results are flushed as they are written, so this was reported.
+        with contextlib.suppress(OSError):  # An earlier write has already reported this error.
             stream.flush()
-    # Every file is closed by now, and taking numba and the rows apart would only keep the user waiting.
+    # Skip the interpreter's shutdown: every file is closed, and freeing numba and the rows is slow.
     os._exit(status)

@@ -6,9 +6,8 @@ from typing import Any
 import click
 
 from bigs._version import __version__
-from bigs.cli import jobs, models, options, results, tables, working
-from bigs.cli.terminal import Terminal
-from bigs.cli.text import harmless
+from bigs.cli import jobs, models, options, results, tables
+from bigs.cli.terminal import Terminal, escaped
 from bigs.errors import BigsError
 from bigs.progress import current_progress
 
@@ -16,10 +15,10 @@ SECTIONS = {
     "From a file to predictions": [models.train, models.predict, models.evaluate],
     "Tables": [tables.import_file, tables.table_list, tables.table_show, tables.drop_table],
     "Jobs": [
-        working.run,
+        jobs.run,
         jobs.job_load,
         jobs.job_submit,
-        working.worker,
+        jobs.worker,
         jobs.job_list,
         jobs.job_status,
         jobs.job_cancel,
@@ -39,16 +38,16 @@ class _Group(click.Group):
         except BigsError as error:
             names_a_key = re.search(r"\b[Ss]et \w+: ", str(error)) and "--set " not in str(error)
             how = "\nOn the command line, a key is given as --set 'KEY=VALUE'." if names_a_key else ""
-            raise click.ClickException(harmless(f"{error}{how}", keep_lines=True)) from error
+            raise click.ClickException(escaped(f"{error}{how}", keep_lines=True)) from error
         except BrokenPipeError:
-            ctx.exit(0)  # Whoever reads the output has all that they want of it.
+            ctx.exit(0)  # The reader closed the pipe, as head does.
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
-            raise click.ClickException(harmless(f"{place}{error.strerror or error}.")) from error
+            raise click.ClickException(escaped(f"{place}{error.strerror or error}.")) from error
         except MemoryError as error:
             raise click.ClickException("There is not enough memory. Give a smaller --memory.") from error
         except click.UsageError as error:
-            raise click.UsageError(harmless(error.format_message(), keep_lines=True), error.ctx) from error
+            raise click.UsageError(escaped(error.format_message(), keep_lines=True), error.ctx) from error
         finally:
             terminal.close()
             current_progress.reset(before)

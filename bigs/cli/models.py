@@ -7,7 +7,6 @@ import click
 import bigs
 from bigs.api.files import check_writable
 from bigs.cli import options
-from bigs.cli.summary import say_summary
 from bigs.progress import current_progress
 
 _model = click.argument("model", type=options.PATH)
@@ -49,6 +48,8 @@ def train(
       bigs train datasets/iris.csv -o iris.model
       bigs train sales.csv --label price -o price.model --set regularization=0.1:0.001
     """
+    from bigs.cli.summary import say_summary
+
     if str(output) == "-":
         raise click.UsageError("A model is a file. Name it with -o FILE.")
     if output.suffix.lower() == ".onnx":
@@ -88,9 +89,11 @@ def predict(
     Example:
       bigs predict iris.model datasets/iris.csv --probabilities
     """
+    from bigs.api.model import write_predictions
+
     to = options.destination(output)
     check_writable(to, model, path)
-    bigs.Model.load(model, code=code)._write_predictions(path, to, probabilities, keys)
+    write_predictions(model, code, path, keys, to, probabilities)
 
 
 @click.command("evaluate")
@@ -108,4 +111,6 @@ def evaluate(model: Path, path: Path, keys: tuple[str, ...], code: Path | None, 
     Example:
       bigs evaluate iris.model datasets/iris.csv
     """
+    from bigs.cli.summary import say_summary
+
     say_summary(bigs.Model.load(model, code=code).evaluate(path, keys=keys), as_json)

@@ -11,7 +11,7 @@ import click
 
 import bigs
 from bigs.api.arguments import bytes_of
-from bigs.cli.text import TerminalStream
+from bigs.cli.terminal import TerminalStream
 from bigs.errors import BigsError
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Whether a file can be used is found out when it is used, and is a failure, not wrong usage.
+# click must not check the file: an unreadable one is a failure (status 1), not wrong usage (status 2).
 PATH = click.Path(readable=False, allow_dash=True, path_type=Path)
 _STORE = "bigs.store"
 
@@ -30,7 +30,7 @@ def _remember_store(ctx: click.Context, _: click.Parameter, path: Path | None) -
 
 
 def _check_keys(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> tuple[str, ...]:
-    """Messages spell a key as a file does, `key: value`, and that may be pasted."""
+    """Also accept `key: value`, since messages spell keys so and users paste them."""
     texts = tuple(re.sub(r"^([\w.]+): ", r"\1=", text) for text in texts)
     for text in texts:
         if text.find("=") < 1:

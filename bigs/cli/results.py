@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from bigs.cli import options
-from bigs.cli.summary import say_summary
 
 _FILE_FORMATS = ("model", "onnx")
 
@@ -24,6 +23,8 @@ def validation_summary(job: int, as_json: bool) -> None:
     Example:
       bigs validation.summary 1
     """
+    from bigs.cli.summary import say_summary
+
     say_summary(options.open_store().summary(job), as_json)
 
 

@@ -1,18 +1,24 @@
 """A summary, as text that fits the terminal."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from bigs.api.spelling import spell_score, spell_value
-from bigs.cli.text import aligned, fit, say, say_json
+from bigs.api.summary import (
+    CostSummary,
+    StageSummary,
+    Summary,
+    best_setting,
+    precision_and_recall,
+    ranked,
+    spell_score,
+    spell_value,
+    swept_keys,
+)
+from bigs.cli.terminal import aligned, fits_terminal, say, say_json
 from bigs.progress import current_progress
-
-if TYPE_CHECKING:
-    from bigs.api.summary import CostSummary, StageSummary, Summary
-    from bigs.training.results import SettingReport, Spread, StageReport
+from bigs.training.results import SettingReport, Spread, StageReport
 
 
-def say_summary(summary: "Summary", as_json: bool) -> None:
+def say_summary(summary: Summary, as_json: bool) -> None:
     if as_json:
         say_json(summary)
     else:
@@ -23,7 +29,7 @@ def say_summary(summary: "Summary", as_json: bool) -> None:
         )
 
 
-def _lines(summary: "Summary") -> Iterator[str]:
+def _lines(summary: Summary) -> Iterator[str]:
     is_stored = summary["job"] is not None
     yield f"Job {summary['job']}: {summary['name']}" if is_stored else summary["name"]
     parts = {stage["stage"]: _stage_lines(stage, is_stored) for stage in summary["stages"]}
@@ -33,7 +39,7 @@ def _lines(summary: "Summary") -> Iterator[str]:
         yield from parts[number]
 
 
-def _cost_lines(cost: "CostSummary") -> Iterator[str]:
+def _cost_lines(cost: CostSummary) -> Iterator[str]:
     yield ""
     yield f'Stage {cost["stage"]}: the cost of the {cost["rows"]:,} rows of table "{cost["table"]}"'
     rows = [
@@ -47,9 +53,7 @@ def _cost_lines(cost: "CostSummary") -> Iterator[str]:
     yield from aligned([["", "total", "mean"], *rows[: 1 + (cost["cost"] != cost["loss"])]])
 
 
-def _heading(stage: "StageReport", is_stored: bool) -> Iterator[str]:
-    from bigs.api.summary import best_setting
-
+def _heading(stage: StageReport, is_stored: bool) -> Iterator[str]:
     best = best_setting(stage)
     what = [
         stage["process"],
@@ -64,19 +68,17 @@ def _heading(stage: "StageReport", is_stored: bool) -> Iterator[str]:
         yield heading
 
 
-def _cluster_sizes(setting: "SettingReport") -> list[str]:
+def _cluster_sizes(setting: SettingReport) -> list[str]:
     sizes = setting.get("cluster_sizes")
     return ["", "Cluster sizes: " + ", ".join(map(str, sizes))] if sizes else []
 
 
-def _unscored_lines(stage: "StageReport", is_stored: bool) -> Iterator[str]:
+def _unscored_lines(stage: StageReport, is_stored: bool) -> Iterator[str]:
     yield from _heading(stage, is_stored)
     yield from _cluster_sizes(stage["settings"][0])
 
 
-def _stage_lines(stage: "StageSummary", is_stored: bool) -> Iterator[str]:
-    from bigs.api.summary import best_setting
-
+def _stage_lines(stage: StageSummary, is_stored: bool) -> Iterator[str]:
     best = best_setting(stage)
     yield from _heading(stage, is_stored)
     scored = "scored on the training rows" if stage["kind"] == "training" else "scored once"
@@ -96,17 +98,15 @@ def _stage_lines(stage: "StageSummary", is_stored: bool) -> Iterator[str]:
         yield from ["", *stage["remarks"]]
 
 
-def _ranking(stage: "StageSummary") -> list[str]:
+def _ranking(stage: StageSummary) -> list[str]:
     """The settings from the best on, with as many of the other metrics as there is room for."""
-    from bigs.api.summary import ranked
-
     settings = ranked(stage)
-    keys = list(dict.fromkeys(key for setting in settings for key in setting["values"]))
+    keys = swept_keys(settings)
     bare = [key.rpartition(".")[2] for key in keys]
     headings = [name if bare.count(name) == 1 else key for name, key in zip(bare, keys, strict=True)]
     metrics = list(dict.fromkeys([stage["metric"] or "", *(name for s in settings for name in s["metrics"])]))
 
-    def row(setting: "SettingReport", shown: list[str]) -> list[str]:
+    def row(setting: SettingReport, shown: list[str]) -> list[str]:
         scores = [_spread(setting["metrics"].get(name)) for name in shown]
         if "error" in setting:
             scores[0] = "diverged" if "diverge" in setting["error"] else "invalid"
@@ -116,7 +116,7 @@ def _ranking(stage: "StageSummary") -> list[str]:
     for count in range(len(metrics), 0, -1):
         rows = [row(setting, metrics[:count]) for setting in settings]
         lines = aligned([["", "setting", *headings, *metrics[:count]], *rows])
-        if fit(lines):
+        if fits_terminal(lines):
             break
     if metrics[count:]:
         lines.append(f"No room for {', '.join(metrics[count:])}: see --json.")
@@ -129,7 +129,7 @@ def _ranking(stage: "StageSummary") -> list[str]:
     return lines
 
 
-def _metrics(setting: "SettingReport") -> list[str]:
+def _metrics(setting: SettingReport) -> list[str]:
     baseline = setting.get("baseline", {})
     guess = "always the mean" if "rmse" in baseline else "always the majority"
     is_spread = any(len(spread["splits"]) > 1 for spread in setting["metrics"].values())
@@ -142,15 +142,14 @@ def _metrics(setting: "SettingReport") -> list[str]:
 
 def _classes(classes: list[str], confusion: list[list[int]]) -> list[str]:
     """Precision and recall beside the confusion matrix, or beside each class's commonest mistake."""
-    predicted = [sum(column) for column in zip(*confusion, strict=True)]
     rates = [
-        [f"{row[k] / total:.4f}" if total else "-" for total in (predicted[k], sum(row))]
-        for k, row in enumerate(confusion)
+        ["-" if rate is None else f"{rate:.4f}" for rate in precision_and_recall(confusion, k)]
+        for k in range(len(classes))
     ]
     per_class = list(zip(classes, confusion, rates, strict=True))
     matrix = [[name, *(f"{count:,}" for count in row), *rate] for name, row, rate in per_class]
     lines = aligned([["true \\ predicted", *classes, "precision", "recall"], *matrix])
-    if fit(lines):
+    if fits_terminal(lines):
         return lines
     rows = []
     for k, (name, row, rate) in enumerate(per_class):
@@ -160,7 +159,7 @@ def _classes(classes: list[str], confusion: list[list[int]]) -> list[str]:
     return [*lines, "No room for the confusion matrix: see --json."]
 
 
-def _spread(spread: "Spread | None") -> str:
+def _spread(spread: Spread | None) -> str:
     if spread is None:
         return ""
     return spell_score(spread["mean"]) + (

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from bigs.cli import options
-from bigs.cli.text import aligned, say, say_json, size
+from bigs.cli.terminal import aligned, say, say_json, size
 from bigs.progress import current_progress
 
 if TYPE_CHECKING:

@@ -1,17 +1,79 @@
-"""Warnings and progress bars, on standard error: a bar for each job, or one for the data being read."""
+"""Results on standard output, and warnings and progress bars on standard error.
+
+Users' text is printed through `escaped`, so that none of it can control the terminal.
+"""
 
 import contextlib
+import json
+import re
+import shutil
 import sys
 import threading
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import click
 
-from bigs.cli.text import harmless, size
 from bigs.progress import Progress
 
 if TYPE_CHECKING:
     import rich.progress
+
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_GAP = "  "
+
+
+def escaped(text: str, *, keep_lines: bool = False) -> str:
+    """With control characters spelled out, as in \\x1b."""
+    if keep_lines:
+        return "\n".join(map(escaped, text.split("\n")))
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(lines: Iterable[str]) -> None:
+    click.echo("".join(f"{escaped(line)}\n" for line in lines), nl=False)
+
+
+def say_json(value: object) -> None:
+    click.echo(json.dumps(value))
+
+
+class TerminalStream:
+    """Stands in for standard output's bytes when they go to a terminal."""
+
+    def write(self, content: bytes) -> None:
+        click.echo(escaped(content.decode(errors="backslashreplace"), keep_lines=True), nl=False)
+
+    def flush(self) -> None:
+        pass
+
+
+def aligned(rows: Sequence[Sequence[str]], left: Iterable[int] = (0,)) -> list[str]:
+    """A line for each row. The columns `left` are aligned to the left, and the others to the right."""
+    from rich.cells import cell_len
+
+    cells, left = [[escaped(cell) for cell in row] for row in rows], set(left)
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+
+    def padded(column: int, cell: str) -> str:
+        padding = " " * (widths[column] - cell_len(cell))
+        return cell + padding if column in left else padding + cell
+
+    return [_GAP.join(padded(column, cell) for column, cell in enumerate(row)).rstrip() for row in cells]
+
+
+def fits_terminal(lines: Iterable[str]) -> bool:
+    """Whether the lines fit the terminal, or 100 columns where there is none."""
+    from rich.cells import cell_len
+
+    return max(map(cell_len, lines)) <= shutil.get_terminal_size((100, 24)).columns
+
+
+def size(nbytes: float) -> str:
+    from rich.filesize import decimal
+
+    return decimal(int(nbytes))
 
 
 class Terminal(Progress):
@@ -25,7 +87,7 @@ class Terminal(Progress):
     def info(self, text: str) -> None:
         # A closed pipe must not stop the work. Bars redirect sys.stderr, to keep below the text.
         with contextlib.suppress(BrokenPipeError):
-            click.echo(harmless(text, keep_lines=True), file=sys.stderr)
+            click.echo(escaped(text, keep_lines=True), file=sys.stderr)
 
     def warn(self, text: str) -> None:
         self.info(text)
@@ -59,7 +121,7 @@ class Terminal(Progress):
             if not self._draws:
                 return
             self._bars = bars = self._bars or _new_bars()
-            label = harmless(label)
+            label = escaped(label)
             # Start a new bar when it measures something else, or its rate would be wrong.
             measure = (total, label if counts_bytes else None)
             if job in self._tasks and self._tasks[job][1] != measure:

@@ -12,18 +12,16 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bigs.api.arguments import entries_of
+from bigs.api.in_memory import fit_in_memory
 from bigs.api.summary import best_setting
-from bigs.engine.in_memory import run_in_memory
 from bigs.engine.machine import usable_cores
 from bigs.errors import BigsError
-from bigs.jobfile import open_program, single_stage_job
+from bigs.jobfile import single_stage_job
 from bigs.kernels.layout import Doubles
-from bigs.model.file import from_bytes
 from bigs.model.trained import Predictions, TrainedModel
 from bigs.parameters import Entry, spell
 from bigs.sklearn._matrices import Matrix, scaled_rows, schema_of, shuffled_table
 from bigs.table.schema import Label
-from bigs.training.results import REPORT, model_name, unpack_report
 
 _NOT_KEYS = (
     "proc",
@@ -68,7 +66,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         named: Mapping[str, str],
         defaults: Mapping[str, str],
     ) -> None:
-        """Go on from the model, if there is one. `named` gives the job key of each of the parameters."""
+        """Start from the fitted model, if any. `named` maps the estimator's parameters to job keys."""
         initial = getattr(self, "_model", None)
         entries = [Entry(key, spell(getattr(self, name)), name) for name, key in named.items()]
         for entry in entries_of(self.keys or {}):
@@ -85,16 +83,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 type(self).__name__, entries, {**defaults, "seed": str(seed), "input.table": "X"}
             )
             schema = replace(initial.schema if initial else schema_of(X), label=label)
-            table, blocks = shuffled_table(X, y, schema, seed, threads)
-            plan = job.pin({"X": table}, models={1: initial} if initial else {})
-            program = open_program(plan, {"X": table})
-            outputs = run_in_memory(
-                program, {"X": (table, blocks)}, threads, lambda step: notes.extend(step.notes)
-            )
+            table = shuffled_table(X, y, schema, seed, threads)
+            models = {1: initial} if initial else {}
+            stage = fit_in_memory(job, [table], threads, lambda step: notes.extend(step.notes), models)[1]
         except BigsError as error:
             raise ValueError(str(error)) from None
-        best = best_setting(unpack_report(outputs[1, REPORT]))
-        self._model = from_bytes(b"".join(outputs[1, model_name(best["setting"])]), "the model")
+        self._model, best = stage.model, best_setting(stage.report)
         category = ConvergenceWarning if best.get("converged") is False else UserWarning
         for note in dict.fromkeys([*job.warnings, *notes]):
             warnings.warn(note, category, stacklevel=4)

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import assert_all_finite
 
+from bigs.api.in_memory import LoadedTable, loaded_table
 from bigs.features.encoder import Encoder
 from bigs.kernels.layout import Doubles, Integers, Rows
 from bigs.model.trained import TrainedModel
@@ -21,7 +22,6 @@ from bigs.readers.shuffle import BLOCK_BYTES, BLOCK_ROWS
 from bigs.table import csr
 from bigs.table.records import Records
 from bigs.table.schema import Column, Label, Schema
-from bigs.table.table import Table, automatic_partitions
 
 Matrix = Any
 """A 2-D array or a CSR matrix, as scikit-learn's validation returns it."""
@@ -42,9 +42,7 @@ def class_label(indices: Integers) -> Label:
     return Label("y", True, True, tuple(map(str, present)), tuple(counts[present].tolist()))
 
 
-def shuffled_table(
-    X: Matrix, y: Doubles, schema: Schema, seed: int, threads: int
-) -> tuple[Table, list[Records]]:
+def shuffled_table(X: Matrix, y: Doubles, schema: Schema, seed: int, threads: int) -> LoadedTable:
     """The only copy of `X` that training makes."""
     order, step = np.random.default_rng(seed).permutation(len(y)), _block_rows(X, schema)
 
@@ -56,9 +54,7 @@ def shuffled_table(
 
     with ThreadPoolExecutor(threads) as pool:
         blocks = list(pool.map(block, range(0, len(y), step)))
-    nbytes = sum(block.nbytes for block in blocks)
-    partitions = min(automatic_partitions(nbytes), len(y))
-    return Table("X", schema, partitions, (tuple(map(len, blocks)),), nbytes), blocks
+    return loaded_table("X", schema, blocks)
 
 
 def scaled_rows(X: Matrix, model: TrainedModel) -> Iterator[Rows]:

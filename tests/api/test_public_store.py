@@ -11,7 +11,7 @@ import pytest
 import scipy.sparse
 
 import bigs
-from bigs.api.examples import write_examples
+from bigs.api.files import write_examples
 
 MANUAL = (Path(__file__).parents[2] / "docs/python.md").read_text(encoding="utf-8")
 X = np.random.default_rng(0).normal(size=(60, 2))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from bigs.report import page
-from bigs.report.drawing import PALETTE
+from bigs.report.charts import PALETTE
 from bigs.store.jobs import Activity
 from tests.report.made_up import Parsed, model_of, report_of, setting_of
 

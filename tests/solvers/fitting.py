@@ -12,18 +12,10 @@ import numpy as np
 
 from bigs import Model
 from bigs.api.arguments import entries_of, overrides_of
-from bigs.engine.in_memory import run_in_memory
-from bigs.jobfile import load_job, open_program, single_stage_job
-from bigs.model.file import from_bytes
+from bigs.api.in_memory import LoadedTable, StageOutputs, fit_in_memory, loaded_table
+from bigs.jobfile import load_job, single_stage_job
 from bigs.readers import InMemory, TableReader
-from bigs.table.table import Table
-from bigs.training.results import PREDICTIONS, REPORT, model_name, unpack_predictions, unpack_report
-
-
-@dataclass(frozen=True)
-class Data:
-    table: Table
-    blocks: list
+from bigs.training.results import PREDICTIONS, unpack_predictions
 
 
 def table(x, y=None, partitions=1, *, block_rows=None, **parser_keys):
@@ -36,33 +28,20 @@ def table(x, y=None, partitions=1, *, block_rows=None, **parser_keys):
         blocks = [
             b.slice(at, min(at + block_rows, len(b))) for b in blocks for at in range(0, len(b), block_rows)
         ]
-    sizes, nbytes = tuple(map(len, blocks)), sum(block.nbytes for block in blocks)
-    return Data(Table("rows", reader.schema, partitions, (sizes,), nbytes, reader.shuffled), blocks)
+    return loaded_table("rows", reader.schema, blocks, partitions, reader.shuffled)
 
 
 @dataclass(frozen=True)
-class Result:
+class Result(StageOutputs):
     """What one stage left. `notes` and `rounds` are those of its whole job."""
 
-    outputs: dict
     notes: list[str]
     rounds: int
-
-    @property
-    def report(self):
-        return unpack_report(self.outputs[REPORT])
 
     @property
     def setting(self):
         """The best setting's part of the report."""
         return self.report["settings"][self.report["best"] - 1]
-
-    def model_of(self, setting):
-        return from_bytes(b"".join(self.outputs[model_name(setting)]), "the model")
-
-    @property
-    def model(self):
-        return self.model_of(self.report["best"])
 
     @property
     def parameters(self):
@@ -91,7 +70,7 @@ def fit(x, y=None, *, partitions=1, block_rows=None, threads=1, **keys):
 
     `x` may be a `table`. `initialModel` and `model` may be a `Result`, whose model is then used.
     """
-    data = x if isinstance(x, Data) else table(x, y, partitions, block_rows=block_rows)
+    data = x if isinstance(x, LoadedTable) else table(x, y, partitions, block_rows=block_rows)
     with TemporaryDirectory() as folder:
         for key, value in keys.items():
             if isinstance(value, Result):
@@ -108,19 +87,12 @@ def run(job, **tables):
 
 
 def _run(job, named, threads):
-    tables = {name: replace(data.table, name=name) for name, data in named.items()}
-    program, notes, rounds = open_program(job.pin(tables), tables), list(job.warnings), []
+    tables = [LoadedTable(replace(table, name=name), blocks) for name, (table, blocks) in named.items()]
+    notes, rounds = list(job.warnings), []
 
     def listen(step):
         notes.extend(step.notes)
         rounds.append(step.progress)
 
-    outputs = run_in_memory(
-        program, {name: (tables[name], named[name].blocks) for name in tables}, threads, listen
-    )
-    return {
-        stage: Result(
-            {name: part for (at, name), part in outputs.items() if at == stage}, notes, len(rounds) - 1
-        )
-        for stage in job.stage_numbers
-    }
+    stages = fit_in_memory(job, tables, threads, listen)
+    return {number: Result(stage.outputs, notes, len(rounds) - 1) for number, stage in stages.items()}

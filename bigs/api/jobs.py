@@ -1,13 +1,20 @@
-"""Describing a job: its state, its keys in force and its costs so far."""
+"""Adding, running and describing the jobs of a store."""
 
+import time
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from bigs.api.summary import best_setting
-from bigs.store.jobs import JobRecord, JobState
+from bigs.engine.start import WorkerOptions
+from bigs.errors import BigsError
+from bigs.progress import current_progress
+from bigs.store import StoreFile
+from bigs.store.jobs import JobRecord, JobState, Submitted
 
+# Listing jobs needs neither the job classes nor the engine, so those are imported where they are used.
 if TYPE_CHECKING:
     from bigs.api.results import Results
+    from bigs.jobfile import Job
 
 
 class JobProgress(TypedDict):
@@ -46,6 +53,52 @@ class StageStatus(TypedDict):
 class JobStatus(JobInfo):
     notes: list[str]
     stages: list[StageStatus]
+
+
+def add(store: StoreFile, job: "Job") -> int:
+    for warning in job.warnings:
+        current_progress.get().warn(warning)
+    return store.jobs.add(job.name, job.to_json())
+
+
+def submit(store: StoreFile, number: int) -> Submitted:
+    from bigs.jobfile import Job
+
+    job = Job.from_json(store.jobs.get(number).definition)
+    return store.jobs.submit(number, job.table_names, job.pin)
+
+
+def run(store: StoreFile, number: int, options: WorkerOptions) -> None:
+    """Submit a job that was just added, and work on it alone. Raise unless it ends as done."""
+    from bigs.engine.start import work
+    from bigs.engine.watcher import outcome
+    from bigs.jobfile import open_program
+
+    try:
+        submit(store, number)
+    except BigsError:
+        store.jobs.delete(number)  # The user was never told its number, and so could not submit it again.
+        raise
+    work(store, open_program, options, only_job=number)
+    if (record := store.jobs.get(number)).state != "done":
+        raise BigsError(outcome(record))
+
+
+def work_on_all(store: StoreFile, options: WorkerOptions) -> list[int]:
+    """Return the jobs that failed meanwhile."""
+    from bigs.engine.start import work
+    from bigs.jobfile import open_program
+
+    progress, began = current_progress.get(), time.time()
+    if not store.exists:
+        progress.info(f"No job is running: there is no store {store.path}.")
+        return []
+    failed = work(store, open_program, options)
+    if not store.jobs.active_since(began):
+        loaded = [record.number for record in store.jobs.list() if record.state == "loaded"]
+        hint = f" Queue one with: bigs job.submit {loaded[-1]}" if loaded else ""
+        progress.info(f"No job is running.{hint}")
+    return failed
 
 
 def describe_job(record: JobRecord) -> JobInfo:

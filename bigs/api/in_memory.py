@@ -1,0 +1,63 @@
+"""Running a job on tables that are held in memory, with the bits that a store would give."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from bigs.engine.in_memory import run_in_memory
+from bigs.engine.protocol import Payload, Step
+from bigs.jobfile import Job, open_program
+from bigs.model.file import from_bytes
+from bigs.model.trained import TrainedModel
+from bigs.table.records import Records
+from bigs.table.schema import Schema
+from bigs.table.table import Table, automatic_partitions
+from bigs.training.results import REPORT, StageReport, model_name, unpack_report
+
+
+class LoadedTable(NamedTuple):
+    table: Table
+    blocks: Sequence[Records]
+
+
+def loaded_table(
+    name: str, schema: Schema, blocks: Sequence[Records], partitions: int | None = None, shuffled: bool = True
+) -> LoadedTable:
+    """By default, with the partitions that an import would choose."""
+    sizes, nbytes = tuple(map(len, blocks)), sum(block.nbytes for block in blocks)
+    partitions = partitions or min(automatic_partitions(nbytes), sum(sizes))
+    return LoadedTable(Table(name, schema, partitions, (sizes,), nbytes, shuffled), blocks)
+
+
+@dataclass(frozen=True)
+class StageOutputs:
+    outputs: Mapping[str, Payload]
+
+    @property
+    def report(self) -> StageReport:
+        return unpack_report(self.outputs[REPORT])
+
+    @property
+    def model(self) -> TrainedModel:
+        """That of the best setting."""
+        return self.model_of(self.report["best"])
+
+    def model_of(self, setting: int) -> TrainedModel:
+        return from_bytes(b"".join(self.outputs[model_name(setting)]), "the model")
+
+
+def fit_in_memory(
+    job: Job,
+    loaded: Sequence[LoadedTable],
+    threads: int | None = None,
+    on_step: Callable[[Step], None] | None = None,
+    initial_models: Mapping[int, TrainedModel] | None = None,
+) -> dict[int, StageOutputs]:
+    """Both the result and `initial_models` are by stage number."""
+    tables = {table.name: table for table, _ in loaded}
+    program = open_program(job.pin(tables, initial_models or {}), tables)
+    outputs = run_in_memory(program, {one.table.name: one for one in loaded}, threads, on_step)
+    return {
+        stage: StageOutputs({name: content for (at, name), content in outputs.items() if at == stage})
+        for stage in job.stage_numbers
+    }
