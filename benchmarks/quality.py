@@ -14,6 +14,7 @@ from benchmarks.jobs import cost_function
 from benchmarks.optimum import KINKED, REGRESSORS, Objective, least_cost
 from benchmarks.real_sets import SETS
 from bigs.features.encoder import Encoder
+from bigs.features.terms import terms_of
 from bigs.modules.validation import CrossValidation
 from bigs.table.csr import stack
 from tests.solvers.fitting import fit, table
@@ -47,21 +48,21 @@ def cases(is_regression, is_wide_ranging):
 
 
 def encoded(rows):
-    encode = Encoder(rows.table.schema, rows.table.schema, "rows")
+    encode = Encoder(rows.table.schema, terms_of(rows.table.schema), "rows")
     return [encode(block) for block in rows.blocks]
 
 
 def scaled_matrix(rows, model):
     """The features that the model's weights act on, less those that never occur; and which those are."""
     blocks = encoded(rows)
-    x = stack([model.scaling.apply(block) for block in blocks])
+    x = stack([model.features.scaling.apply(block.rows, block.has_missing) for block in blocks])
     y = np.concatenate([block.codes if model.target.classes else block.labels for block in blocks])
     if model.target.classes:
         y = np.array([model.target.classes.index(value) for value in rows.table.schema.label.values])[y]
     if isinstance(x, np.ndarray):
         return x.astype(float), y, np.arange(x.shape[1])
     used = np.unique(x.indices)
-    x = scipy.sparse.csr_array((x.values.astype(float), x.indices, x.starts), (len(y), model.schema.width))
+    x = scipy.sparse.csr_array((x.values.astype(float), x.indices, x.starts), (len(y), model.features.width))
     return x[:, used], y, used
 
 

@@ -9,8 +9,8 @@ from benchmarks import data
 from benchmarks.harness import CORES, Row, fastest
 from bigs.api.arguments import entries_of
 from bigs.api.in_memory import fit_in_memory, loaded_table
+from bigs.custom.calls import Obstacle
 from bigs.custom.compiled import CompiledClass
-from bigs.custom.snapshot import Obstacle
 from bigs.jobfile import single_stage_job
 from bigs.modules.learning.sgd import LinearCostFunction
 from bigs.readers import InMemory, TableReader

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 
 class BigsError(Exception):
-    """Something that the user can mend. The message names the cause and the remedy."""
+    """Something that the user can fix. The message names the cause and the remedy."""
 
 
 class DivergedError(BigsError):

@@ -9,7 +9,9 @@ import numpy as np
 
 from bigs.engine.protocol import Payload
 from bigs.errors import BigsError
+from bigs.features.feature_map import FeatureMap
 from bigs.features.scaling import Scaling
+from bigs.features.terms import TERMS
 from bigs.kernels.layout import SparseRows
 from bigs.model.target import Target
 from bigs.model.trained import TrainedModel
@@ -33,7 +35,7 @@ def serializable(cls: type[T]) -> type[T]:
     return cls
 
 
-for _cls in (Column, Label, Schema, Scaling, Target, TrainedModel):
+for _cls in (Column, Label, Schema, Scaling, FeatureMap, *TERMS.values(), Target, TrainedModel):
     serializable(_cls)
 
 
@@ -52,6 +54,8 @@ class Serializer:
             kind = type(item)
             if kind in _PLAIN:
                 return item
+            if id(item) in self._numbers:
+                return {"shared": self._numbers[id(item)]}
             if kind is list:
                 return [encode(part) for part in item]
             if kind is tuple or kind is SparseRows:
@@ -62,8 +66,6 @@ class Serializer:
                 return {"range": [item.start, item.stop]}
             if isinstance(item, np.generic):
                 return item.item()
-            if id(item) in self._numbers:
-                return {"shared": self._numbers[id(item)]}
             if id(item) in met:
                 return {"again": met[id(item)]}
             if kind is np.ndarray:
@@ -83,7 +85,7 @@ class Serializer:
 
         return [json.dumps(encode(value), separators=(",", ":")).encode(), bytes(small), *large]
 
-    def unpack(self, parcel: Payload) -> Any:
+    def unpack(self, payload: Payload) -> Any:
         """Arrays come back read-only, so that no task can change what another reads."""
         met: list[Any] = []
 
@@ -91,7 +93,7 @@ class Serializer:
             ((tag, content),) = tagged.items()
             if tag == "array":
                 dtype, shape, run, offset = content
-                array = np.ndarray(shape, dtype, parcel[1 + run], offset)
+                array = np.ndarray(shape, dtype, payload[1 + run], offset)
                 array = array if array.flags.aligned else array.copy()
                 array.flags.writeable = False
                 met.append(array)
@@ -110,4 +112,4 @@ class Serializer:
                 return tuple(content) if tag == "tuple" else dict(content)
             return met[-1]
 
-        return json.loads(bytes(parcel[0]), object_hook=decode)
+        return json.loads(bytes(payload[0]), object_hook=decode)

@@ -27,11 +27,11 @@ def test_values_come_back_with_their_types_and_their_bits():
 
 def test_an_object_travels_once_and_a_shared_one_not_at_all():
     array, ours, theirs = np.zeros(100_000), object(), object()
-    parcel = Serializer([ours]).pack([array, ours, array])
-    first, shared, second = Serializer([theirs]).unpack(parcel)
+    payload = Serializer([ours]).pack([array, ours, array])
+    first, shared, second = Serializer([theirs]).unpack(payload)
     assert first is second
     assert shared is theirs
-    assert sum(map(len, parcel)) < 1.01 * array.nbytes
+    assert sum(map(len, payload)) < 1.01 * array.nbytes
 
 
 @pytest.mark.parametrize("edit", [(b'"Target"', b'"Popen"'), (b",false]", b"]")])

@@ -61,7 +61,7 @@ class Model:
     @property
     def features(self) -> list[str]:
         """The name of each row of `parameters`, without the bias."""
-        return self._trained.schema.feature_names()
+        return self._trained.features.names()
 
     @property
     def parameters(self) -> NDArray[np.float64]:
@@ -92,7 +92,7 @@ class Model:
 
     def __repr__(self) -> str:
         trained = self._trained
-        return f"<bigs.Model {trained.cost_function}, {trained.schema.width:,} features>"
+        return f"<bigs.Model {trained.cost_function}, {trained.features.width:,} features>"
 
 
 def write_predictions(
@@ -130,10 +130,11 @@ def _scoring(
 
 
 def _require_probabilities(trained: TrainedModel) -> None:
+    from bigs.custom.base import has_probabilities
     from bigs.jobfile import COST_FUNCTIONS
 
     if trained.link == "none":
-        able = [name for name, cls in COST_FUNCTIONS.items() if getattr(cls, "_link", "none") != "none"]
+        able = [name for name, cls in COST_FUNCTIONS.items() if has_probabilities(cls)]
         raise BigsError(
             f"A model trained with {trained.cost_function} has no probabilities. "
             f"These cost functions have them: {', '.join(able)}. So has naive Bayes."

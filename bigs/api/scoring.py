@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
+from bigs.custom.running import predict
 from bigs.errors import BigsError
 from bigs.features.encoder import Block, Encoder
 from bigs.kernels.layout import Doubles
@@ -14,10 +15,8 @@ from bigs.readers import MatchedReader, Source
 from bigs.readers.sources import source_name
 from bigs.table.schema import Schema
 from bigs.training.results import SettingReport, StageReport
-from bigs.training.scoring import predict
 from bigs.training.targets import labelled_for
-from bigs.validation.metrics import METRICS, Tally, over_splits, summarise, tally
-from bigs.validation.ranking import EXACT_SCORES
+from bigs.validation.metrics import EXACT_SCORES, METRICS, Tally, over_splits, summarise, tally
 from bigs.wording import abridged, counted, quoted
 
 if TYPE_CHECKING:
@@ -92,13 +91,14 @@ class Scoring:
         reader = MatchedReader(
             self.source, self.entries, schema, need_label=need_label, on_progress=progress.show_bytes
         )
-        encode, unseen = Encoder(schema, schema, source_name(self.source)), 0
+        encode, unseen = Encoder(schema, model.features.terms, source_name(self.source)), 0
         step = max(_PIECE_SCORES // max(model.target.outputs, len(model.weights)), 1)
         for records in reader.records():
             for start in range(0, len(records), step):
                 block = encode(records.slice(start, min(start + step, len(records))))
                 unseen += block.unseen
-                yield block, predict(model, model.scaling.apply(block), self.algorithm)
+                rows = model.features.scaling.apply(block.rows, block.has_missing)
+                yield block, predict(model, rows, self.algorithm)
         progress.end()
         progress.info(reader.report)
         for warning in reader.warnings:

@@ -3,14 +3,16 @@
 import functools
 import inspect
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bigs import kernels
-from bigs.kernels.layout import Doubles, Loss, new_rule
+from bigs.kernels.layout import USERS, Doubles
+from bigs.losses.loss import Loss, evaluate
+from bigs.losses.penalty import Penalty
 from bigs.model.target import Purpose
-from bigs.model.trained import Link
+from bigs.model.trained import Form
 from bigs.parameters import REQUIRED, Configurable, Entry, Parameter, camel_case, parameter
 
 FIVE_METHODS = (
@@ -31,6 +33,7 @@ class SgdAlgorithm(Configurable):
 
     purpose: ClassVar[Purpose | None] = None
     """"classifier", "regressor" or "unsupervised". Left out, it follows the label."""
+    _form: ClassVar[Form] = "custom"
 
     def __init_subclass__(cls) -> None:
         gives_a_loss = hasattr(cls, "loss") or hasattr(cls, "derivative")
@@ -115,7 +118,7 @@ class LinearCostFunction(SgdAlgorithm):
         return self._formula(z, y)[1]
 
     def get_cost_gradient(self, x: Doubles, y: float, w: Doubles) -> Doubles:
-        l2, l1 = self._penalties()
+        l2, l1 = self._l2_and_l1()
         return self.derivative(float(w @ x), y) * x + l2 * w + l1 * np.sign(w)
 
     def predict_annotation(self, x: Doubles, w: Doubles) -> float:
@@ -123,28 +126,50 @@ class LinearCostFunction(SgdAlgorithm):
         return z if self.purpose == "regressor" else 1.0 if z > 0 else -1.0
 
     def get_cost(self, x: Doubles, y: float, w: Doubles) -> float:
-        l2, l1 = self._penalties()
+        l2, l1 = self._l2_and_l1()
         return self.loss(float(w @ x), y) + float(l2 * (w @ w) / 2 + l1 * np.abs(w).sum())
 
-    _loss: ClassVar[Loss] = Loss.USER
-    _link: ClassVar[Link] = "none"
+    # A user's class may have any public attribute, so other files reach these through the functions below.
+    _form = "linear"
 
-    def _penalties(self) -> tuple[float, float]:
+    def _loss(self, outputs: int) -> Loss:
+        return Loss(USERS)
+
+    def _l2_and_l1(self) -> tuple[float, float]:
         """The weights of ½‖w‖² and of ‖w‖₁."""
         return self.regularization * (1 - self.l1_ratio), self.regularization * self.l1_ratio
 
-    def _rule_fields(self, outputs: int) -> dict[str, Any]:
-        return {"loss": self._loss}
-
     def _formula(self, z: float, y: float) -> tuple[float, float]:
-        if self._loss == Loss.USER:
+        if self._loss(1).is_users:
             raise NotImplementedError
-        value, slope, curvature = np.empty((3, 1, 1))
-        rule = new_rule(**self._rule_fields(1))
-        kernels.losses.evaluate(
-            np.full((1, 1), z, float), np.full(1, y, float), rule, value, slope, curvature
-        )
+        value, slope, _ = evaluate(np.full((1, 1), z, float), np.full(1, y, float), self._loss(1).rule())
         return value.item(), slope.item()
+
+
+def form_of(algorithm: SgdAlgorithm | None) -> Form:
+    return "custom" if algorithm is None or is_custom(algorithm) else algorithm._form
+
+
+def built_in_loss(algorithm: LinearCostFunction, outputs: int = 1) -> Loss:
+    """That of the built-in class which it is or extends."""
+    return algorithm._loss(outputs)
+
+
+def loss_of(algorithm: SgdAlgorithm, outputs: int) -> Loss:
+    if not isinstance(algorithm, LinearCostFunction) or is_custom(algorithm):
+        return Loss(USERS)
+    if has_own_loss(algorithm):
+        return replace(built_in_loss(algorithm), formula=USERS, kink=None, is_quadratic=False)
+    return built_in_loss(algorithm, outputs)
+
+
+def penalty_of(algorithm: SgdAlgorithm | None, on_bias: bool = False) -> Penalty:
+    l2, l1 = algorithm._l2_and_l1() if isinstance(algorithm, LinearCostFunction) else (0.0, 0.0)
+    return Penalty(l2, l1, on_bias)
+
+
+def has_probabilities(cls: type[SgdAlgorithm]) -> bool:
+    return issubclass(cls, LinearCostFunction) and built_in_loss(cls()).link != "none"
 
 
 def overrides(algorithm: SgdAlgorithm, *methods: str) -> bool:
@@ -171,7 +196,7 @@ def lacks(algorithm: SgdAlgorithm, method: str) -> bool:
     """Whether calling it would only find that it is not implemented."""
     function = getattr(type(algorithm), method)
     if function in (LinearCostFunction.loss, LinearCostFunction.derivative):
-        return getattr(algorithm, "_loss", None) == Loss.USER
+        return isinstance(algorithm, LinearCostFunction) and built_in_loss(algorithm).is_users
     if function is LinearCostFunction.get_cost:
         return lacks(algorithm, "loss")
     return function in (

@@ -5,13 +5,18 @@ import re
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bigs.custom.base import SgdAlgorithm
 from bigs.errors import BigsError, DivergedError
 from bigs.kernels.layout import Doubles
+
+if TYPE_CHECKING:
+    pass
+
 
 PINNED_PREFIX = "_bigs_job_"
 """With a hash of their source, the package that a job's own modules are imported in."""
@@ -92,3 +97,12 @@ def _numbers(result: Any) -> Doubles | None:
     except (ValueError, TypeError):
         return None
     return array.astype(np.float64, copy=False) if array.dtype.kind in "biuf" else None
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    reason: str
+
+
+FAULT_SLOTS = 3
+"""Which of loss (1) and derivative (2) raised first, and its z and y."""

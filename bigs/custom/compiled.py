@@ -6,9 +6,11 @@ is made for the class and on which each of its members is declared.
 
 import functools
 import inspect
+import re
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -16,8 +18,9 @@ import numba
 import numpy as np
 from numba import extending, types
 
+import bigs
 from bigs import kernels
-from bigs.custom.snapshot import FAULT_SLOTS, Obstacle, obstacle_of
+from bigs.custom.calls import FAULT_SLOTS, Obstacle, without_package
 from bigs.kernels.layout import RULE
 
 _OPTIONS = {"boundscheck": True}
@@ -158,3 +161,36 @@ def _names(code: CodeType) -> Iterator[str]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _names(constant)
+
+
+_PLACE = re.compile(r'File "(.+?)", line (\d+)|(?: at|Raised from) (.+?) \((\d+)\)$', re.MULTILINE)
+
+
+_REASONS = {
+    r"Untyped global name '(\w+)'": r"numba cannot use \1",
+    r"Unknown attribute '(\w+)' of type self_": r"numba cannot use self.\1",
+    r"(?:lowering |setattr: \()self_\w+\)?\.(\w+) =": r"it changes self.\1",
+    r"Unknown attribute '(\w+)' of type Module\(<module '([\w.]+)'": r"numba cannot use \2.\1",
+    r"Unknown attribute '(\w+)'": r"numba cannot use .\1",
+    r"unsupported NumPy function '([\w.]+)'": r"numba cannot use \1",
+    r"unsupported opcode \(IMPORT_NAME\)": "it has an import inside a function",
+    r"unsupported opcode \(LOAD_SUPER_ATTR\)": "numba cannot use super",
+    r"The '(with) .*' construct is not supported": r"numba cannot use \1",
+    r"implementation of function Function\(<(?:built-in )?\w+ '?([\w.]+)": r"numba cannot use \1 with these arguments",
+}
+
+
+def obstacle_of(error: Exception) -> Obstacle:
+    """numba nests its messages: the last reason, and the first place, are the innermost."""
+    text = without_package(re.sub(r"\x1b\[[0-9;]*m", "", str(error)))
+    reason = "numba does not support some of its code"
+    for pattern, words in _REASONS.items():
+        if matches := list(re.finditer(pattern, text)):
+            reason = matches[-1].expand(words)
+            break
+    for match in _PLACE.finditer(text):
+        file, line = filter(None, match.groups())
+        path = Path(file).resolve()
+        if "numba" not in path.parts and not path.is_relative_to(Path(bigs.__file__).resolve().parent):
+            return Obstacle(f"{reason} ({path}, line {line})")
+    return Obstacle(reason)

@@ -2,22 +2,77 @@
 
 import copy
 import ctypes
+import functools
+import inspect
 import math
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bigs import kernels
-from bigs.custom.base import FIVE_METHODS, SgdAlgorithm, is_custom, lacks
-from bigs.custom.calls import Method
+from bigs.custom.base import FIVE_METHODS, LinearCostFunction, SgdAlgorithm, built_in_loss, is_custom, lacks
+from bigs.custom.calls import FAULT_SLOTS, Method, Obstacle
 from bigs.custom.inspection import check_nothing_is_remembered
-from bigs.custom.snapshot import Obstacle, Snapshot
 from bigs.errors import BigsError, DivergedError
 from bigs.kernels.layout import RULE, Doubles, Indices, Rows, Rules, SparseRows, new_rule
+from bigs.model.trained import Predictions, TrainedModel
 from bigs.table.csr import densify, row_count
+
+if TYPE_CHECKING:
+    from bigs.custom.compiled import CompiledClass
+
+
+_classes: dict[tuple[Any, ...], "CompiledClass"] = {}
+_lock = threading.Lock()
+
+
+class Snapshot:
+    """Numbers are read from `slots` at run time, so that settings share one compilation. The rest is constant."""
+
+    def __init__(self, algorithm: SgdAlgorithm) -> None:
+        cls: type = type(algorithm)
+        own = {
+            name: staticmethod(value) if callable(value) else value for name, value in vars(algorithm).items()
+        }
+        members = _class_members(cls) | own
+        numbers = {name: kind for name, value in members.items() if (kind := _number_kind(value))}
+        self.slots = np.array([0] * FAULT_SLOTS + [members[name] for name in numbers], np.float64)
+        constants = {
+            field.attribute: members.get(field.attribute)
+            for field in algorithm.parameters().values()
+            if field.attribute not in numbers
+        }
+        if isinstance(algorithm, LinearCostFunction) and not built_in_loss(algorithm).is_users:
+            constants["_rule"] = members["_rule"] = built_in_loss(algorithm).rule()
+        key = (cls, *numbers.items(), repr(constants))
+        with _lock:
+            if key not in _classes:
+                from bigs.custom.compiled import CompiledClass
+
+                _classes[key] = CompiledClass(members, numbers)
+            self.compiled = _classes[key]
+
+    @property
+    def address(self) -> int:
+        return self.slots.ctypes.data
+
+
+@functools.cache
+def _class_members(cls: type) -> dict[str, Any]:
+    return {name: inspect.getattr_static(cls, name) for name in dir(cls) if not name.startswith("__")}
+
+
+def _number_kind(value: Any) -> type | None:
+    if isinstance(value, bool):
+        return bool
+    if isinstance(value, int):
+        return int if abs(value) <= 2**53 else None
+    return float if isinstance(value, float) else None
+
 
 _GRADIENT, _PREDICTION, _INITIAL, _SAMPLE_SIZE, _COST = FIVE_METHODS
 _NO_SPARSE = SparseRows(np.empty(0, np.int64), np.empty(0, np.uint32), np.empty(0, np.float32))
@@ -230,3 +285,22 @@ def how_it_runs(algorithm: SgdAlgorithm, weights: Doubles | None = None) -> str:
     verb = "is" if len(obstacles) == 1 else "are"
     subject = f"{name} is" if len(obstacles) == len(results) else f"{name}'s {which} {verb}"
     return f"{subject} interpreted, which is slower, because {next(iter(obstacles.values())).reason}."
+
+
+def predict(model: TrainedModel, rows: Rows, algorithm: SgdAlgorithm | None = None) -> Predictions:
+    """From scaled rows. Only a custom model needs its `algorithm`."""
+    if model.form != "custom":
+        return model.predict(rows)
+    assert algorithm is not None
+    methods, target = Methods(algorithm, model.features.width, model.fit_bias), model.target
+    values = methods.predictions(rows, model.weights.copy())
+    if target.purpose == "unsupervised" and methods.has_cost:
+        return Predictions(values, costs=methods.costs(rows, np.zeros(row_count(rows)), model.weights.copy()))
+    if target.purpose != "classifier":
+        return Predictions(values)
+    if len(target.classes) > 2 and len(wrong := values[~np.isin(values, np.arange(len(target.classes)))]):
+        raise BigsError(
+            f"{type(algorithm).__name__}.predict_annotation gave {wrong[0]:g}. With {len(target.classes)} classes, "
+            f"it must give a class's index, from 0 to {len(target.classes) - 1}."
+        )
+    return Predictions(target.indices_of(values))

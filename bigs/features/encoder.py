@@ -1,6 +1,6 @@
 """Turning stored rows into a model's features, with columns and categories matched by name."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from bigs.errors import BigsError, did_you_mean
+from bigs.features.terms import HashedCategories, Indexed, Number, OneHot, Term, Words
 from bigs.kernels.layout import Doubles, Integers, Rows, Singles, SparseRows
 from bigs.table.records import Records
 from bigs.table.schema import HASHED_WIDTH, MISSING_CATEGORY, Column, Schema, stable_hashes
@@ -36,15 +37,16 @@ class Block:
 
 
 class Encoder:
-    """Reads rows laid out by `source` as the features of `target`."""
+    """Reads rows laid out by `source` as the features of these terms, before any scaling."""
 
-    def __init__(self, source: Schema, target: Schema, name: str) -> None:
-        self._source, self._target = source, target
-        if (source.indices is None) != (target.indices is None):
+    def __init__(self, source: Schema, terms: tuple[Term, ...], name: str) -> None:
+        self._source, self._terms = source, terms
+        self._indexed = terms[0] if isinstance(terms[0], Indexed) else None
+        if (source.indices is None) != (self._indexed is None):
             forms = ["columns", "LIBSVM features"]
             raise BigsError(
                 f"{name} has {forms[source.indices is not None]}, but the model was trained on "
-                f"{forms[target.indices is not None]}. Give it data of the same form."
+                f"{forms[self._indexed is not None]}. Give it data of the same form."
             )
         # Each source column's place among those that share its array of the records.
         self._places: dict[str, tuple[Column, int]] = {}
@@ -52,46 +54,50 @@ class Encoder:
         for column in source.columns:
             self._places[column.name] = column, seen[_storage(column)]
             seen[_storage(column)] += 1
-        for column in target.columns:
-            self._check(column, name)
+        for term in () if self._indexed else terms:
+            self._check(term, name)
 
     @cached_property
     def key(self) -> str:
-        layout = self._target.columns, self._target.indices
-        return xxhash.xxh3_128_hexdigest(repr((self._source, layout)).encode())
+        return xxhash.xxh3_128_hexdigest(repr((self._source, self._terms)).encode())
 
     def __call__(self, records: Records) -> Block:
         rows: Rows
-        if self._target.indices is not None:
-            rows, unseen = _within(records, self._target.indices)
+        if self._indexed:
+            rows, unseen = _within(records, self._indexed)
             has_missing = False
         else:
             numbers = self._numbers(records)
             has_missing = bool(numbers.size and np.isnan(numbers.max()))
-            rows, unseen = self._mixed(records, numbers) if self._target.is_sparse else (numbers, 0)
+            rows, unseen = (
+                (numbers, 0) if numbers.shape[1] == len(self._terms) else self._mixed(records, numbers)
+            )
         codes = self._codes(records.labels)
         return Block(
             rows, records.labels, codes, records.label_ranks, records.row_numbers, has_missing, unseen
         )
 
-    def _check(self, wanted: Column, name: str) -> None:
-        if wanted.name not in self._places:
+    def _check(self, wanted: Term, name: str) -> None:
+        if wanted.column not in self._places:
             hint = (
-                did_you_mean(wanted.name, self._places) or " If its file has no header, set the columns key."
+                did_you_mean(wanted.column, self._places)
+                or " If its file has no header, set the columns key."
             )
-            raise BigsError(f'{name} has no column "{wanted.name}", which the model needs.{hint}')
-        found = self._places[wanted.name][0]
-        is_empty = found.is_number and wanted.is_number and found.missing > 0
+            raise BigsError(f'{name} has no column "{wanted.column}", which the model needs.{hint}')
+        found = self._places[wanted.column][0]
+        is_empty = found.is_number and isinstance(wanted, Number) and found.missing > 0
         if (
             found.kind != wanted.kind
             and (found.kind, wanted.kind) != ("numeric", "categorical")
             and not is_empty
         ):
             remedy = (
-                f"Import it with {wanted.kind}: {wanted.name}" if not wanted.is_number else "Check its cells"
+                f"Import it with {wanted.kind}: {wanted.column}"
+                if not isinstance(wanted, Number)
+                else "Check its cells"
             )
             raise BigsError(
-                f'column "{wanted.name}" is {found.kind} in {name}, but {wanted.kind} in the model. {remedy}.'
+                f'column "{wanted.column}" is {found.kind} in {name}, but {wanted.kind} in the model. {remedy}.'
             )
 
     def _codes(self, labels: Doubles) -> NDArray[np.uint16]:
@@ -109,9 +115,9 @@ class Encoder:
 
     @cached_property
     def _number_places(self) -> tuple[list[int], Doubles]:
-        pairs = [(column, *self._places[column.name]) for column in self._target.columns if column.is_number]
+        pairs = [(term, *self._places[term.column]) for term in self._terms if isinstance(term, Number)]
         return [place for *_, place in pairs], np.array(
-            [found.offset - own.offset for own, found, _ in pairs]
+            [found.offset - own.origin for own, found, _ in pairs]
         )
 
     def _numbers(self, records: Records) -> Singles:
@@ -120,8 +126,8 @@ class Encoder:
             return records.numbers
         return np.ascontiguousarray(records.numbers[:, places] + offsets, np.float32)
 
-    def _hashes(self, records: Records, wanted: Column) -> NDArray[np.uint64]:
-        found, place = self._places[wanted.name]
+    def _hashes(self, records: Records, wanted: Term) -> NDArray[np.uint64]:
+        found, place = self._places[wanted.column]
         if found.kind == "categorical":
             return records.categories[:, place]
         numbers, inverse = np.unique(records.numbers[:, place], return_inverse=True)
@@ -133,22 +139,22 @@ class Encoder:
 
     def _mixed(self, records: Records, numbers: Singles) -> tuple[SparseRows, int]:
         """An entry for each number and category column (zero for an unseen category), then the words."""
-        count, fixed = len(records), sum(column.kind != "text" for column in self._target.columns)
+        count, fixed = len(records), sum(not isinstance(term, Words) for term in self._terms)
         indices, values = np.empty((count, fixed), np.uint32), np.empty((count, fixed), np.float32)
         text_starts = np.full(len(self._source.columns), -1)
         number_columns = iter(numbers.T)
         first = slot = unseen = 0
-        for column in self._target.columns:
-            if column.kind == "text":
-                text_starts[self._places[column.name][1]] = first
-            elif column.is_number:
-                indices[:, slot], values[:, slot] = first, next(number_columns)
-            else:
-                places, known = _category_places(self._hashes(records, column), column)
+        for term in self._terms:
+            if isinstance(term, OneHot | HashedCategories):
+                places, known = term.features(self._hashes(records, term))
                 indices[:, slot], values[:, slot] = first + places, known
                 unseen += count - int(known.sum())
-            first += column.width
-            slot += column.kind != "text"
+            elif isinstance(term, Number):
+                indices[:, slot], values[:, slot] = first, next(number_columns)
+            else:
+                text_starts[self._places[term.column][1]] = first
+            first += term.width
+            slot += not isinstance(term, Words)
 
         word_starts = text_starts[records.indices // HASHED_WIDTH]
         kept = word_starts >= 0
@@ -162,34 +168,6 @@ class Encoder:
         return rows, unseen
 
 
-def number_features(schema: Schema) -> tuple[Integers, Doubles]:
-    """The features that are number columns, and their offsets."""
-    starts = np.cumsum([0, *(column.width for column in schema.columns)])
-    chosen = [at for at, column in enumerate(schema.columns) if column.is_number]
-    return starts[chosen], np.array([schema.columns[at].offset for at in chosen], np.float64)
-
-
-def widened(schema: Schema, other: Schema) -> tuple[Schema, Integers]:
-    """`schema` with the categories and indices of `other` too, and where each of its features went."""
-    if schema.indices is not None:
-        own, more = schema.indices, other.indices or schema.indices
-        indices = range(min(own.start, more.start), max(own.stop, more.stop))
-        return replace(schema, indices=indices), np.arange(len(own)) + own.start - indices.start
-    others = {column.name: column.categories or () for column in other.columns}
-    columns, places, first = [], [], 0
-    for column in schema.columns:
-        grown, moved = column, np.arange(column.width)
-        if column.categories is not None:
-            categories = sorted({*column.categories, *others.get(column.name, ())})
-            place_of = {category: place for place, category in enumerate(categories)}
-            grown = replace(column, categories=tuple(categories))
-            moved = np.array([place_of[category] for category in column.categories], np.int64)
-        columns.append(grown)
-        places.append(first + moved)
-        first += grown.width
-    return replace(schema, columns=tuple(columns)), np.concatenate(places)
-
-
 def _storage(column: Column) -> str:
     return "number" if column.is_number else column.kind
 
@@ -198,24 +176,15 @@ def _restored(number: np.float32, column: Column) -> np.floating:
     return np.float64(number) + column.offset if column.offset else number
 
 
-def _category_places(hashes: NDArray[np.uint64], column: Column) -> tuple[Integers, NDArray[np.bool_]]:
-    if column.categories is None:
-        return (hashes % HASHED_WIDTH).astype(np.int64), np.ones(len(hashes), np.bool_)
-    known = stable_hashes(column.categories)
-    order = np.argsort(known)
-    places = order[np.searchsorted(known[order], hashes).clip(max=len(order) - 1)]
-    return places, known[places] == hashes
-
-
 def _starts_after_dropping(starts: Integers, kept: NDArray[np.bool_]) -> Integers:
     return np.concatenate([[0], np.cumsum(kept)])[starts]
 
 
-def _within(records: Records, known: range) -> tuple[SparseRows, int]:
+def _within(records: Records, known: Indexed) -> tuple[SparseRows, int]:
     # An index below the first wraps round, and so is dropped with those that are too large.
     indices = records.indices - np.uint32(known.start) if known.start else records.indices
-    if indices.max(initial=0) < len(known):
+    if indices.max(initial=0) < known.width:
         return SparseRows(records.starts, indices, records.values), 0
-    kept = indices < len(known)
+    kept = indices < known.width
     rows = SparseRows(_starts_after_dropping(records.starts, kept), indices[kept], records.values[kept])
     return rows, len(indices) - len(rows.indices)

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from bigs import kernels
-from bigs.features.encoder import Block
 from bigs.kernels.layout import Doubles, Integers, Rows, Singles, SparseRows
 from bigs.table.csr import row_count
 
@@ -23,6 +22,11 @@ class Scaling:
     threshold: float | None = None
     """If given, x′ is then 1 above this and 0 otherwise."""
 
+    @staticmethod
+    def identity(width: int) -> "Scaling":
+        """It leaves even a missing value as it is."""
+        return Scaling(width, np.empty(0, np.int64), *np.empty((3, 0), np.float32))
+
     @cached_property
     def everywhere(self) -> tuple[Singles, Singles, Singles]:
         """The shift, the factor and the stand-in for a missing value, for all the features."""
@@ -35,20 +39,17 @@ class Scaling:
     def changes_nothing(self) -> bool:
         return not self.shift.any() and bool((self.factor == 1).all())
 
-    def apply(self, block: Block, scratch: Singles | None = None) -> Rows:
-        return self.apply_to(block.rows, block.has_missing, scratch)
-
-    def apply_to(self, rows: Rows, has_missing: bool = True, scratch: Singles | None = None) -> Rows:
+    def apply(self, rows: Rows, has_missing: bool = True, scratch: Singles | None = None) -> Rows:
         """The scaled rows, written over `scratch` if that is large enough."""
         values = rows.values if isinstance(rows, SparseRows) else rows
-        if has_missing or not self.changes_nothing:
+        if (has_missing and len(self.features)) or not self.changes_nothing:
             if scratch is None or len(scratch) < values.size:
                 scratch = np.empty(values.size, np.float32)
             values = scratch[: values.size].reshape(values.shape)
             if isinstance(rows, SparseRows):
-                kernels.columns.scale_sparse(rows, row_count(rows), *self.everywhere, values)
+                kernels.products.scale_sparse(rows, row_count(rows), *self.everywhere, values)
             else:
-                kernels.columns.scale_dense(rows, *self.everywhere, values)
+                kernels.products.scale_dense(rows, *self.everywhere, values)
         if self.threshold is not None:
             values = (values > np.float32(self.threshold)).astype(np.float32)
         return rows._replace(values=values) if isinstance(rows, SparseRows) else values

@@ -21,7 +21,7 @@ from bigs.model.target import Purpose
 from bigs.model.trained import TrainedModel
 from bigs.modules.learning.learner import Learner
 from bigs.modules.learning.sgd import SgdAlgorithm, SgdPredict
-from bigs.modules.learning.sgd.evaluators import Evaluator
+from bigs.modules.learning.sgd.processes import Evaluator
 from bigs.modules.validation import Validation
 from bigs.parameters import Entry
 from bigs.training.stages import Setting, Stage
@@ -59,8 +59,8 @@ class Builder:
         sweep = Sweep(keys, learner, prefix, self._modules)
         validation = self._validation(keys)
         settings = sweep.settings()
-        recipes = [s.process.recipe(s.algorithm) for s in settings if isinstance(s.process, Learner)]
-        self._trained = {recipe.cost_function: type(recipe.algorithm) for recipe in recipes}
+        all_options = [s.process.options(s.algorithm) for s in settings if isinstance(s.process, Learner)]
+        self._trained = {options.cost_function: type(options.algorithm) for options in all_options}
         self._named |= self._trained
         if validation:
             self._check_predict_keys(keys)

@@ -19,7 +19,7 @@ from bigs.kernels.layout import (
 from bigs.kernels.linear import SMALLEST_SCALE, fold_scale, step_size
 from bigs.kernels.rows import add, distance, entries, entry, fetch_ahead, is_sparse
 
-# The rows of `books`. NORM is ‖vector‖², which only sparse rows need.
+# The rows of `state`. NORM is ‖vector‖², which only sparse rows need.
 SCALE, NORM, COUNT, SCALE_SUM = range(4)
 
 
@@ -56,7 +56,7 @@ def descend(
     by_count: bool,
     vectors: SinglesOut2,
     offsets: DoublesOut2,
-    books: DoublesOut2,
+    state: DoublesOut2,
     winners: IndicesOut,
     wins: DoublesOut,
 ) -> None:
@@ -65,7 +65,7 @@ def descend(
     `winners` (batch size,) and `wins` (centroids,), zeros, are scratch. `offsets` is as for linear models.
     """
     rule, batch = rules[0], len(winners)
-    scales, norms, counts, scale_sums = books[SCALE], books[NORM], books[COUNT], books[SCALE_SUM]
+    scales, norms, counts, scale_sums = state[SCALE], state[NORM], state[COUNT], state[SCALE_SUM]
     for first in range(0, len(order), batch):
         size = min(batch, len(order) - first)
         for member in range(size):

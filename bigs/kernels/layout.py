@@ -1,5 +1,6 @@
 """The arrays, records and codes that kernels take. Importing this does not load numba."""
 
+import zlib
 from enum import IntEnum
 from typing import Annotated, Any, NamedTuple
 
@@ -27,18 +28,13 @@ class SparseRows(NamedTuple):
 Rows = Singles | SparseRows
 
 
-class Loss(IntEnum):
-    LOGISTIC = 0
-    SOFTMAX = 1
-    SQUARED_HINGE = 2
-    ADALINE = 3
-    HINGE = 4
-    MODIFIED_HUBER = 5
-    PERCEPTRON = 6
-    SQUARED = 7
-    HUBER = 8
-    EPSILON_INSENSITIVE = 9
-    USER = 10
+SOFTMAX, USERS = "softmax", "users"
+"""The two losses that have no plain formula: one couples the outputs, and one is called by its address."""
+
+
+def formula_code(name: str) -> int:
+    """What stands for a loss in a rule. It needs no list of the losses, and no numba."""
+    return zlib.crc32(name.encode())
 
 
 class StepKind(IntEnum):
@@ -49,8 +45,8 @@ class StepKind(IntEnum):
 
 RULE = np.dtype(
     [
-        ("loss", np.int64),
-        ("epsilon", np.float64),
+        ("formula", np.int64),
+        ("parameter", np.float64),
         ("smoothing", np.float64),  # the width over which a loss's kink is rounded
         ("user_loss", np.uintp),  # addresses of double f(double z, double y, double *fault)
         ("user_derivative", np.uintp),

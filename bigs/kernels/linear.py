@@ -18,13 +18,12 @@ from bigs.kernels.layout import (
     DoublesOut,
     DoublesOut2,
     IndicesIn,
-    Loss,
     Rows,
     RulesOut,
     SinglesOut2,
     StepKind,
 )
-from bigs.kernels.losses import formula, slope_of, softmax, target_of
+from bigs.kernels.losses import IS_SOFTMAX, by_rule, slope_of, softmax, target_of
 from bigs.kernels.rows import add, dot, entries, entry, fetch_ahead, squared_norm
 
 SMALLEST_SCALE = 1e-6
@@ -60,14 +59,14 @@ def _after_l1(weight: float, due: float, paid: float) -> float:
 @inline
 def _passive_aggressive_slope(rule: Any, z: float, y: float, norm: float) -> Any:
     """Crammer et al. (2006), as the slope that a step of C turns into their update."""
-    loss, slope, _ = formula(rule, z, y, 0.0)
+    loss, slope, _ = by_rule(rule, z, y, 0.0)
     if rule.step_kind == StepKind.PASSIVE_AGGRESSIVE_2:
         return slope * loss / (norm * rule.step + 0.5)
     return slope * min(1.0, loss / (norm * rule.step)) if norm > 0 else 0.0
 
 
 @inline
-def _add_with_books(
+def _add_with_l1_and_average(
     rows: Any, i: Any, k: int, factor: float, due: float, rule: Any, vectors: Any, offsets: Any, paid: Any
 ) -> None:
     """`add`, with the L1 penalty up to `due` and the running sum."""
@@ -88,10 +87,10 @@ def _add_with_books(
 
 
 @functools.cache
-def descent(multiclass: bool, batched: bool, books: bool) -> Callable[..., None]:
+def descent(multiclass: bool, batched: bool, l1_or_average: bool) -> Callable[..., None]:
     """A kernel that updates several models on the rows in `order`; no model's bits depend on the others.
 
-    What the flags leave out (`books` is L1 and averaging) is not compiled, which halves a short row's time.
+    What the flags leave out is not compiled, which halves a short row's time.
 
     Model m has the rows m × outputs onward of `vectors`, `offsets` and `paid` (no columns when unused),
     and of `biases`, whose columns are the bias, its running sum and its L1 paid. `slopes`
@@ -122,7 +121,7 @@ def descent(multiclass: bool, batched: bool, books: bool) -> Callable[..., None]
                 weight = (row_weights[i] if len(row_weights) else 1.0) / size
                 for model in range(len(rules)):
                     rule, base = rules[model], model * outputs
-                    if multiclass and rule.loss == Loss.SOFTMAX:
+                    if multiclass and rule.formula == IS_SOFTMAX:
                         for k in range(outputs):
                             margins[k] = rule.scale * dot(rows, i, vectors, base + k) + biases[base + k, 0]
                         softmax(margins)
@@ -149,20 +148,20 @@ def descent(multiclass: bool, batched: bool, books: bool) -> Callable[..., None]
                     rule.scale, rule.scale_sum = 1.0, 0.0
                 rule.updates += 1
                 rule.l1_due += step * rule.l1
-                rate, is_averaged = -step / rule.scale, books and rule.updates >= rule.average_from
+                rate, is_averaged = -step / rule.scale, l1_or_average and rule.updates >= rule.average_from
                 for k in range(base, base + outputs):
                     bias = biases[k, 0] * shrink if rule.penalize_bias else biases[k, 0]
                     for member in range(size):
                         i, slope = np.int64(order[first + member]), slopes[member, k]
-                        if books and (rule.l1 > 0 or (rule.scale_sum > 0 and slope != 0)):
-                            _add_with_books(
+                        if l1_or_average and (rule.l1 > 0 or (rule.scale_sum > 0 and slope != 0)):
+                            _add_with_l1_and_average(
                                 rows, i, k, rate * slope, rule.l1_due, rule, vectors, offsets, paid
                             )
                         elif slope != 0:
                             add(rows, i, vectors, k, rate * slope)
                         bias -= step * slope
                     if rule.fit_bias:
-                        if books and rule.l1 > 0 and rule.penalize_bias:
+                        if l1_or_average and rule.l1 > 0 and rule.penalize_bias:
                             unpaid, bias = bias, _after_l1(bias, rule.l1_due, biases[k, 2])
                             biases[k, 2] += bias - unpaid
                         biases[k, 0] = bias

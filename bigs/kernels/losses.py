@@ -1,12 +1,19 @@
-"""Each loss's value, slope and curvature in the margin z."""
+"""Each loss's value, slope and curvature in the margin z. Whatever a caller leaves unused is compiled away."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from bigs.kernels.compiling import inline, kernel
 from bigs.kernels.intrinsics import call_user, power_of_two
-from bigs.kernels.layout import DoublesIn, DoublesIn2, DoublesOut2, Loss, RulesOut
+from bigs.kernels.layout import SOFTMAX, USERS, DoublesIn, DoublesIn2, DoublesOut2, RulesOut, formula_code
 
+Triple = tuple[float, float, float]
+Formula = Callable[[float, float, float, float], Triple]
+"""From z, y, the loss's parameter and the smoothing of its kink, to ℓ, ℓ′ and ℓ″."""
+
+FORMULAS: dict[str, Formula] = {}
+IS_LOGISTIC, IS_SOFTMAX, IS_USERS = map(formula_code, ("logistic", SOFTMAX, USERS))
 _ROUNDER = 1.5 * 2.0**52
 _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(10))
 _ATANH_SERIES = tuple(1 / (2 * n + 1) for n in range(11))
@@ -36,7 +43,23 @@ def _log1p(x: float) -> float:
 
 
 @inline
-def logistic(z: float, y: float) -> tuple[float, float, float]:
+def _ramp(u: float, sign: float, height: float, width: float) -> Triple:
+    """height × max(0, u), where du/dz is `sign`, with its corner rounded to a parabola from 0 to `width`."""
+    if u >= width:
+        return height * (u - width / 2), height * sign, 0.0
+    if u <= 0:
+        return 0.0, 0.0, 0.0
+    return height * (u * u / (2 * width)), height * sign * (u / width), height * (1 / width)
+
+
+def formula(function: Formula) -> Formula:
+    """Let a `Loss` name this function."""
+    FORMULAS[function.__name__] = inline(function)
+    return FORMULAS[function.__name__]
+
+
+@formula
+def logistic(z: float, y: float, parameter: float, smoothing: float) -> Triple:
     margin = y * z
     odds = _decay(abs(margin))
     likelier = 1 / (1 + odds)
@@ -44,53 +67,58 @@ def logistic(z: float, y: float) -> tuple[float, float, float]:
     return _log1p(odds) + max(-margin, 0.0), -y * wrong, odds * likelier * likelier
 
 
-@inline
-def _ramp(u: float, width: float) -> tuple[float, float, float]:
-    """max(0, u), with its corner rounded to a parabola from 0 to `width`."""
-    if u >= width:
-        return u - width / 2, 1.0, 0.0
-    if u <= 0:
-        return 0.0, 0.0, 0.0
-    return u * u / (2 * width), u / width, 1 / width
+@formula
+def squared_hinge(z: float, y: float, parameter: float, smoothing: float) -> Triple:
+    short = max(1 - y * z, 0.0)
+    return short * short / 2, -y * short, 1.0 * (short > 0)
 
 
-@inline
-def formula(rule: Any, z: float, y: float, smoothing: float) -> tuple[float, float, float]:
-    """The loss, its slope and its curvature. Whatever the caller leaves unused is compiled away."""
-    loss = rule.loss
-    if loss == Loss.LOGISTIC:
-        return logistic(z, y)
-    if loss == Loss.SQUARED_HINGE:
-        short = max(1 - y * z, 0.0)
-        return short * short / 2, -y * short, 1.0 * (short > 0)
-    if loss == Loss.ADALINE:
-        return (z - y) ** 2, 2 * (z - y), 2.0
-    if loss == Loss.SQUARED:
-        return (z - y) ** 2 / 2, z - y, 1.0
-    if loss == Loss.HINGE:
-        u, sign, height, width = 1 - y * z, -y, 1.0, smoothing
-    elif loss == Loss.PERCEPTRON:
-        u, sign, height, width = -y * z, -y, 1.0, smoothing
-    elif loss == Loss.MODIFIED_HUBER:
-        u, sign, height, width = 1 - y * z, -y, 4.0, 2.0
-    elif loss == Loss.HUBER:
-        u, sign, height, width = (
-            abs(z - y),
-            math.copysign(1, z - y),
-            rule.epsilon,
-            max(rule.epsilon, smoothing),
+@formula
+def squared(z: float, y: float, factor: float, smoothing: float) -> Triple:
+    return factor * (z - y) ** 2 / 2, factor * (z - y), factor
+
+
+@formula
+def hinge(z: float, y: float, margin: float, smoothing: float) -> Triple:
+    return _ramp(margin - y * z, -y, 1.0, smoothing)
+
+
+@formula
+def modified_huber(z: float, y: float, parameter: float, smoothing: float) -> Triple:
+    return _ramp(1 - y * z, -y, 4.0, 2.0)
+
+
+@formula
+def huber(z: float, y: float, epsilon: float, smoothing: float) -> Triple:
+    return _ramp(abs(z - y), math.copysign(1, z - y), epsilon, max(epsilon, smoothing))
+
+
+@formula
+def epsilon_insensitive(z: float, y: float, epsilon: float, smoothing: float) -> Triple:
+    return _ramp(abs(z - y) - epsilon, math.copysign(1, z - y), 1.0, smoothing)
+
+
+def _chain(name: str, *others: str) -> Callable[[Any, float, float, float], Triple]:
+    """A compiled `if` for each formula."""
+    code, own = formula_code(name), FORMULAS[name]
+    if not others:
+        return inline(lambda rule, z, y, smoothing: own(z, y, rule.parameter, smoothing))
+    rest = _chain(*others)
+    return inline(
+        lambda rule, z, y, smoothing: (
+            own(z, y, rule.parameter, smoothing) if rule.formula == code else rest(rule, z, y, smoothing)
         )
-    else:
-        u, sign, height, width = abs(z - y) - rule.epsilon, math.copysign(1, z - y), 1.0, smoothing
-    value, slope, curvature = _ramp(u, width)
-    return height * value, height * sign * slope, height * curvature
+    )
+
+
+by_rule = _chain(*FORMULAS)
 
 
 @inline
 def slope_of(rule: Any, z: float, y: float) -> Any:
-    if rule.loss == Loss.USER:
+    if rule.formula == IS_USERS:
         return call_user(rule.user_derivative, z, y, rule.user_fault)
-    return formula(rule, z, y, 0.0)[1]
+    return by_rule(rule, z, y, 0.0)[1]
 
 
 @inline
@@ -129,11 +157,11 @@ def evaluate(
     """Fill three arrays shaped as `margins` (rows, outputs). A softmax's value goes to its first output."""
     rule = rules[0]
     count, outputs = margins.shape
-    if rule.loss == Loss.LOGISTIC and outputs == 1:  # by itself, this loop vectorises
+    if rule.formula == IS_LOGISTIC and outputs == 1:  # by itself, this loop vectorises
         z, value, slope, curvature = margins.flat, values.flat, slopes.flat, curvatures.flat
         for i in range(count):
-            value[i], slope[i], curvature[i] = logistic(z[i], labels[i])
-    elif rule.loss == Loss.SOFTMAX:
+            value[i], slope[i], curvature[i] = logistic(z[i], labels[i], 0.0, 0.0)
+    elif rule.formula == IS_SOFTMAX:
         for i in range(count):
             for k in range(outputs):
                 slopes[i, k], values[i, k] = margins[i, k], 0.0
@@ -146,8 +174,8 @@ def evaluate(
         for i in range(count):
             for k in range(outputs):
                 at, y = margins[i, k], target_of(labels[i], k, outputs)
-                if rule.loss == Loss.USER:
+                if rule.formula == IS_USERS:
                     values[i, k] = call_user(rule.user_loss, at, y, rule.user_fault)
                     slopes[i, k], curvatures[i, k] = slope_of(rule, at, y), 0.0
                 else:
-                    values[i, k], slopes[i, k], curvatures[i, k] = formula(rule, at, y, rule.smoothing)
+                    values[i, k], slopes[i, k], curvatures[i, k] = by_rule(rule, at, y, rule.smoothing)

@@ -11,7 +11,7 @@ import numpy as np
 from numba import njit
 
 from bigs.kernels.linear import step_size
-from bigs.kernels.losses import formula
+from bigs.kernels.losses import by_rule
 from bigs.kernels.rows import fetch_ahead
 
 # Not `compiling.inline`: users' code allocates, and raises on a division by zero.
@@ -129,4 +129,4 @@ def _fault(slots: Any, method: float, z: float, y: float) -> float:
 
 def built_in_formula(self: Any, z: float, y: float) -> Any:
     """Stands in for `LinearCostFunction._formula`, which calls a kernel."""
-    return formula(self._rule[0], z, y, 0.0)
+    return by_rule(self._rule[0], z, y, 0.0)

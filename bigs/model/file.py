@@ -9,12 +9,15 @@ from typing import Any, get_args
 import numpy as np
 
 from bigs.errors import BigsError
+from bigs.features.feature_map import FeatureMap
 from bigs.features.scaling import Scaling
+from bigs.features.terms import TERMS, Term, terms_of
+from bigs.losses.loss import Link
 from bigs.model.target import Purpose, Target
-from bigs.model.trained import Link, TrainedModel
+from bigs.model.trained import TrainedModel
 from bigs.table.schema import Schema
 
-FORMAT = 1
+FORMAT = 2
 _DOCUMENT = "bigs-model"
 _PLAIN_FIELDS = (
     "form",
@@ -32,15 +35,16 @@ def to_bytes(model: TrainedModel) -> bytes:
     document = {name: getattr(model, name) for name in _PLAIN_FIELDS} | {
         "format": FORMAT,
         "schema": model.schema.to_json(),
+        "terms": [{"term": type(term).__name__, **vars(term)} for term in model.features.terms],
         "target": asdict(model.target),
-        "threshold": model.scaling.threshold,
+        "threshold": model.features.scaling.threshold,
     }
     arrays: dict[str, Any] = {
         _DOCUMENT: np.frombuffer(json.dumps(document).encode(), np.uint8),
         "weights": model.weights,
         "prior": model.prior,
         "class_weights": model.class_weights,
-        **{f"scaling.{name}": getattr(model.scaling, name) for name in _SCALING_ARRAYS},
+        **{f"scaling.{name}": getattr(model.features.scaling, name) for name in _SCALING_ARRAYS},
         **{f"memory.{name}": value for name, value in model.memory.items()},
     }
     file = io.BytesIO()
@@ -75,9 +79,12 @@ def _check_archive(content: bytes | memoryview) -> None:
 def _assemble(document: dict[str, Any], arrays: dict[str, Any]) -> TrainedModel:
     schema, target = Schema.from_json(document["schema"]), document["target"]
     scaling = {name: arrays[f"scaling.{name}"].astype(dtype) for name, dtype in _SCALING_ARRAYS.items()}
+    # Format 1 had no terms of its own: its features were its columns.
+    terms = terms_of(schema) if document["format"] == 1 else tuple(map(_term, document["terms"]))
+    width = sum(term.width for term in terms)
     return TrainedModel(
         schema=schema,
-        scaling=Scaling(schema.width, threshold=document["threshold"], **scaling),
+        features=FeatureMap(terms, Scaling(width, threshold=document["threshold"], **scaling)),
         target=Target(target["purpose"], tuple(target["classes"]), target["against_rest"]),
         weights=arrays["weights"].astype(np.float64),
         prior=arrays["prior"],
@@ -91,9 +98,21 @@ def _assemble(document: dict[str, Any], arrays: dict[str, Any]) -> TrainedModel:
     )
 
 
+def _term(document: dict[str, Any]) -> Term:
+    fields: dict[str, Any] = {
+        key: tuple(value) if isinstance(value, list) else value for key, value in document.items()
+    }
+    return TERMS[fields.pop("term")](**fields)
+
+
 def _checked(model: TrainedModel) -> TrainedModel:
     """The kernels check no bounds, so a file whose shapes disagree must not reach them."""
-    width, weights, scaling, target = model.schema.width, model.weights, model.scaling, model.target
+    width, weights, scaling, target = (
+        model.features.width,
+        model.weights,
+        model.features.scaling,
+        model.target,
+    )
     classes = len(target.classes)
     if model.link not in get_args(Link) or target.purpose not in get_args(Purpose):
         raise ValueError("the model is of an unknown kind")

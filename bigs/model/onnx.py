@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 
 from bigs._version import __version__
 from bigs.errors import BigsError, require_extra
-from bigs.features.encoder import number_features
 from bigs.kernels.layout import Doubles, Integers
-from bigs.model.trained import Link, TrainedModel
+from bigs.losses.loss import Link
+from bigs.model.trained import TrainedModel
 from bigs.table.schema import MAX_CATEGORIES
 
 # Pinned, because a runtime refuses a file that is newer than itself.
@@ -63,7 +63,7 @@ def _check(model: TrainedModel) -> None:
                 f'Column "{column.name}" {what}, and ONNX has no operator that hashes it as bigs does. '
                 f"{instead} Or train without the column: ignore: {column.name}"
             )
-    if 8 * model.schema.width * (max(len(model.weights), 2) + 2) > _MAX_BYTES:
+    if 8 * model.features.width * (max(len(model.weights), 2) + 2) > _MAX_BYTES:
         raise BigsError(f"This model's {model.weights.size:,} weights pass ONNX's limit of 2 GB. {instead}")
 
 
@@ -137,7 +137,7 @@ def _margins(graph: _Graph, model: TrainedModel) -> str:
         for column in schema.columns
     ]
     # A category's 1 is subject to the threshold too.
-    present = model.scaling.threshold is None or model.scaling.threshold < 1
+    present = model.features.scaling.threshold is None or model.features.scaling.threshold < 1
     number_inputs, first = [], 0
     for column, name in zip(schema.columns, inputs, strict=True):
         if column.categories is None:
@@ -155,7 +155,7 @@ def _margins(graph: _Graph, model: TrainedModel) -> str:
             terms.append(graph.node("Gather", with_unseen, places))
         first += column.width
     if number_inputs:
-        features, offsets = number_features(schema)
+        features, offsets = model.features.numbers
         matrix = graph.node("Sub", graph.node("Concat", *number_inputs, axis=1), offsets)
         terms.append(graph.node("MatMul", _scaled(graph, model, matrix, features), weights[features]))
     return graph.node("Sum", *terms, biases)
@@ -175,11 +175,11 @@ def _linear_form(model: TrainedModel) -> tuple[Doubles, Doubles]:
 
 def _scaled(graph: _Graph, model: TrainedModel, matrix: str, features: Integers) -> str:
     """As `Scaling.apply`, and like it in float32, so that a value at the threshold falls on the same side."""
-    shift, factor, fill = (values[features] for values in model.scaling.everywhere)
+    shift, factor, fill = (values[features] for values in model.features.scaling.everywhere)
     scaled = graph.node("Mul", graph.node("Sub", graph.cast(matrix, np.float32), shift), factor)
     scaled = graph.node("Where", graph.node("IsNaN", scaled), fill, scaled)
-    if model.scaling.threshold is not None:
-        scaled = graph.node("Greater", scaled, np.float32(model.scaling.threshold))
+    if model.features.scaling.threshold is not None:
+        scaled = graph.node("Greater", scaled, np.float32(model.features.scaling.threshold))
     return graph.cast(scaled, np.float64)
 
 

@@ -6,16 +6,14 @@ from typing import Any, Literal
 import numpy as np
 
 from bigs import kernels
-from bigs.features.encoder import number_features
-from bigs.features.scaling import Scaling
+from bigs.features.feature_map import FeatureMap
 from bigs.kernels.layout import Doubles, Integers, Rows, padded
+from bigs.losses.loss import Link
 from bigs.model.target import Target
 from bigs.table.csr import row_count
 from bigs.table.schema import Schema
 
 Form = Literal["linear", "centroids", "custom"]
-Link = Literal["logistic", "softmax", "clipped", "none"]
-"""How margins become probabilities. Clipped is (1 + z) / 2 within [0, 1]."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,8 @@ class Predictions:
 class TrainedModel:
     form: Form
     schema: Schema
-    scaling: Scaling
+    """How files are read for it."""
+    features: FeatureMap
     target: Target
     weights: Doubles
     """On scaled features. Linear: (outputs, features + 1), bias last. Centroids: (clusters, features).
@@ -53,25 +52,15 @@ class TrainedModel:
     def parameters(self) -> Doubles:
         """In the file's units: (d + 1,) or (d + 1, K) with the bias last, or centroids as columns (d, K)."""
         if self.form == "centroids":
-            numbers, offsets = number_features(self.schema)
-            shift, factor, _ = self.scaling.everywhere
-            centroids = self.weights / factor + shift
-            centroids[:, numbers] += offsets
-            return centroids.T
+            return self.features.points_in_file_units(self.weights).T
         if self.form == "linear":
-            weights = self.in_file_units(self.weights)
+            weights = self.features.in_file_units(self.weights)
             return weights[0] if len(weights) == 1 else weights.T
         return self.custom_in_file_units() if self.acts_linearly else self.weights
 
-    def in_file_units(self, weights: Doubles) -> Doubles:
-        numbers, offsets = number_features(self.schema)
-        unscaled = self.scaling.unscaled_weights(weights)
-        unscaled[:, -1] -= (unscaled[:, numbers] * offsets).sum(axis=1)
-        return unscaled
-
     def custom_in_file_units(self) -> Doubles:
         columns = self.weights.reshape(len(self.weights), -1).T
-        weights = self.in_file_units(columns if self.fit_bias else np.pad(columns, [(0, 0), (0, 1)]))
+        weights = self.features.in_file_units(columns if self.fit_bias else np.pad(columns, [(0, 0), (0, 1)]))
         return weights[:, : len(self.weights)].T.reshape(self.weights.shape)
 
     def predict(self, rows: Rows) -> Predictions:

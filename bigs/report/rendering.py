@@ -82,12 +82,12 @@ def _confusion(counts: list[list[int]], classes: list[str]) -> dict[str, Any]:
 
 def _weights(model: TrainedModel) -> dict[str, Any]:
     """Ranked by the standardized weights: in the file's units, a column of small numbers would lead."""
-    scaled, own_units = model.weights[:, :-1], model.in_file_units(model.weights)
+    scaled, own_units = model.weights[:, :-1], model.features.in_file_units(model.weights)
     sizes = np.abs(scaled)
     largest = [at for at in _greatest(sizes.ravel(), _WEIGHTS) if sizes.flat[at]]
     rows = [
         {
-            "feature": model.schema.feature_name(feature),
+            "feature": model.features.name(feature),
             "class": model.target.classes[output] if len(scaled) > 1 else None,
             "weight": own_units[output, feature],
             "bar": scaled[output, feature] / sizes.flat[largest[0]],
@@ -98,7 +98,7 @@ def _weights(model: TrainedModel) -> dict[str, Any]:
         "rows": rows,
         "total": scaled.size,
         "zeros": scaled.size - np.count_nonzero(scaled),
-        "standardized": bool((model.scaling.factor != 1).any()),
+        "standardized": bool((model.features.scaling.factor != 1).any()),
         "hashed": any(not column.is_number and column.categories is None for column in model.schema.columns),
     }
 
@@ -118,7 +118,7 @@ def _clusters(model: TrainedModel) -> dict[str, Any]:
         }
         for at, k in enumerate(shown)
     ]
-    return {"rows": rows, "features": [model.schema.feature_name(int(feature)) for feature in features]}
+    return {"rows": rows, "features": [model.features.name(int(feature)) for feature in features]}
 
 
 def _greatest(values: NDArray[Any], count: int) -> NDArray[np.intp]:

@@ -10,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
+from bigs.custom.base import has_probabilities
 from bigs.kernels.layout import Doubles
 from bigs.model.trained import margins
 from bigs.modules.learning.sgd import LinearCostFunction, functions
@@ -46,7 +47,7 @@ class LinearEstimator(Estimator):
 
     def _weights(self) -> Doubles:
         check_is_fitted(self)
-        return self._model.in_file_units(self._model.weights)
+        return self._model.features.in_file_units(self._model.weights)
 
     @property
     def intercept_(self) -> Doubles:
@@ -139,7 +140,7 @@ class BigsClassifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]
         z = np.concatenate([margins(rows, self._model.weights) for rows in scaled_rows(X, self._model)])
         return z[:, 0] if len(self.classes_) == 2 else z
 
-    @available_if(lambda self: self._LOSSES[self.loss]._link != "none")  # type: ignore[untyped-decorator]
+    @available_if(lambda self: has_probabilities(self._LOSSES[self.loss]))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Doubles:
         """(rows, classes). The losses "hinge" and "perceptron" have none."""
         parts: list[Any] = [part.probabilities for part in self._predictions(self._fitted_input(X))]

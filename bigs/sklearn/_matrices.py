@@ -58,11 +58,11 @@ def shuffled_table(X: Matrix, y: Doubles, schema: Schema, seed: int, threads: in
 
 
 def scaled_rows(X: Matrix, model: TrainedModel) -> Iterator[Rows]:
-    encode, step = Encoder(model.schema, model.schema, "X"), _block_rows(X, model.schema)
+    encode, step = Encoder(model.schema, model.features.terms, "X"), _block_rows(X, model.schema)
     for start in range(0, X.shape[0], step):
         rows = np.arange(start, min(start + step, X.shape[0]))
         records = _records(X[start : start + step], np.zeros(len(rows)), rows, model.schema)
-        yield model.scaling.apply(encode(records))
+        yield model.features.scaling.apply(encode(records).rows)
 
 
 def _block_rows(X: Matrix, schema: Schema) -> int:

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from bigs import kernels
-from bigs.kernels.layout import Doubles, Integers, Loss, Rows, Rules, SparseRows
+from bigs.kernels.layout import Doubles, Integers, Rows, Rules, SparseRows
+from bigs.losses.loss import evaluate
 from bigs.model.trained import margins
 from bigs.serialization import serializable
 from bigs.solvers.effort import HessianBudget
 from bigs.solvers.gradient import Place
-from bigs.solvers.objective import BLAS_OUTPUTS, evaluated
+from bigs.solvers.objective import BLAS_OUTPUTS
 from bigs.solvers.scans import PartitionReader, Scan, Steps
 from bigs.table.csr import narrowed, take
 
@@ -75,10 +76,10 @@ class Curvature(Scan):
         return Curvatures(rows, sums, squares, np.array([g.total() for g in grams]) if grams else None)
 
     def _curvatures(self, z: Doubles, y: Doubles, rule: Rules) -> Doubles:
-        if rule["loss"][0] != Loss.USER:
-            return evaluated(z, y, rule)[2]
+        if not self.place.objective.loss(z.shape[1]).is_users:
+            return evaluate(z, y, rule)[2]
         reach = _SECANT * self.label_scale
-        rise = evaluated(z + reach, y, rule)[1] - evaluated(z - reach, y, rule)[1]
+        rise = evaluate(z + reach, y, rule)[1] - evaluate(z - reach, y, rule)[1]
         return np.maximum(rise, 0) / (2 * reach)
 
     def _damping(self, z: Doubles, y: Doubles) -> Doubles:

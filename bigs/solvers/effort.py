@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
-from bigs.custom.base import LinearCostFunction
 from bigs.serialization import serializable
-from bigs.solvers.problem import Problem
+from bigs.solvers.solver import Problem
 
 MAX_DENSE_FEATURES = 2_048
 _MAX_DENSE_ENTRIES = 2**23
@@ -28,32 +28,31 @@ class HessianBudget:
     is_large: bool
 
     @staticmethod
-    def of(problem: Problem, reads_all: bool) -> "HessianBudget":
-        facts, outputs, size = problem.facts, problem.outputs, len(problem.active) + 1
-        is_sparse = problem.view.schema.is_sparse
+    def of(problem: Problem[Any], reads_all: bool) -> "HessianBudget":
+        stats, outputs, size = problem.stats, problem.outputs, len(problem.active) + 1
+        is_sparse = problem.view.features.is_sparse
         entry = _ENTRY * (6 if is_sparse else 1)
-        one_pass = _ROUND + facts.rows * outputs * (_MARGIN + entry * facts.entries)
+        one_pass = _ROUND + stats.rows * outputs * (_MARGIN + entry * stats.entries)
         is_large = one_pass > 8 * _ROUND
         if not has_matrices(size, outputs):
             return HessianBudget(1 if reads_all else _diagonal_stride(problem), 0.0, 2, is_large)
-        stride = 1 if reads_all else max(int(facts.rows / max(_LEAST_READ, 256 * size)), 1)
-        read = facts.rows / stride
-        per_row = outputs * (0.75 * facts.entries**2 if is_sparse else _DENSE_PRODUCT * size**2 + 2 * size)
+        stride = 1 if reads_all else max(int(stats.rows / max(_LEAST_READ, 256 * size)), 1)
+        read = stats.rows / stride
+        per_row = outputs * (0.75 * stats.entries**2 if is_sparse else _DENSE_PRODUCT * size**2 + 2 * size)
         sampled = min(max(_ROWS_PER_FEATURE * size, one_pass / max(per_row, 1)), read)
         matrices = (
-            outputs * size**2 * (_MATRIX_ENTRY * (1 + len(facts.sizes) / 2) + _DENSE_PRODUCT * size / 3)
+            outputs * size**2 * (_MATRIX_ENTRY * (1 + len(stats.sizes) / 2) + _DENSE_PRODUCT * size / 3)
         )
         cost = 2 * one_pass / stride + sampled * per_row + matrices
         passes = math.ceil(cost / one_pass)
         return HessianBudget(stride, sampled / read, passes if passes > _WORTH_NEWTON else 1, is_large)
 
 
-def _diagonal_stride(problem: Problem) -> int:
+def _diagonal_stride(problem: Problem[Any]) -> int:
     """A feature that the sample misses is left with the penalty's curvature, which must outweigh its own."""
-    facts, algorithm = problem.facts, problem.recipe.algorithm
-    l2 = algorithm._penalties()[0] if isinstance(algorithm, LinearCostFunction) else 0
-    entry_square = problem.mean_squares.sum() / facts.entries
-    return max(int(facts.rows * min(l2 / entry_square, 1 / _LEAST_READ)), 1)
+    stats, l2 = problem.stats, problem.objective.penalty.l2
+    entry_square = problem.mean_squares.sum() / stats.entries
+    return max(int(stats.rows * min(l2 / entry_square, 1 / _LEAST_READ)), 1)
 
 
 def has_matrices(size: int, outputs: int) -> bool:

@@ -1,29 +1,40 @@
 """Descent for users' five-method classes."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from bigs.custom import running
 from bigs.errors import BigsError
+from bigs.features.feature_map import FeatureMap
 from bigs.kernels.layout import Doubles
 from bigs.serialization import serializable
 from bigs.solvers.objective import Sums
-from bigs.solvers.position import Position
-from bigs.solvers.problem import Fit, Fitted, Problem
 from bigs.solvers.scans import Batch
-from bigs.solvers.sgd import Descent
+from bigs.solvers.sgd import ParallelSgd, SgdOptions
+from bigs.solvers.sgd_pass import Position
+from bigs.solvers.solver import SAMPLE_ROWS, Problem, Solution, Solver
 from bigs.table.csr import take
 
 _PROBES = 16
 
 
+@dataclass(frozen=True, eq=False)
+class FiveMethodsOptions(SgdOptions):
+    def solver(self, problem: Problem[Any], sample: Batch) -> Solver:
+        return FiveMethodsSgd.begin(problem, sample)
+
+    def sample_rows(self, features: FeatureMap) -> tuple[int, int]:
+        return SAMPLE_ROWS, running.Methods(self.algorithm, features.width, self.fit_bias).sample_size()
+
+
 @serializable
 @dataclass(eq=False)
-class CustomDescent(Descent):
+class FiveMethodsSgd(ParallelSgd):
     @classmethod
-    def _first_position(cls, problem: Problem, sample: Batch) -> Position:
-        methods = running.Methods(problem.recipe.algorithm, problem.width, problem.recipe.fit_bias)
+    def _first_position(cls, problem: Problem[Any], sample: Batch) -> Position:
+        methods = problem.objective.methods
         chosen = np.resize(np.arange(len(sample)), methods.sample_size())
         return Position(methods.initial(take(sample.rows, chosen)))
 
@@ -38,12 +49,12 @@ class CustomDescent(Descent):
     def _blow_up(self) -> float:
         return 1e12
 
-    def _finished(self, sums: Sums) -> Fit | Fitted:
-        scaling, has_offsets = self.problem.scaling, any(c.offset for c in self.problem.view.schema.columns)
+    def _finished(self, sums: Sums) -> Solver | Solution:
+        scaling, has_offsets = self.problem.scaling, self.problem.view.features.numbers[1].any()
         is_scaled = (scaling.factor != 1).any() or (scaling.shift.any() and not has_offsets)
         acts_linearly = bool(is_scaled) and self._acts_linearly(self.position.weights)
         notes = [] if acts_linearly or not is_scaled else [_SCALED]
-        return self._fitted(*notes, acts_linearly=acts_linearly)
+        return self._solution(*notes, acts_linearly=acts_linearly)
 
     def _acts_linearly(self, weights: Doubles) -> bool:
         """Whether moving and stretching the rows, and undoing that in the weights, keeps the predictions."""

@@ -1,23 +1,59 @@
-"""Descent for k-means."""
+"""Online k-means (Bottou and Bengio, 1995): each row pulls its nearest centroid."""
 
+import math
 from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bigs.features.feature_map import FeatureMap
 from bigs.kernels.layout import Doubles
+from bigs.model.trained import nearest_centroids
+from bigs.randomness import generator
 from bigs.serialization import serializable
 from bigs.solvers.objective import Sums
-from bigs.solvers.position import Position
-from bigs.solvers.problem import Fit, Fitted, Problem
-from bigs.solvers.scans import Batch
-from bigs.solvers.seeding import first_centroids
-from bigs.solvers.sgd import Descent
+from bigs.solvers.scans import Batch, View
+from bigs.solvers.sgd import ParallelSgd, SgdOptions
+from bigs.solvers.sgd_pass import Position
+from bigs.solvers.solver import Problem, Solution, Solver
+from bigs.table.csr import densify, take
 
 _TUNED_MEMORY = 0.25
 """The share of a centroid's count that outlives an iteration: old rows were assigned by worse centroids."""
 _SPARE_RESEEDINGS = 100
 """Beyond one for each centroid, since a reseeding can empty another cluster."""
+
+
+RESTARTS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class KmeansOptions(SgdOptions):
+    hessian: bool = False
+    aggregation: Literal["hungarian", "average"] = "average"
+    restarts: int = 1
+
+    @property
+    def centroids(self) -> int:
+        return int(self.algorithm.values()["numberOfCentroids"])
+
+    @property
+    def initialization(self) -> str:
+        return str(self.algorithm.values()["initialization"])
+
+    @property
+    def steps_by_count(self) -> bool:
+        return self.hessian
+
+    def solver(self, problem: Problem[Any], sample: Batch) -> Solver:
+        return OnlineKmeansSgd.begin(problem, sample)
+
+    def sample_rows(self, features: FeatureMap) -> tuple[int, int]:
+        return max(4_000, 3 * self.centroids), 2 * self.centroids
+
+    def weights(self, view: View) -> int:
+        return self.centroids * (view.features.width + 1)
 
 
 def matched(ends: list[Position]) -> list[Position]:
@@ -47,18 +83,19 @@ def _apart(farthest: list[tuple[float, Doubles]]) -> list[Doubles]:
 
 @serializable
 @dataclass(eq=False)
-class CentroidDescent(Descent):
+class OnlineKmeansSgd(ParallelSgd):
+    problem: Problem[KmeansOptions]
     reseedings: int = 0
 
     @classmethod
-    def _first_position(cls, problem: Problem, sample: Batch) -> Position:
+    def _first_position(cls, problem: Problem[Any], sample: Batch) -> Position:
         centroids = first_centroids(problem, sample)
         return Position(centroids, counts=np.zeros(len(centroids)))
 
     def _merged(self, ends: list[Position]) -> Position:
-        recipe, shares = self.problem.recipe, None
+        options, shares = self.problem.options, None
         if (
-            recipe.aggregation == "hungarian"
+            options.aggregation == "hungarian"
             and len(ends) > 1
             and all(np.isfinite(e.iterate).all() for e in ends)
         ):
@@ -67,12 +104,12 @@ class CentroidDescent(Descent):
             counts[:, ~counts.any(axis=0)] = 1
             shares = list((counts / counts.sum(axis=0))[:, :, None])
         position = self.position.followed_by(ends, shares)
-        if recipe.method == "tuned" and position.counts is not None:
+        if options.method == "tuned" and position.counts is not None:
             return replace(position, counts=position.counts * _TUNED_MEMORY)
         return position
 
     def _stepped(self, sums: Sums, gradient: Doubles, step: float) -> Doubles:
-        if not self.problem.recipe.hessian or sums.sizes is None:
+        if not self.problem.options.hessian or sums.sizes is None:
             return super()._stepped(sums, gradient, step)
         return (
             self.position.iterate - gradient * (sums.rows / np.maximum(sums.sizes, 1))[:, None]
@@ -91,7 +128,7 @@ class CentroidDescent(Descent):
         empty: NDArray[np.bool_] = sums.sizes + earlier == 0
         return empty
 
-    def _mended(self, moved: Position, sums: Sums) -> Position:
+    def _reseeded(self, moved: Position, sums: Sums) -> Position:
         """A centroid that no row chose, in the measure or in the pass, moves to a row far from all of them."""
         unmoved = np.isclose(moved.iterate, self.position.iterate, rtol=1e-6, atol=0).all(axis=1)
         empty = np.flatnonzero(self._empty(sums) & unmoved)
@@ -104,19 +141,71 @@ class CentroidDescent(Descent):
                 array[k] = {"iterate": row, "total": row * moved.averaged, "counts": 0}[name]
         return replace(moved, **arrays)
 
-    def _finished(self, sums: Sums) -> Fit | Fitted:
+    def _finished(self, sums: Sums) -> Solver | Solution:
         assert sums.sizes is not None
         filled, notes = int(np.count_nonzero(~self._empty(sums))), []
         if filled < len(sums.sizes):
             if sums.farthest and self.reseedings < len(sums.sizes) + _SPARE_RESEEDINGS:
-                self.position, self.reseedings = self._mended(self.position, sums), self.reseedings + 1
+                self.position, self.reseedings = self._reseeded(self.position, sums), self.reseedings + 1
                 self.costs = self.costs[:-1]
                 return self
             cause = "" if sums.farthest else f"has only {filled} distinct point{'s' * (filled > 1)}, and "
             notes.append(f"{cause}filled {filled} of {len(sums.sizes)} clusters. Lower numberOfCentroids.")
-        recipe = self.problem.recipe
-        if recipe.hessian and (recipe.step_size != "auto" or recipe.schedule == "invscaling"):
+        options = self.problem.options
+        if options.hessian and (options.step_size != "auto" or options.schedule == "invscaling"):
             notes.append(
                 "stepped by 1 / each centroid's count. To use stepSize or schedule, set hessian: false."
             )
-        return self._fitted(*notes, prior=sums.sizes)
+        return self._solution(*notes, prior=sums.sizes)
+
+
+_LLOYD_STEPS = 10
+_RANDOM_SPREAD = 0.1
+
+
+def first_centroids(problem: Problem[KmeansOptions], sample: Batch) -> Doubles:
+    """With several restarts, each is refined on the sample, since a seeding's own cost says little."""
+    options, objective = problem.options, problem.objective
+    best, least = np.empty(0), math.inf
+    for restart in range(options.restarts):
+        random = generator(options.seed, "centroids", restart)
+        if options.initialization == "random":
+            centroids = _near_the_mean(problem, options.centroids, random)
+        else:
+            centroids = _from_rows(problem, sample, random)
+        if options.restarts == 1:
+            return centroids
+        for _ in range(_LLOYD_STEPS):
+            sums = objective.sums(sample, centroids, with_gradient=True)
+            assert sums.gradient is not None and sums.sizes is not None
+            centroids = centroids - sums.gradient / np.maximum(sums.sizes, 1)[:, None]
+        if sums.loss < least or not restart:
+            best, least = centroids, sums.loss
+    return best
+
+
+def _near_the_mean(problem: Problem[KmeansOptions], count: int, random: np.random.Generator) -> Doubles:
+    moments, centroids = problem.stats.moments, np.zeros((count, problem.width))
+    deviations = np.sqrt(moments.squares / problem.stats.rows) * _RANDOM_SPREAD
+    centroids[:, moments.features] = random.normal(moments.mean, deviations, (count, len(deviations)))
+    scaled: Doubles = centroids * problem.scaling.everywhere[1]
+    return scaled
+
+
+def _from_rows(problem: Problem[KmeansOptions], sample: Batch, random: np.random.Generator) -> Doubles:
+    """Greedy k-means++ (Arthur and Vassilvitskii, 2007), or any rows that differ."""
+    count, is_greedy = problem.options.centroids, problem.options.initialization == "kmeans++"
+    centroids, squared = np.empty((count, problem.width)), np.full(len(sample), np.inf)
+    for k in range(count):
+        odds = squared if k and is_greedy else (squared > 0).astype(np.float64)
+        if not 0 < odds.sum() < math.inf:
+            odds = np.ones(len(sample))
+        tries = 2 + int(math.log(count)) if k and is_greedy else 1
+        chosen = np.searchsorted(np.cumsum(odds), random.random(tries) * odds.sum(), side="right")
+        candidates = densify(take(sample.rows, chosen.clip(max=len(sample) - 1)), problem.width).astype(
+            np.float64
+        )
+        outcomes = [np.minimum(squared, nearest_centroids(sample.rows, row[None])[1]) for row in candidates]
+        winner = int(np.argmin([outcome.sum() for outcome in outcomes]))
+        centroids[k], squared = candidates[winner], outcomes[winner]
+    return centroids

@@ -1,17 +1,36 @@
 """Naive Bayes: one pass of counting, whose result is a linear model."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from bigs import kernels
 from bigs.errors import SettingError
+from bigs.features.scaling import Scaling
 from bigs.kernels.layout import Doubles, SparseRows
+from bigs.model.trained import TrainedModel
 from bigs.serialization import serializable
-from bigs.solvers.problem import Fit, Fitted, Problem, no_costs
-from bigs.solvers.scans import PartitionReader, Scan, Steps, View
-from bigs.table.schema import Schema
+from bigs.solvers.scans import Batch, PartitionReader, Scan, Steps, View
+from bigs.solvers.solver import Options, Problem, Solution, Solver, no_costs
+from bigs.solvers.statistics import ColumnStats
+
+
+@dataclass(frozen=True, eq=False)
+class NaiveBayesOptions(Options):
+    counts: Literal["multinomial", "bernoulli"] = "multinomial"
+    smoothing: float = 1.0
+    threshold: float | None = None
+
+    def solver(self, problem: Problem[Any], sample: Batch) -> Solver:
+        return NaiveBayes(problem)
+
+    def scaling(self, view: View, stats: ColumnStats) -> Scaling:
+        return replace(super().scaling(view, stats), threshold=self.threshold)
+
+    def check_start(self, model: TrainedModel, learner: str) -> None:
+        if "class_sums" not in model.memory or self.threshold != model.features.scaling.threshold:
+            raise SettingError(f"{learner} can go on only from a model of its own, with the same threshold.")
 
 
 @serializable
@@ -22,13 +41,13 @@ class Count(Scan):
     def run(self, source: PartitionReader) -> Steps[Doubles]:
         """For each class, the sum of each feature and then its rows."""
         view = self.view
-        sums = np.zeros((len(view.target.classes), view.schema.width + 1))
+        sums = np.zeros((len(view.target.classes), view.features.width + 1))
         for batch in source.batches(view):
             rows = batch.rows
             values = rows.values if isinstance(rows, SparseRows) else rows.ravel()
             if values.min(initial=0) < 0:
                 at = int(values.argmin())
-                feature = int(rows.indices[at]) if isinstance(rows, SparseRows) else at % view.schema.width
+                feature = int(rows.indices[at]) if isinstance(rows, SparseRows) else at % view.features.width
                 sums[:, feature] = -np.inf
             classes = view.target.indices_of(batch.y).astype(np.float64)
             counts = np.ones(len(batch)) if batch.counts is None else batch.counts
@@ -39,31 +58,33 @@ class Count(Scan):
 
 @serializable
 @dataclass(eq=False)
-class NaiveBayes(Fit):
-    problem: Problem
+class NaiveBayes(Solver):
+    problem: Problem[NaiveBayesOptions]
     costs: Doubles = field(default_factory=no_costs)
 
     def scans(self) -> list[Scan]:
         return [Count(replace(self.problem.view, class_weights=None))]
 
-    def advance(self, results: list[list[Any]]) -> Fitted:
-        problem, recipe, schema = self.problem, self.problem.recipe, self.problem.view.schema
+    def advance(self, results: list[list[Any]]) -> Solution:
+        problem, options, features = self.problem, self.problem.options, self.problem.view.features
         earlier = problem.start.memory["class_sums"] if problem.start else np.zeros_like(results[0][0])
         sums: Doubles = sum(results[0], earlier)
         if sums.min() < 0:
-            name = schema.feature_name(int(sums.min(axis=0).argmin()))
+            name = features.name(int(sums.min(axis=0).argmin()))
             raise SettingError(
                 f'counts each feature, but column "{name}" has negative values. '
                 "Import the table with that column in ignore or categorical, or use Sgd."
             )
-        counts, rows, alpha = sums[:, :-1], sums[:, -1], recipe.smoothing
+        counts, rows, alpha = sums[:, :-1], sums[:, -1], options.smoothing
         # A hashed feature that never occurred is no word of the vocabulary, and so is no evidence.
-        known = counts.any(axis=0) | ~_is_hashed(schema)
-        priors = (rows > 0).astype(np.float64) if recipe.class_weight == "balanced" else rows
+        known = counts.any(axis=0) | ~np.repeat(
+            [term.is_hashed for term in features.terms], np.diff(features.starts)
+        )
+        priors = (rows > 0).astype(np.float64) if options.class_weight == "balanced" else rows
         weights = np.zeros_like(sums)
         weights[:, -1] = np.log(np.maximum(priors / priors.sum(), np.finfo(np.float64).tiny))
         smoothed = counts[:, known] + alpha
-        if recipe.counts == "multinomial":
+        if options.counts == "multinomial":
             weights[:, :-1][:, known] = np.log(smoothed / smoothed.sum(axis=1, keepdims=True))
         else:
             present = smoothed / (rows[:, None] + 2 * alpha)
@@ -73,11 +94,4 @@ class NaiveBayes(Fit):
             model = problem.model(weights[1:] - weights[:1], {"class_sums": sums}, "logistic")
         else:  # what all the classes share changes no probability, and would only cost float32 digits
             model = problem.model(weights - weights.mean(axis=0), {"class_sums": sums}, "softmax")
-        return Fitted(model, self.costs, {})
-
-
-def _is_hashed(schema: Schema) -> np.typing.NDArray[np.bool_]:
-    if schema.indices is not None:
-        return np.zeros(schema.width, np.bool_)
-    hashed = [not column.is_number and column.categories is None for column in schema.columns]
-    return np.repeat(hashed, [column.width for column in schema.columns])
+        return Solution(model, self.costs, {})

@@ -9,11 +9,18 @@ import numpy as np
 
 from bigs import kernels
 from bigs.custom import running
-from bigs.custom.base import LinearCostFunction, SgdAlgorithm, has_own_loss, is_custom
+from bigs.custom.base import (
+    SgdAlgorithm,
+    form_of,
+    has_own_loss,
+    loss_of,
+    penalty_of,
+)
 from bigs.errors import DivergedError
-from bigs.kernels.layout import Doubles, Rows, Rules, SparseRows, new_rule, padded
+from bigs.kernels.layout import Doubles, Rows, Rules, SparseRows, padded
+from bigs.losses.loss import Loss, evaluate
+from bigs.losses.penalty import Penalty
 from bigs.model.trained import margins, nearest_centroids
-from bigs.modules.learning.sgd.process import form_of
 from bigs.serialization import serializable
 from bigs.solvers.scans import Batch, PartitionReader, Scan, Steps, View
 from bigs.table.csr import densify, take
@@ -67,25 +74,21 @@ class Objective:
         measure = {"linear": self._linear, "centroids": self._centroids, "custom": self._custom}
         return measure[form_of(self.algorithm)](batch, weights, with_gradient)
 
-    def penalties(self) -> tuple[float, float]:
-        """The weights of ½‖w‖² and of ‖w‖₁."""
-        return self.linear._penalties() if self.linear else (0.0, 0.0)
-
-    def penalty(self, weights: Doubles) -> float:
-        l2, l1 = self.penalties()
-        if not l2 and not l1:
-            return 0.0
-        penalised = weights if self.penalize_bias else weights[:, :-1]
-        return float(l2 * np.square(penalised).sum() / 2 + l1 * np.abs(penalised).sum())
-
-    def mean_cost(self, sums: Sums, weights: Doubles) -> float:
-        cost = sums.loss / max(sums.rows, 1) + self.penalty(weights)
-        return cost if math.isfinite(cost) else math.inf
+    def loss(self, outputs: int) -> Loss:
+        return loss_of(self.algorithm, outputs)
 
     @property
-    def linear(self) -> LinearCostFunction | None:
-        algorithm = self.algorithm
-        return algorithm if isinstance(algorithm, LinearCostFunction) and not is_custom(algorithm) else None
+    def is_linear(self) -> bool:
+        return form_of(self.algorithm) == "linear"
+
+    @property
+    def penalty(self) -> Penalty:
+        """A user's five-method class has any penalty within its cost."""
+        return penalty_of(self.algorithm if self.is_linear else None, self.penalize_bias)
+
+    def mean_cost(self, sums: Sums, weights: Doubles) -> float:
+        cost = sums.loss / max(sums.rows, 1) + self.penalty.value(weights)
+        return cost if math.isfinite(cost) else math.inf
 
     @property
     def methods(self) -> running.Methods:
@@ -95,18 +98,13 @@ class Objective:
     def rule(self, outputs: int, **fields: float) -> Iterator[Rules]:
         """A rule that names the loss. A fault in a user's formula is raised on leaving."""
         with ExitStack() as stack:
-            if algorithm := self.linear:
-                fields = algorithm._rule_fields(outputs) | fields
-                if has_own_loss(algorithm):
-                    fields |= {
-                        "loss": LinearCostFunction._loss,
-                        **stack.enter_context(running.own_loss(algorithm)),
-                    }
-            yield new_rule(**fields)
+            if self.is_linear and has_own_loss(self.algorithm):
+                fields |= stack.enter_context(running.own_loss(self.algorithm))
+            yield self.loss(outputs).rule(**fields)
 
     def _linear(self, batch: Batch, weights: Doubles, with_gradient: bool) -> Sums:
         with self.rule(len(weights)) as rule:
-            values, slopes, _ = evaluated(margins(batch.rows, weights), batch.y, rule)
+            values, slopes, _ = evaluate(margins(batch.rows, weights), batch.y, rule)
         sums = Sums(batch.training_count, batch.total(values.sum(axis=1)))
         if with_gradient:
             sums.gradient = np.zeros_like(weights)
@@ -159,13 +157,6 @@ class Measure(Scan):
             total.add(self.objective.sums(batch, self.weights, self.with_gradient))
             yield
         return total
-
-
-def evaluated(z: Doubles, y: Doubles, rule: Rules) -> tuple[Doubles, Doubles, Doubles]:
-    """Each margin's loss, slope and curvature."""
-    values, slopes, curvatures = np.empty((3, *z.shape))
-    kernels.losses.evaluate(z, y, rule, values, slopes, curvatures)
-    return values, slopes, curvatures
 
 
 def add_combination(rows: Rows, factors: Doubles, out: Doubles) -> None:

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from bigs.errors import DivergedError
-from bigs.kernels.layout import Doubles, Loss
+from bigs.kernels.layout import Doubles
 from bigs.serialization import serializable
 from bigs.solvers.curvature import Curvature, Curvatures
 from bigs.solvers.directions import Pairs, inner, quasi_newton, steepest, stiffness, within_orthant
 from bigs.solvers.effort import HessianBudget
 from bigs.solvers.goal import Goal, Point
 from bigs.solvers.gradient import Gradient
-from bigs.solvers.linear import link_of
 from bigs.solvers.preconditioner import Preconditioner
-from bigs.solvers.problem import Fit, Fitted, Problem, no_costs, with_cost
 from bigs.solvers.scans import Scan
+from bigs.solvers.sgd import SgdOptions
+from bigs.solvers.solver import Problem, Solution, Solver, no_costs, with_cost
 
 MAX_ITERATIONS = 5_000
 _PAIRS, _PAIR_BYTES = 20, 2**26
@@ -30,8 +30,8 @@ _FIRST_DAMPING, _RELIEF = 0.03, 2
 
 @serializable
 @dataclass(eq=False)
-class QuasiNewton(Fit):
-    problem: Problem
+class QuasiNewton(Solver):
+    problem: Problem[SgdOptions]
     trial: Doubles
     opening: dict[str, Any]
     smoothing: float = 0.0
@@ -55,7 +55,7 @@ class QuasiNewton(Fit):
     """The smoothed costs of the accepted points, since the smoothing last changed."""
 
     @staticmethod
-    def begin(problem: Problem, weights: Doubles, opening: dict[str, Any]) -> "QuasiNewton":
+    def begin(problem: Problem[Any], weights: Doubles, opening: dict[str, Any]) -> "QuasiNewton":
         finish = QuasiNewton(problem, weights.take(np.append(problem.active, -1), axis=1), opening)
         finish.trial, finish.smoothing = finish._goal.balanced(finish.trial), finish._goal.first_smoothing()
         finish.damping = _FIRST_DAMPING if finish.smoothing else 0.0
@@ -73,12 +73,12 @@ class QuasiNewton(Fit):
         return self.opening | {"tolerance": self._goal.tolerance}
 
     def progress(self) -> tuple[int, int | None]:
-        iterations = self.problem.recipe.iterations
+        iterations = self.problem.options.iterations
         return self.iteration, None if iterations == "auto" else iterations
 
     def scans(self) -> list[Scan]:
-        facts, effort, goal = self.problem.facts, self._effort, self._goal
-        has_missing = bool((facts.moments.known < facts.rows).any())
+        stats, effort, goal = self.problem.stats, self._effort, self._goal
+        has_missing = bool((stats.moments.known < stats.rows).any())
         gradient = Gradient.at(goal.place(self.trial, self.smoothing), has_missing)
         if not self.measures:
             return [gradient]
@@ -88,7 +88,7 @@ class QuasiNewton(Fit):
         place = goal.place(at, self.smoothing)
         return [gradient, Curvature(place, effort, goal.label_scale, *damping)]
 
-    def advance(self, results: list[list[Any]]) -> Fit | Fitted:
+    def advance(self, results: list[list[Any]]) -> Solver | Solution:
         tried, before = self._goal.point(self.trial, self.smoothing, results[0]), self.point
         retreat, self.retreat = self.retreat, None
         if retreat and not tried.cost <= retreat[0]:
@@ -108,9 +108,9 @@ class QuasiNewton(Fit):
         assert self.point is not None
         self.costs = with_cost(self.costs, self.iteration, self.point.cost)
         has_converged = self._aim() if is_accepted else self._shorten(tried)
-        limit = self.problem.recipe.iterations
+        limit = self.problem.options.iterations
         if has_converged or self.iteration >= (MAX_ITERATIONS if limit == "auto" else limit):
-            return self._fitted(has_converged, self.point or tried)
+            return self._solution(has_converged, self.point or tried)
         return self
 
     def _slope(self, point: Point) -> Doubles:
@@ -131,9 +131,13 @@ class QuasiNewton(Fit):
         effort = self._effort
         is_close = (
             effort.share >= 1
-            or effort.share * self.problem.facts.rows / effort.stride > 64 * self.trial.shape[1]
+            or effort.share * self.problem.stats.rows / effort.stride > 64 * self.trial.shape[1]
         )
-        return is_close and effort.interval == 1 and self._goal.loss not in (Loss.SOFTMAX, Loss.USER)
+        return (
+            is_close
+            and effort.interval == 1
+            and not (self._goal.loss.couples_outputs or self._goal.loss.is_users)
+        )
 
     def _accept(self, tried: Point) -> None:
         if self.point is not None and self.length == 1:
@@ -180,7 +184,7 @@ class QuasiNewton(Fit):
         """How far the smoothed cost is above its least: a bound where there is one, or else an estimate."""
         assert self.preconditioner is not None
         bound = math.inf if slope.any() else 0.0
-        if l2 := self._goal.objective.penalties()[0]:
+        if l2 := self._goal.objective.penalty.l2:
             squares = np.square(self.preconditioner.centred(slope))
             bound = (
                 squares[:, :-1].sum() / l2 + (squares[:, -1] / self.preconditioner.diagonal[:, -1]).sum()
@@ -215,19 +219,19 @@ class QuasiNewton(Fit):
         rise = tried.smoothed - point.smoothed - expected
         cut = float(np.clip(-expected / (2 * rise), 0.1, 0.5)) if 0 < rise < math.inf else 0.1
         self.length *= cut
-        if self._goal.loss not in (Loss.SQUARED, Loss.ADALINE):
+        if not self._goal.loss.is_quadratic:
             self.damping = min(max(self.damping, 1e-4) / cut, 1.0)
         moved = point.weights + self.length * self.direction
         self.trial = within_orthant(moved, point.weights, self._slope(point), self._goal.l1)
         return False
 
-    def _fitted(self, has_converged: bool, point: Point) -> Fitted:
+    def _solution(self, has_converged: bool, point: Point) -> Solution:
         notes = () if has_converged else (stopped_short(self.problem, self.iteration),)
         weights = self._goal.place(point.weights, 0).full_weights()
-        model = self.problem.model(weights, {}, link_of(self._goal.objective, self.problem.outputs))
-        return Fitted(model, self.costs, self.chosen(), has_converged, notes)
+        model = self.problem.model(weights, {}, self._goal.loss.link)
+        return Solution(model, self.costs, self.chosen(), has_converged, notes)
 
 
-def stopped_short(problem: Problem, iteration: int) -> str:
-    key = "regularization" if problem.recipe.iterations == "auto" else "iterations"
+def stopped_short(problem: Problem[Any], iteration: int) -> str:
+    key = "regularization" if problem.options.iterations == "auto" else "iterations"
     return f"stopped at iteration {iteration:,}, short of convergence. Raise {key}."

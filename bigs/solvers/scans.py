@@ -10,12 +10,12 @@ import numpy as np
 from bigs import kernels
 from bigs.engine.protocol import Output, Partition
 from bigs.features.encoder import Block, Encoder
-from bigs.features.scaling import Scaling
+from bigs.features.feature_map import FeatureMap
+from bigs.features.terms import Term
 from bigs.kernels.layout import Doubles, Indices, Integers, Rows, Singles
 from bigs.model.target import Target
 from bigs.serialization import serializable
 from bigs.table.csr import stack, take
-from bigs.table.schema import Schema
 from bigs.table.table import Table
 from bigs.validation.splits import Split
 
@@ -31,18 +31,17 @@ UNKNOWN_LABEL_REMEDY = "If it is another spelling of one of them, import with re
 class View:
     """A table as a model sees it."""
 
-    schema: Schema
+    features: FeatureMap
     target: Target
     split: Split | None = None
-    scaling: Scaling | None = None
     class_weights: Doubles | None = None
 
     @cached_property
     def key(self) -> Hashable:
-        scaling = self.scaling
-        arrays = [self.class_weights] + ([scaling.shift, scaling.factor, scaling.mean] if scaling else [])
+        scaling = self.features.scaling
+        arrays = [self.class_weights, scaling.shift, scaling.factor, scaling.mean]
         contents = tuple(None if array is None else array.tobytes() for array in arrays)
-        return id(self.schema), self.target, self.split, scaling and scaling.threshold, contents
+        return id(self.features.terms), self.target, self.split, scaling.threshold, contents
 
 
 @serializable
@@ -107,14 +106,13 @@ class TableAccess:
     def __init__(self, table: Table) -> None:
         self.table = table
         self.name = f'table "{table.name}"'
-        self._own_encoder = Encoder(table.schema, table.schema, self.name)
+        self._latest: tuple[tuple[Term, ...], Encoder] | None = None
 
-    def encoder(self, schema: Schema) -> Encoder:
-        return (
-            self._own_encoder
-            if schema is self.table.schema
-            else Encoder(self.table.schema, schema, self.name)
-        )
+    def encoder(self, terms: tuple[Term, ...]) -> Encoder:
+        latest = self._latest
+        if latest is None or latest[0] is not terms:
+            self._latest = latest = terms, Encoder(self.table.schema, terms, self.name)
+        return latest[1]
 
     def y_by_code(self, target: Target) -> Doubles | None:
         label = self.table.schema.label
@@ -151,7 +149,7 @@ class PartitionReader:
 class _Reader:
     def __init__(self, source: PartitionReader, view: View) -> None:
         self._partition, self._table, self._view = source.partition, source.access.table, view
-        self.encoder = source.access.encoder(view.schema)
+        self.encoder = source.access.encoder(view.features.terms)
         self._y_by_code = source.access.y_by_code(view.target)
         self._scratch: Singles = np.empty(0, np.float32)
         self._last: tuple[int, Block, Batch] | None = None
@@ -165,11 +163,10 @@ class _Reader:
     def _batch(self, block: Block, position: int) -> Batch:
         view, rows = self._view, block.rows
         y = block.labels if self._y_by_code is None else self._y_by_code.take(block.codes)
-        if view.scaling is not None:
-            size = rows.size if isinstance(rows, np.ndarray) else len(rows.values)
-            if len(self._scratch) < size:
-                self._scratch = np.empty(size, np.float32)
-            rows = view.scaling.apply(block, self._scratch)
+        size = rows.size if isinstance(rows, np.ndarray) else len(rows.values)
+        if len(self._scratch) < size:
+            self._scratch = np.empty(size, np.float32)
+        rows = view.features.scaling.apply(rows, block.has_missing, self._scratch)
         counts = None if view.split is None else view.split.counts(self._table, block, position)
         weights = None if view.class_weights is None else view.class_weights[view.target.indices_of(y)]
         return Batch(rows, y, counts, weights)

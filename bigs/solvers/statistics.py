@@ -1,4 +1,4 @@
-"""The first pass: what training must know of a split's training rows before it can begin."""
+"""The survey, which is the first pass: what training must know of a split's training rows before it can begin."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from bigs import kernels
-from bigs.features.encoder import number_features
 from bigs.kernels.layout import Doubles, Integers, SparseRows
 from bigs.randomness import shuffled, stream
 from bigs.serialization import serializable
@@ -106,7 +105,7 @@ class Survey(Scan):
                     samples.append(batch.take(order[:share]))
             yield
         rows, stored = float(sum(sizes)), sum(span.stop - span.start for span in spans)
-        facts = ColumnStats(
+        stats = ColumnStats(
             rows,
             [np.array(sizes, np.int64)],
             columns.moments(rows),
@@ -114,14 +113,14 @@ class Survey(Scan):
             classes,
             entries / max(stored, 1),
         )
-        return facts, Batch.joined(samples) if samples else None
+        return stats, Batch.joined(samples) if samples else None
 
 
 def merge_surveys(results: Sequence[Any]) -> tuple[ColumnStats, Batch | None]:
-    """The facts of all the partitions, and a sample of their unscaled training rows in random order."""
-    parts: list[ColumnStats] = [facts for facts, _ in results]
+    """The stats of all the partitions, and a sample of their unscaled training rows in random order."""
+    parts: list[ColumnStats] = [stats for stats, _ in results]
     rows = [part.rows for part in parts]
-    facts = ColumnStats(
+    stats = ColumnStats(
         sum(rows),
         [part.sizes[0] for part in parts],
         Moments.merged([part.moments for part in parts], rows),
@@ -129,18 +128,18 @@ def merge_surveys(results: Sequence[Any]) -> tuple[ColumnStats, Batch | None]:
         np.sum([part.class_counts for part in parts], axis=0),
         float(np.mean([part.entries for part in parts])),
     )
-    if not facts.rows:
-        return facts, None
+    if not stats.rows:
+        return stats, None
     sample = Batch.joined([sample for _, sample in results if sample is not None])
-    return facts, sample.take(shuffled(len(sample), stream("sample")))
+    return stats, sample.take(shuffled(len(sample), stream("sample")))
 
 
 class _Columns:
     """Sums about the first training row, which keeps the variance of a column that is far from zero."""
 
     def __init__(self, view: View) -> None:
-        self._width, self._is_indexed = view.schema.width, view.schema.indices is not None
-        self._numbers = number_features(view.schema)[0]
+        self._width, self._is_indexed = view.features.width, view.features.is_indexed
+        self._numbers = view.features.numbers[0]
         self._origin: Doubles | None = None
         self._sums = np.zeros((self._width, 2) if self._is_indexed else (3, self._width))
 
@@ -153,7 +152,7 @@ class _Columns:
             first = densify(take(batch.rows, batch.training_rows[:1]), self._width)[0]
             self._origin = np.zeros(self._width)
             self._origin[self._numbers] = np.nan_to_num(first[self._numbers])
-        kernels.columns.add_moments(batch.rows, counts, self._origin, self._sums)
+        kernels.products.add_moments(batch.rows, counts, self._origin, self._sums)
 
     def moments(self, rows: float) -> Moments:
         missing, sums, squares = (np.zeros(self._width), *self._sums.T) if self._is_indexed else self._sums

@@ -45,11 +45,6 @@ class Column:
             return 1
         return HASHED_WIDTH if self.categories is None else len(self.categories)
 
-    def feature_name(self, index: int) -> str:
-        if self.is_number:
-            return self.name
-        return f"{self.name}#{index}" if self.categories is None else f"{self.name}={self.categories[index]}"
-
 
 @dataclass(frozen=True)
 class Label:
@@ -89,18 +84,6 @@ class Schema:
     @cached_property
     def is_sparse(self) -> bool:
         return self.indices is not None or not all(column.is_number for column in self.columns)
-
-    def feature_names(self) -> list[str]:
-        if self.indices is not None:
-            return [str(index) for index in self.indices]
-        return [column.feature_name(index) for column in self.columns for index in range(column.width)]
-
-    def feature_name(self, feature: int) -> str:
-        for column in self.columns:
-            if feature < column.width:
-                return column.feature_name(feature)
-            feature -= column.width
-        return str((self.indices or ())[feature])
 
     def to_json(self) -> dict[str, Any]:
         indices = None if self.indices is None else [self.indices.start, self.indices.stop]

@@ -6,20 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from bigs.custom.base import form_of
+from bigs.custom.running import predict
 from bigs.engine.protocol import Output
 from bigs.errors import BigsError
 from bigs.features.encoder import Encoder
 from bigs.model.trained import TrainedModel
 from bigs.modules.learning.sgd import SgdAlgorithm, SgdCostEvaluator
-from bigs.modules.learning.sgd.process import form_of
 from bigs.serialization import serializable
 from bigs.solvers.objective import Objective, Sums
 from bigs.solvers.scans import PartitionReader, Scan, Steps, TableAccess, View
 from bigs.table.table import Table
 from bigs.training.results import PREDICTIONS, pack_predictions
-from bigs.training.scoring import predict, rounds_scores
 from bigs.training.stages import Round, Stage, StageRunner
 from bigs.training.targets import checked_label
+from bigs.training.trial import rounds_scores
 from bigs.validation.metrics import METRICS, Tally, over_splits, summarise, tally
 
 
@@ -32,7 +33,7 @@ class _Evaluation(Scan):
     @property
     def view(self) -> View:
         model = self.model
-        return View(model.schema, model.target, None, model.scaling, model.class_weights)
+        return View(model.features, model.target, None, model.class_weights)
 
     @property
     def algorithm(self) -> SgdAlgorithm:
@@ -67,7 +68,7 @@ class Cost(_Evaluation):
     def objective(self) -> tuple[Objective, Any]:
         """The objective, and the weights as it takes them."""
         model, algorithm = self.model, self.algorithm
-        objective = Objective(algorithm, model.schema.width, model.fit_bias, model.penalize_bias)
+        objective = Objective(algorithm, model.features.width, model.fit_bias, model.penalize_bias)
         form, name = form_of(algorithm), type(algorithm).__name__
         if form == "custom" and not objective.methods.has_cost:
             raise BigsError(
@@ -97,19 +98,19 @@ class EvaluationStage(StageRunner):
     def __init__(self, stage: Stage, table: Table, earlier: View | None) -> None:
         super().__init__(stage, table)
         self._is_cost = isinstance(stage.process, SgdCostEvaluator)
-        view = View(stage.model.schema, stage.model.target) if stage.model else earlier
+        view = View(stage.model.features, stage.model.target) if stage.model else earlier
         if view is None:
             raise BigsError(
                 "there is no model to use. Put a training stage before this one, or give it a model."
             )
-        Encoder(table.schema, view.schema, f'table "{table.name}"')
+        Encoder(table.schema, view.features.terms, f'table "{table.name}"')
         if stage.metric and stage.metric not in (metrics := METRICS[view.target.purpose]):
             raise BigsError(f"the model has no {stage.metric}. Set metric to one of {', '.join(metrics)}.")
         if view.target.purpose != "unsupervised" and (self._is_cost or table.schema.label):
             if view.target.purpose == "regressor" or not table.schema.label:
                 checked_label(table, view.target.purpose, "the model")
             TableAccess(table).y_by_code(view.target)
-        self.outline, self.shared = view, [stage, stage.model]
+        self.view, self.shared = view, [stage, stage.model]
 
     def step(self, state: Any, results: list[list[list[Any]]], earlier: TrainedModel | None) -> Round:
         model = self.stage.model or earlier
@@ -148,7 +149,7 @@ class EvaluationStage(StageRunner):
 
     def _cost(self, model: TrainedModel, sums: Sums) -> dict[str, Any]:
         objective, weights = Cost(self.stage, model).objective()
-        cost, rows = sums.loss + sums.rows * objective.penalty(weights), int(sums.rows)
+        cost, rows = sums.loss + sums.rows * objective.penalty.value(weights), int(sums.rows)
         if not math.isfinite(cost):
             raise BigsError(
                 f'stage {self.stage.number}: the cost overflows. Check the units of table "{self.table.name}".'

@@ -21,7 +21,7 @@ class Pipeline:
     def __init__(self, stages: Sequence[Stage], tables: Mapping[str, Table]) -> None:
         self._runners: list[StageRunner] = []
         for stage in stages:
-            table, earlier = tables[stage.table], self._runners[-1].outline if self._runners else None
+            table, earlier = tables[stage.table], self._runners[-1].view if self._runners else None
             try:
                 is_learner = isinstance(stage.process, Learner)
                 runner = TrainingStage(stage, table) if is_learner else EvaluationStage(stage, table, earlier)

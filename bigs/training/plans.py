@@ -1,18 +1,20 @@
 """A training stage's settings, checked against its table."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from bigs.errors import BigsError, SettingError
+from bigs.features.feature_map import FeatureMap
 from bigs.model.target import list_labels
 from bigs.modules.learning.learner import Learner
-from bigs.solvers.effort import has_matrices
-from bigs.solvers.options import Recipe
 from bigs.solvers.scans import View
+from bigs.solvers.solver import Options
 from bigs.table.table import Table
 from bigs.training.continuing import check_continuation, laid_out_for
 from bigs.training.stages import Setting, Stage
 from bigs.training.targets import target_for
 from bigs.validation.metrics import METRICS
+from bigs.validation.splits import Split
 
 MAX_WEIGHTS = 2**27
 
@@ -20,21 +22,14 @@ MAX_WEIGHTS = 2**27
 @dataclass(frozen=True, eq=False)
 class Plan:
     setting: Setting
-    recipe: Recipe
+    options: Options
     view: View
     partitions: int
 
     @property
-    def weights(self) -> int:
-        outputs = getattr(self.recipe.algorithm, "number_of_centroids", self.view.target.outputs)
-        return int(outputs) * (self.view.schema.width + 1)
-
-    @property
     def nbytes(self) -> int:
         """About what one of its trials keeps in the store during a round."""
-        width, outputs = self.view.schema.width + 1, self.view.target.outputs
-        matrices = outputs * width**2 if self.recipe.has_optimum and has_matrices(width, outputs) else 0
-        return (16 * self.weights + 4 * matrices) * (2 + self.partitions)
+        return self.options.state_bytes(self.view) * (2 + self.partitions)
 
 
 @dataclass
@@ -47,6 +42,8 @@ class Plans:
     def __post_init__(self) -> None:
         stage = self.stage
         self.start = stage.model and laid_out_for(stage.model, self.table)
+        self.schema = self.start.schema if self.start else self.table.schema
+        self.features = self.start.features.unscaled() if self.start else FeatureMap.of(self.schema)
         if stage.validation:
             stage.validation.check(self.table)
         self.metric = stage.metric
@@ -59,6 +56,15 @@ class Plans:
             raise BigsError(next(iter(self.errors.values())))
         self.first = next(iter(self.valid.values()))
 
+    @cached_property
+    def splits(self) -> list[Split | None]:
+        """The last is the whole table."""
+        return [*(self.stage.validation.splits() if self.stage.validation else ()), None]
+
+    @property
+    def trials(self) -> int:
+        return len(self.valid) * len(self.splits)
+
     @property
     def is_scored(self) -> bool:
         return self.stage.validation is not None or len(self.stage.settings) > 1
@@ -67,17 +73,15 @@ class Plans:
         if setting.error:
             raise SettingError(setting.error)
         assert isinstance(setting.process, Learner)
-        recipe, table, start = setting.process.recipe(setting.algorithm), self.table, self.start
+        options, table, start = setting.process.options(setting.algorithm), self.table, self.start
         user = type(setting.algorithm or setting.process).__name__
         if start:
-            check_continuation(start, recipe, table, user)
-        view = (
-            View(start.schema, start.target) if start else View(table.schema, target_for(recipe, table, user))
-        )
-        plan = Plan(setting, recipe, view, min(recipe.number_of_partitions or table.partitions, table.rows))
-        if plan.weights > MAX_WEIGHTS:
+            check_continuation(start, options, table, user)
+        view = View(self.features, start.target if start else target_for(options, table, user))
+        plan = Plan(setting, options, view, min(options.number_of_partitions or table.partitions, table.rows))
+        if options.weights(view) > MAX_WEIGHTS:
             raise SettingError(
-                f"{user} would have {plan.weights:,} weights, and the limit is {MAX_WEIGHTS:,}. "
+                f"{user} would have {options.weights(view):,} weights, and the limit is {MAX_WEIGHTS:,}. "
                 "Use fewer classes, centroids or text columns."
             )
         metrics = METRICS[view.target.purpose]
@@ -90,7 +94,7 @@ class Plans:
 
     def doubts(self) -> list[str]:
         notes, table, validation = [], self.table, self.stage.validation
-        if any((plan.recipe.number_of_partitions or 0) > table.rows for plan in self.valid.values()):
+        if any((plan.options.number_of_partitions or 0) > table.rows for plan in self.valid.values()):
             notes.append(f'uses {table.rows:,} partitions, since table "{table.name}" has only so many rows.')
         label, target = table.schema.label, self.first.view.target
         if validation and label and target.purpose == "classifier" and not target.against_rest:

@@ -81,7 +81,7 @@ class Round:
 
 
 class StageRunner:
-    outline: View
+    view: View
     """The columns and target of the stage's model."""
     shared: list[object]
     """What every worker builds for itself, and so need not travel."""

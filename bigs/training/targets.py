@@ -4,16 +4,16 @@ from dataclasses import replace
 
 from bigs.errors import SettingError, did_you_mean
 from bigs.model.target import Purpose, Target, list_labels, same_label
-from bigs.solvers.options import Recipe
+from bigs.solvers.solver import Options
 from bigs.table.schema import MAX_CLASSES, Label, Schema
 from bigs.table.table import Table
 
 _FEW_VALUES = 20
 
 
-def purpose_of(recipe: Recipe, label: Label | None) -> Purpose:
+def purpose_of(options: Options, label: Label | None) -> Purpose:
     by_label: Purpose = "unsupervised" if label is None else "classifier" if label.is_class else "regressor"
-    return recipe.algorithm.purpose or by_label
+    return options.algorithm.purpose or by_label
 
 
 def checked_label(table: Table, purpose: Purpose, user: str) -> Label:
@@ -36,19 +36,21 @@ def checked_label(table: Table, purpose: Purpose, user: str) -> Label:
     return label
 
 
-def target_for(recipe: Recipe, table: Table, user: str) -> Target:
-    purpose = purpose_of(recipe, table.schema.label)
-    if purpose != "classifier" and (recipe.classes or recipe.positive_class or recipe.class_weight != "none"):
+def target_for(options: Options, table: Table, user: str) -> Target:
+    purpose = purpose_of(options, table.schema.label)
+    if purpose != "classifier" and (
+        options.classes or options.positive_class or options.class_weight != "none"
+    ):
         raise SettingError(f"classes, positiveClass and classWeight are for classifiers, and {user} is none.")
     if purpose == "unsupervised":
         return Target(purpose)
     label = checked_label(table, purpose, user)
     if purpose == "regressor":
         return Target(purpose)
-    classes = _classes(recipe, label, table.name)
-    if recipe.positive_class is None:
+    classes = _classes(options, label, table.name)
+    if options.positive_class is None:
         return Target(purpose, classes)
-    wanted = recipe.positive_class
+    wanted = options.positive_class
     positive = next((name for name in classes if same_label(name) == same_label(wanted)), None)
     if positive is None:
         hint = did_you_mean(wanted, classes) or f" Its classes are {list_labels(classes)}."
@@ -82,10 +84,10 @@ def _are_numbers(labels: tuple[str, ...]) -> bool:
     return all(isinstance(same_label(name), float) for name in labels)
 
 
-def _classes(recipe: Recipe, label: Label, table: str) -> tuple[str, ...]:
+def _classes(options: Options, label: Label, table: str) -> tuple[str, ...]:
     classes = label.classes
-    if recipe.classes:
-        listed = {same_label(name): name for name in recipe.classes}
+    if options.classes:
+        listed = {same_label(name): name for name in options.classes}
         if unlisted := tuple(name for name in classes if same_label(name) not in listed):
             raise SettingError(
                 f'table "{table}" has {list_labels(unlisted)}, which classes lacks. List them all.'

@@ -7,7 +7,8 @@ import pytest
 from bigs import kernels
 from bigs.custom.running import how_it_runs, own_loss
 from bigs.errors import BigsError
-from bigs.kernels.layout import Loss, new_rule
+from bigs.kernels.layout import USERS
+from bigs.losses.loss import Loss
 from bigs.modules.learning.sgd import LinearCostFunction
 from bigs.modules.learning.sgd.functions import HuberCostFunction
 
@@ -40,7 +41,7 @@ class SlowQuartic(Quartic):
 
 def evaluate(fields, *z):
     values, slopes, curvatures = np.empty((3, len(z), 1))
-    rule = new_rule(loss=Loss.USER, **fields)
+    rule = Loss(USERS).rule(**fields)
     kernels.losses.evaluate(np.array(z, float)[:, None], np.ones(len(z)), rule, values, slopes, curvatures)
     return values.ravel().tolist(), slopes.ravel().tolist()
 

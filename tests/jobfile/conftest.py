@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from bigs.errors import BigsError
+from bigs.features.feature_map import FeatureMap
 from bigs.features.scaling import Scaling
+from bigs.features.terms import terms_of
 from bigs.jobfile import load_job, parse_overrides
 from bigs.jobfile.job import stages_of
 from bigs.model.target import Target
@@ -47,7 +49,16 @@ class Folder:
         none = np.empty(0, np.float32)
         scaling = Scaling(2, np.empty(0, np.int64), none, none, none)
         target, weights = Target("classifier", ("-1", "1")), np.full((1, 3), weight)
-        return TrainedModel("linear", SCHEMA, scaling, target, weights, cost_function, parameters, np.ones(2))
+        return TrainedModel(
+            "linear",
+            SCHEMA,
+            FeatureMap(terms_of(SCHEMA), scaling),
+            target,
+            weights,
+            cost_function,
+            parameters,
+            np.ones(2),
+        )
 
 
 @pytest.fixture

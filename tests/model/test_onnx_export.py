@@ -9,8 +9,10 @@ import pytest
 from scipy import sparse
 
 from bigs.errors import BigsError
-from bigs.features.encoder import Encoder, number_features
+from bigs.features.encoder import Encoder
+from bigs.features.feature_map import FeatureMap
 from bigs.features.scaling import Scaling
+from bigs.features.terms import terms_of
 from bigs.model.onnx import to_onnx
 from bigs.model.target import Target
 from bigs.model.trained import TrainedModel
@@ -49,13 +51,23 @@ def inputs_of(frame):
 
 def random_model(schema, classes=0, link="none", threshold=None, form="linear"):
     random = np.random.default_rng(1)
-    features = number_features(schema)[0]
+    features = FeatureMap.of(schema).numbers[0]
     shift, factor, mean = random.uniform(0.2, 1, (3, len(features))).astype(np.float32)
     purpose = "unsupervised" if form == "centroids" else "classifier" if classes else "regressor"
     target = Target(purpose, ("-1", "+1", "é", "d")[:classes])
     shape = (4, schema.width) if form == "centroids" else (target.outputs, schema.width + 1)
     scaling = Scaling(schema.width, features, shift, factor, mean, threshold)
-    return TrainedModel(form, schema, scaling, target, random.normal(size=shape), "Q", {}, np.ones(1), link)
+    return TrainedModel(
+        form,
+        schema,
+        FeatureMap(terms_of(schema), scaling),
+        target,
+        random.normal(size=shape),
+        "Q",
+        {},
+        np.ones(1),
+        link,
+    )
 
 
 def session_of(model):
@@ -66,7 +78,9 @@ def session_of(model):
 
 def assert_predicts_as_bigs(model, data, inputs):
     schema, records = read(data)
-    expected = model.predict(model.scaling.apply(Encoder(schema, model.schema, "the data")(records)))
+    expected = model.predict(
+        model.features.scaling.apply(Encoder(schema, model.features.terms, "the data")(records).rows)
+    )
     session = session_of(model)
     found = dict(zip((out.name for out in session.get_outputs()), session.run(None, inputs), strict=True))
     if model.target.classes:

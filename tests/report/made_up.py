@@ -6,7 +6,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from bigs.features.feature_map import FeatureMap
 from bigs.features.scaling import Scaling
+from bigs.features.terms import terms_of
 from bigs.model.target import Target
 from bigs.model.trained import TrainedModel
 from bigs.table.schema import Column, Schema
@@ -17,7 +19,16 @@ def model_of(columns, weights, classes=(), form="linear", factor=1.0, prior=(1,)
     zero = np.zeros(1, np.float32)
     scaling = Scaling(schema.width, np.array([0]), zero, zero + factor, zero)
     target = Target("classifier" if classes else "regressor", tuple(classes))
-    return TrainedModel(form, schema, scaling, target, np.array(weights, float), "Q", {}, np.array(prior))
+    return TrainedModel(
+        form,
+        schema,
+        FeatureMap(terms_of(schema), scaling),
+        target,
+        np.array(weights, float),
+        "Q",
+        {},
+        np.array(prior),
+    )
 
 
 def setting_of(number, values, score, metric="accuracy", **more):

@@ -6,6 +6,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import BernoulliNB, MultinomialNB
 
 from bigs import BigsError
+from bigs.features.feature_map import FeatureMap
 from tests.solvers.fitting import fit, table
 
 RANDOM = np.random.default_rng(0)
@@ -75,5 +76,7 @@ def test_a_negative_count_is_refused_by_its_columns_name(form):
     x = X.copy()
     x[5, 3] = -1
     data = table(form(x), Y)
-    with pytest.raises(BigsError, match=f'column "{data.table.schema.feature_name(3)}" has negative values'):
+    with pytest.raises(
+        BigsError, match=f'column "{FeatureMap.of(data.table.schema).name(3)}" has negative values'
+    ):
         fit(data, proc="MultinomialNaiveBayes")

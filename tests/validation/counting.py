@@ -3,6 +3,7 @@
 import numpy as np
 
 from bigs.features.encoder import Encoder
+from bigs.features.terms import terms_of
 
 
 def counts_of(validation, keys, data, partitions=1):
@@ -10,6 +11,8 @@ def counts_of(validation, keys, data, partitions=1):
     splits, schema = validation.with_values(keys).splits(), data.table.schema
     counts = np.full((len(splits), data.table.rows), -1)
     for span in (span for part in range(partitions) for span in data.table.spans(part, partitions)):
-        block = Encoder(schema, schema, "rows")(data.blocks[span.block].slice(span.start, span.stop))
+        block = Encoder(schema, terms_of(schema), "rows")(
+            data.blocks[span.block].slice(span.start, span.stop)
+        )
         counts[:, block.row_numbers] = [split.counts(data.table, block, span.position) for split in splits]
     return counts

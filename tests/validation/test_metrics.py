@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from bigs.training import scoring as predicting
+from bigs.training import trial
 from tests.solvers.fitting import fit
 from tests.solvers.samples import features, labels, with_ones
 
@@ -81,7 +81,7 @@ def test_binned_scores_keep_the_auc_even_when_they_huddle(kind, keys, monkeypatc
     x = features(20_000, 4, seed=4)
     y = labels(x, kind)
     exact = scored(trained, x, y)["metrics"]["auc"]["mean"]
-    monkeypatch.setattr(predicting, "EXACT_SCORES", 100)
+    monkeypatch.setattr(trial, "EXACT_SCORES", 100)
     binned = scored(trained, x, y)["metrics"]["auc"]["mean"]
     assert 0 < abs(binned - exact) < 1e-4
 

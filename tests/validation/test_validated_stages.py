@@ -4,7 +4,7 @@ from scipy.sparse import csr_matrix
 
 from bigs import BigsError
 from bigs.modules.validation import Bootstrapping, CrossValidation, Holdout
-from bigs.training import trainer as training
+from bigs.training import search
 from tests.solvers.fitting import fit, run, table
 from tests.solvers.samples import features, labels
 from tests.validation.counting import counts_of
@@ -145,7 +145,7 @@ def test_a_sweep_takes_the_rounds_of_one_setting_and_waves_change_nothing(monkey
     keys = FOLDS | SQUARED | {"iterations": 30}
     together = fit(X, NUMBERS, stepSize=[0.001, 0.9, 0.01], **keys)
     assert together.rounds == fit(X, NUMBERS, stepSize=0.01, **keys).rounds
-    monkeypatch.setattr(training, "_WAVE_TRIALS", 3)
+    monkeypatch.setattr(search, "_WAVE_TRIALS", 3)
     in_waves = fit(X, NUMBERS, stepSize=[0.001, 0.9, 0.01], **keys)
     assert in_waves.rounds > 2 * together.rounds
     assert [splits_of(s) for s in in_waves.report["settings"]] == [

@@ -2,12 +2,13 @@
 
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from bigs.parameters import Configurable, parameter
+from bigs.custom.base import SgdAlgorithm
+from bigs.parameters import REQUIRED, Configurable, parameter
 from bigs.table.table import MAX_PARTITIONS
 
 if TYPE_CHECKING:
     from bigs.custom.base import SgdAlgorithm
-    from bigs.solvers.options import Recipe
+    from bigs.solvers.solver import Options
 if TYPE_CHECKING:
     from bigs.custom.base import SgdAlgorithm
 
@@ -38,13 +39,13 @@ class Learner(Process):
     initial_model: str | None = parameter(None, "A model file to go on from.", sweeps=False)
     seed: int = parameter(0, "The seed of every random choice in training.")
 
-    def recipe(self, algorithm: "SgdAlgorithm | None") -> "Recipe":
+    def options(self, algorithm: "SgdAlgorithm | None") -> "Options":
         raise NotImplementedError
 
     def in_force(self, algorithm: "SgdAlgorithm | None") -> dict[str, Any]:
-        recipe = self.recipe(algorithm)
+        options = self.options(algorithm)
         return {
-            key: getattr(recipe, field.attribute, None) if value is None else value
+            key: getattr(options, field.attribute, None) if value is None else value
             for (key, value), field in zip(self.values().items(), self.parameters().values(), strict=True)
         }
 
@@ -100,4 +101,14 @@ class StepKeys(Configurable):
     )
     batch_size: int | Literal["all"] = parameter(
         1, "Rows per update. all is exact batch gradient descent.", at_least=1, at_most=MAX_BATCH
+    )
+
+
+MAX_CENTROIDS = 10_000
+
+
+class CentroidKeys(Configurable):
+    number_of_centroids: int = parameter(REQUIRED, "K.", at_least=1, at_most=MAX_CENTROIDS)
+    initialization: Literal["kmeans++", "samples", "random"] = parameter(
+        "kmeans++", "The first centroids: rows far apart, any distinct rows, or points near the mean."
     )

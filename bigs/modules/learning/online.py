@@ -4,12 +4,13 @@ from typing import Any, Literal
 
 from bigs.errors import SettingError
 from bigs.kernels.layout import StepKind
-from bigs.modules.learning.learner import ClassKeys, Learner, PassKeys, StepKeys
+from bigs.modules.learning.learner import CentroidKeys, ClassKeys, Learner, PassKeys, StepKeys
 from bigs.modules.learning.sgd import SgdAlgorithm, functions
-from bigs.modules.learning.sgd.functions.kmeans import CentroidKeys
-from bigs.modules.learning.sgd.process import KMEANS_RESTARTS, form_of
 from bigs.parameters import parameter
-from bigs.solvers.options import Recipe
+from bigs.solvers.kmeans import RESTARTS, KmeansOptions
+from bigs.solvers.linear import LinearOptions
+from bigs.solvers.naive_bayes import NaiveBayesOptions
+from bigs.solvers.solver import Options
 
 __all__ = [
     "BernoulliNaiveBayes",
@@ -22,7 +23,7 @@ __all__ = [
 
 def _costed_by(cost_function: type[SgdAlgorithm], **values: Any) -> dict[str, Any]:
     algorithm = cost_function.with_values(values)
-    return {"algorithm": algorithm, "cost_function": cost_function.__name__, "form": form_of(algorithm)}
+    return {"algorithm": algorithm, "cost_function": cost_function.__name__}
 
 
 class OnlineKmeans(Learner, StepKeys, PassKeys, CentroidKeys):
@@ -33,16 +34,16 @@ class OnlineKmeans(Learner, StepKeys, PassKeys, CentroidKeys):
         "hungarian", "Match the partitions' centroids and weigh them by their counts, or simply average them."
     )
     restarts: int = parameter(
-        KMEANS_RESTARTS,
+        RESTARTS,
         "Initialisations tried on a sample, of which the best is kept.",
         at_least=1,
         at_most=1000,
     )
 
-    def recipe(self, algorithm: SgdAlgorithm | None) -> Recipe:
+    def options(self, algorithm: SgdAlgorithm | None) -> Options:
         keys = {key: self.values()[key] for key in CentroidKeys.parameters()}
         cost = _costed_by(functions.KmeansCostFunction, **keys)
-        return Recipe.of(
+        return KmeansOptions.of(
             self, **cost, iterations="auto", schedule="constant", average=False, standardize=False
         )
 
@@ -63,7 +64,7 @@ class _PassiveAggressive(Learner, PassKeys):
     variant: Literal["PA-I", "PA-II"] = parameter("PA-I", "Cap each step at C, or damp it by 1 / 2C.")
     fit_bias: bool = parameter(True, "Fit a bias.")
 
-    def _recipe(self, cost_function: type[SgdAlgorithm], **values: Any) -> Recipe:
+    def _options(self, cost_function: type[SgdAlgorithm], **values: Any) -> Options:
         defaults = _costed_by(cost_function, regularization=0.0, **values)
         is_textbook = self.aggressiveness is not None or self.sampling is not None
         if (self.method or ("textbook" if is_textbook else "tuned")) == "textbook":
@@ -71,14 +72,14 @@ class _PassiveAggressive(Learner, PassKeys):
         else:
             defaults |= {"step_size": self.aggressiveness or "auto", "method": "tuned", "iterations": "auto"}
         kind = StepKind.PASSIVE_AGGRESSIVE_1 if self.variant == "PA-I" else StepKind.PASSIVE_AGGRESSIVE_2
-        return Recipe.of(self, **defaults, step_kind=kind, schedule="constant")
+        return LinearOptions.of(self, **defaults, step_kind=kind, schedule="constant")
 
 
 class PassiveAggressiveClassifier(ClassKeys, _PassiveAggressive):
     """Each row moves the weights just far enough to give it a margin of 1 (Crammer et al., 2006)."""
 
-    def recipe(self, algorithm: SgdAlgorithm | None) -> Recipe:
-        return self._recipe(functions.HingeCostFunction)
+    def options(self, algorithm: SgdAlgorithm | None) -> Options:
+        return self._options(functions.HingeCostFunction)
 
 
 class PassiveAggressiveRegressor(_PassiveAggressive):
@@ -86,23 +87,23 @@ class PassiveAggressiveRegressor(_PassiveAggressive):
 
     epsilon: float = parameter(0.1, "ε, in the label's units.", at_least=0)
 
-    def recipe(self, algorithm: SgdAlgorithm | None) -> Recipe:
-        return self._recipe(functions.EpsilonInsensitiveCostFunction, epsilon=self.epsilon)
+    def options(self, algorithm: SgdAlgorithm | None) -> Options:
+        return self._options(functions.EpsilonInsensitiveCostFunction, epsilon=self.epsilon)
 
 
 class _NaiveBayes(ClassKeys, Learner):
     smoothing: float = parameter(1.0, "α, which is added to every count.", above=0)
 
-    def _recipe(self, counts: str) -> Recipe:
+    def _options(self, counts: str) -> Options:
         cost = _costed_by(functions.LogRegressionCostFunction, regularization=0.0)
-        return Recipe.of(self, **cost, counts=counts, standardize=False)
+        return NaiveBayesOptions.of(self, **cost, counts=counts, standardize=False)
 
 
 class MultinomialNaiveBayes(_NaiveBayes):
     """Naive Bayes on counts, such as those of words, in one pass."""
 
-    def recipe(self, algorithm: SgdAlgorithm | None) -> Recipe:
-        return self._recipe("multinomial")
+    def options(self, algorithm: SgdAlgorithm | None) -> Options:
+        return self._options("multinomial")
 
 
 class BernoulliNaiveBayes(_NaiveBayes):
@@ -110,5 +111,5 @@ class BernoulliNaiveBayes(_NaiveBayes):
 
     threshold: float = parameter(0.0, "A feature is present when it is above this.", at_least=0)
 
-    def recipe(self, algorithm: SgdAlgorithm | None) -> Recipe:
-        return self._recipe("bernoulli")
+    def options(self, algorithm: SgdAlgorithm | None) -> Options:
+        return self._options("bernoulli")

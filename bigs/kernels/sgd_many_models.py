@@ -15,13 +15,12 @@ from bigs.kernels.layout import (
     DoublesOut,
     DoublesOut2,
     IndicesIn,
-    Loss,
     RulesOut,
     SinglesIn2,
     SinglesOut2,
 )
 from bigs.kernels.linear import SMALLEST_SCALE, fold_scale, step_size
-from bigs.kernels.losses import logistic, slope_of
+from bigs.kernels.losses import IS_LOGISTIC, logistic, slope_of
 from bigs.kernels.rows import add, dot, fetch_ahead
 
 MODELS = 64
@@ -58,7 +57,7 @@ def descend(
             rule.fit_bias,
             rule.penalize_bias,
         )
-        are_logistic &= rule.loss == Loss.LOGISTIC
+        are_logistic &= rule.formula == IS_LOGISTIC
         are_constant &= rule.power == 0
 
     for position in range(len(order)):
@@ -71,7 +70,7 @@ def descend(
             work[_SLOPE + m] = dot(rows, i, vectors, m)
         if are_logistic:
             for m in range(models):
-                work[_SLOPE + m] = weight * logistic(_margin(work, m), y)[1]
+                work[_SLOPE + m] = weight * logistic(_margin(work, m), y, 0.0, 0.0)[1]
         else:
             for m in range(models):
                 work[_SLOPE + m] = weight * slope_of(rules[m], _margin(work, m), y)

@@ -1,0 +1,71 @@
+"""The feature map: from a table's columns to the features that a model's weights act on."""
+
+from bisect import bisect_right
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bigs.features.scaling import Scaling
+from bigs.features.terms import Indexed, Number, Term, terms_of
+from bigs.kernels.layout import Doubles, Integers
+from bigs.table.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureMap:
+    terms: tuple[Term, ...]
+    scaling: Scaling
+    """Fitted to a split's training rows."""
+
+    @staticmethod
+    def of(schema: Schema) -> "FeatureMap":
+        """The plain terms, not yet scaled."""
+        return FeatureMap(terms_of(schema), Scaling.identity(schema.width))
+
+    @property
+    def width(self) -> int:
+        return self.scaling.width
+
+    @cached_property
+    def starts(self) -> Integers:
+        """Each term's first feature, and then the width."""
+        return np.cumsum([0, *(term.width for term in self.terms)])
+
+    @property
+    def is_indexed(self) -> bool:
+        return isinstance(self.terms[0], Indexed)
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        return not all(isinstance(term, Number) for term in self.terms)
+
+    @cached_property
+    def numbers(self) -> tuple[Integers, Doubles]:
+        """The features that are number columns, and their origins."""
+        found = {at: term.origin for at, term in enumerate(self.terms) if isinstance(term, Number)}
+        return self.starts[list(found)], np.array(list(found.values()), np.float64)
+
+    def names(self) -> list[str]:
+        return [term.name(feature) for term in self.terms for feature in range(term.width)]
+
+    def name(self, feature: int) -> str:
+        at = bisect_right(self.starts, feature) - 1
+        return self.terms[at].name(feature - int(self.starts[at]))
+
+    def unscaled(self) -> "FeatureMap":
+        return replace(self, scaling=Scaling.identity(self.width))
+
+    def in_file_units(self, weights: Doubles) -> Doubles:
+        """Weights (outputs, features + 1) that give the same margins on the columns as the file has them."""
+        numbers, origins = self.numbers
+        unscaled = self.scaling.unscaled_weights(weights)
+        unscaled[:, -1] -= (unscaled[:, numbers] * origins).sum(axis=1)
+        return unscaled
+
+    def points_in_file_units(self, points: Doubles) -> Doubles:
+        """Scaled rows, such as centroids, as the file would have them."""
+        (numbers, origins), (shift, factor, _) = self.numbers, self.scaling.everywhere
+        unscaled = points / factor + shift
+        unscaled[:, numbers] += origins
+        return unscaled

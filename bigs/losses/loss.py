@@ -1,0 +1,54 @@
+"""A loss, as the properties that solvers ask about. No solver names a loss."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from bigs import kernels
+from bigs.kernels.layout import SOFTMAX, USERS, Doubles, Rules, formula_code, new_rule
+
+Link = Literal["logistic", "softmax", "clipped", "none"]
+"""How margins become probabilities. Clipped is (1 + z) / 2 within [0, 1]."""
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A convex function ℓ(z, y) of the margin z. The defaults suit a smooth one."""
+
+    formula: str
+    """The name of its function in `bigs.kernels.losses`."""
+    parameter: float = 0.0
+    """Passed to the formula, such as Huber's ε."""
+    link: Link = "none"
+    max_slope: float = math.inf
+    """The bound on |ℓ′|, if it has one."""
+    kink: float | None = None
+    """For a loss that is straight but for a corner, the corner's width in z: 0 if it is sharp.
+    Its formula must then honour `smoothing`."""
+    is_quadratic: bool = False
+    """Whether ℓ″ is constant, so that one Hessian serves for all weights."""
+    is_scale_free: bool = False
+    """Whether shrinking the weights lowers it and changes no prediction, which leaves no optimum to seek."""
+
+    @property
+    def is_users(self) -> bool:
+        """A user's loss gives no curvature, and nothing is known of its shape."""
+        return self.formula == USERS
+
+    @property
+    def couples_outputs(self) -> bool:
+        """Whether it is one function of all the classes' margins, and not a sum over them."""
+        return self.formula == SOFTMAX
+
+    def rule(self, **fields: float) -> Rules:
+        """The loss as the kernels take it."""
+        return new_rule(formula=formula_code(self.formula), parameter=self.parameter, **fields)
+
+
+def evaluate(z: Doubles, y: Doubles, rule: Rules) -> tuple[Doubles, Doubles, Doubles]:
+    """The loss, slope and curvature at each of the margins z (rows, outputs)."""
+    values, slopes, curvatures = np.empty((3, *z.shape))
+    kernels.losses.evaluate(z, y, rule, values, slopes, curvatures)
+    return values, slopes, curvatures

@@ -1,0 +1,38 @@
+"""The elastic net penalty (Zou and Hastie, 2005)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bigs.kernels.layout import Doubles
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """½ l2 ‖w‖² + l1 ‖w‖₁, for weights (outputs, features + 1) with the bias last."""
+
+    l2: float = 0.0
+    l1: float = 0.0
+    on_bias: bool = False
+
+    @property
+    def strength(self) -> float:
+        return self.l2 + self.l1
+
+    def value(self, weights: Doubles) -> float:
+        if not self.strength:
+            return 0.0
+        penalised = weights if self.on_bias else weights[:, :-1]
+        return float(self.l2 * np.square(penalised).sum() / 2 + self.l1 * np.abs(penalised).sum())
+
+    def by_weight(self, size: int) -> tuple[Doubles, Doubles]:
+        """l2 and l1 for each of `size` weights."""
+        applies = np.append(np.ones(size - 1), self.on_bias)
+        return self.l2 * applies, self.l1 * applies
+
+    def soft_threshold(self, weights: Doubles, by: Doubles | float) -> Doubles:
+        """The penalised weights moved toward zero, and not past it."""
+        shrunk: Doubles = np.sign(weights) * np.maximum(np.abs(weights) - by, 0) + 0.0
+        if not self.on_bias:
+            shrunk[:, -1] = weights[:, -1]
+        return shrunk

@@ -1,0 +1,83 @@
+"""The process `Sgd`, and those that use its models."""
+
+from typing import Literal
+
+from bigs.custom.base import SgdAlgorithm, form_of, loss_of, penalty_of
+from bigs.errors import SettingError
+from bigs.modules.learning.learner import ClassKeys, Learner, PassKeys, Process, StepKeys
+from bigs.parameters import REQUIRED, parameter
+from bigs.solvers.five_methods import FiveMethodsOptions
+from bigs.solvers.kmeans import RESTARTS, KmeansOptions
+from bigs.solvers.linear import LinearOptions
+from bigs.solvers.sgd import SgdOptions
+from bigs.solvers.solver import Options
+from bigs.solvers.warmup import OptimumOptions
+
+_TEXTBOOK = {
+    "sampling": "replacement",
+    "schedule": "constant",
+    "average": False,
+    "standardize": False,
+    "penalize_bias": True,
+}
+
+
+class Sgd(ClassKeys, Learner, PassKeys, StepKeys):
+    """In each iteration, every partition descends from the same weights, and the results are averaged."""
+
+    cost_function: str = parameter(REQUIRED, "A built-in cost function, or the import path of your own.")
+    method: Literal["textbook", "tuned"] | None = parameter(
+        None, "Default: textbook if a numeric stepSize or a schedule is given, else tuned."
+    )
+    fit_bias: bool = parameter(True, "Append a 1 to each row.")
+    penalize_bias: bool | None = parameter(None, "Default: true for textbook, false for tuned.")
+
+    def options(self, algorithm: SgdAlgorithm | None) -> Options:
+        assert algorithm is not None
+        form = form_of(algorithm)
+        kinds: dict[str, type[SgdOptions]]
+        kinds = {"linear": LinearOptions, "centroids": KmeansOptions, "custom": FiveMethodsOptions}
+        has_own_step = self.step_size != "auto" or self.schedule is not None
+        if (self.method or ("textbook" if has_own_step else "tuned")) == "textbook":
+            return kinds[form].of(self, algorithm=algorithm, **_TEXTBOOK)
+        tuned = {"algorithm": algorithm, "method": "tuned", "iterations": "auto"}
+        if form == "centroids":
+            return KmeansOptions.of(
+                self,
+                **tuned,
+                standardize=False,
+                hessian=not has_own_step,
+                aggregation="hungarian",
+                restarts=RESTARTS,
+            )
+        has_optimum = form == "linear" and not loss_of(algorithm, 1).is_scale_free
+        return (OptimumOptions if has_optimum else kinds[form]).of(self, **tuned)
+
+    def check(self, algorithm: SgdAlgorithm | None) -> None:
+        l2, strength = penalty_of(algorithm).l2, penalty_of(algorithm).strength
+        if form_of(algorithm) == "linear" and self.step_size != "auto" and self.step_size * l2 > 1:
+            raise SettingError(
+                f"stepSize {self.step_size:g} with regularization {l2:g} makes the shrink factor 1 − ηγ negative, "
+                f"so each update would flip the weights. Use a stepSize below {1 / l2:g}, or remove it.",
+                "stepSize",
+            )
+        if self.schedule == "optimal" and strength == 0:
+            raise SettingError(
+                "schedule: optimal decays by the regularization, and there is none. Use schedule: invscaling.",
+                "schedule",
+            )
+
+
+class Evaluator(Process):
+    cost_function: str | None = parameter(None, "Default: the model's, with its parameters.", sweeps=False)
+    model: str | None = parameter(None, "A model file. Default: the nearest earlier model.", sweeps=False)
+
+
+class SgdPredict(Evaluator):
+    """Stores a model's predictions for a table, with metrics if it has labels."""
+
+
+class SgdCostEvaluator(Evaluator):
+    """Sums the cost over a table, with the penalty as in training, and also without it."""
+
+    other_prefixes = ("SgdEvaluator",)

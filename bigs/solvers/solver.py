@@ -1,0 +1,243 @@
+"""What every solver takes and gives: its options, its problem, its rounds and its solution."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Generic, Literal, Self, TypeVar
+
+import numpy as np
+
+from bigs.custom.base import SgdAlgorithm, form_of
+from bigs.errors import SettingError
+from bigs.features.feature_map import FeatureMap
+from bigs.features.scaling import Scaling
+from bigs.kernels.layout import Doubles, Integers
+from bigs.losses.loss import Link
+from bigs.model.trained import Form, TrainedModel
+from bigs.serialization import serializable
+from bigs.solvers.objective import Objective
+from bigs.solvers.scans import Batch, Scan, View
+from bigs.solvers.statistics import ColumnStats
+from bigs.table.schema import Schema
+
+SAMPLE_ROWS = 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """How one setting is trained. A field named as a learner's key holds that key's value.
+
+    None leaves the choice to training. Each solver has a subclass, with its own keys.
+    """
+
+    algorithm: SgdAlgorithm
+    cost_function: str
+    """The name by which a model finds its `algorithm` again."""
+    method: Literal["textbook", "tuned"] = "textbook"
+    number_of_partitions: int | None = None
+    standardize: bool | None = None
+    fit_bias: bool = True
+    penalize_bias: bool = False
+    class_weight: Literal["none", "balanced"] = "none"
+    positive_class: str | None = None
+    classes: tuple[str, ...] = ()
+    seed: int = 0
+
+    @classmethod
+    def of(cls, given: object, **defaults: Any) -> Self:
+        """From the attributes of `given` that are set, and else from `defaults`."""
+        values = {field.name: getattr(given, field.name, None) for field in fields(cls)}
+        return cls(**defaults | {name: value for name, value in values.items() if value is not None})
+
+    @property
+    def form(self) -> Form:
+        return form_of(self.algorithm)
+
+    def solver(self, problem: "Problem[Any]", sample: Batch) -> "Solver":
+        """The solver before its first round. `sample` is of scaled training rows."""
+        raise NotImplementedError
+
+    def sample_rows(self, features: FeatureMap) -> tuple[int, int]:
+        """How many rows the solver would like in its sample, and how many it needs."""
+        return SAMPLE_ROWS, 1
+
+    def weights(self, view: View) -> int:
+        return view.target.outputs * (view.features.width + 1)
+
+    def state_bytes(self, view: View) -> int:
+        """About what the solver, or a partition's result, keeps in the store during a round."""
+        return 16 * self.weights(view)
+
+    def check_start(self, model: TrainedModel, learner: str) -> None:
+        """Raise a `SettingError` if training cannot go on from this model, which has the right form."""
+        if model.features.scaling.threshold is not None:
+            raise SettingError(
+                f"initialModel sees only whether each feature is present, so {learner} cannot go on from it. "
+                "Use BernoulliNaiveBayes, or train anew."
+            )
+        may_gain_a_bias = model.form == "linear" and self.fit_bias
+        if self.fit_bias != model.fit_bias and not may_gain_a_bias and model.form != "centroids":
+            raise SettingError("fitBias must be as it was for initialModel.")
+
+    def standardizes(self, view: View) -> bool:
+        if self.standardize is None:
+            return not view.features.is_indexed and view.target.purpose != "unsupervised"
+        return self.standardize
+
+    def centres(self, view: View) -> bool:
+        return self.fit_bias and not self.penalize_bias and self.standardizes(view)
+
+    def scaling(self, view: View, stats: ColumnStats) -> Scaling:
+        """Fitted to the training rows. Sparse rows stay sparse: only number columns are shifted."""
+        moments, standardize = stats.moments, self.standardizes(view)
+        features, origins = view.features.numbers
+        if view.features.is_indexed and standardize:
+            features = moments.features
+        at = np.searchsorted(moments.features, features)
+        mean, deviation = moments.mean[at], np.sqrt(moments.squares[at] / stats.rows)
+        is_constant = deviation < np.finfo(np.float32).tiny
+        factor = 1 / np.where(is_constant | (not standardize), 1, deviation)
+        if view.features.is_indexed or self.form == "centroids":
+            shift = np.zeros(len(features))
+        elif self.centres(view):
+            shift = mean
+        else:
+            shift = np.where(is_constant & (standardize and self.fit_bias), mean, -origins)
+        return Scaling(view.features.width, features, *np.array([shift, factor, mean], np.float32))
+
+
+OwnOptions = TypeVar("OwnOptions", bound=Options, covariant=True)
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class Problem(Generic[OwnOptions]):
+    """One model to be trained: a setting on a split's training rows, with its fitted feature map."""
+
+    options: OwnOptions
+    view: View
+    stats: ColumnStats
+    schema: Schema
+    start: TrainedModel | None
+
+    @staticmethod
+    def of(
+        options: Options, view: View, stats: ColumnStats, schema: Schema, start: TrainedModel | None
+    ) -> "Problem[Any]":
+        features = start.features if start else replace(view.features, scaling=options.scaling(view, stats))
+        weights = None
+        if options.class_weight == "balanced":
+            counts = stats.class_counts
+            weights = stats.rows / np.count_nonzero(counts) / np.where(counts > 0, counts, stats.rows)
+        return Problem(options, replace(view, features=features, class_weights=weights), stats, schema, start)
+
+    @property
+    def scaling(self) -> Scaling:
+        return self.view.features.scaling
+
+    @property
+    def objective(self) -> Objective:
+        return Objective(
+            self.options.algorithm, self.width, self.options.fit_bias, self.options.penalize_bias
+        )
+
+    @property
+    def width(self) -> int:
+        return self.scaling.width
+
+    @property
+    def outputs(self) -> int:
+        return self.view.target.outputs
+
+    @cached_property
+    def mean_squares(self) -> Doubles:
+        """Of the scaled features that occur."""
+        moments = self.stats.moments
+        shift, factor, _ = (array[moments.features].astype(np.float64) for array in self.scaling.everywhere)
+        return (moments.squares / self.stats.rows + np.square(moments.mean - shift)) * factor**2
+
+    @cached_property
+    def active(self) -> Integers:
+        """The features that are not zero in every scaled training row."""
+        return self.stats.moments.features[self.mean_squares > 0]
+
+    def scaled(self, sample: Batch) -> Batch:
+        view = self.view
+        weights = None if view.class_weights is None else view.class_weights[view.target.indices_of(sample.y)]
+        return Batch(self.scaling.apply(sample.rows), sample.y, None, weights)
+
+    def largest_column(self) -> str:
+        """A sentence, with a leading space, on the column most to blame for too long a step."""
+        if not len(self.mean_squares) or self.mean_squares.max() < 100:
+            return ""
+        at = int(self.mean_squares.argmax())
+        name = self.view.features.name(int(self.stats.moments.features[at]))
+        return f' Column "{name}" has values of around {np.sqrt(self.mean_squares[at]):.2g}.'
+
+    def model(
+        self, weights: Doubles, memory: dict[str, Any], link: Link = "none", **fields: Any
+    ) -> TrainedModel:
+        options, view, stats = self.options, self.view, self.stats
+        prior = stats.class_counts if view.target.purpose == "classifier" else stats.labels.mean
+        fields.setdefault("prior", prior)
+        return TrainedModel(
+            options.form,
+            self.schema,
+            view.features,
+            view.target,
+            weights,
+            options.cost_function,
+            options.algorithm.values(),
+            link=link,
+            fit_bias=options.fit_bias,
+            penalize_bias=options.penalize_bias,
+            class_weights=view.class_weights,
+            memory=memory,
+            **fields,
+        )
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class Solution:
+    model: TrainedModel
+    costs: Doubles
+    chosen: dict[str, Any]
+    """What training chose for the keys that were left to it."""
+    converged: bool | None = None
+    notes: tuple[str, ...] = ()
+
+
+class Solver:
+    """Training, as it stands between two rounds. Subclasses are packable dataclasses."""
+
+    costs: Doubles
+    """Rows of an iteration and its cost."""
+
+    def scans(self) -> list[Scan]:
+        """The next round."""
+        raise NotImplementedError
+
+    def advance(self, results: list[list[Any]]) -> "Solver | Solution":
+        """Take in `results[scan][partition]`."""
+        raise NotImplementedError
+
+    def chosen(self) -> dict[str, Any]:
+        return {}
+
+    def progress(self) -> tuple[int, int | None]:
+        """The iterations that are done, and how many there will be if that is known."""
+        return 0, 1
+
+
+MAX_COSTS = 2_000
+
+
+def no_costs() -> Doubles:
+    return np.empty((0, 2))
+
+
+def with_cost(costs: Doubles, iteration: int, cost: float) -> Doubles:
+    """A long history loses every other row of its older half."""
+    if len(costs) >= MAX_COSTS:
+        costs = np.concatenate([costs[: MAX_COSTS // 2 : 2], costs[MAX_COSTS // 2 :]])
+    return np.concatenate([costs, [[iteration, cost]]])
