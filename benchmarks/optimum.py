@@ -115,19 +115,27 @@ class Objective:
         return start + basis @ self._minimise(function, np.zeros(start.size), iterations).reshape(start.shape)
 
     def _with_l1(self, start, unit, softness, iterations):
-        """Each weight is the difference of two that are not negative."""
-        l1 = np.append(np.full(len(start) - 1, self.l1), 0)[:, None]
+        """Each weight is the difference of two that are not negative, on centred and scaled columns."""
+        mean = np.asarray(self.x.mean(axis=0))
+        spread = np.sqrt(np.maximum((self.x * self.x).mean(axis=0) - mean**2, 0))
+        scales = unit / np.append(spread + 1e-2, 1)[:, None]
+        l1 = np.append(np.full(len(start) - 1, self.l1), 0)[:, None] * scales
+
+        def weights_of(flat):
+            up, down = flat.reshape(2, *start.shape)
+            weights = scales * (up - down)
+            return np.vstack([weights[:-1], weights[-1] - mean @ weights[:-1]])
 
         def function(flat):
-            up, down = unit * flat.reshape(2, *start.shape)
-            value, gradient = self._smooth(up - down, softness)
-            return value + (l1 * (up + down)).sum(), unit * np.ravel([l1 + gradient, l1 - gradient])
+            value, gradient = self._smooth(weights_of(flat), softness)
+            gradient = scales * (gradient - np.outer(np.append(mean, 0), gradient[-1]))
+            return value + (l1 * flat.reshape(2, *start.shape)).sum(), np.ravel(
+                [l1 + gradient, l1 - gradient]
+            )
 
-        parts = np.maximum([start, -start], 0).ravel() / unit
-        up, down = self._minimise(function, parts, iterations, [(0, None)] * len(parts)).reshape(
-            2, *start.shape
-        )
-        return unit * (up - down)
+        centred = np.vstack([start[:-1], start[-1] + mean @ start[:-1]]) / scales
+        parts = np.maximum([centred, -centred], 0).ravel()
+        return weights_of(self._minimise(function, parts, iterations, [(0, None)] * len(parts)))
 
 
 def least_cost(x, y, loss, gamma, l1_ratio=0.0):

@@ -103,7 +103,7 @@ class Serializer:
                     raise BigsError(
                         "another version of bigs began this job. Load it again to start it afresh."
                     )
-                met.append(_classes[name](*values))
+                met.append(_classes[name](**dict(zip(_fields[_classes[name]], values, strict=True))))
             elif tag in ("shared", "again"):
                 return (self._shared if tag == "shared" else met)[content]
             elif tag in ("range", "SparseRows"):

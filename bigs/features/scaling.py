@@ -1,6 +1,6 @@
 """The map from a block's features to those that a model's weights act on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +26,10 @@ class Scaling:
     def identity(width: int) -> "Scaling":
         """It leaves even a missing value as it is."""
         return Scaling(width, np.empty(0, np.int64), *np.empty((3, 0), np.float32))
+
+    def only_filling(self) -> "Scaling":
+        """It puts the mean for a missing value, and changes nothing else."""
+        return replace(self, shift=np.zeros_like(self.shift), factor=np.ones_like(self.factor))
 
     @cached_property
     def everywhere(self) -> tuple[Singles, Singles, Singles]:

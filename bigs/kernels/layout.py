@@ -47,7 +47,7 @@ RULE = np.dtype(
     [
         ("formula", np.int64),
         ("parameter", np.float64),
-        ("smoothing", np.float64),  # the width over which a loss's kink is rounded
+        ("smoothing", np.float64),  # μ of the Moreau envelope, which rounds a loss's kink
         ("user_loss", np.uintp),  # addresses of double f(double z, double y, double *fault)
         ("user_derivative", np.uintp),
         ("user_fault", np.uintp),

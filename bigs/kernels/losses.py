@@ -10,7 +10,10 @@ from bigs.kernels.layout import SOFTMAX, USERS, DoublesIn, DoublesIn2, DoublesOu
 
 Triple = tuple[float, float, float]
 Formula = Callable[[float, float, float, float], Triple]
-"""From z, y, the loss's parameter and the smoothing of its kink, to ℓ, ℓ′ and ℓ″."""
+"""From z, y, the loss's parameter and the smoothing μ, to ℓ, ℓ′ and ℓ″.
+
+Only a loss with a kink is given a μ above 0, and must then return its Moreau envelope.
+"""
 
 FORMULAS: dict[str, Formula] = {}
 IS_LOGISTIC, IS_SOFTMAX, IS_USERS = map(formula_code, ("logistic", SOFTMAX, USERS))
@@ -90,7 +93,7 @@ def modified_huber(z: float, y: float, parameter: float, smoothing: float) -> Tr
 
 @formula
 def huber(z: float, y: float, epsilon: float, smoothing: float) -> Triple:
-    return _ramp(abs(z - y), math.copysign(1, z - y), epsilon, max(epsilon, smoothing))
+    return _ramp(abs(z - y), math.copysign(1, z - y), epsilon, epsilon * (1 + smoothing))
 
 
 @formula
@@ -119,6 +122,23 @@ def slope_of(rule: Any, z: float, y: float) -> Any:
     if rule.formula == IS_USERS:
         return call_user(rule.user_derivative, z, y, rule.user_fault)
     return by_rule(rule, z, y, 0.0)[1]
+
+
+@inline
+def _users_envelope(rule: Any, z: float, y: float) -> Triple:
+    """The envelope's slope s solves s = ℓ′(z − μs), and lies between 0 and ℓ′(z)."""
+    slope, mu = call_user(rule.user_derivative, z, y, rule.user_fault), rule.smoothing
+    if mu > 0 and call_user(rule.user_derivative, z - mu * slope, y, rule.user_fault) != slope:
+        short, half = 0.0, slope / 2
+        for _ in range(52):
+            tried = short + half
+            is_short = (
+                call_user(rule.user_derivative, z - mu * tried, y, rule.user_fault) - tried
+            ) * slope > 0
+            short, half = tried if is_short else short, half / 2
+        slope = short
+    value = call_user(rule.user_loss, z - mu * slope if mu > 0 else z, y, rule.user_fault)
+    return value + mu * slope * slope / 2 if mu > 0 else value, slope, 0.0
 
 
 @inline
@@ -175,7 +195,6 @@ def evaluate(
             for k in range(outputs):
                 at, y = margins[i, k], target_of(labels[i], k, outputs)
                 if rule.formula == IS_USERS:
-                    values[i, k] = call_user(rule.user_loss, at, y, rule.user_fault)
-                    slopes[i, k], curvatures[i, k] = slope_of(rule, at, y), 0.0
+                    values[i, k], slopes[i, k], curvatures[i, k] = _users_envelope(rule, at, y)
                 else:
                     values[i, k], slopes[i, k], curvatures[i, k] = by_rule(rule, at, y, rule.smoothing)

@@ -143,3 +143,45 @@ def scale_sparse(
         for at in range(start, stop):
             j, value = entry(rows, i, at)
             out[at] = fill[j] if np.isnan(value) else (value - shift[j]) * factor[j]
+
+
+@kernel
+def margins64(rows: Rows, weights: DoublesIn2, out: DoublesOut2) -> None:
+    """out = [rows, 1] × weightsᵀ, all in float64."""
+    for i in range(len(out)):
+        start, stop = entries(rows, i)
+        for k in range(len(weights)):
+            total = weights[k, -1]
+            for at in range(start, stop):
+                j, value = entry(rows, i, at)
+                total += value * weights[k, j]
+            out[i, k] = total
+
+
+@kernel
+def combine64(rows: Rows, factors: DoublesIn2, out: DoublesOut2) -> None:
+    """out += factorsᵀ × [rows, 1], all in float64."""
+    for i in range(len(factors)):
+        start, stop = entries(rows, i)
+        for k in range(len(out)):
+            factor, sums = factors[i, k], out[k]
+            sums[-1] += factor
+            for at in range(start, stop):
+                j, value = entry(rows, i, at)
+                sums[j] += factor * value
+
+
+@kernel
+def coordinate_descent(
+    matrix: DoublesIn2, l1: DoublesIn, sweeps: int, weights: DoublesOut, gradient: DoublesOut
+) -> None:
+    """On a quadratic with a unit diagonal plus Σ l1 |w|. The quadratic's `gradient` follows the weights."""
+    for _ in range(sweeps):
+        for j in range(len(weights)):
+            target = weights[j] - gradient[j]
+            change = math.copysign(max(abs(target) - l1[j], 0.0), target) - weights[j]
+            if change != 0:
+                weights[j] += change
+                row = matrix[j]
+                for k in range(len(gradient)):
+                    gradient[k] += change * row[k]

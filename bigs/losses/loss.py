@@ -27,6 +27,8 @@ class Loss:
     kink: float | None = None
     """For a loss that is straight but for a corner, the corner's width in z: 0 if it is sharp.
     Its formula must then honour `smoothing`."""
+    kink_at: float = 0.0
+    """For a regressor, the |z − y| of that corner."""
     is_quadratic: bool = False
     """Whether ℓ″ is constant, so that one Hessian serves for all weights."""
     is_scale_free: bool = False
@@ -45,6 +47,28 @@ class Loss:
     def rule(self, **fields: float) -> Rules:
         """The loss as the kernels take it."""
         return new_rule(formula=formula_code(self.formula), parameter=self.parameter, **fields)
+
+    def curvatures(self, z: Doubles, y: Doubles, rule: Rules) -> Doubles:
+        """ℓ″ at each margin. For a user's loss, it is a central difference of the slope."""
+        if not self.is_users:
+            return evaluate(z, y, rule)[2]
+        reach = 1e-6 * (np.abs(z) + 1e-3)
+        rise = evaluate(z + reach, y, rule)[1] - evaluate(z - reach, y, rule)[1]
+        return np.maximum(rise, 0) / (2 * reach)
+
+    def slope_change(self, z: Doubles, y: Doubles, rule: Rules, change: Doubles) -> Doubles:
+        """To first order, what a change in the margins does to the slopes."""
+        if not self.couples_outputs:
+            return self.curvatures(z, y, rule) * change
+        shares = softmax(z)
+        coupled: Doubles = shares * (change - (shares * change).sum(axis=1, keepdims=True))
+        return coupled
+
+
+def softmax(z: Doubles) -> Doubles:
+    shares = np.exp(z - z.max(axis=1, keepdims=True))
+    normalised: Doubles = shares / shares.sum(axis=1, keepdims=True)
+    return normalised
 
 
 def evaluate(z: Doubles, y: Doubles, rule: Rules) -> tuple[Doubles, Doubles, Doubles]:

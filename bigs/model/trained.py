@@ -8,7 +8,7 @@ import numpy as np
 from bigs import kernels
 from bigs.features.feature_map import FeatureMap
 from bigs.kernels.layout import Doubles, Integers, Rows, padded
-from bigs.losses.loss import Link
+from bigs.losses.loss import Link, softmax
 from bigs.model.target import Target
 from bigs.table.csr import row_count
 from bigs.table.schema import Schema
@@ -102,12 +102,10 @@ def _probabilities(z: Doubles, link: Link) -> Doubles | None:
         if link == "logistic":
             with np.errstate(over="ignore"):
                 return np.asarray(1 / (1 + np.exp(-z)))
-    if link == "clipped":
-        shares = np.clip((1 + z) / 2, 0, 1)
-        unclaimed = ~shares.any(axis=1)
-        shares[unclaimed, z[unclaimed].argmax(axis=1)] = 1
-    else:
-        logs = z if link == "softmax" else -np.logaddexp(0, -z)
-        shares = np.exp(logs - logs.max(axis=1, keepdims=True))
+    if link != "clipped":
+        return softmax(z if link == "softmax" else -np.logaddexp(0, -z))
+    shares = np.clip((1 + z) / 2, 0, 1)
+    unclaimed = ~shares.any(axis=1)
+    shares[unclaimed, z[unclaimed].argmax(axis=1)] = 1
     normalised: Doubles = shares / shares.sum(axis=1, keepdims=True)
     return normalised

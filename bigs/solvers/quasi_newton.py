@@ -1,235 +1,372 @@
-"""From near the optimum to it. Each iteration is one pass, which tries a step and finds the gradient there."""
+"""Newton's method where the Hessian is cheap, and else L-BFGS preconditioned by it, with a line search.
+
+See Nocedal and Wright (2006), chapters 3 and 7. A kink in the loss is rounded, and sharpened in stages.
+"""
 
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from bigs.errors import DivergedError
 from bigs.kernels.layout import Doubles
 from bigs.serialization import serializable
-from bigs.solvers.curvature import Curvature, Curvatures
-from bigs.solvers.directions import Pairs, inner, quasi_newton, steepest, stiffness, within_orthant
-from bigs.solvers.effort import HessianBudget
-from bigs.solvers.goal import Goal, Point
-from bigs.solvers.gradient import Gradient
-from bigs.solvers.preconditioner import Preconditioner
+from bigs.solvers.baseline import Baseline
+from bigs.solvers.convergence import ConjugateGradients, duality_gap, newton_decrement
+from bigs.solvers.convex import AtWeights, ConvexObjective, HessianProduct, Point
+from bigs.solvers.hessian import (
+    Curvatures,
+    Hessian,
+    HessianBudget,
+    Mask,
+    Preconditioner,
+    pinned,
+    ridge_of,
+)
+from bigs.solvers.lbfgs import (
+    Pairs,
+    inner,
+    lbfgs_direction,
+    stiffness,
+    within_orthant,
+)
 from bigs.solvers.scans import Scan
 from bigs.solvers.sgd import SgdOptions
 from bigs.solvers.solver import Problem, Solution, Solver, no_costs, with_cost
 
 MAX_ITERATIONS = 5_000
+# A fifth of the aims of 0.1% and 1%. A small smooth problem is cheap to finish.
+_TOLERANCE, _KINKED_TOLERANCE, _QUICK_TOLERANCE = 2e-4, 2e-3, 1e-7
 _PAIRS, _PAIR_BYTES = 20, 2**26
-_MAX_HALVINGS = 12
+_MAX_BACKTRACKS = 12
 _SHARPENING = 4
 _RESOLVES = 3
-_FIRST_DAMPING, _RELIEF = 0.03, 2
+_FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 0.03, 1e-4, 1e3
+_LOOSE_BOUND = 1e3
+"""Where the duality gap is this many times the estimated one, conjugate gradients are the quicker proof."""
+
+Outcome = Literal["converged", "stalled", "stopped short"]
 
 
 @serializable
 @dataclass(eq=False)
 class QuasiNewton(Solver):
+    """An iteration is one pass. It tries `candidate`, which a backtracking line search accepts or not."""
+
     problem: Problem[SgdOptions]
-    trial: Doubles
-    opening: dict[str, Any]
+    baseline: Baseline
+    candidate: Doubles
+    warmup: dict[str, Any]
+    """What the warm-up chose."""
     smoothing: float = 0.0
-    retreat: tuple[float, Doubles] | None = None
-    """If the first trial costs more than this, begin again from these biases alone."""
     costs: Doubles = field(default_factory=no_costs)
     iteration: int = 0
+    may_retreat: bool = True
+    """A start that is far worse than the constant model gives way to it."""
     point: Point | None = None
+    """The last that was accepted."""
     direction: Doubles | None = None
     length: float = 1.0
-    halvings: int = 0
+    backtracks: int = 0
     pairs: Pairs = field(default_factory=list)
     preconditioner: Preconditioner | None = None
     age: int = 0
-    """The iterations since the curvature was measured."""
+    """The iterations since the Hessian was measured."""
     measures: bool = True
     """Whether this round measures it."""
     reads_all: bool = False
     damping: float = 0.0
     recent: list[float] = field(default_factory=list)
     """The smoothed costs of the accepted points, since the smoothing last changed."""
+    in_float64: bool = False
+    wants_proof: bool = False
+    """L-BFGS sees nothing more to gain, so conjugate gradients come next, or gave the present direction."""
+    conjugate: ConjugateGradients | None = None
 
     @staticmethod
-    def begin(problem: Problem[Any], weights: Doubles, opening: dict[str, Any]) -> "QuasiNewton":
-        finish = QuasiNewton(problem, weights.take(np.append(problem.active, -1), axis=1), opening)
-        finish.trial, finish.smoothing = finish._goal.balanced(finish.trial), finish._goal.first_smoothing()
-        finish.damping = _FIRST_DAMPING if finish.smoothing else 0.0
-        return finish
+    def begin(
+        problem: Problem[Any], baseline: Baseline, weights: Doubles, warmup: dict[str, Any]
+    ) -> "QuasiNewton":
+        solver = QuasiNewton(problem, baseline, weights.take(np.append(problem.active, -1), axis=1), warmup)
+        objective = solver._objective
+        solver.candidate = objective.balanced(solver.candidate)
+        solver.smoothing = objective.smoothing_for(objective.margin_scale)
+        solver.damping = _FIRST_DAMPING if solver.smoothing else 0.0
+        return solver
 
     @cached_property
-    def _goal(self) -> Goal:
-        return Goal(self.problem)
+    def _objective(self) -> ConvexObjective:
+        return ConvexObjective(self.problem, self.baseline.users_kink)
 
     @property
-    def _effort(self) -> HessianBudget:
+    def _budget(self) -> HessianBudget:
         return HessianBudget.of(self.problem, self.reads_all)
 
+    @cached_property
+    def _tolerance(self) -> float:
+        if (given := self.problem.options.tolerance) is not None:
+            return given
+        kink, budget = self._objective.loss.kink, HessianBudget.of(self.problem, reads_all=False)
+        if kink == 0:
+            return _KINKED_TOLERANCE
+        is_quick = budget.share and not budget.is_large and not kink and not self._objective.penalty.l1
+        return _QUICK_TOLERANCE if is_quick else _TOLERANCE
+
     def chosen(self) -> dict[str, Any]:
-        return self.opening | {"tolerance": self._goal.tolerance}
+        return self.warmup | {"tolerance": self._tolerance}
 
     def progress(self) -> tuple[int, int | None]:
         iterations = self.problem.options.iterations
         return self.iteration, None if iterations == "auto" else iterations
 
     def scans(self) -> list[Scan]:
-        stats, effort, goal = self.problem.stats, self._effort, self._goal
-        has_missing = bool((stats.moments.known < stats.rows).any())
-        gradient = Gradient.at(goal.place(self.trial, self.smoothing), has_missing)
+        objective, budget = self._objective, self._budget
+        if self.conjugate and self.point:
+            return [HessianProduct(*objective.at(self.point.weights, self.smoothing), self.conjugate.search)]
+        gradient = objective.gradient(self.candidate, self.smoothing, self.in_float64)
         if not self.measures:
             return [gradient]
-        # A dear measure is not risked on a trial that may be refused.
-        at = self.trial if self.point is None or effort.interval == 1 else self.point.weights
-        damping = self.damping * goal.steepest, self.smoothing or goal.corner or goal.label_scale
-        place = goal.place(at, self.smoothing)
-        return [gradient, Curvature(place, effort, goal.label_scale, *damping)]
+        slope = (self.point and self.point.mean_slope) or objective.kink_slope
+        # An expensive Hessian is taken at the last accepted point, since the line search may reject this one.
+        at = self.candidate if self.point is None or budget.interval == 1 else self.point.weights
+        damping = (
+            self.damping * slope,
+            (objective.loss.kink or 0) + self.smoothing * slope or objective.margin_scale,
+        )
+        return [gradient, Hessian(*objective.at(at, self.smoothing), budget, *damping)]
 
     def advance(self, results: list[list[Any]]) -> Solver | Solution:
-        tried, before = self._goal.point(self.trial, self.smoothing, results[0]), self.point
-        retreat, self.retreat = self.retreat, None
-        if retreat and not tried.cost <= retreat[0]:
-            self.trial = np.zeros_like(self.trial)
-            self.trial[:, -1] = retreat[1]
-            return self
+        outcome = self._after_product(results[0]) if self.conjugate else self._after_gradient(results)
+        if self.point is not None:
+            self.iteration += 1
+            self.costs = with_cost(self.costs, self.iteration, self.point.cost)
+            limit = self.problem.options.iterations
+            if outcome or self.iteration >= (MAX_ITERATIONS if limit == "auto" else limit):
+                return self._solution(outcome or "stopped short", self.point)
+            if self.direction is None and not self.conjugate:  # the objective has changed under the point
+                self.point = None
+        return self
+
+    def _after_gradient(self, results: list[list[Any]]) -> Outcome | None:
+        tried, before = self._objective.point(self.candidate, self.smoothing, results[0]), self.point
+        may_retreat, self.may_retreat = self.may_retreat, False
+        # The baseline's cost is a sample's, which can miss the rows that cost most.
+        if may_retreat and not tried.cost <= self.baseline.cost + abs(self.baseline.cost):
+            self.candidate = np.zeros_like(self.candidate)
+            self.candidate[:, -1] = self.baseline.biases
+            return None
         if before is None and not math.isfinite(tried.cost):
             raise DivergedError(
                 f"has a cost that overflows.{self.problem.largest_column()} Set standardize: true."
             )
-        self.iteration += 1
         is_accepted = before is None or tried.smoothed < before.smoothed + 1e-4 * self._expected(before)
-        if self.measures and (is_accepted or self._effort.interval > 1):
-            self._precondition(Curvatures.mean(results[1]))
-        if is_accepted:
-            self._accept(tried)
-        assert self.point is not None
-        self.costs = with_cost(self.costs, self.iteration, self.point.cost)
-        has_converged = self._aim() if is_accepted else self._shorten(tried)
-        limit = self.problem.options.iterations
-        if has_converged or self.iteration >= (MAX_ITERATIONS if limit == "auto" else limit):
-            return self._solution(has_converged, self.point or tried)
-        return self
+        hessians = None
+        if self.measures and (is_accepted or self._budget.interval > 1):
+            mean = pinned(Curvatures.mean(results[1]), self._objective)
+            ridge = ridge_of(self._objective, self.smoothing, is_diagonal=mean.products is None)
+            self.preconditioner = Preconditioner.of(mean, ridge, self.problem.options.fit_bias)
+            self.age, self.measures = 0, False
+            is_here = before is None or self._budget.interval == 1
+            hessians = mean.products if is_here and not self.damping and self._is_whole else None
+        if not is_accepted:
+            return self._backtrack(tried)
+        self._accept(tried)
+        return self._aim(hessians)
 
     def _slope(self, point: Point) -> Doubles:
-        return steepest(point.weights, point.gradient, self._goal.l1)
+        return self._objective.balanced(self._objective.subgradient(point.weights, point.gradient))
 
     def _expected(self, point: Point) -> float:
-        """The change in cost from `point` to the trial, if the slope held all the way."""
-        return min(inner(self._slope(point), self.trial - point.weights), 0.0)
+        """The change in cost from `point` to the candidate, if the slope held all the way."""
+        penalty = (self._objective.l1 * (np.abs(self.candidate) - np.abs(point.weights))).sum()
+        return min(inner(point.gradient, self.candidate - point.weights) + float(penalty), 0.0)
 
-    def _precondition(self, mean: Curvatures) -> None:
-        ridge = self._goal.ridge(self.smoothing, is_diagonal=mean.products is None)
-        self.preconditioner = Preconditioner.of(mean, ridge, self._goal.objective.fit_bias)
-        self.age, self.measures = 0, False
+    def _allowed(self, point: Point) -> float:
+        """The gap in the smoothed cost that leaves the true one within the tolerance."""
+        return self._tolerance * abs(point.cost) - point.slack
+
+    @property
+    def _is_whole(self) -> bool:
+        """Whether the matrices leave out no block of the Hessian."""
+        return self._budget.is_coupled or not self._objective.loss.couples_outputs
 
     @property
     def _is_newton(self) -> bool:
         """Whether the preconditioner is the Hessian at the point, or a close estimate of it."""
-        effort = self._effort
-        is_close = (
-            effort.share >= 1
-            or effort.share * self.problem.stats.rows / effort.stride > 64 * self.trial.shape[1]
-        )
-        return (
-            is_close
-            and effort.interval == 1
-            and not (self._goal.loss.couples_outputs or self._goal.loss.is_users)
-        )
+        budget = self._budget
+        sampled = budget.share * self.problem.stats.rows / budget.stride
+        is_close = budget.share >= 1 or sampled > 64 * self.candidate.size / max(budget.matrices, 1)
+        return is_close and budget.interval == 1 and self._is_whole
+
+    @property
+    def _is_proximal(self) -> bool:
+        has_matrices = self.preconditioner is not None and self.preconditioner.matrices is not None
+        return self._objective.penalty.l1 > 0 and self._is_newton and has_matrices
 
     def _accept(self, tried: Point) -> None:
-        if self.point is not None and self.length == 1:
-            self.damping /= _RELIEF
+        if self.point is not None:
+            self.wants_proof = False
+            if self.length == 1:
+                self.damping = self.damping / 2 * (self.damping > _LEAST_DAMPING or self.smoothing > 0)
         if self._is_newton:
             self.pairs = []
         elif self.point is not None:
             kept = int(np.clip(_PAIR_BYTES // (2 * tried.weights.nbytes), 3, _PAIRS))
             pair = tried.weights - self.point.weights, tried.gradient - self.point.gradient
             self.pairs = [*self.pairs, pair][-kept:]
-        self.point, self.halvings, self.age = tried, 0, self.age + 1
+        self.point, self.backtracks, self.age = tried, 0, self.age + 1
         self.recent = [*self.recent, tried.smoothed]
 
-    def _aim(self) -> bool:
-        """Choose the next trial, or say that there is no need for one."""
-        point, l1 = self.point, self._goal.l1
+    def _aim(self, hessians: Doubles | None = None) -> Outcome | None:
+        """Choose what comes after the accepted point. `hessians` are the true ones there, if they are at hand."""
+        point, objective = self.point, self._objective
         assert point is not None and self.preconditioner is not None
-        slope = self._slope(point)
-        may_enter = (point.weights == 0) & (l1 > 0)
-        free = ~may_enter | (slope != 0)
-        free[:, -1] &= self._goal.objective.fit_bias
+        slope, allowed = self._slope(point), self._allowed(point)
+        gap = duality_gap(objective, point, self.preconditioner)
+        if gap <= allowed or self._is_negligible(point.cost):
+            return "converged"
+        direction = self._direction(point, slope)
+        predicted = abs(inner(slope, direction)) / 2
+        if (
+            hessians is not None
+            and predicted <= allowed
+            and newton_decrement(objective, slope, hessians) <= allowed
+        ):
+            return "converged"
+        estimate = min(self._estimated_gap(point, predicted), gap)
+        # A diagonal is slow to make up what it leaves undone, and slower with each sharpening.
+        patience = 1 if self._budget.share else 100
+        if point.slack > allowed and estimate < max(point.slack / patience, (allowed + point.slack) / 2):
+            return self._sharpen()
+        if self.wants_proof or (estimate * _LOOSE_BOUND <= gap and estimate <= allowed / 16):
+            return self._prove()
+        self._try(direction, 1.0)
+        self.measures = self.age >= max(self._budget.interval, len(self.recent) // 4)
+        return None
+
+    def _is_negligible(self, cost: float) -> bool:
+        """A cost that is as good as none. Separable rows with no penalty have no optimum to stop at."""
+        if self._objective.loss.is_users and min(cost, self.baseline.cost) < 0:
+            return False
+        if self.problem.view.target.purpose == "classifier" and not self._objective.penalty.strength:
+            return cost <= 1e-3 / self.problem.stats.rows
+        return cost <= 1e-13 * self.baseline.cost  # the square of float32's rounding, with room to spare
+
+    def _free(self, point: Point, slope: Doubles) -> Mask:
+        """The weights that a step may move."""
+        free: Mask = (point.weights != 0) | (self._objective.l1 == 0) | (slope != 0)
+        free[:, -1] &= self.problem.options.fit_bias
+        return free
+
+    def _direction(self, point: Point, slope: Doubles) -> Doubles:
+        assert self.preconditioner is not None
+        objective = self._objective
+        may_enter, free = (point.weights == 0) & (objective.l1 > 0), self._free(point, slope)
+        if self._is_proximal:
+            l1 = np.append(objective.l1[:-1], objective.l1[-1] if self.problem.options.fit_bias else np.inf)
+            return objective.balanced(self.preconditioner.proximal_step(point.weights, point.gradient, l1))
         for _ in range(_RESOLVES):
-            self.preconditioner = self.preconditioner.on(free, stiffness(point.weights, l1))
-            direction = self._goal.balanced(
-                quasi_newton(self._goal.balanced(slope), self.pairs, self.preconditioner)
-            )
+            self.preconditioner = self.preconditioner.on(free, stiffness(point.weights, objective.l1))
+            direction = objective.balanced(lbfgs_direction(slope, self.pairs, self.preconditioner))
             # The others' steps must not count on a weight that will be kept at zero.
             if not (uphill := may_enter & (direction * slope > 0)).any():
                 break
             free = free & ~uphill
-        gap, allowed = self._gap(point, slope, direction), self._goal.tolerance * abs(point.cost)
-        if gap + point.slack <= allowed or 0 <= point.cost <= self._goal.negligible(self.costs[0, 1]):
-            return True
-        # A diagonal is slow to mend what it leaves undone, and slower with each sharpening.
-        patience = 1 if self._effort.share else 100
-        if point.slack > allowed / 2 and gap < max(point.slack / patience, allowed / 2):
-            return self._sharpen()
-        self.direction, self.length = direction, 1.0
-        self.trial = within_orthant(point.weights + direction, point.weights, slope, l1)
-        self.measures = self.age >= max(self._effort.interval, len(self.recent) // 4)
-        return False
+        return direction
 
-    def _gap(self, point: Point, slope: Doubles, direction: Doubles) -> float:
-        """How far the smoothed cost is above its least: a bound where there is one, or else an estimate."""
-        assert self.preconditioner is not None
-        bound = math.inf if slope.any() else 0.0
-        if l2 := self._goal.objective.penalty.l2:
-            squares = np.square(self.preconditioner.centred(slope))
-            bound = (
-                squares[:, :-1].sum() / l2 + (squares[:, -1] / self.preconditioner.diagonal[:, -1]).sum()
-            ) / 2
-        estimate = abs(inner(slope, direction)) / 2
-        if self.smoothing or self.damping > 1e-4 or not self._is_newton:
-            # The curvature at hand may not hold far, so the latest steps must have gained little too.
-            window = max(8 if self.smoothing else 3, len(self.recent) // 3)
-            gained = self.recent[-1 - window] - point.smoothed if len(self.recent) > window else math.inf
-            estimate = max(estimate, gained) * (10 if self.smoothing else 1)
-        return min(estimate, float(bound))
+    def _estimated_gap(self, point: Point, predicted: float) -> float:
+        """A guess, which says when to sharpen and when to seek a proof, and never that the search is over."""
+        if self._is_newton and not self.smoothing and not self.damping:
+            return predicted
+        # The curvature at hand may not hold far, so the latest steps must have gained little too.
+        window = max(8 if self.smoothing else 3, len(self.recent) // 3)
+        gained = self.recent[-1 - window] - point.smoothed if len(self.recent) > window else math.inf
+        return max(predicted, gained) * (10 if self.smoothing else 1)
 
-    def _sharpen(self) -> bool:
+    def _try(self, direction: Doubles, length: float) -> None:
+        point = self.point
+        assert point is not None
+        self.direction, self.length = direction, length
+        moved = point.weights + length * direction
+        may_cross = self._is_proximal and not self.wants_proof
+        self.candidate = (
+            moved
+            if may_cross
+            else within_orthant(moved, point.weights, self._slope(point), self._objective.l1)
+        )
+
+    def _measure_again(self) -> None:
         assert self.point is not None
-        self.smoothing = self._goal.usable(self.smoothing / _SHARPENING)
-        self.trial, self.length, self.measures = self.point.weights, 1.0, True
-        self.point, self.pairs, self.recent = None, [], []
-        return False
+        self.candidate, self.direction, self.length, self.measures = self.point.weights, None, 1.0, True
 
-    def _shorten(self, tried: Point) -> bool:
-        """Go back to the least of the parabola through what is known. True if no step gains anything."""
+    def _sharpen(self) -> Outcome | None:
+        self.smoothing = self._objective.smoothing_for(
+            self._objective.kink_width(self.smoothing) / _SHARPENING
+        )
+        self.pairs, self.recent, self.wants_proof = [], [], False
+        self._measure_again()
+        return None
+
+    def _prove(self) -> Outcome | None:
+        """Conjugate gradients either prove the point good enough, or find the step that L-BFGS missed."""
+        assert self.point is not None and self.preconditioner is not None
+        self.wants_proof = True
+        if self.in_float64:
+            free = self._free(self.point, self._slope(self.point))
+            self.preconditioner = self.preconditioner.on(
+                free, stiffness(self.point.weights, self._objective.l1)
+            )
+            self.conjugate = ConjugateGradients.begin(self._objective, self.point, self.preconditioner)
+        else:
+            self.in_float64 = self.reads_all = True
+            self._measure_again()
+        return None
+
+    def _after_product(self, parts: list[Doubles]) -> Outcome | None:
+        point, preconditioner = self.point, self.preconditioner
+        assert point is not None and preconditioner is not None and self.conjugate is not None
+        product = sum(parts[1:], parts[0]) / self.problem.stats.rows
+        self.conjugate = conjugate = self.conjugate.after(product, self._objective, point, preconditioner)
+        if conjugate.gap(self._objective, point, preconditioner) <= self._allowed(point):
+            return "converged"
+        if conjugate.has_step(self._allowed(point)):
+            self.conjugate, self.backtracks, self.measures = None, 0, True
+            self._try(conjugate.step, 1.0)
+        return None
+
+    def _backtrack(self, tried: Point) -> Outcome | None:
+        """Go back to the least of the parabola through what is known."""
         point = self.point
         assert point is not None and self.direction is not None
         expected = self._expected(point)
-        self.halvings, self.reads_all = self.halvings + 1, True
-        is_lost_in_rounding = abs(tried.smoothed - point.smoothed) - expected < 1e-8 * abs(point.smoothed)
-        if self.halvings > _MAX_HALVINGS or is_lost_in_rounding:
-            if self.pairs:
-                self.pairs, self.halvings = [], 0
-                return self._aim()
-            return self._sharpen() if point.slack > self._goal.tolerance * abs(point.cost) else True
+        self.backtracks, self.reads_all = self.backtracks + 1, True
+        rounding = (1e-14 if self.in_float64 else 1e-8) * abs(point.smoothed)
+        if self.backtracks > _MAX_BACKTRACKS or abs(tried.smoothed - point.smoothed) - expected <= rounding:
+            self.backtracks = 0
+            if point.slack > self._allowed(point):
+                return self._sharpen()
+            return "stalled" if self.wants_proof else self._prove()
         rise = tried.smoothed - point.smoothed - expected
         cut = float(np.clip(-expected / (2 * rise), 0.1, 0.5)) if 0 < rise < math.inf else 0.1
-        self.length *= cut
-        if not self._goal.loss.is_quadratic:
-            self.damping = min(max(self.damping, 1e-4) / cut, 1.0)
-        moved = point.weights + self.length * self.direction
-        self.trial = within_orthant(moved, point.weights, self._slope(point), self._goal.l1)
-        return False
+        if not self._objective.loss.is_quadratic and not self._objective.loss.couples_outputs:
+            self.damping = min(max(self.damping, _LEAST_DAMPING) / cut, _MOST_DAMPING)
+        self._try(self.direction, self.length * cut)
+        return None
 
-    def _solution(self, has_converged: bool, point: Point) -> Solution:
-        notes = () if has_converged else (stopped_short(self.problem, self.iteration),)
-        weights = self._goal.place(point.weights, 0).full_weights()
-        model = self.problem.model(weights, {}, self._goal.loss.link)
-        return Solution(model, self.costs, self.chosen(), has_converged, notes)
+    def _solution(self, outcome: Outcome, point: Point) -> Solution:
+        notes = {
+            "converged": (),
+            "stopped short": (stopped_short(self.problem, self.iteration),),
+            "stalled": (
+                f"stalled at iteration {self.iteration:,}: no step lowers the cost, but it may not be the least. "
+                "Raise regularization or tolerance, or ignore columns that nearly repeat others.",
+            ),
+        }
+        weights = AtWeights(*self._objective.at(point.weights, 0)).widened(point.weights)
+        model = self.problem.model(weights, {}, self._objective.loss.link)
+        return Solution(model, self.costs, self.chosen(), outcome == "converged", notes[outcome])
 
 
 def stopped_short(problem: Problem[Any], iteration: int) -> str:

@@ -69,7 +69,7 @@ class ParallelSgd(Solver):
         else:
             position = Position.of(start, averages)
         descent = cls(problem, position, position, Schedule(1.0))
-        descent.schedule = descent._schedule(sample, averages)
+        descent.schedule = descent.chosen_schedule(sample, averages)
         return descent
 
     # What each form of model adds.
@@ -125,7 +125,7 @@ class ParallelSgd(Solver):
             options.steps_by_count,
         )
 
-    def _schedule(self, sample: Batch, averages: bool) -> Schedule:
+    def chosen_schedule(self, sample: Batch, averages: bool) -> Schedule:
         problem, options = self.problem, self.problem.options
         remembered = problem.start.memory if problem.start and options.method == "textbook" else {}
         if options.step_size != "auto" or options.steps_by_count or "step" in remembered:

@@ -97,7 +97,7 @@ class EpsilonInsensitiveCostFunction(LinearCostFunction):
     purpose = "regressor"
 
     def _loss(self, outputs: int) -> Loss:
-        return Loss("epsilon_insensitive", self.epsilon, max_slope=1, kink=0)
+        return Loss("epsilon_insensitive", self.epsilon, max_slope=1, kink=0, kink_at=self.epsilon)
 
 
 class example(AdalineCostFunction):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bigs.kernels.layout import Doubles
-from bigs.solvers.preconditioner import Preconditioner
+from bigs.solvers.hessian import Preconditioner
 
 Pairs = list[tuple[Doubles, Doubles]]
 """Recent steps, each with the change in the gradient that it made."""
@@ -15,20 +15,12 @@ def inner(a: Doubles, b: Doubles) -> float:
     return float(np.vdot(a, b))
 
 
-def steepest(weights: Doubles, gradient: Doubles, l1: Doubles) -> Doubles:
-    """Of the subgradients, the shortest."""
-    if not l1.any():
-        return gradient
-    at_zero = np.sign(gradient) * np.maximum(np.abs(gradient) - l1, 0)
-    return np.where(weights == 0, at_zero, gradient + l1 * np.sign(weights))
-
-
-def within_orthant(trial: Doubles, weights: Doubles, slope: Doubles, l1: Doubles) -> Doubles:
+def within_orthant(candidate: Doubles, weights: Doubles, slope: Doubles, l1: Doubles) -> Doubles:
     """A weight stops at zero before it changes sign, and leaves zero only downhill."""
     if not l1.any():
-        return trial
+        return candidate
     side = np.where(weights == 0, -slope, weights)
-    return np.where((trial * side <= 0) & (l1 > 0), 0.0, trial)
+    return np.where((candidate * side <= 0) & (l1 > 0), 0.0, candidate)
 
 
 def stiffness(weights: Doubles, l1: Doubles) -> Doubles | None:
@@ -40,7 +32,8 @@ def stiffness(weights: Doubles, l1: Doubles) -> Doubles | None:
     return _STIFFNESS * l1 / np.where(sizes > 0, sizes + _NEAR_ZERO * typical, typical)
 
 
-def quasi_newton(slope: Doubles, pairs: Pairs, preconditioner: Preconditioner) -> Doubles:
+def lbfgs_direction(slope: Doubles, pairs: Pairs, preconditioner: Preconditioner) -> Doubles:
+    """The two-loop recursion, with the preconditioner as the first inverse Hessian."""
     free = preconditioner.free
     if not np.all(free):
         pairs = [(step * free, change * free) for step, change in pairs]

@@ -1,0 +1,98 @@
+"""Before the first pass: the best constant model, and a look at a user's loss."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bigs.errors import SettingError
+from bigs.kernels.layout import Doubles, Rules
+from bigs.losses.loss import evaluate
+from bigs.serialization import serializable
+from bigs.solvers.objective import Objective
+from bigs.solvers.scans import Batch
+from bigs.solvers.solver import Problem
+
+_HALVINGS = 36
+_REACH = 90.0
+"""asinh of the largest float32, which bounds a label."""
+_PROBED_LABELS = 16
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """What a sample shows before the first pass."""
+
+    biases: Doubles
+    """Of the best constant model."""
+    cost: float
+    users_kink: float
+
+
+def baseline_of(problem: Problem[Any], sample: Batch) -> Baseline:
+    objective, outputs, target = problem.objective, problem.outputs, problem.view.target
+    loss = objective.loss(outputs)
+    if loss.is_users:
+        _check_derivative(objective, sample.y, outputs)
+    if target.purpose == "classifier":
+        y, shares = target.y_of(np.arange(len(target.classes))), problem.stats.class_counts
+        shares = shares if problem.view.class_weights is None else shares * problem.view.class_weights
+        shares = np.maximum(shares, 0.5)  # a class with no rows would send its bias to minus infinity
+    else:  # with the table's mean label, in case the sample has only zeros
+        y = np.append(sample.y, problem.stats.labels.mean)
+        shares = np.ones(len(y))
+    shares, biases = shares / shares.sum(), np.zeros(outputs)
+    with objective.rule(outputs) as rule:
+        if objective.fit_bias and loss.couples_outputs:
+            biases = np.log(shares) - np.log(shares).mean()
+        elif objective.fit_bias:
+            biases = _best_constants(y, shares, rule, outputs)
+        cost = shares @ evaluate(np.tile(biases, (len(y), 1)), y, rule)[0].sum(axis=1)
+        reach = 4 * (1 + np.abs(y).max())
+        kink = _kink(y[:_PROBED_LABELS], rule, outputs, reach) if loss.is_users else 0.0
+    return Baseline(biases, float(cost), kink)
+
+
+def _best_constants(y: Doubles, shares: Doubles, rule: Rules, outputs: int) -> Doubles:
+    """Where the mean slope crosses zero, by bisection, which needs to know nothing of the link.
+
+    It bisects asinh z, so that margins of any size are found to the same relative precision.
+    """
+    centre, half = np.zeros(outputs), _REACH / 2
+    for _ in range(_HALVINGS):
+        slopes = shares @ evaluate(np.tile(np.sinh(centre), (len(y), 1)), y, rule)[1]
+        # Where the loss overflows, the way is back toward zero.
+        centre, half = centre - half * np.sign(np.where(np.isfinite(slopes), slopes, centre)), half / 2
+    return np.sinh(centre)
+
+
+def _kink(y: Doubles, rule: Rules, outputs: int, reach: float) -> float:
+    """The largest jump in the slope, or 0. Halving an interval halves a smooth rise, and leaves a jump whole."""
+    low, high = np.full((2, len(y), outputs), [[[-reach]], [[1.1 * reach]]])
+    below, above = evaluate(low, y, rule)[1], evaluate(high, y, rule)[1]
+    rises = []
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        slopes = evaluate(middle, y, rule)[1]
+        is_low = slopes - below > above - slopes
+        low, below = np.where(is_low, low, middle), np.where(is_low, below, slopes)
+        high, above = np.where(is_low, middle, high), np.where(is_low, slopes, above)
+        rises.append(above - below)
+    is_jump = np.isfinite(rises[-1]) & (rises[-1] > 0.9 * rises[-8])
+    return float(rises[-1][is_jump].max(initial=0))
+
+
+def _check_derivative(objective: Objective, y: Doubles, outputs: int) -> None:
+    """A wrong derivative is zero at the wrong weights, which every proof of convergence would accept."""
+    z, reach = np.linspace(-1, 1, len(y) * outputs).reshape(-1, outputs), 1e-5
+    with objective.rule(outputs) as rule:
+        below, (_, slopes, _), above = (evaluate(z + shift, y, rule) for shift in (-reach, 0, reach))
+    rises, rounding = (above[0] - below[0]) / (2 * reach), 1e-9 * np.abs(above[0])
+    wrong = np.argwhere(np.abs(rises - slopes) > 0.01 * np.abs(rises) + rounding + 1e-4)
+    if len(wrong) > z.size / 10 + 1:  # a few may fall on a kink
+        at = tuple(wrong[0])
+        raise SettingError(
+            f"cannot be tuned: at z = {z[at]:.3g}, {type(objective.algorithm).__name__}.derivative gives "
+            f"{slopes[at]:.4g}, but the slope of its loss is {rises[at]:.4g}. Fix it, or set method: textbook."
+        )

@@ -1,0 +1,180 @@
+"""The convex objective that the tuned method minimises, and the scans that differentiate it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bigs import kernels
+from bigs.kernels.layout import Doubles, Integers, Rows
+from bigs.losses.loss import Loss, evaluate
+from bigs.model.trained import margins
+from bigs.serialization import serializable
+from bigs.solvers.objective import Objective, add_combination
+from bigs.solvers.scans import PartitionReader, Scan, Steps, View
+from bigs.solvers.sgd import SgdOptions
+from bigs.solvers.solver import Problem
+from bigs.table.csr import row_count
+
+_FOLDED_SHIFT = 16
+"""Past this many deviations from zero, a column must be centred before float32 can multiply it well."""
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class Point:
+    weights: Doubles
+    cost: float
+    smoothed: float
+    """The cost with the loss's kink rounded, which is what a step must lower."""
+    slack: float
+    """What the rounding adds to the duality gap."""
+    gradient: Doubles
+    """Of `smoothed` without the L1 penalty."""
+    mean_slope: float
+    """The size of a row's slope, where the kink is rounded."""
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class AtWeights(Scan):
+    """A scan at given weights of the active features, which are followed by the bias."""
+
+    objective: Objective
+    view: View
+    active: Integers
+    weights: Doubles
+    smoothing: float
+    """μ of the loss's Moreau envelope, min over u of ℓ(u) + (z − u)² / 2μ."""
+
+    def widened(self, weights: Doubles) -> Doubles:
+        if len(self.active) == self.objective.width:
+            return weights
+        wide = np.zeros((len(weights), self.objective.width + 1))
+        wide[:, self.active], wide[:, -1] = weights[:, :-1], weights[:, -1]
+        return wide
+
+    def narrowed(self, sums: Doubles) -> Doubles:
+        return sums.take(np.append(self.active, -1), axis=1)
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class Gradient(AtWeights):
+    folds_scaling: bool
+    """The weights are unscaled once, and the rows are not scaled at all."""
+    in_float64: bool
+
+    def run(self, source: PartitionReader) -> Steps[tuple[Doubles, Doubles]]:
+        """The sums of the loss, of the smoothed loss, of the slope's square and of its size; and of the gradient."""
+        view, weights, scaling = self.view, self.widened(self.weights), self.view.features.scaling
+        if self.folds_scaling:
+            view, weights = _only_filled(view), scaling.unscaled_weights(weights)
+        multiply, combine = (_margins64, _combine64) if self.in_float64 else (margins, add_combination)
+        sums, gradient = np.zeros(4), np.zeros_like(weights)
+        with self.objective.rule(len(weights)) as exact:
+            smooth = exact.copy()
+            smooth["smoothing"] = self.smoothing
+            for batch in source.batches(view):
+                z = multiply(batch.rows, weights)
+                values, slopes, _ = evaluate(z, batch.y, smooth)
+                sums[:2] += batch.weighted(values).sum()
+                if self.smoothing:
+                    sums[0] += batch.weighted(evaluate(z, batch.y, exact)[0] - values).sum()
+                    sums[2:] += batch.weighted(slopes * slopes).sum(), batch.weighted(np.abs(slopes)).sum()
+                combine(batch.rows, batch.weighted(slopes), gradient)
+                yield
+        return sums, self.narrowed(scaling.scaled_sums(gradient) if self.folds_scaling else gradient)
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class HessianProduct(AtWeights):
+    """The loss's true Hessian times a vector, on every row and in float64."""
+
+    vector: Doubles
+
+    def run(self, source: PartitionReader) -> Steps[Doubles]:
+        scaling, loss = self.view.features.scaling, self.objective.loss(len(self.weights))
+        weights, vector = (scaling.unscaled_weights(self.widened(own)) for own in (self.weights, self.vector))
+        product = np.zeros_like(weights)
+        with self.objective.rule(len(weights), smoothing=self.smoothing) as rule:
+            for batch in source.batches(_only_filled(self.view)):
+                z, change = _margins64(batch.rows, weights), _margins64(batch.rows, vector)
+                _combine64(batch.rows, batch.weighted(loss.slope_change(z, batch.y, rule, change)), product)
+                yield
+        return self.narrowed(scaling.scaled_sums(product))
+
+
+def _only_filled(view: View) -> View:
+    return replace(view, features=replace(view.features, scaling=view.features.scaling.only_filling()))
+
+
+def _margins64(rows: Rows, weights: Doubles) -> Doubles:
+    z = np.empty((row_count(rows), len(weights)))
+    kernels.products.margins64(rows, weights, z)
+    return z
+
+
+def _combine64(rows: Rows, factors: Doubles, out: Doubles) -> None:
+    kernels.products.combine64(rows, factors, out)
+
+
+class ConvexObjective:
+    """A problem's mean loss plus its penalty, as a function of the active features' weights and the bias."""
+
+    def __init__(self, problem: Problem[SgdOptions], users_kink: float) -> None:
+        """`users_kink` is the jump that was found in the slope of a user's loss, or 0."""
+        self.problem, self.penalty = problem, problem.objective.penalty
+        self.loss: Loss = problem.objective.loss(problem.outputs)
+        if users_kink:
+            self.loss = replace(self.loss, kink=0.0, max_slope=users_kink)
+        self.l2, self.l1 = self.penalty.by_weight(len(problem.active) + 1)
+        is_regressor = problem.view.target.purpose == "regressor"
+        self.margin_scale = (problem.stats.label_deviation or 1.0) / 2 if is_regressor else 1.0
+        self.kink_slope = 1.0 if self.loss.kink is None else self.loss.max_slope
+
+    def smoothing_for(self, width: float) -> float:
+        """What rounds the kink over this width of margins."""
+        return 0.0 if self.loss.kink is None else max(width - self.loss.kink, 0) / self.kink_slope
+
+    def kink_width(self, smoothing: float) -> float:
+        return (self.loss.kink or 0.0) + smoothing * self.kink_slope
+
+    def balanced(self, weights: Doubles) -> Doubles:
+        """A softmax ignores what all classes share, and L2 is least without it."""
+        if not self.loss.couples_outputs:
+            return weights
+        balanced: Doubles = weights - weights.mean(axis=0) * (self.l1 == 0)
+        return balanced
+
+    def at(self, weights: Doubles, smoothing: float) -> tuple[Objective, View, Integers, Doubles, float]:
+        """The fields of `AtWeights`."""
+        return self.problem.objective, self.problem.view, self.problem.active, weights, smoothing
+
+    def gradient(self, weights: Doubles, smoothing: float, in_float64: bool) -> Gradient:
+        scaling = self.problem.scaling
+        is_near = np.abs(scaling.shift * scaling.factor).max(initial=0) <= _FOLDED_SHIFT
+        return Gradient(*self.at(weights, smoothing), bool(is_near) or in_float64, in_float64)
+
+    def point(self, weights: Doubles, smoothing: float, parts: list[Any]) -> Point:
+        """From each partition's result of a `Gradient`."""
+        rows = self.problem.stats.rows
+        loss, smoothed, squares, sizes = np.sum([sums for sums, _ in parts], axis=0) / rows
+        gradient = sum(own for _, own in parts) / rows + self.l2 * weights
+        gradient[:, -1] *= self.problem.options.fit_bias
+        slack, penalty = loss - smoothed - smoothing * squares / 2, self.penalty.value(weights)
+        return Point(
+            weights, float(loss + penalty), float(smoothed + penalty), float(slack), gradient, float(sizes)
+        )
+
+    def subgradient(self, weights: Doubles, gradient: Doubles) -> Doubles:
+        """Of the subgradients, the shortest."""
+        if not self.penalty.l1:
+            return gradient
+        at_zero = np.sign(gradient) * np.maximum(np.abs(gradient) - self.l1, 0)
+        return np.where(weights == 0, at_zero, gradient + self.l1 * np.sign(weights))
+
+    def mean_squares(self) -> Doubles:
+        squares = self.problem.mean_squares
+        return np.append(squares[squares > 0], 1)
