@@ -10,6 +10,7 @@ from scipy.special import expit, logsumexp, softmax
 
 KINKED = ("Hinge", "EpsilonInsensitive")
 REGRESSORS = ("Squared", "Huber", "EpsilonInsensitive")
+_MOST_NEWTON_WEIGHTS, _MOST_NEWTON_ROWS = 128, 2_000
 
 
 def _positive_part(u, softness):
@@ -42,6 +43,29 @@ def loss_and_slope(name, z, y, epsilon=0.1, softness=0.0):
         return share * clipped * (error - clipped / 2), share * clipped
     (above, up), (below, down) = (_positive_part(side * error - epsilon, softness) for side in (1, -1))
     return above + below, up - down
+
+
+def _barrier(u, mu):
+    """max(u, 0) as the least of t − μ log t − μ log(t − u), up to a constant; its slope; its curvature."""
+    root = np.hypot(u / 2, mu)
+    value = u / 2 + root - mu * np.log1p(root / mu)
+    return np.array([value, 0.5 + u / (4 * (mu + root)), mu / (4 * root * (mu + root))])
+
+
+def _with_barriers(name, z, y, mu, epsilon=0.1):
+    """The loss, its slope and its curvature."""
+    if name == "Hinge":
+        value, slope, curvature = _barrier(1 - y * z, mu)
+        return value, -y * slope, curvature
+    if name == "EpsilonInsensitive":
+        above, below = _barrier(z - y - epsilon, mu), _barrier(y - z - epsilon, mu)
+        return above[0] + below[0], above[1] - below[1], above[2] + below[2]
+    value, slope = loss_and_slope(name, z, y)
+    if name == "Softmax":
+        return value, slope, softmax(z, axis=1)  # Objective._hessian subtracts the outer product
+    reach = 1e-7 * (1 + np.abs(z))
+    rise = loss_and_slope(name, z + reach, y)[1] - loss_and_slope(name, z - reach, y)[1]
+    return value, slope, rise / (2 * reach)
 
 
 @dataclass
@@ -80,6 +104,9 @@ class Objective:
         unit = self.y.std() if self.name in REGRESSORS else 1.0
         if self.name in REGRESSORS:
             weights[-1] = self.y.mean()
+        is_small = weights.size <= _MOST_NEWTON_WEIGHTS and len(self.y) <= _MOST_NEWTON_ROWS
+        if is_small and self.name != "Perceptron":
+            return self._interior_point(weights)
         softnesses = (0.3, 3e-2, 3e-3, 3e-4, 3e-5)
         if start is not None:
             weights, softnesses = start, softnesses[2:4]
@@ -87,6 +114,56 @@ class Objective:
             solve = self._with_l1 if self.l1 else self._whitened
             weights = solve(weights, unit, softness * unit, iterations)
         return weights
+
+    def _interior_point(self, weights):
+        """Newton's method, with barriers that shrink in place of the kinks (Boyd and Vandenberghe, ch. 11)."""
+        x = self.x.toarray() if scipy.sparse.issparse(self.x) else self.x
+        design = np.c_[x, np.ones(len(x))]
+        for share in 10.0 ** -np.arange(9):
+            cost = self(weights)
+            if cost > 0:
+                weights = self._newton(design, weights, share * cost)
+        return weights
+
+    def _newton(self, design, weights, mu):
+        value, gradient, curvatures, diagonal = self._barrier_objective(design, weights, mu)
+        for _ in range(100):
+            hessian = self._hessian(design, curvatures, mu) + np.diag(diagonal.ravel())
+            step = -np.linalg.solve(hessian, gradient.ravel()).reshape(weights.shape)
+            decrement = -np.vdot(gradient, step)
+            if decrement < 1e-3 * mu / len(design):
+                break
+            for length in 0.5 ** np.arange(50):
+                tried = self._barrier_objective(design, weights + length * step, mu)
+                if tried[0] < value - 0.1 * length * decrement:
+                    break
+            else:  # rounding hides any further gain
+                break
+            weights, (value, gradient, curvatures, diagonal) = weights + length * step, tried
+        return weights
+
+    def _barrier_objective(self, design, weights, mu):
+        """The value, the gradient, the rows' curvatures, and the penalty's."""
+        values, slopes, curvatures = _with_barriers(self.name, design @ weights, self.targets, mu)
+        w, rows = weights[:-1], len(design)
+        size, sign, bend = 2 * _barrier(self.l1 * w, mu / rows)
+        value = values.sum() / rows + (self.l2 * w**2 / 2 + size - self.l1 * w).sum()
+        gradient, diagonal = design.T @ slopes / rows, np.zeros_like(weights)
+        gradient[:-1] += self.l2 * w + self.l1 * (sign - 1)
+        diagonal[:-1] = self.l2 + self.l1**2 * bend
+        return value, gradient, curvatures, diagonal
+
+    def _hessian(self, design, curvatures, mu):
+        """Of the mean loss, with a little added so that it is never singular."""
+        rows, outputs = curvatures.shape
+        between = curvatures[:, :, None] * np.eye(outputs)
+        if self.name == "Softmax":
+            between -= curvatures[:, :, None] * curvatures[:, None, :]
+        between += 1e-3 * mu / (self.targets.var() or 1.0) * np.eye(outputs)
+        left = (design[:, :, None, None] * between[:, None]).reshape(rows, -1)
+        blocks = (left.T @ design / rows).reshape(-1, outputs, outputs, design.shape[1])
+        hessian = blocks.transpose(0, 1, 3, 2).reshape(design.shape[1] * outputs, -1)
+        return hessian + 1e-13 * np.diag(np.diagonal(hessian))
 
     def _minimise(self, function, start, iterations, bounds=None):
         first = abs(function(start)[0]) or 1.0
