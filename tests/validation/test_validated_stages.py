@@ -158,7 +158,7 @@ def test_a_setting_that_diverges_is_marked_and_only_all_of_them_fail_the_job():
     assert "diverged" in swept.report["settings"][0]["error"]
     assert splits_of(swept.setting) == splits_of(fit(X, NUMBERS, stepSize=0.01, **FOLDS, **SQUARED).setting)
     assert set(swept.outputs) == {"model 2", "report"}
-    with pytest.raises(BigsError, match=r"diverged.*every other setting"):
+    with pytest.raises(BigsError, match=r"diverged.*All 2 settings failed"):
         fit(X, NUMBERS, stepSize=[5, 10], **FOLDS, **SQUARED)
 
 
