@@ -12,7 +12,7 @@ from bigs.errors import BigsError
 from bigs.features.feature_map import FeatureMap
 from bigs.features.scaling import Scaling
 from bigs.features.terms import TERMS
-from bigs.kernels.layout import SparseRows
+from bigs.kernels.layout import MixedRows, SparseRows
 from bigs.model.target import Target
 from bigs.model.trained import TrainedModel
 from bigs.table.schema import Column, Label, Schema
@@ -23,6 +23,7 @@ _OWN_RUN = 2**16
 """An array of this many bytes is a run by itself, which the store rewrites only when it changes."""
 _ALIGNMENT = 8
 _PLAIN = {str, int, float, bool, type(None)}
+_ROWS: dict[str, type] = {"SparseRows": SparseRows, "MixedRows": MixedRows}
 _classes: dict[str, type] = {}
 _fields: dict[type, tuple[str, ...]] = {}
 
@@ -58,7 +59,7 @@ class Serializer:
                 return {"shared": self._numbers[id(item)]}
             if kind is list:
                 return [encode(part) for part in item]
-            if kind is tuple or kind is SparseRows:
+            if kind is tuple or kind.__name__ in _ROWS:
                 return {kind.__name__: [encode(part) for part in item]}
             if kind is dict:
                 return {"dict": [[encode(key), encode(part)] for key, part in item.items()]}
@@ -106,8 +107,8 @@ class Serializer:
                 met.append(_classes[name](**dict(zip(_fields[_classes[name]], values, strict=True))))
             elif tag in ("shared", "again"):
                 return (self._shared if tag == "shared" else met)[content]
-            elif tag in ("range", "SparseRows"):
-                return (range if tag == "range" else SparseRows)(*content)
+            elif tag == "range" or tag in _ROWS:
+                return _ROWS.get(tag, range)(*content)
             else:
                 return tuple(content) if tag == "tuple" else dict(content)
             return met[-1]

@@ -92,7 +92,7 @@ class Model:
 
     def __repr__(self) -> str:
         trained = self._trained
-        return f"<bigs.Model {trained.cost_function}, {trained.features.width:,} features>"
+        return f"<bigs.Model {trained.cost_function}, {trained.schema.width:,} features>"
 
 
 def write_predictions(

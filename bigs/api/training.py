@@ -21,12 +21,12 @@ from bigs.engine.start import WorkerOptions
 from bigs.errors import BigsError, did_you_mean
 from bigs.jobfile import COST_FUNCTIONS, PROCESSES, VALIDATIONS, Job, single_stage_job
 from bigs.jobfile.keys import STAGE_KEYS
-from bigs.model.trained import margins
 from bigs.modules.learning.learner import Learner
 from bigs.parameters import Configurable, Entry
 from bigs.progress import current_progress
 from bigs.readers import InMemory, ParserOptions, Source, TableReader
 from bigs.readers.sources import InputFile, file_size, list_files, source_name
+from bigs.table.products import margins
 from bigs.table.table import Table
 
 # Upper bounds on the bytes of rows that one byte of a file can become.

@@ -18,9 +18,9 @@ from bigs.custom.base import FIVE_METHODS, LinearCostFunction, SgdAlgorithm, bui
 from bigs.custom.calls import FAULT_SLOTS, Method, Obstacle
 from bigs.custom.inspection import check_nothing_is_remembered
 from bigs.errors import BigsError, DivergedError
-from bigs.kernels.layout import RULE, Doubles, Indices, Rows, Rules, SparseRows, new_rule
+from bigs.kernels.layout import RULE, Doubles, Indices, Rows, Rules, Singles, SparseRows, new_rule
 from bigs.model.trained import Predictions, TrainedModel
-from bigs.table.csr import densify, row_count
+from bigs.table.csr import densify, row_count, unmixed
 
 if TYPE_CHECKING:
     from bigs.custom.compiled import CompiledClass
@@ -156,32 +156,32 @@ class Methods:
     def _each_row(self, loop: str, name: str, rows: Rows, w: Doubles, *labels: Doubles) -> Doubles:
         out = np.empty(row_count(rows))
         if not self._compiled(loop, rows, w.copy(), *labels, out):
-            method = Method(self._algorithm, name)
+            method, plain = Method(self._algorithm, name), unmixed(rows)
             with np.errstate(all="ignore"):
                 for i in range(len(out)):
-                    out[i] = method.number(self._x(rows, i), *(y.item(i) for y in labels), w.copy())
+                    out[i] = method.number(self._x(plain, i), *(y.item(i) for y in labels), w.copy())
         return out
 
     def _gradients(
         self, rows: Rows, y: Doubles, weights: Doubles, w: Doubles
     ) -> Callable[[list[int]], Doubles]:
-        method = Method(self._algorithm, _GRADIENT)
+        method, plain = Method(self._algorithm, _GRADIENT), unmixed(rows)
 
         def weighted_sum(members: list[int]) -> Doubles:
             total = np.zeros(w.shape)
             for i in members:
                 if weight := weights.item(i) if len(weights) else 1.0:
-                    gradient = method.array(w.shape, self._x(rows, i), y.item(i), w.copy())
+                    gradient = method.array(w.shape, self._x(plain, i), y.item(i), w.copy())
                     total += gradient if weight == 1 else weight * gradient
             return total
 
         return weighted_sum
 
-    def _x(self, rows: Rows, i: int) -> Doubles:
+    def _x(self, rows: Singles | SparseRows, i: int) -> Doubles:
         x = np.zeros(self._length)
         if isinstance(rows, SparseRows):
             entries = slice(rows.starts[i], rows.starts[i + 1])
-            x[rows.indices[entries]] = rows.values[entries]
+            np.add.at(x, rows.indices[entries], rows.values[entries])
         else:
             x[: self._width] = rows[i]
         if self._length > self._width:
@@ -194,7 +194,7 @@ class Methods:
         loop = snapshot.compiled.loop(name, w.ndim)
         if isinstance(loop, Obstacle):
             return False
-        if isinstance(rows, SparseRows):
+        if isinstance(rows := unmixed(rows), SparseRows):
             both = (np.empty((0, self._width), np.float32), *rows)
         else:
             both = (np.ascontiguousarray(rows, np.float32), *_NO_SPARSE)

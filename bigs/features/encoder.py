@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from bigs.errors import BigsError, did_you_mean
 from bigs.features.terms import HashedCategories, Indexed, Number, OneHot, Term, Words
-from bigs.kernels.layout import Doubles, Integers, Rows, Singles, SparseRows
+from bigs.kernels.layout import NO_FEATURE, Doubles, Indices, Integers, MixedRows, Rows, Singles, SparseRows
+from bigs.table import csr
 from bigs.table.records import Records
 from bigs.table.schema import HASHED_WIDTH, MISSING_CATEGORY, Column, Schema, stable_hashes
 
@@ -17,7 +18,7 @@ from bigs.table.schema import HASHED_WIDTH, MISSING_CATEGORY, Column, Schema, st
 @dataclass(frozen=True)
 class Block:
     rows: Rows
-    """Numbers are still less their offsets, and NaN where missing. Sparse rows store every number column."""
+    """Numbers are still less their offsets, and NaN where missing."""
     labels: Doubles
     codes: NDArray[np.uint16]
     """Each label's index in its own table's `Label.values`, if that lists any."""
@@ -32,7 +33,7 @@ class Block:
 
     @property
     def nbytes(self) -> int:
-        rows = self.rows if isinstance(self.rows, SparseRows) else (self.rows,)
+        rows = (self.rows,) if isinstance(self.rows, np.ndarray) else self.rows
         return sum(a.nbytes for a in (*rows, self.labels, self.codes, self.label_ranks, self.row_numbers))
 
 
@@ -137,35 +138,37 @@ class Encoder:
         )
         return stable_hashes(spellings)[inverse]
 
-    def _mixed(self, records: Records, numbers: Singles) -> tuple[SparseRows, int]:
-        """An entry for each number and category column (zero for an unseen category), then the words."""
-        count, fixed = len(records), sum(not isinstance(term, Words) for term in self._terms)
-        indices, values = np.empty((count, fixed), np.uint32), np.empty((count, fixed), np.float32)
-        text_starts = np.full(len(self._source.columns), -1)
-        number_columns = iter(numbers.T)
-        first = slot = unseen = 0
-        for term in self._terms:
-            if isinstance(term, OneHot | HashedCategories):
-                places, known = term.features(self._hashes(records, term))
-                indices[:, slot], values[:, slot] = first + places, known
-                unseen += count - int(known.sum())
-            elif isinstance(term, Number):
-                indices[:, slot], values[:, slot] = first, next(number_columns)
-            else:
-                text_starts[self._places[term.column][1]] = first
-            first += term.width
-            slot += not isinstance(term, Words)
+    def _mixed(self, records: Records, numbers: Singles) -> tuple[MixedRows, int]:
+        firsts = np.cumsum([0, *(term.width for term in self._terms)]).astype(np.uint32)
+        placed = list(zip(self._terms, firsts, strict=False))
+        coded = [(term, first) for term, first in placed if isinstance(term, OneHot | HashedCategories)]
+        codes, unseen = np.empty((len(records), len(coded)), np.uint32), 0
+        for at, (term, first) in enumerate(coded):
+            features = term.features(self._hashes(records, term))
+            is_unseen = features == NO_FEATURE
+            codes[:, at] = np.where(is_unseen, features, features + first)
+            unseen += int(np.count_nonzero(is_unseen))
+        number_features = np.array([first for term, first in placed if isinstance(term, Number)], np.uint32)
+        return MixedRows(numbers, number_features, codes, *self._words(records)), unseen
 
-        word_starts = text_starts[records.indices // HASHED_WIDTH]
-        kept = word_starts >= 0
-        starts = _starts_after_dropping(records.starts, kept) + fixed * np.arange(count + 1)
-        is_word = np.ones(starts[-1], np.bool_)
-        is_word[(starts[:-1, None] + np.arange(fixed)).ravel()] = False
-        rows = SparseRows(starts, np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.float32))
-        rows.indices[~is_word], rows.values[~is_word] = indices.ravel(), values.ravel()
-        rows.indices[is_word] = (word_starts + records.indices % HASHED_WIDTH)[kept]
-        rows.values[is_word] = records.values[kept]
-        return rows, unseen
+    @cached_property
+    def _word_features(self) -> Indices:
+        """By the index that a word is stored under."""
+        texts = sum(column.kind == "text" for column in self._source.columns)
+        features, first = np.full((texts, HASHED_WIDTH), NO_FEATURE, np.uint32), 0
+        for term in self._terms:
+            if isinstance(term, Words):
+                features[self._places[term.column][1]] = first + term.features_of(
+                    np.arange(HASHED_WIDTH, dtype=np.uint32)
+                )
+            first += term.width
+        return features.ravel()
+
+    def _words(self, records: Records) -> SparseRows:
+        if not len(records.indices):
+            return csr.empty(len(records))
+        rows = SparseRows(records.starts, self._word_features.take(records.indices), records.values)
+        return rows if rows.indices.max() < NO_FEATURE else _without(rows, rows.indices == NO_FEATURE)
 
 
 def _storage(column: Column) -> str:
@@ -176,15 +179,15 @@ def _restored(number: np.float32, column: Column) -> np.floating:
     return np.float64(number) + column.offset if column.offset else number
 
 
-def _starts_after_dropping(starts: Integers, kept: NDArray[np.bool_]) -> Integers:
-    return np.concatenate([[0], np.cumsum(kept)])[starts]
+def _without(rows: SparseRows, is_dropped: NDArray[np.bool_]) -> SparseRows:
+    kept = ~is_dropped
+    return SparseRows(np.append(0, np.cumsum(kept))[rows.starts], rows.indices[kept], rows.values[kept])
 
 
 def _within(records: Records, known: Indexed) -> tuple[SparseRows, int]:
     # An index below the first wraps round, and so is dropped with those that are too large.
-    indices = records.indices - np.uint32(known.start) if known.start else records.indices
-    if indices.max(initial=0) < known.width:
-        return SparseRows(records.starts, indices, records.values), 0
-    kept = indices < known.width
-    rows = SparseRows(_starts_after_dropping(records.starts, kept), indices[kept], records.values[kept])
-    return rows, len(indices) - len(rows.indices)
+    slots = records.indices - np.uint32(known.start) if known.start else records.indices
+    rows = SparseRows(records.starts, slots, records.values)
+    if slots.max(initial=0) >= known.slots:
+        rows = _without(rows, slots >= known.slots)
+    return rows._replace(indices=known.features_of(rows.indices)), len(slots) - len(rows.indices)

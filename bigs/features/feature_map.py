@@ -19,9 +19,10 @@ class FeatureMap:
     """Fitted to a split's training rows."""
 
     @staticmethod
-    def of(schema: Schema) -> "FeatureMap":
+    def of(schema: Schema, every_feature: bool = False) -> "FeatureMap":
         """The plain terms, not yet scaled."""
-        return FeatureMap(terms_of(schema), Scaling.identity(schema.width))
+        terms = terms_of(schema, every_feature)
+        return FeatureMap(terms, Scaling.identity(sum(term.width for term in terms)))
 
     @property
     def width(self) -> int:
@@ -47,7 +48,31 @@ class FeatureMap:
         return self.starts[list(found)], np.array(list(found.values()), np.float64)
 
     def names(self) -> list[str]:
-        return [term.name(feature) for term in self.terms for feature in range(term.width)]
+        """Of the slots."""
+        return [name for term in self.terms for name in term.slot_names()]
+
+    @property
+    def slots(self) -> int:
+        return sum(term.slots for term in self.terms)
+
+    def feature_slots(self) -> Integers:
+        """The slot of each feature, or −1."""
+        firsts = np.cumsum([0, *(term.slots for term in self.terms)])
+        slots = (term.feature_slots() for term in self.terms)
+        return np.concatenate(
+            [np.where(own < 0, -1, own + first) for own, first in zip(slots, firsts, strict=False)]
+        )
+
+    def spread(self, weights: Doubles) -> Doubles:
+        """From a column for each feature to one for each slot. A bias stays last."""
+        if all(getattr(term, "occurring", None) is None for term in self.terms):
+            return weights
+        slots = np.append(self.feature_slots(), [self.slots] * (weights.shape[1] - self.width)).astype(
+            np.int64
+        )
+        spread = np.zeros((len(weights), self.slots + weights.shape[1] - self.width))
+        spread[:, slots[slots >= 0]] = weights[:, slots >= 0]
+        return spread
 
     def name(self, feature: int) -> str:
         at = bisect_right(self.starts, feature) - 1

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bigs import kernels
-from bigs.kernels.layout import Doubles, Integers, Rows, Singles, SparseRows
+from bigs.kernels.layout import NO_FEATURE, Doubles, Indices, Integers, MixedRows, Rows, Singles, SparseRows
 from bigs.table.csr import row_count
 
 
@@ -45,18 +45,36 @@ class Scaling:
 
     def apply(self, rows: Rows, has_missing: bool = True, scratch: Singles | None = None) -> Rows:
         """The scaled rows, written over `scratch` if that is large enough."""
-        values = rows.values if isinstance(rows, SparseRows) else rows
-        if (has_missing and len(self.features)) or not self.changes_nothing:
-            if scratch is None or len(scratch) < values.size:
-                scratch = np.empty(values.size, np.float32)
-            values = scratch[: values.size].reshape(values.shape)
-            if isinstance(rows, SparseRows):
-                kernels.products.scale_sparse(rows, row_count(rows), *self.everywhere, values)
-            else:
-                kernels.products.scale_dense(rows, *self.everywhere, values)
-        if self.threshold is not None:
-            values = (values > np.float32(self.threshold)).astype(np.float32)
+        if isinstance(rows, MixedRows):  # of which only the numbers are scaled
+            numbers = self._scaled(rows.numbers, has_missing, scratch, rows.number_features)
+            rows = rows._replace(numbers=self._thresholded(numbers), values=self._thresholded(rows.values))
+            is_present = self.threshold is None or self.threshold < 1
+            return rows if is_present else rows._replace(codes=np.full_like(rows.codes, NO_FEATURE))
+        values = self._thresholded(self._scaled(rows, has_missing, scratch, slice(None)))
         return rows._replace(values=values) if isinstance(rows, SparseRows) else values
+
+    def _scaled(
+        self,
+        rows: Singles | SparseRows,
+        has_missing: bool,
+        scratch: Singles | None,
+        features: Indices | slice,
+    ) -> Singles:
+        values = rows.values if isinstance(rows, SparseRows) else rows
+        if self.changes_nothing and not (has_missing and len(self.features)):
+            return values
+        if scratch is None or len(scratch) < values.size:
+            scratch = np.empty(values.size, np.float32)
+        scaled = scratch[: values.size].reshape(values.shape)
+        shift, factor, fill = (array[features] for array in self.everywhere)
+        if isinstance(rows, SparseRows):
+            kernels.products.scale_sparse(rows, row_count(rows), shift, factor, fill, scaled)
+        else:
+            kernels.products.scale_dense(rows, shift, factor, fill, scaled)
+        return scaled
+
+    def _thresholded(self, values: Singles) -> Singles:
+        return values if self.threshold is None else (values > np.float32(self.threshold)).astype(np.float32)
 
     def unscaled_weights(self, weights: Doubles) -> Doubles:
         """Weights (outputs, features + 1) that give on x the margins that these give on x′."""

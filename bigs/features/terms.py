@@ -1,13 +1,14 @@
 """A term makes a run of a model's features from one column, and names them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bigs.kernels.layout import Integers
-from bigs.table.schema import HASHED_WIDTH, Column, Kind, Schema, stable_hashes
+from bigs.kernels.layout import NO_FEATURE, Indices, Integers
+from bigs.table.schema import HASHED_WIDTH, Column, Kind, Schema, stable_hashes, unpacked_set
 
 
 @dataclass(frozen=True)
@@ -19,10 +20,22 @@ class Term:
 
     @property
     def width(self) -> int:
-        return HASHED_WIDTH
+        raise NotImplementedError
 
     def name(self, feature: int) -> str:
-        return f"{self.column}#{feature}"
+        raise NotImplementedError
+
+    @property
+    def slots(self) -> int:
+        """Its features in `parameters` and the downloads, which list even those that occur in no row."""
+        return self.width
+
+    def slot_names(self) -> list[str]:
+        return [self.name(feature) for feature in range(self.width)]
+
+    def feature_slots(self) -> Integers:
+        """The slot of each feature, or −1."""
+        return np.arange(self.width)
 
 
 @dataclass(frozen=True)
@@ -56,57 +69,117 @@ class OneHot(Term):
     def name(self, feature: int) -> str:
         return f"{self.column}={self.categories[feature]}"
 
-    def features(self, hashes: NDArray[np.uint64]) -> tuple[Integers, NDArray[np.bool_]]:
-        """Each cell's feature, and whether it has one."""
-        known = stable_hashes(self.categories)
-        order = np.argsort(known)
-        places = order[np.searchsorted(known[order], hashes).clip(max=len(order) - 1)]
-        return places, known[places] == hashes
+    @cached_property
+    def _by_hash(self) -> tuple[NDArray[np.uint64], Indices]:
+        hashes = stable_hashes(self.categories)
+        order = np.argsort(hashes).astype(np.uint32)
+        return hashes[order], order
+
+    def features(self, hashes: NDArray[np.uint64]) -> Indices:
+        """Each cell's feature, or `NO_FEATURE`."""
+        known, order = self._by_hash
+        at = np.searchsorted(known, hashes).clip(max=len(order) - 1)
+        return np.where(known[at] == hashes, order[at], np.uint32(NO_FEATURE))
 
 
 @dataclass(frozen=True)
-class HashedCategories(Term):
+class SparseTerm(Term):
+    """A term with many slots, of which few may occur.
+
+    Those that do are its features from 1 on. Feature 0 stands for all the others. No training row has it, so
+    its weight is 0, and yet it adds to a row's distance from a centroid as those slots would.
+    """
+
+    occurring: str | None
+    """A `packed_set`. Without it, every slot is a feature."""
+
+    @property
+    def slots(self) -> int:
+        return HASHED_WIDTH
+
+    @property
+    def width(self) -> int:
+        return self.slots if self.occurring is None else len(self._kept) + 1
+
+    def slot_name(self, slot: int) -> str:
+        return f"{self.column}#{slot}"
+
+    def name(self, feature: int) -> str:
+        if self.occurring is None:
+            return self.slot_name(feature)
+        return self.slot_name(int(self._kept[feature - 1])) if feature else f"{self.column}#unseen"
+
+    def slot_names(self) -> list[str]:
+        return list(map(self.slot_name, range(self.slots)))
+
+    def feature_slots(self) -> Integers:
+        return np.arange(self.slots) if self.occurring is None else np.append(-1, self._kept)
+
+    def features_of(self, slots: NDArray[np.unsignedinteger]) -> Indices:
+        return slots.astype(np.uint32, copy=False) if self.occurring is None else self._lookup.take(slots)
+
+    @cached_property
+    def _kept(self) -> Integers:
+        return unpacked_set(self.occurring or "")
+
+    @cached_property
+    def _lookup(self) -> Indices:
+        lookup = np.zeros(self.slots, np.uint32)
+        lookup[self._kept] = np.arange(1, self.width)
+        return lookup
+
+
+@dataclass(frozen=True)
+class HashedCategories(SparseTerm):
     kind: ClassVar[Kind] = "categorical"
     is_hashed = True
 
-    def features(self, hashes: NDArray[np.uint64]) -> tuple[Integers, NDArray[np.bool_]]:
-        return (hashes % HASHED_WIDTH).astype(np.int64), np.ones(len(hashes), np.bool_)
+    def features(self, hashes: NDArray[np.uint64]) -> Indices:
+        return self.features_of((hashes % HASHED_WIDTH).astype(np.uint32))
 
 
 @dataclass(frozen=True)
-class Words(Term):
+class Words(SparseTerm):
     kind: ClassVar[Kind] = "text"
     is_hashed = True
 
 
 @dataclass(frozen=True)
-class Indexed(Term):
-    """The features of a LIBSVM file or a sparse matrix, which have no column."""
+class Indexed(SparseTerm):
+    """The features of a LIBSVM file or a sparse matrix, which have no column. Index `start` is slot 0."""
 
     start: int
     stop: int
 
     @property
-    def width(self) -> int:
+    def slots(self) -> int:
         return self.stop - self.start
 
-    def name(self, feature: int) -> str:
-        return str(self.start + feature)
+    def slot_name(self, slot: int) -> str:
+        return str(self.start + slot)
+
+    @cached_property
+    def _kept(self) -> Integers:
+        return unpacked_set(self.occurring or "") - self.start
 
 
 TERMS = {term.__name__: term for term in (Number, Date, OneHot, HashedCategories, Words, Indexed)}
 
 
-def terms_of(schema: Schema) -> tuple[Term, ...]:
-    """The plain terms of a table: one for each column."""
-    if schema.indices is not None:
-        return (Indexed("", schema.indices.start, schema.indices.stop),)
-    return tuple(map(_term_of, schema.columns))
+def terms_of(schema: Schema, every_feature: bool = False) -> tuple[Term, ...]:
+    """The plain terms of a table: one for each column. Unless `every_feature`, for those that occur."""
+    if schema.indices is None:
+        return tuple(_term_of(column, every_feature) for column in schema.columns)
+    term = Indexed("", None if every_feature else schema.occurring, schema.indices.start, schema.indices.stop)
+    # Renumbering copies the rows, which is not worth it to save under half of the weights.
+    return (term if 2 * term.width < term.slots else replace(term, occurring=None),)
 
 
-def _term_of(column: Column) -> Term:
+def _term_of(column: Column, every_feature: bool) -> Term:
     if column.is_number:
         return (Date if column.kind == "date" else Number)(column.name, column.offset)
     if column.categories is not None:
         return OneHot(column.name, column.categories)
-    return (Words if column.kind == "text" else HashedCategories)(column.name)
+    return (Words if column.kind == "text" else HashedCategories)(
+        column.name, None if every_feature else column.occurring
+    )

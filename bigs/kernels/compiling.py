@@ -13,7 +13,7 @@ import numpy as np
 import xxhash
 from numba import types
 
-from bigs.kernels.layout import Rows, SparseRows
+from bigs.kernels.layout import MixedRows, Rows, SparseRows
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -22,6 +22,7 @@ R = TypeVar("R")
 # Full fastmath would break the checks for NaN.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+_LAYOUTS: dict[type, str] = {SparseRows: "sparse", MixedRows: "mixed"}
 _compiling = threading.Lock()
 
 
@@ -31,32 +32,32 @@ def inline(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
-    """Compile at the first call, free of the GIL. A first argument of `Rows` may be dense or sparse."""
-    compiled: dict[bool, Any] = {}
+    """Compile at the first call, free of the GIL. A first argument of `Rows` may be dense, sparse or mixed."""
+    compiled: dict[str, Any] = {}
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        sparse = isinstance(arguments[0], SparseRows)
-        if sparse not in compiled:
+        layout = _LAYOUTS.get(type(arguments[0]), "dense")
+        if layout not in compiled:
             with _compiling:
-                if sparse not in compiled:
-                    compiled[sparse] = _compile(function, sparse)
-        if sparse:
-            return compiled[sparse](tuple(arguments[0]), *arguments[1:])
-        return compiled[sparse](*arguments)
+                if layout not in compiled:
+                    compiled[layout] = _compile(function, layout)
+        if layout != "dense":
+            return compiled[layout](tuple(arguments[0]), *arguments[1:])
+        return compiled[layout](*arguments)
 
     return cast("Callable[P, R]", call)
 
 
-def _compile(function: Callable[..., Any], sparse: bool) -> Any:
+def _compile(function: Callable[..., Any], layout: str) -> Any:
     signature = tuple(
-        _numba_type(argument.annotation, sparse)
+        _numba_type(argument.annotation, layout)
         for argument in inspect.signature(function).parameters.values()
     )
     dispatcher = numba.njit(nogil=True, **OPTIONS)(function)
     # A folder for each variant: processes that cache two variants in one can mix up their files.
     variant = [
-        "sparse" if sparse else "dense",
+        layout,
         *(str(cell.cell_contents) for cell in function.__closure__ or ()),
     ]
     users_folder = numba.config.CACHE_DIR
@@ -87,11 +88,12 @@ def _is_writable(folder: Path) -> bool:
     return os.access(folder, os.W_OK)
 
 
-def _numba_type(annotation: Any, sparse: bool) -> Any:
+def _numba_type(annotation: Any, layout: str) -> Any:
     if annotation is Rows:
-        if sparse:
-            return types.Tuple([_array(dtype, 1, False) for dtype in (np.int64, np.uint32, np.float32)])
-        return _array(np.float32, 2, False)
+        dense = _array(np.float32, 2, False)
+        sparse = [_array(dtype, 1, False) for dtype in (np.int64, np.uint32, np.float32)]
+        coded = [dense, _array(np.uint32, 1, False), _array(np.uint32, 2, False)]
+        return {"dense": dense, "sparse": types.Tuple(sparse), "mixed": types.Tuple(coded + sparse)}[layout]
     return _SCALARS.get(annotation) or _array(*annotation.__metadata__[0])
 
 

@@ -25,7 +25,27 @@ class SparseRows(NamedTuple):
     values: Singles
 
 
-Rows = Singles | SparseRows
+NO_FEATURE = 2**32 - 1
+"""The code of a category that the model does not have."""
+
+
+class MixedRows(NamedTuple):
+    """Dense numbers, a code for each category, and sparse words. One-hot columns are never written out."""
+
+    numbers: Singles
+    number_features: Indices
+    """The feature of each column of `numbers`."""
+    codes: Indices
+    """(rows, categorical columns): the feature that is 1."""
+    starts: Integers
+    indices: Indices
+    values: Singles
+
+    def without_numbers(self) -> "MixedRows":
+        return self._replace(numbers=self.numbers[:, :0], number_features=self.number_features[:0])
+
+
+Rows = Singles | SparseRows | MixedRows
 
 
 SOFTMAX, USERS = "softmax", "users"

@@ -6,54 +6,75 @@ import numpy as np
 
 from bigs.kernels.compiling import kernel
 from bigs.kernels.layout import (
+    NO_FEATURE,
     DoublesIn,
     DoublesIn2,
     DoublesOut,
     DoublesOut2,
+    IndicesIn,
+    IndicesOut,
+    IntegersIn,
     Rows,
     SinglesIn,
     SinglesIn2,
     SinglesOut,
     SinglesOut2,
 )
-from bigs.kernels.rows import add, dot, entries, entry, is_sparse, squared_norm
+from bigs.kernels.rows import add, add64, dot, entries, entry, is_sparse, squared_norm
 
 _RUN = 256  # dense rows are summed in float32 for this long, and the runs in float64
 
 
 @kernel
-def margins(rows: Rows, vectors: SinglesIn2, biases: DoublesIn, out: DoublesOut2) -> None:
-    """out = rows × vectorsᵀ + biases"""
+def margins(rows: Rows, vectors: SinglesIn2, out: DoublesOut2) -> None:
+    """out += rows × vectorsᵀ"""
+    for k in range(len(vectors)):
+        for i in range(len(out)):
+            out[i, k] += dot(rows, i, vectors, k)
+
+
+@kernel
+def margins_by_feature(rows: Rows, weights: SinglesIn2, scratch: SinglesOut2, out: DoublesOut2) -> None:
+    """out += rows × weights, where a feature's weights for all outputs lie side by side, as in LIBLINEAR."""
     for i in range(len(out)):
-        for k in range(len(vectors)):
-            out[i, k] = dot(rows, i, vectors, k) + biases[k]
+        scratch[0] = 0
+        start, stop = entries(rows, i)
+        for at in range(start, stop):
+            j, value = entry(rows, i, at)
+            add(weights, j, scratch, 0, value)
+        for k in range(out.shape[1]):
+            out[i, k] += scratch[0, k]
 
 
 @kernel
 def combine(rows: Rows, factors: DoublesIn2, scratch: SinglesOut2, out: DoublesOut2) -> None:
-    """out += factorsᵀ × [rows, 1]. Dense rows need `scratch`: zeros, padded, a row for each of `out`."""
+    """out += factorsᵀ × rows. Dense rows need `scratch`: zeros, padded, a row for each of `out`."""
     count, outputs = factors.shape
-    width = out.shape[1] - 1
     for first in range(0, count, _RUN):
         for k in range(outputs):
-            total, sums = 0.0, out[k]
             for i in range(first, min(first + _RUN, count)):
-                factor = factors[i, k]
-                if abs(factor) < 1e-30:  # subnormal float32 is slow
+                if abs(factors[i, k]) < 1e-30:  # subnormal float32 is slow
                     continue
-                total += factor
                 if is_sparse(rows):
-                    start, stop = entries(rows, i)
-                    for at in range(start, stop):
-                        j, value = entry(rows, i, at)
-                        sums[j] += factor * value
+                    add64(rows, i, out, k, factors[i, k])
                 else:
-                    add(rows, i, scratch, k, factor)
-            sums[width] += total
+                    add(rows, i, scratch, k, factors[i, k])
             if not is_sparse(rows):
-                for j in range(width):
-                    sums[j] += scratch[k, j]
+                for j in range(out.shape[1]):
+                    out[k, j] += scratch[k, j]
                     scratch[k, j] = np.float32(0)
+
+
+@kernel
+def combine_by_feature(rows: Rows, factors: DoublesIn2, scratch: SinglesOut2, out: SinglesOut2) -> None:
+    """out += rowsᵀ × factors, with the outputs side by side."""
+    for i in range(len(factors)):
+        for k in range(factors.shape[1]):
+            scratch[0, k] = factors[i, k] if abs(factors[i, k]) >= 1e-30 else 0.0
+        start, stop = entries(rows, i)
+        for at in range(start, stop):
+            j, value = entry(rows, i, at)
+            add(scratch, 0, out, j, value)
 
 
 @kernel
@@ -89,20 +110,32 @@ def add_powers(rows: Rows, factors: DoublesIn, out: DoublesOut2) -> None:
 
 
 @kernel
-def add_outer_products(rows: Rows, factors: DoublesIn, out: DoublesOut2) -> None:
-    """Add to `out` half of factor × [row, 1]ᵀ [row, 1]: the whole is `out` plus its transpose."""
-    last = len(out) - 1
-    for i in range(len(factors)):
-        start, stop = entries(rows, i)
-        out[last, last] += factors[i] / 2
+def add_outer_products(
+    rows: Rows,
+    chosen: IntegersIn,
+    factors: DoublesIn,
+    places: IndicesIn,
+    features: IndicesOut,
+    values: DoublesOut,
+    out: DoublesOut2,
+) -> None:
+    """Add to `out` half of factor × [row, 1]ᵀ [row, 1]: the whole is `out` plus its transpose.
+
+    `places` gives each feature's row of `out`, or `NO_FEATURE`. `features` and `values` are scratch, as long as `out`.
+    """
+    for n in range(len(chosen)):
+        start, stop = entries(rows, chosen[n])
+        features[0], values[0], count = len(out) - 1, 1.0, np.uint64(1)
         for at in range(start, stop):
-            j, value = entry(rows, i, at)
-            scaled, sums = factors[i] * value, out[j]
-            sums[last] += scaled
-            sums[j] += scaled * value / 2
-            for other in range(start, at):
-                k, other_value = entry(rows, i, other)
-                sums[k] += scaled * other_value
+            j, value = entry(rows, chosen[n], at)
+            if value != 0 and places[j] != NO_FEATURE:
+                features[count], values[count] = places[j], value
+                count += np.uint64(1)
+        for at in range(count):
+            scaled, sums = factors[n] * values[at], out[features[at]]
+            sums[features[at]] += scaled * values[at] / 2
+            for other in range(at):
+                sums[features[other]] += scaled * values[other]
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Operations on one row, dense or sparse, so that each kernel is written once for both."""
+"""Operations on one row, dense, sparse or mixed, so that each kernel is written once for all."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,19 +9,19 @@ from numba.extending import overload
 
 from bigs.kernels.compiling import OPTIONS, inline
 from bigs.kernels.intrinsics import dense_add, dense_distance, dense_dot, prefetch
-from bigs.kernels.layout import LINE
+from bigs.kernels.layout import LINE, NO_FEATURE
 
 AHEAD = 8
 """A shuffled pass is bound by memory latency, so rows are fetched this many updates early."""
 _Operation = Callable[..., Any]
 
 
-def _or_if_dense(dense: _Operation) -> Callable[[_Operation], _Operation]:
-    """Have compiled code call `dense` in place of the decorated function when its rows are dense."""
+def _or_if(dense: _Operation, mixed: _Operation | None = None) -> Callable[[_Operation], _Operation]:
+    """Have compiled code call one of these in place of the decorated function, which is for sparse rows."""
 
     def register(sparse: _Operation) -> _Operation:
         def choose(rows: Any, *_: Any) -> _Operation:
-            return dense if isinstance(rows, types.Array) else sparse
+            return dense if isinstance(rows, types.Array) else sparse if len(rows) == 3 else mixed or sparse
 
         overload(sparse, jit_options=OPTIONS | {"forceinline": True}, strict=False)(choose)
         return sparse
@@ -29,24 +29,73 @@ def _or_if_dense(dense: _Operation) -> Callable[[_Operation], _Operation]:
     return register
 
 
-@_or_if_dense(lambda rows: False)
+def _mixed_entries(rows: Any, i: int) -> tuple[Any, Any]:
+    words = rows[3][i + 1] - rows[3][i] if len(rows[4]) else 0
+    return np.uint64(0), np.uint64(rows[0].shape[1] + rows[2].shape[1] + words)
+
+
+def _mixed_entry(rows: Any, i: int, at: int) -> tuple[Any, Any]:
+    numbers, features, codes, starts, indices, values = rows
+    row, place = np.uint64(i), np.int64(at) - numbers.shape[1]
+    if place < 0:
+        return np.uint64(features[at]), numbers[row, at]
+    if place < codes.shape[1]:
+        code = codes[row, np.uint64(place)]
+        return np.uint64(code if code != NO_FEATURE else 0), np.float32(code != NO_FEATURE)
+    word = np.uint64(starts[row] + place - codes.shape[1])
+    return np.uint64(indices[word]), values[word]
+
+
+def _mixed_dot(rows: Any, i: int, vectors: Any, k: int) -> Any:
+    numbers, features, codes = rows[:3]
+    row, vector = np.uint64(i), vectors[k]
+    a = b = np.float32(0)
+    for at in range(np.uint64(numbers.shape[1])):
+        a += numbers[row, at] * vector[features[at]]
+    for at in range(np.uint64(codes.shape[1])):
+        if codes[row, at] != NO_FEATURE:
+            b += vector[codes[row, at]]
+    return np.float64(a + b) + (dot(rows[3:], i, vectors, k) if len(rows[4]) else 0.0)
+
+
+def _mixed_add(rows: Any, i: int, vectors: Any, k: int, factor: float) -> None:
+    numbers, features, codes = rows[:3]
+    row, vector = np.uint64(i), vectors[k]
+    own = vectors.dtype.type(factor)
+    for at in range(np.uint64(numbers.shape[1])):
+        vector[features[at]] += own * numbers[row, at]
+    for at in range(np.uint64(codes.shape[1])):
+        if codes[row, at] != NO_FEATURE:
+            vector[codes[row, at]] += own
+    if len(rows[4]):
+        add(rows[3:], i, vectors, k, factor)
+
+
+def _mixed_fetch(rows: Any, i: int) -> None:
+    _fetch(rows[0], i)
+    _fetch(rows[2], i)
+    if len(rows[4]):
+        _fetch(rows[3:], i)
+
+
+@_or_if(lambda rows: False)
 def is_sparse(rows: Any) -> bool:
     return True
 
 
-@_or_if_dense(lambda rows, i: (np.uint64(0), np.uint64(rows.shape[1])))
+@_or_if(lambda rows, i: (np.uint64(0), np.uint64(rows.shape[1])), _mixed_entries)
 def entries(rows: Any, i: int) -> tuple[Any, Any]:
     """The range of the row's entries. Unsigned, which spares each access a test for wrapping round."""
     return np.uint64(rows[0][i]), np.uint64(rows[0][i + 1])
 
 
-@_or_if_dense(lambda rows, i, at: (at, rows[np.uint64(i), at]))
+@_or_if(lambda rows, i, at: (at, rows[np.uint64(i), at]), _mixed_entry)
 def entry(rows: Any, i: int, at: int) -> tuple[Any, Any]:
     """A feature and its value."""
     return np.uint64(rows[1][at]), rows[2][at]
 
 
-@_or_if_dense(lambda rows, i, vectors, k: dense_dot(rows, i, vectors, k))
+@_or_if(lambda rows, i, vectors, k: dense_dot(rows, i, vectors, k), _mixed_dot)
 def dot(rows: Any, i: int, vectors: Any, k: int) -> Any:
     starts, indices, values = rows
     vector = vectors[k]
@@ -63,37 +112,32 @@ def dot(rows: Any, i: int, vectors: Any, k: int) -> Any:
     return np.float64((a + b) + (c + d))
 
 
-@_or_if_dense(lambda rows, i, vectors, k, factor: dense_add(rows, i, vectors, k, factor))
+@_or_if(lambda rows, i, vectors, k, factor: dense_add(rows, i, vectors, k, factor), _mixed_add)
 def add(rows: Any, i: int, vectors: Any, k: int, factor: float) -> None:
-    """vectors[k] += factor × rows[i]"""
+    """vectors[k] += factor × rows[i]. Unless the rows are dense, `vectors` may be of float64."""
     starts, indices, values = rows
-    vector, single = vectors[k], np.float32(factor)
+    vector, own = vectors[k], vectors.dtype.type(factor)
     for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-        vector[indices[at]] += single * values[at]
+        vector[indices[at]] += own * values[at]
 
 
-@_or_if_dense(lambda rows, i, vectors, k, scale, norm: dense_distance(rows, i, vectors, k, scale))
+@_or_if(lambda rows, i, vectors, k, scale, norm: dense_distance(rows, i, vectors, k, scale))
 def distance(rows: Any, i: int, vectors: Any, k: int, scale: float, norm: float) -> Any:
     """‖rows[i] − scale × vectors[k]‖², where `norm` is ‖vectors[k]‖²."""
-    starts, indices, values = rows
     total = scale * scale * norm
-    for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-        value = np.float64(values[at])
-        total += value * (value - 2 * scale * vectors[k, indices[at]])
+    start, stop = entries(rows, i)
+    for at in range(start, stop):
+        j, value = entry(rows, i, at)
+        total += np.float64(value) * (value - 2 * scale * vectors[k, j])
     return max(total, 0.0)
 
 
-def _dense_squared_norm(rows: Any, i: int) -> Any:
+@inline
+def squared_norm(rows: Any, i: Any) -> Any:
     total = 0.0
-    for value in rows[i]:
-        total += np.float64(value) * value
-    return total
-
-
-@_or_if_dense(_dense_squared_norm)
-def squared_norm(rows: Any, i: int) -> Any:
-    total = 0.0
-    for value in rows[2][rows[0][i] : rows[0][i + 1]]:
+    start, stop = entries(rows, i)
+    for at in range(start, stop):
+        value = entry(rows, i, at)[1]
         total += np.float64(value) * value
     return total
 
@@ -106,7 +150,7 @@ def _fetch_run(array: Any, start: int, stop: int) -> None:
     prefetch(array, stop - 1)
 
 
-@_or_if_dense(lambda rows, i: _fetch_run(rows, i * rows.shape[1], (i + 1) * rows.shape[1]))
+@_or_if(lambda rows, i: _fetch_run(rows, i * rows.shape[1], (i + 1) * rows.shape[1]), _mixed_fetch)
 def _fetch(rows: Any, i: int) -> None:
     starts, indices, values = rows
     _fetch_run(indices, starts[i], starts[i + 1])
@@ -119,3 +163,9 @@ def fetch_ahead(rows: Any, labels: Any, order: Any, position: int) -> None:
         i = np.int64(order[position + AHEAD])
         _fetch(rows, i)
         prefetch(labels, i)
+
+
+@_or_if(lambda rows, i, vectors, k, factor: None)
+def add64(rows: Any, i: int, vectors: Any, k: int, factor: float) -> None:
+    """`add` to float64, which dense rows leave to their caller."""
+    add(rows, i, vectors, k, factor)

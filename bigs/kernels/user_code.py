@@ -28,7 +28,7 @@ def _lend(rows: Any, i: int, w: Any, x: Any, lent: Any) -> None:
         x[-1] = 1.0
     if len(starts):
         for at in range(starts[i], starts[i + 1]):
-            x[indices[at]] = values[at]
+            x[indices[at]] += values[at]
     else:
         for j in range(dense.shape[1]):
             x[j] = dense[i, j]

@@ -35,7 +35,7 @@ def to_bytes(model: TrainedModel) -> bytes:
     document = {name: getattr(model, name) for name in _PLAIN_FIELDS} | {
         "format": FORMAT,
         "schema": model.schema.to_json(),
-        "terms": [{"term": type(term).__name__, **vars(term)} for term in model.features.terms],
+        "terms": [{"term": type(term).__name__, **asdict(term)} for term in model.features.terms],
         "target": asdict(model.target),
         "threshold": model.features.scaling.threshold,
     }
@@ -80,7 +80,11 @@ def _assemble(document: dict[str, Any], arrays: dict[str, Any]) -> TrainedModel:
     schema, target = Schema.from_json(document["schema"]), document["target"]
     scaling = {name: arrays[f"scaling.{name}"].astype(dtype) for name, dtype in _SCALING_ARRAYS.items()}
     # Format 1 had no terms of its own: its features were its columns.
-    terms = terms_of(schema) if document["format"] == 1 else tuple(map(_term, document["terms"]))
+    terms = (
+        terms_of(schema, every_feature=True)
+        if document["format"] == 1
+        else tuple(map(_term, document["terms"]))
+    )
     width = sum(term.width for term in terms)
     return TrainedModel(
         schema=schema,
@@ -114,6 +118,13 @@ def _checked(model: TrainedModel) -> TrainedModel:
         model.target,
     )
     classes = len(target.classes)
+    slots = (
+        model.features.feature_slots()
+        if any(getattr(term, "occurring", None) for term in model.features.terms)
+        else np.zeros(1)
+    )
+    if slots.min() < -1 or slots.max() >= model.features.slots:
+        raise ValueError("a term has a feature outside its slots")
     if model.link not in get_args(Link) or target.purpose not in get_args(Purpose):
         raise ValueError("the model is of an unknown kind")
     if (classes > 1) != (target.purpose == "classifier"):

@@ -1,6 +1,7 @@
 """A trained model: plain data, which predicts without the code that trained it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +12,7 @@ from bigs.kernels.layout import Doubles, Integers, Rows, padded
 from bigs.losses.loss import Link, softmax
 from bigs.model.target import Target
 from bigs.table.csr import row_count
+from bigs.table.products import Multiplier
 from bigs.table.schema import Schema
 
 Form = Literal["linear", "centroids", "custom"]
@@ -52,9 +54,9 @@ class TrainedModel:
     def parameters(self) -> Doubles:
         """In the file's units: (d + 1,) or (d + 1, K) with the bias last, or centroids as columns (d, K)."""
         if self.form == "centroids":
-            return self.features.points_in_file_units(self.weights).T
+            return self.features.spread(self.features.points_in_file_units(self.weights)).T
         if self.form == "linear":
-            weights = self.features.in_file_units(self.weights)
+            weights = self.features.spread(self.features.in_file_units(self.weights))
             return weights[0] if len(weights) == 1 else weights.T
         return self.custom_in_file_units() if self.acts_linearly else self.weights
 
@@ -63,12 +65,16 @@ class TrainedModel:
         weights = self.features.in_file_units(columns if self.fit_bias else np.pad(columns, [(0, 0), (0, 1)]))
         return weights[:, : len(self.weights)].T.reshape(self.weights.shape)
 
+    @cached_property
+    def multiplier(self) -> Multiplier:
+        return Multiplier(self.weights)
+
     def predict(self, rows: Rows) -> Predictions:
         """Predict from scaled rows. A custom model needs its class instead."""
         if self.form == "centroids":
             nearest, squared = nearest_centroids(rows, self.weights)
             return Predictions(nearest, costs=squared / 2)
-        return self.from_margins(margins(rows, self.weights))
+        return self.from_margins(self.multiplier.margins(rows))
 
     def from_margins(self, z: Doubles) -> Predictions:
         if self.target.purpose != "classifier":
@@ -77,12 +83,6 @@ class TrainedModel:
         if z.shape[1] == 1:
             return Predictions((z[:, 0] > 0).astype(np.int64), z, probabilities)
         return Predictions(z.argmax(axis=1), z if probabilities is None else probabilities, probabilities)
-
-
-def margins(rows: Rows, weights: Doubles) -> Doubles:
-    out = np.empty((row_count(rows), len(weights)))
-    kernels.products.margins(rows, padded(weights[:, :-1]), weights[:, -1].copy(), out)
-    return out
 
 
 def nearest_centroids(rows: Rows, centroids: Doubles) -> tuple[Integers, Doubles]:

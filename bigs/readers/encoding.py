@@ -24,7 +24,7 @@ from bigs.readers.cells import (
 )
 from bigs.readers.columns import check_features
 from bigs.readers.options import ParserOptions
-from bigs.readers.parsed import FLOAT32_MAX, ParsedRows, UnparsedRows, first_true
+from bigs.readers.parsed import FLOAT32_MAX, MAX_INDEX, ParsedRows, UnparsedRows, first_true
 from bigs.table import csr
 from bigs.table.records import Records
 from bigs.table.schema import (
@@ -35,6 +35,8 @@ from bigs.table.schema import (
     Column,
     Label,
     Schema,
+    joined_sets,
+    packed_set,
     stable_hashes,
 )
 from bigs.wording import abridged, quoted
@@ -140,20 +142,32 @@ class RecordBuilder:
 
 
 class ColumnTally:
-    """What the rows add to a schema: categories, missing counts and feature indices."""
+    """What the rows add to a schema: categories, missing counts and the features that occur."""
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, is_new: bool) -> None:
         self._schema = schema
         self._indices = schema.indices
         self.missing: Counter[str] = Counter()
         self._categories = {c.name: set(c.categories) for c in schema.columns if c.categories is not None}
+        self._is_new = is_new
+        self._texts = [column.name for column in schema.columns if column.kind == "text"]
+        self._hashed = [column.name for column in schema.columns if column.kind == "categorical"]
+        # The system gives memory only to the pages that are written.
+        self._entries = np.zeros(
+            MAX_INDEX + 1 if schema.indices is not None else HASHED_WIDTH * len(self._texts), np.bool_
+        )
+        self._slots = {name: np.zeros(HASHED_WIDTH, np.bool_) for name in self._hashed}
 
     def add(self, encoded: EncodedRows) -> None:
         self.missing += encoded.missing
         for name in self._categories.keys() & encoded.categories.keys():
             self._categories[name].update(encoded.categories[name])
             if len(self._categories[name]) > MAX_CATEGORIES:
-                del self._categories[name]
+                self._slots[name][stable_hashes(self._categories.pop(name)) % HASHED_WIDTH] = True
+        for place, name in enumerate(self._hashed):
+            if name not in self._categories:
+                self._slots[name][encoded.records.categories[:, place] % HASHED_WIDTH] = True
+        self._entries[encoded.records.indices] = True
         if self._indices is not None and len(indices := encoded.records.indices):
             start, stop = min(self._indices.start, int(indices.min())), int(indices.max()) + 1
             self._indices = range(start, max(self._indices.stop, stop))
@@ -163,11 +177,30 @@ class ColumnTally:
         listed = {name: tuple(sorted(categories)) for name, categories in self._categories.items()}
         columns = tuple(
             replace(
-                column, categories=listed.get(column.name), missing=column.missing + self.missing[column.name]
+                column,
+                occurring=self._occurring(column),
+                categories=listed.get(column.name),
+                missing=column.missing + self.missing[column.name],
             )
             for column in self._schema.columns
         )
-        return replace(self._schema, columns=columns, indices=self._indices)
+        occurring = None
+        if self._indices is not None:
+            found = packed_set(np.flatnonzero(self._entries[: self._indices.stop]))
+            occurring = found if self._is_new else joined_sets(self._schema.occurring, found)
+        return replace(self._schema, columns=columns, indices=self._indices, occurring=occurring)
+
+    def _occurring(self, column: Column) -> str | None:
+        if column.is_number or column.name in self._categories:
+            return None
+        if column.kind == "text":
+            seen = self._entries.reshape(-1, HASHED_WIDTH)[self._texts.index(column.name)]
+        else:
+            seen = self._slots[column.name]
+        found = packed_set(np.flatnonzero(seen))
+        return (
+            found if self._is_new or column.categories is not None else joined_sets(column.occurring, found)
+        )
 
 
 class LabelCoder:

@@ -99,7 +99,7 @@ class TableReader(_Reader):
                 raise options.error(
                     "label", f'Table "{base.name}" has a label, so rows added to it need one.'
                 )
-            tally, log = ColumnTally(schema), report.ReadLog()
+            tally, log = ColumnTally(schema, is_new=base is None), report.ReadLog()
             labels = (
                 LabelCoder(schema.label, options, can_add=True, is_new=not base) if schema.label else None
             )

@@ -107,7 +107,7 @@ def _clusters(model: TrainedModel) -> dict[str, Any]:
     """The largest clusters, in the features that set the centroids furthest apart."""
     features = np.sort(_greatest(model.weights.var(axis=0), _CENTROID_FEATURES))
     shown = np.sort(_greatest(model.prior, _CLUSTERS))
-    values = model.parameters()[np.ix_(features, shown)].T
+    values = model.features.points_in_file_units(model.weights)[np.ix_(shown, features)]
     shades = (values - values.min(axis=0)) / np.maximum(np.ptp(values, axis=0), np.finfo(float).tiny)
     rows = [
         {

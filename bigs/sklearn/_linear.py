@@ -12,10 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from bigs.custom.base import has_probabilities
 from bigs.kernels.layout import Doubles
-from bigs.model.trained import margins
 from bigs.modules.learning.sgd import LinearCostFunction, functions
 from bigs.sklearn._estimator import Estimator
 from bigs.sklearn._matrices import Matrix, class_label, scaled_rows
+from bigs.table.products import margins
 from bigs.table.schema import MAX_CLASSES, Label
 
 _NAMED = {
@@ -47,7 +47,7 @@ class LinearEstimator(Estimator):
 
     def _weights(self) -> Doubles:
         check_is_fitted(self)
-        return self._model.features.in_file_units(self._model.weights)
+        return self._model.features.spread(self._model.features.in_file_units(self._model.weights))
 
     @property
     def intercept_(self) -> Doubles:

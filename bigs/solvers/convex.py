@@ -5,16 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from bigs import kernels
-from bigs.kernels.layout import Doubles, Integers, Rows
+from bigs.kernels.layout import Doubles, Integers
 from bigs.losses.loss import Loss, evaluate
-from bigs.model.trained import margins
 from bigs.serialization import serializable
-from bigs.solvers.objective import Objective, add_combination
+from bigs.solvers.objective import Objective
 from bigs.solvers.scans import PartitionReader, Scan, Steps, View
 from bigs.solvers.sgd import SgdOptions
 from bigs.solvers.solver import Problem
-from bigs.table.csr import row_count
+from bigs.table.products import Combination, Combination64, Multiplier, Multiplier64
 
 _FOLDED_SHIFT = 16
 """Past this many deviations from zero, a column must be centred before float32 can multiply it well."""
@@ -70,20 +68,24 @@ class Gradient(AtWeights):
         view, weights, scaling = self.view, self.widened(self.weights), self.view.features.scaling
         if self.folds_scaling:
             view, weights = _only_filled(view), scaling.unscaled_weights(weights)
-        multiply, combine = (_margins64, _combine64) if self.in_float64 else (margins, add_combination)
-        sums, gradient = np.zeros(4), np.zeros_like(weights)
+        multiplier = Multiplier64(weights) if self.in_float64 else Multiplier(weights, uses_blas=True)
+        sums, combination = (
+            np.zeros(4),
+            (Combination64 if self.in_float64 else Combination)(len(weights), self.objective.width),
+        )
         with self.objective.rule(len(weights)) as exact:
             smooth = exact.copy()
             smooth["smoothing"] = self.smoothing
             for batch in source.batches(view):
-                z = multiply(batch.rows, weights)
+                z = multiplier.margins(batch.rows)
                 values, slopes, _ = evaluate(z, batch.y, smooth)
                 sums[:2] += batch.weighted(values).sum()
                 if self.smoothing:
                     sums[0] += batch.weighted(evaluate(z, batch.y, exact)[0] - values).sum()
                     sums[2:] += batch.weighted(slopes * slopes).sum(), batch.weighted(np.abs(slopes)).sum()
-                combine(batch.rows, batch.weighted(slopes), gradient)
+                combination.add(batch.rows, batch.weighted(slopes))
                 yield
+        gradient = combination.total()
         return sums, self.narrowed(scaling.scaled_sums(gradient) if self.folds_scaling else gradient)
 
 
@@ -96,28 +98,20 @@ class HessianProduct(AtWeights):
 
     def run(self, source: PartitionReader) -> Steps[Doubles]:
         scaling, loss = self.view.features.scaling, self.objective.loss(len(self.weights))
-        weights, vector = (scaling.unscaled_weights(self.widened(own)) for own in (self.weights, self.vector))
-        product = np.zeros_like(weights)
-        with self.objective.rule(len(weights), smoothing=self.smoothing) as rule:
+        weights, vector = (
+            Multiplier64(scaling.unscaled_weights(self.widened(own))) for own in (self.weights, self.vector)
+        )
+        product = Combination64(len(self.weights), self.objective.width)
+        with self.objective.rule(len(self.weights), smoothing=self.smoothing) as rule:
             for batch in source.batches(_only_filled(self.view)):
-                z, change = _margins64(batch.rows, weights), _margins64(batch.rows, vector)
-                _combine64(batch.rows, batch.weighted(loss.slope_change(z, batch.y, rule, change)), product)
+                z, change = weights.margins(batch.rows), vector.margins(batch.rows)
+                product.add(batch.rows, batch.weighted(loss.slope_change(z, batch.y, rule, change)))
                 yield
-        return self.narrowed(scaling.scaled_sums(product))
+        return self.narrowed(scaling.scaled_sums(product.total()))
 
 
 def _only_filled(view: View) -> View:
     return replace(view, features=replace(view.features, scaling=view.features.scaling.only_filling()))
-
-
-def _margins64(rows: Rows, weights: Doubles) -> Doubles:
-    z = np.empty((row_count(rows), len(weights)))
-    kernels.products.margins64(rows, weights, z)
-    return z
-
-
-def _combine64(rows: Rows, factors: Doubles, out: Doubles) -> None:
-    kernels.products.combine64(rows, factors, out)
 
 
 class ConvexObjective:

@@ -16,6 +16,7 @@ from bigs.solvers.sgd import ParallelSgd, SgdOptions
 from bigs.solvers.sgd_pass import Position
 from bigs.solvers.solver import SAMPLE_ROWS, Problem, Solution, Solver
 from bigs.table.csr import take
+from bigs.table.schema import Schema
 
 _PROBES = 16
 
@@ -24,6 +25,9 @@ _PROBES = 16
 class FiveMethodsOptions(SgdOptions):
     def solver(self, problem: Problem[Any], sample: Batch) -> Solver:
         return FiveMethodsSgd.begin(problem, sample)
+
+    def needs_every_feature(self, schema: Schema) -> bool:
+        return True  # the class may rely on each feature's place in x
 
     def sample_rows(self, features: FeatureMap) -> tuple[int, int]:
         return SAMPLE_ROWS, running.Methods(self.algorithm, features.width, self.fit_bias).sample_size()

@@ -8,16 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bigs import kernels
-from bigs.kernels.layout import Doubles, Integers, Rows, SparseRows
+from bigs.kernels.layout import NO_FEATURE, Doubles, Integers, Rows
 from bigs.losses.loss import softmax
-from bigs.model.trained import margins
 from bigs.serialization import serializable
 from bigs.solvers.convex import AtWeights, ConvexObjective
-from bigs.solvers.objective import BLAS_OUTPUTS
 from bigs.solvers.proximal import minimise_with_l1
 from bigs.solvers.scans import Batch, PartitionReader, Steps
 from bigs.solvers.solver import Problem
 from bigs.table.csr import densify, narrowed, take
+from bigs.table.products import SIDE_BY_SIDE, Multiplier, parts
 
 MAX_DENSE_FEATURES = 2_048
 _MAX_DENSE_ENTRIES = 2**23
@@ -120,10 +119,11 @@ class Hessian(AtWeights):
         budget, weights = self.budget, self.widened(self.weights)
         loss, rows, totals = self.objective.loss(len(weights)), 0.0, np.zeros(len(weights))
         powers = np.zeros((len(weights), self.objective.width, 2))
+        multiplier = Multiplier(weights, uses_blas=True)
         grams = [_Gram(self, budget) for _ in range(budget.matrices)]
         with self.objective.rule(len(weights), smoothing=self.smoothing) as rule:
             for batch in source.batches(self.view, source.every(budget.stride)):
-                z = margins(batch.rows, weights)
+                z = multiplier.margins(batch.rows)
                 curvatures = batch.weighted(loss.curvatures(z, batch.y, rule) + self._damping(z, batch.y))
                 rows += batch.training_count
                 totals += curvatures.sum(axis=0)
@@ -161,12 +161,15 @@ class _Gram:
     def add(self, rows: Rows, curvatures: Doubles, norms: Doubles) -> None:
         """A row is sampled in proportion to what it adds to the trace, and weighted to make up for that."""
         chosen, factors = _sampled(curvatures, curvatures * (norms + 1), self._share)
-        part = narrowed(take(rows, chosen), self._scan.active, self._scan.objective.width)
-        if isinstance(part, SparseRows):
-            half = np.zeros(self._sum.shape)
-            kernels.products.add_outer_products(part, factors, half)
+        active, width, size = self._scan.active, self._scan.objective.width, len(self._sum)
+        if not isinstance(rows, np.ndarray):
+            places, half = np.full(width, NO_FEATURE, np.uint32), np.zeros((size, size))
+            places[active] = np.arange(len(active))
+            scratch = np.empty(size, np.uint32), np.empty(size)
+            kernels.products.add_outer_products(rows, chosen, factors, places, *scratch, half)
             self._sum += half + half.T
             return
+        part = rows[chosen] if len(active) == width else rows[np.ix_(chosen, active)]
         rooted = np.empty((len(part), len(self._sum)), self._sum.dtype)
         rooted[:, -1] = np.sqrt(factors)
         np.multiply(part, rooted[:, -1:], out=rooted[:, :-1])
@@ -209,13 +212,17 @@ class _Gram:
 
 
 def _add_powers(rows: Rows, curvatures: Doubles, powers: Doubles) -> None:
-    if isinstance(rows, SparseRows) or len(powers) < BLAS_OUTPUTS:
-        for column, out in zip(curvatures.T, powers, strict=True):
-            kernels.products.add_powers(rows, np.ascontiguousarray(column), out)
-    else:
-        singles = np.where(curvatures < 1e-20, 0, curvatures).astype(np.float32).T
-        powers[:, :, 0] += singles @ rows
-        powers[:, :, 1] += singles @ np.square(rows)
+    for part, features in parts(rows):
+        own = powers if isinstance(features, slice) else np.zeros((len(powers), len(features), 2))
+        if isinstance(part, np.ndarray) and len(powers) >= SIDE_BY_SIDE:
+            singles = np.where(curvatures < 1e-20, 0, curvatures).astype(np.float32).T
+            own[:, :, 0] += singles @ part
+            own[:, :, 1] += singles @ np.square(part)
+        else:
+            for column, out in zip(curvatures.T, own, strict=True):
+                kernels.products.add_powers(part, np.ascontiguousarray(column), out)
+        if own is not powers:
+            powers[:, features] += own
 
 
 def _sampled(values: Doubles, importance: Doubles, share: float) -> tuple[Integers, Doubles]:

@@ -8,12 +8,14 @@ import numpy as np
 from bigs import kernels
 from bigs.errors import SettingError
 from bigs.features.scaling import Scaling
-from bigs.kernels.layout import Doubles, SparseRows
+from bigs.kernels.layout import Doubles
 from bigs.model.trained import TrainedModel
 from bigs.serialization import serializable
 from bigs.solvers.scans import Batch, PartitionReader, Scan, Steps, View
 from bigs.solvers.solver import Options, Problem, Solution, Solver, no_costs
 from bigs.solvers.statistics import ColumnStats
+from bigs.table.products import parts
+from bigs.table.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,9 @@ class NaiveBayesOptions(Options):
 
     def solver(self, problem: Problem[Any], sample: Batch) -> Solver:
         return NaiveBayes(problem)
+
+    def needs_every_feature(self, schema: Schema) -> bool:
+        return schema.indices is not None  # an index that never occurs is smoothed like any other
 
     def scaling(self, view: View, stats: ColumnStats) -> Scaling:
         return replace(super().scaling(view, stats), threshold=self.threshold)
@@ -44,11 +49,12 @@ class Count(Scan):
         sums = np.zeros((len(view.target.classes), view.features.width + 1))
         for batch in source.batches(view):
             rows = batch.rows
-            values = rows.values if isinstance(rows, SparseRows) else rows.ravel()
-            if values.min(initial=0) < 0:
-                at = int(values.argmin())
-                feature = int(rows.indices[at]) if isinstance(rows, SparseRows) else at % view.features.width
-                sums[:, feature] = -np.inf
+            for part, features in parts(rows):
+                values = part.ravel() if isinstance(part, np.ndarray) else part.values
+                if values.min(initial=0) < 0:
+                    at = int(values.argmin())
+                    own = at % part.shape[1] if isinstance(part, np.ndarray) else int(part.indices[at])
+                    sums[:, np.arange(view.features.width)[features][own]] = -np.inf
             classes = view.target.indices_of(batch.y).astype(np.float64)
             counts = np.ones(len(batch)) if batch.counts is None else batch.counts
             kernels.products.add_by_class(rows, classes, counts, sums)

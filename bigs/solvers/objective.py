@@ -17,17 +17,16 @@ from bigs.custom.base import (
     penalty_of,
 )
 from bigs.errors import DivergedError
-from bigs.kernels.layout import Doubles, Rows, Rules, SparseRows, padded
+from bigs.kernels.layout import Doubles, Rules
 from bigs.losses.loss import Loss, evaluate
 from bigs.losses.penalty import Penalty
-from bigs.model.trained import margins, nearest_centroids
+from bigs.model.trained import nearest_centroids
 from bigs.serialization import serializable
 from bigs.solvers.scans import Batch, PartitionReader, Scan, Steps, View
 from bigs.table.csr import densify, take
+from bigs.table.products import Combination, margins
 
 _FARTHEST = 8
-BLAS_OUTPUTS = 3
-"""From this many outputs BLAS is quicker than the kernels. On one thread, its bits do not vary."""
 
 
 @serializable
@@ -107,8 +106,9 @@ class Objective:
             values, slopes, _ = evaluate(margins(batch.rows, weights), batch.y, rule)
         sums = Sums(batch.training_count, batch.total(values.sum(axis=1)))
         if with_gradient:
-            sums.gradient = np.zeros_like(weights)
-            add_combination(batch.rows, batch.weighted(slopes), sums.gradient)
+            gradient = Combination(len(weights), self.width)
+            gradient.add(batch.rows, batch.weighted(slopes))
+            sums.gradient = gradient.total()
         return sums
 
     def _centroids(self, batch: Batch, centroids: Doubles, with_gradient: bool) -> Sums:
@@ -157,15 +157,3 @@ class Measure(Scan):
             total.add(self.objective.sums(batch, self.weights, self.with_gradient))
             yield
         return total
-
-
-def add_combination(rows: Rows, factors: Doubles, out: Doubles) -> None:
-    """out += factorsᵀ × [rows, 1]"""
-    is_sparse = isinstance(rows, SparseRows)
-    if is_sparse or len(out) < BLAS_OUTPUTS:
-        scratch = padded(np.zeros((len(out), 0 if is_sparse else out.shape[1] - 1)))
-        kernels.products.combine(rows, factors, scratch, out)
-    else:
-        singles = np.where(np.abs(factors) < 1e-20, 0, factors).astype(np.float32)  # subnormals are slow
-        out[:, :-1] += singles.T @ rows
-        out[:, -1] += factors.sum(axis=0)

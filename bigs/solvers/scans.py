@@ -15,7 +15,7 @@ from bigs.features.terms import Term
 from bigs.kernels.layout import Doubles, Indices, Integers, Rows, Singles
 from bigs.model.target import Target
 from bigs.serialization import serializable
-from bigs.table.csr import stack, take
+from bigs.table.csr import entry_count, stack, take
 from bigs.table.table import Table
 from bigs.validation.splits import Split
 
@@ -163,7 +163,7 @@ class _Reader:
     def _batch(self, block: Block, position: int) -> Batch:
         view, rows = self._view, block.rows
         y = block.labels if self._y_by_code is None else self._y_by_code.take(block.codes)
-        size = rows.size if isinstance(rows, np.ndarray) else len(rows.values)
+        size = entry_count(rows)
         if len(self._scratch) < size:
             self._scratch = np.empty(size, np.float32)
         rows = view.features.scaling.apply(rows, block.has_missing, self._scratch)

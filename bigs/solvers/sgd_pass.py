@@ -11,7 +11,7 @@ import numpy as np
 from bigs import kernels
 from bigs.custom.base import form_of
 from bigs.errors import DivergedError
-from bigs.kernels.layout import RULE, Doubles, Indices, Integers, SparseRows, StepKind, padded
+from bigs.kernels.layout import RULE, Doubles, Indices, Integers, StepKind, padded
 from bigs.model.trained import TrainedModel
 from bigs.randomness import drawn, generator, shuffled, stream
 from bigs.serialization import serializable
@@ -236,7 +236,7 @@ class _LinearUpdater(Updater):
     def update(self, batch: Batch, order: Indices) -> None:
         weights = _NO_WEIGHTS if batch.weights is None else batch.weights
         given = batch.y, order, weights, self.rules, self._vectors, self._offsets
-        if self._is_vectorised and not isinstance(batch.rows, SparseRows):
+        if self._is_vectorised and isinstance(batch.rows, np.ndarray):
             kernels.sgd_many_models.descend(
                 batch.rows, *given, self._biases, np.empty(kernels.sgd_many_models.WORK)
             )

@@ -56,6 +56,10 @@ class Options:
         """The solver before its first round. `sample` is of scaled training rows."""
         raise NotImplementedError
 
+    def needs_every_feature(self, schema: Schema) -> bool:
+        """Whether even the hashed and indexed features that occur in no row must have weights."""
+        return False
+
     def sample_rows(self, features: FeatureMap) -> tuple[int, int]:
         """How many rows the solver would like in its sample, and how many it needs."""
         return SAMPLE_ROWS, 1

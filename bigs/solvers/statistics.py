@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from bigs import kernels
-from bigs.kernels.layout import Doubles, Integers, SparseRows
+from bigs.kernels.layout import Doubles, Integers
 from bigs.randomness import shuffled, stream
 from bigs.serialization import serializable
 from bigs.solvers.scans import Batch, PartitionReader, Scan, Steps, View
-from bigs.table.csr import densify, take
+from bigs.table.csr import entry_count
+from bigs.table.products import parts
 
 _SAMPLED_SPANS = 16
 
@@ -91,7 +92,7 @@ class Survey(Scan):
         entries = 0
         for at, batch in enumerate(source.batches(view)):
             sizes.append(int(batch.training_count))
-            entries += len(batch.rows.values) if isinstance(batch.rows, SparseRows) else batch.rows.size
+            entries += entry_count(batch.rows)
             if sizes[-1]:
                 columns.add(batch)
                 if view.target.purpose == "classifier":
@@ -138,29 +139,29 @@ class _Columns:
     """Sums about the first training row, which keeps the variance of a column that is far from zero."""
 
     def __init__(self, view: View) -> None:
-        self._width, self._is_indexed = view.features.width, view.features.is_indexed
         self._numbers = view.features.numbers[0]
         self._origin: Doubles | None = None
-        self._sums = np.zeros((self._width, 2) if self._is_indexed else (3, self._width))
+        self._dense, self._sparse = np.zeros((3, len(self._numbers))), np.zeros((view.features.width, 2))
 
     def add(self, batch: Batch) -> None:
         counts = np.ones(len(batch)) if batch.counts is None else batch.counts
-        if self._is_indexed:
-            kernels.products.add_powers(batch.rows, counts, self._sums)
-            return
-        if self._origin is None:
-            first = densify(take(batch.rows, batch.training_rows[:1]), self._width)[0]
-            self._origin = np.zeros(self._width)
-            self._origin[self._numbers] = np.nan_to_num(first[self._numbers])
-        kernels.products.add_moments(batch.rows, counts, self._origin, self._sums)
+        for part, _ in parts(batch.rows):
+            if isinstance(part, np.ndarray):
+                if self._origin is None:
+                    self._origin = np.nan_to_num(part[(counts > 0).argmax()]).astype(np.float64)
+                kernels.products.add_moments(part, counts, self._origin, self._dense)
+            else:
+                kernels.products.add_powers(part, counts, self._sparse)
 
     def moments(self, rows: float) -> Moments:
-        missing, sums, squares = (np.zeros(self._width), *self._sums.T) if self._is_indexed else self._sums
-        occurs = squares > 0
+        occurs = self._sparse[:, 1] > 0
         occurs[self._numbers] = True
         at = np.flatnonzero(occurs)
-        origin = np.zeros(len(at)) if self._origin is None else self._origin[at]
-        return Moments.about(origin, at, rows - missing[at], sums[at], squares[at])
+        (sums, squares), (missing, origin) = self._sparse[at].T, np.zeros((2, len(at)))
+        numbers = np.searchsorted(at, self._numbers)
+        missing[numbers], sums[numbers], squares[numbers] = self._dense
+        origin[numbers] = 0 if self._origin is None else self._origin
+        return Moments.about(origin, at, rows - missing, sums, squares)
 
 
 def _label_moments(batch: Batch | None, rows: int) -> Moments:

@@ -7,11 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from bigs import kernels
-from bigs.kernels.layout import SparseRows
 from bigs.solvers.scans import Batch
 from bigs.solvers.sgd_pass import PassStart, Position, Schedule, Updater
 from bigs.solvers.solver import SAMPLE_ROWS
-from bigs.table.csr import narrowed
+from bigs.table.csr import narrowed, unmixed
 
 _LEAST_BATCHES = 10
 _CAUTIOUS = 0.25
@@ -61,11 +60,11 @@ def trial_start(start: PassStart, averages: bool) -> PassStart:
 
 def _on_fewer_features(start: PassStart, sample: Batch) -> tuple[PassStart, Batch]:
     """A dozen models of every hashed feature would cost more than the sample does."""
-    if not start.objective.is_linear or not isinstance(sample.rows, SparseRows):
+    if not start.objective.is_linear or isinstance(rows := unmixed(sample.rows), np.ndarray):
         return start, sample
     width = start.objective.width
-    features = np.flatnonzero(np.bincount(sample.rows.indices, minlength=1)[:width])
+    features = np.flatnonzero(np.bincount(rows.indices, minlength=1)[:width])
     if not len(features):
         return start, sample
     position = Position(start.position.iterate.take(np.append(features, width), axis=1))
-    return replace(start, position=position), replace(sample, rows=narrowed(sample.rows, features, width))
+    return replace(start, position=position), replace(sample, rows=narrowed(rows, features, width))

@@ -1,4 +1,4 @@
-"""Operations on rows that are dense or in compressed sparse row (CSR) form."""
+"""Operations on rows that are dense, in compressed sparse row (CSR) form, or mixed."""
 
 import itertools
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bigs.kernels.layout import Integers, Rows, Singles, SparseRows
+from bigs.kernels.layout import NO_FEATURE, Integers, MixedRows, Rows, Singles, SparseRows
 
 # Measured: copying whole rows costs as much, for each distinct length, as this many entries taken one by one.
 _ENTRIES_PER_LENGTH = 4_000
@@ -29,11 +29,13 @@ def from_scipy(matrix: Any) -> SparseRows:
 
 
 def take(rows: Rows, chosen: NDArray[np.integer]) -> Rows:
-    if not isinstance(rows, SparseRows):
-        dense: Singles = rows[chosen]
-        return dense
+    if isinstance(rows, np.ndarray):
+        return rows.take(chosen, axis=0)
     starts, (indices, values) = take_entries(rows.starts, [rows.indices, rows.values], chosen)
-    return SparseRows(starts, indices, values)
+    if isinstance(rows, SparseRows):
+        return SparseRows(starts, indices, values)
+    numbers, codes = rows.numbers.take(chosen, axis=0), rows.codes.take(chosen, axis=0)
+    return MixedRows(numbers, rows.number_features, codes, starts, indices, values)
 
 
 def take_entries(
@@ -41,7 +43,7 @@ def take_entries(
 ) -> tuple[Integers, list[NDArray[Any]]]:
     """The `starts` of the chosen rows, and their entries in each of `arrays`."""
     new_starts = np.zeros(len(chosen) + 1, np.int64)
-    if starts[-1] == 0:
+    if not len(arrays[0]):
         return new_starts, [np.empty(0, array.dtype) for array in arrays]
     firsts = starts[chosen]
     lengths = starts[1:][chosen] - firsts
@@ -67,15 +69,14 @@ def _windows(array: NDArray[Any], length: int) -> NDArray[np.void]:
     return np.ndarray((len(array) - length + 1,), (np.void, length * size), array, strides=(size,))
 
 
-def stack(parts: list[Rows]) -> Rows:
-    sparse = [part for part in parts if isinstance(part, SparseRows)]
-    if not sparse:
-        return np.concatenate([part for part in parts if isinstance(part, np.ndarray)])
-    return SparseRows(
-        stack_starts([part.starts for part in sparse]),
-        np.concatenate([part.indices for part in sparse]),
-        np.concatenate([part.values for part in sparse]),
-    )
+def stack(parts: Sequence[Any]) -> Rows:
+    """Rows of one layout, one part after another."""
+    first: Rows = parts[0]
+    if isinstance(first, np.ndarray):
+        return np.concatenate(parts)
+    names = [name for name in first._fields if name not in ("starts", "number_features")]
+    joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+    return first._replace(starts=stack_starts([part.starts for part in parts]), **joined)
 
 
 def stack_starts(parts: Sequence[Integers]) -> Integers:
@@ -86,14 +87,35 @@ def stack_starts(parts: Sequence[Integers]) -> Integers:
 
 
 def row_count(rows: Rows) -> int:
-    return len(rows.starts) - 1 if isinstance(rows, SparseRows) else len(rows)
+    return len(rows) if isinstance(rows, np.ndarray) else len(rows.starts) - 1
+
+
+def entry_count(rows: Rows) -> int:
+    if isinstance(rows, np.ndarray):
+        return rows.size
+    return len(rows.values) + (rows.numbers.size + rows.codes.size if isinstance(rows, MixedRows) else 0)
+
+
+def unmixed(rows: Rows) -> Singles | SparseRows:
+    """Mixed rows as sparse ones, in no order within a row."""
+    if not isinstance(rows, MixedRows):
+        return rows
+    count, is_known = len(rows.codes), rows.codes != NO_FEATURE
+    indices = np.hstack([np.broadcast_to(rows.number_features, rows.numbers.shape), rows.codes * is_known])
+    values = np.hstack([rows.numbers, is_known])
+    places = np.repeat(rows.starts[:-1], indices.shape[1])
+    return SparseRows(
+        rows.starts + indices.shape[1] * np.arange(count + 1),
+        np.insert(rows.indices, places, indices.ravel()),
+        np.insert(rows.values, places, values.ravel()),
+    )
 
 
 def narrowed(rows: Rows, features: Integers, width: int) -> Rows:
     """Only these features, numbered from 0. Sparse entries of the others become zeros."""
     if len(features) == width:
         return rows
-    if not isinstance(rows, SparseRows):
+    if isinstance(rows := unmixed(rows), np.ndarray):
         return rows.take(features, axis=1)
     places, kept = np.zeros(width, np.uint32), np.zeros(width, np.bool_)
     places[features], kept[features] = np.arange(len(features)), True
@@ -101,7 +123,7 @@ def narrowed(rows: Rows, features: Integers, width: int) -> Rows:
 
 
 def densify(rows: Rows, width: int) -> Singles:
-    if not isinstance(rows, SparseRows):
+    if isinstance(rows := unmixed(rows), np.ndarray):
         return rows
     dense = np.zeros((row_count(rows), width), np.float32)
     np.add.at(dense, (np.repeat(np.arange(len(dense)), np.diff(rows.starts)), rows.indices), rows.values)

@@ -1,5 +1,7 @@
 """What a table's columns are. A model carries the schema of the table that it was trained on."""
 
+import base64
+import zlib
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -24,6 +26,21 @@ def stable_hashes(texts: Iterable[str]) -> NDArray[np.uint64]:
     return np.fromiter((xxhash.xxh3_64_intdigest(text.encode()) for text in texts), np.uint64)
 
 
+def packed_set(ascending: NDArray[np.integer]) -> str:
+    """Whole numbers as short text, for JSON: their differences, compressed."""
+    return base64.b64encode(zlib.compress(np.diff(ascending, prepend=0).astype("<u4").tobytes(), 1)).decode()
+
+
+def unpacked_set(text: str) -> NDArray[np.int64]:
+    return np.cumsum(np.frombuffer(zlib.decompress(base64.b64decode(text)), "<u4"), dtype=np.int64)
+
+
+def joined_sets(first: str | None, second: str | None) -> str | None:
+    if first is None or second is None or first == second:
+        return second and first
+    return packed_set(np.union1d(unpacked_set(first), unpacked_set(second)))
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
@@ -34,6 +51,8 @@ class Column:
     """Sorted. None when the column is hashed or is not categorical."""
     date_format: str | None = None
     missing: int = 0
+    occurring: str | None = None
+    """For a hashed or text column, its features that some row has, as a `packed_set`. None if not known."""
 
     @property
     def is_number(self) -> bool:
@@ -75,6 +94,8 @@ class Schema:
     file_columns: tuple[str, ...] = ()
     """Every column of the file, by which a file without a header is matched."""
     has_header: bool = True
+    occurring: str | None = None
+    """Of `indices`, those that some row has, as a `packed_set`. None if not known."""
 
     @cached_property
     def width(self) -> int:
@@ -98,6 +119,7 @@ class Schema:
             indices=None if indices is None else range(*indices),
             file_columns=tuple(document["file_columns"]),
             has_header=document["has_header"],
+            occurring=document.get("occurring"),
         )
 
 

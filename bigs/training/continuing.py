@@ -1,5 +1,6 @@
 """Fitting an initial model to the table on which it is to go on."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -7,12 +8,11 @@ import numpy as np
 from bigs.errors import BigsError, SettingError
 from bigs.features.encoder import Encoder
 from bigs.features.feature_map import FeatureMap
-from bigs.features.terms import terms_of
 from bigs.kernels.layout import Doubles, Integers
 from bigs.model.target import list_labels, same_label
 from bigs.model.trained import TrainedModel
 from bigs.solvers.solver import Options
-from bigs.table.schema import Schema
+from bigs.table.schema import HASHED_WIDTH, Column, Schema, joined_sets, packed_set, stable_hashes
 from bigs.table.table import Table
 from bigs.training.targets import checked_label
 
@@ -22,9 +22,21 @@ _FORMS = {"linear": "a linear model", "centroids": "k-means", "custom": "a model
 def laid_out_for(model: TrainedModel, table: Table) -> TrainedModel:
     """The model with the table's new categories and indices too, at weight 0."""
     Encoder(table.schema, model.features.terms, f'table "{table.name}"')
-    schema, places = widened(model.schema, table.schema)
-    if schema.width == model.features.width:
+    schema, moved_slots = widened(model.schema, table.schema)
+    old = model.features
+    features = FeatureMap.of(
+        schema, every_feature=all(getattr(term, "occurring", None) is None for term in old.terms)
+    )
+    if features.terms == old.terms:
         return replace(model, schema=table.schema if schema == table.schema else schema)
+    # Where each old feature goes. One that stood for the unseen has no slot and no weight, and is left behind.
+    old_slots, new_slots = old.feature_slots(), features.feature_slots()
+    listed = np.flatnonzero(new_slots >= 0)
+    places = np.where(
+        old_slots < 0,
+        -1,
+        listed[np.searchsorted(new_slots[listed], moved_slots(old_slots.clip(0))).clip(max=len(listed) - 1)],
+    )
     axis = 0 if model.form == "custom" else 1
     if model.weights.shape[axis] - len(places) not in (0, 1):
         raise BigsError(
@@ -37,10 +49,10 @@ def laid_out_for(model: TrainedModel, table: Table) -> TrainedModel:
         model,
         schema=schema,
         features=FeatureMap(
-            terms_of(schema), replace(scaling, width=schema.width, features=places[scaling.features])
+            features.terms, replace(scaling, width=features.width, features=places[scaling.features])
         ),
-        weights=_spread(model.weights, places, schema.width, axis),
-        memory=model.memory | {name: _spread(v, places, schema.width, axis) for name, v in weighty.items()},
+        weights=_spread(model.weights, places, features.width, axis),
+        memory=model.memory | {name: _spread(v, places, features.width, axis) for name, v in weighty.items()},
     )
 
 
@@ -73,26 +85,37 @@ def _spread(array: Doubles, places: Integers, width: int, axis: int) -> Doubles:
     """The features along `axis` go to `places`, and a bias stays last."""
     moved = np.moveaxis(array, axis, 0)
     spread = np.zeros((width + len(moved) - len(places), *moved.shape[1:]))
-    spread[places], spread[width:] = moved[: len(places)], moved[len(places) :]
+    spread[places[places >= 0]], spread[width:] = moved[: len(places)][places >= 0], moved[len(places) :]
     return np.ascontiguousarray(np.moveaxis(spread, 0, axis))
 
 
-def widened(schema: Schema, other: Schema) -> tuple[Schema, Integers]:
-    """`schema` with the categories and indices of `other` too, and where each of its features went."""
+def widened(schema: Schema, other: Schema) -> tuple[Schema, Callable[[Integers], Integers]]:
+    """`schema` with the categories and indices of `other` too, and where its slots went."""
     if schema.indices is not None:
         own, more = schema.indices, other.indices or schema.indices
         indices = range(min(own.start, more.start), max(own.stop, more.stop))
-        return replace(schema, indices=indices), np.arange(len(own)) + own.start - indices.start
-    others = {column.name: column.categories or () for column in other.columns}
+        return replace(
+            schema, indices=indices, occurring=joined_sets(schema.occurring, other.occurring)
+        ), lambda slots: slots + own.start - indices.start
+    others = {column.name: column for column in other.columns}
     columns, places, first = [], [], 0
     for column in schema.columns:
         grown, moved = column, np.arange(column.width)
         if column.categories is not None:
-            categories = sorted({*column.categories, *others.get(column.name, ())})
+            categories = sorted({*column.categories, *(others[column.name].categories or ())})
             place_of = {category: place for place, category in enumerate(categories)}
             grown = replace(column, categories=tuple(categories))
             moved = np.array([place_of[category] for category in column.categories], np.int64)
+        elif column.occurring is not None:
+            grown = replace(column, occurring=joined_sets(column.occurring, _occurring(others[column.name])))
         columns.append(grown)
         places.append(first + moved)
         first += grown.width
-    return replace(schema, columns=tuple(columns)), np.concatenate(places)
+    return replace(schema, columns=tuple(columns)), np.concatenate(places).take
+
+
+def _occurring(column: Column) -> str | None:
+    """Its slots, were it hashed."""
+    if column.categories is None:
+        return column.occurring
+    return packed_set(np.unique(stable_hashes(column.categories) % HASHED_WIDTH).astype(np.int64))

@@ -43,7 +43,11 @@ class Plans:
         stage = self.stage
         self.start = stage.model and laid_out_for(stage.model, self.table)
         self.schema = self.start.schema if self.start else self.table.schema
-        self.features = self.start.features.unscaled() if self.start else FeatureMap.of(self.schema)
+        self.features = (
+            self.start.features.unscaled()
+            if self.start
+            else FeatureMap.of(self.schema, self._needs_every_feature())
+        )
         if stage.validation:
             stage.validation.check(self.table)
         self.metric = stage.metric
@@ -55,6 +59,13 @@ class Plans:
         if not self.valid:
             raise BigsError(next(iter(self.errors.values())))
         self.first = next(iter(self.valid.values()))
+
+    def _needs_every_feature(self) -> bool:
+        valid = (setting for setting in self.stage.settings if not setting.error)
+        return any(
+            isinstance(s.process, Learner) and s.process.options(s.algorithm).needs_every_feature(self.schema)
+            for s in valid
+        )
 
     @cached_property
     def splits(self) -> list[Split | None]:
