@@ -8,8 +8,12 @@ import scipy.sparse
 from scipy.optimize import minimize
 from scipy.special import expit, logsumexp, softmax
 
+from tests.solvers.named_cases import LOSSES
+
 KINKED = ("Hinge", "EpsilonInsensitive")
-REGRESSORS = ("Squared", "Huber", "EpsilonInsensitive")
+REGRESSORS = tuple(
+    name.removesuffix("CostFunction") for name, (kind, _) in LOSSES.items() if kind == "number"
+)
 _MOST_NEWTON_WEIGHTS, _MOST_NEWTON_ROWS = 128, 2_000
 
 
@@ -41,6 +45,9 @@ def loss_and_slope(name, z, y, epsilon=0.1, softness=0.0):
         clipped = np.clip(error, -max(epsilon, softness), max(epsilon, softness))
         share = epsilon / max(epsilon, softness)
         return share * clipped * (error - clipped / 2), share * clipped
+    if name != "EpsilonInsensitive":  # by central differences of its definition
+        definition, reach = LOSSES[f"{name}CostFunction"][1], 1e-5
+        return definition(z, y), (definition(z + reach, y) - definition(z - reach, y)) / (2 * reach)
     (above, up), (below, down) = (_positive_part(side * error - epsilon, softness) for side in (1, -1))
     return above + below, up - down
 
@@ -63,7 +70,7 @@ def _with_barriers(name, z, y, mu, epsilon=0.1):
     value, slope = loss_and_slope(name, z, y)
     if name == "Softmax":
         return value, slope, softmax(z, axis=1)  # Objective._hessian subtracts the outer product
-    reach = 1e-7 * (1 + np.abs(z))
+    reach = (1e-7 if name in ("Huber", "SquaredHinge", "ModifiedHuber") else 1e-3) * (1 + np.abs(z))
     rise = loss_and_slope(name, z + reach, y)[1] - loss_and_slope(name, z - reach, y)[1]
     return value, slope, rise / (2 * reach)
 

@@ -131,8 +131,8 @@ def test_a_proof_by_conjugate_gradients_rests_on_a_gradient_in_float64(monkeypat
         pytest.param(ill_conditioned, "Squared", 0, 100, 6, id="newton"),
         pytest.param(ill_conditioned, "Squared", 0, 0, 45, id="lbfgs"),
         pytest.param(wide, "Squared", 1, 100, 6, id="proximal"),
-        pytest.param(wide, "Huber", 0, 100, 24, id="damped"),
-        pytest.param(sparse, "Hinge", 0, 100, 55, id="sharpened"),
+        pytest.param(wide, "Huber", 0, 100, 24, id="huber"),
+        pytest.param(sparse, "Hinge", 0, 100, 55, id="hinge"),
     ],
 )
 def test_few_passes_are_needed(monkeypatch, shape, loss, l1_ratio, widest_matrix, most):
