@@ -6,6 +6,7 @@ import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from bigs.engine.machine import default_memory, one_blas_thread
 from bigs.engine.protocol import Step
 from bigs.engine.start import WorkerOptions
 from bigs.errors import BigsError, did_you_mean
-from bigs.jobfile import COST_FUNCTIONS, PROCESSES, VALIDATIONS, Job, single_stage_job
+from bigs.jobfile import COST_FUNCTIONS, PROCESSES, VALIDATIONS, Job, is_declared, single_stage_job
 from bigs.jobfile.keys import STAGE_KEYS
 from bigs.modules.learning.learner import Learner
 from bigs.parameters import Configurable, Entry
@@ -33,6 +34,11 @@ from bigs.table.table import Table
 _TEXT_GROWTH, _COMPRESSED_GROWTH = 4, 40
 HOLDOUT_ROWS = 100_000
 _CLASSIFIER, _REGRESSOR = "LogRegressionCostFunction", "SquaredCostFunction"
+# Any other parser key gives way to a class that declares it, so that adding one breaks nobody's class.
+_RESERVED_PARSER_KEYS = (
+    "parser", "label", "labelType", "renameLabels", "columns", "ignore", "categorical", "text", "separator",
+    "decimal", "quote", "header", "skipRows", "missing", "dateFormat", "encoding", "shuffle", "seed",
+)  # fmt: skip
 
 
 def train(
@@ -66,9 +72,14 @@ class TrainKeys:
     """Divides `train`'s keys into parser keys and job keys, and fills in the job keys that are left out."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:
-        parser_keys = ParserOptions.parameters()
-        self.parser_entries = [entry for entry in entries if entry.key in parser_keys]
-        self.job_entries = [entry for entry in entries if entry.key not in parser_keys or entry.key == "seed"]
+        self.parser_entries: list[Entry] = []
+        self.job_entries: list[Entry] = []
+        for entry in entries:
+            is_parsers = _is_parser_key(entry, entries)
+            if is_parsers:
+                self.parser_entries.append(replace(entry, key=entry.key.removeprefix("parser.")))
+            if not is_parsers or entry.key == "seed":
+                self.job_entries.append(entry)
         self._given = {entry.key.rpartition(".")[2]: entry for entry in self.job_entries}
         self._process = self._given["proc"].text.rpartition(".")[2] if "proc" in self._given else "Sgd"
 
@@ -126,6 +137,14 @@ class TrainKeys:
         by_size = "Holdout" if rows >= HOLDOUT_ROWS else "CrossValidation"
         candidates = (*named, by_size, "CrossValidation", "Holdout", "Bootstrapping")
         return next((name for name in candidates if keys <= VALIDATIONS[name].parameters().keys()), by_size)
+
+
+def _is_parser_key(entry: Entry, entries: Sequence[Entry]) -> bool:
+    if entry.key.startswith("parser.") or entry.key in _RESERVED_PARSER_KEYS:
+        return True
+    if entry.key not in ParserOptions.parameters():
+        return False
+    return not is_declared(entry, "train", [Entry("proc", "Sgd", "train"), *entries])
 
 
 def _hint(key: str) -> str:

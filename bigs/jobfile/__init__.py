@@ -2,7 +2,7 @@
 
 from bigs.jobfile.classes import COST_FUNCTIONS, PROCESSES, VALIDATIONS, algorithm_of
 from bigs.jobfile.job import Job, open_program
-from bigs.jobfile.loading import load_job, single_stage_job
+from bigs.jobfile.loading import is_declared, load_job, single_stage_job
 from bigs.jobfile.properties import parse_overrides, read_properties
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "VALIDATIONS",
     "Job",
     "algorithm_of",
+    "is_declared",
     "load_job",
     "open_program",
     "parse_overrides",

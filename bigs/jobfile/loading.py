@@ -108,6 +108,11 @@ def single_stage_job(name: str, entries: Sequence[Entry], defaults: Mapping[str,
     return checked_job(name, {1: list(keys.values())}, Path.cwd())
 
 
+def is_declared(entry: Entry, name: str, entries: Sequence[Entry]) -> bool:
+    """Whether a class that `entries` choose has the short key of `entry`."""
+    return any(_has(cls, entry) for cls in _classes(entries, name).values())
+
+
 def _classes(entries: Sequence[Entry], name: str) -> Classes:
     """By prefix, the process first."""
 

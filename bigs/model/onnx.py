@@ -10,7 +10,6 @@ from bigs.errors import BigsError, require_extra
 from bigs.kernels.layout import Doubles, Integers
 from bigs.losses.loss import Link
 from bigs.model.trained import TrainedModel
-from bigs.table.schema import MAX_CATEGORIES
 
 # Pinned, because a runtime refuses a file that is newer than itself.
 _IR_VERSION = 8
@@ -58,7 +57,9 @@ def _check(model: TrainedModel) -> None:
         )
     for column in model.schema.columns:
         if not column.is_number and column.categories is None:
-            what = "is text" if column.kind == "text" else f"has over {MAX_CATEGORIES:,} categories"
+            what = (
+                "is text" if column.kind == "text" else f"has over {model.schema.max_categories:,} categories"
+            )
             raise BigsError(
                 f'Column "{column.name}" {what}, and ONNX has no operator that hashes it as bigs does. '
                 f"{instead} Or train without the column: ignore: {column.name}"

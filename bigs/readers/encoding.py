@@ -29,7 +29,6 @@ from bigs.table import csr
 from bigs.table.records import Records
 from bigs.table.schema import (
     HASHED_WIDTH,
-    MAX_CATEGORIES,
     MAX_CLASSES,
     MISSING_CATEGORY,
     Column,
@@ -162,7 +161,7 @@ class ColumnTally:
         self.missing += encoded.missing
         for name in self._categories.keys() & encoded.categories.keys():
             self._categories[name].update(encoded.categories[name])
-            if len(self._categories[name]) > MAX_CATEGORIES:
+            if len(self._categories[name]) > self._schema.max_categories:
                 self._slots[name][stable_hashes(self._categories.pop(name)) % HASHED_WIDTH] = True
         for place, name in enumerate(self._hashed):
             if name not in self._categories:

@@ -53,6 +53,12 @@ class ParserOptions(Configurable):
     ignore: tuple[str, ...] = parameter((), "Columns to leave out, by name or number.")
     categorical: tuple[str, ...] = parameter((), "Columns to read as categories, even if they hold numbers.")
     text: tuple[str, ...] = parameter((), "Columns to read as free text, whose words are counted.")
+    max_categories: int | None = parameter(
+        None,
+        "The most categories of a column that each get a feature. A column with more is hashed. "
+        "Default: 1,000, or what the table has when appending.",
+        at_least=1,
+    )
     separator: str | None = parameter(
         None,
         "Between cells: comma, semicolon, tab, pipe, space, none or any one character. Default: detected.",

@@ -99,6 +99,8 @@ class TableReader(_Reader):
                 raise options.error(
                     "label", f'Table "{base.name}" has a label, so rows added to it need one.'
                 )
+            if options.max_categories:
+                schema = _with_max_categories(schema, options.max_categories, options)
             tally, log = ColumnTally(schema, is_new=base is None), report.ReadLog()
             labels = (
                 LabelCoder(schema.label, options, can_add=True, is_new=not base) if schema.label else None
@@ -218,6 +220,17 @@ class MatchedReader(_Reader):
         if not done and (self._need_label or not log.files):
             raise BigsError(f"{source_name(source)} has no rows of data.")
         self.report, self.warnings = log.summary(), log.skipped_titles()
+
+
+def _with_max_categories(schema: Schema, limit: int, options: ParserOptions) -> Schema:
+    hashed = [c.name for c in schema.columns if c.kind == "categorical" and c.categories is None]
+    if hashed and limit > schema.max_categories:
+        raise options.error(
+            "maxCategories",
+            f'Column "{hashed[0]}" is already hashed, so an append cannot raise maxCategories. '
+            "Import all the rows again with --replace.",
+        )
+    return replace(schema, max_categories=limit)
 
 
 def _numbered(records: Records, first_row: int) -> Records:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from bigs.readers.cells import MISSING_NUMBERS
 from bigs.readers.encoding import OTHER_LABEL, folded
 from bigs.readers.parsed import FileInfo, ParsedRows
-from bigs.table.schema import MAX_CATEGORIES, Label, Schema
+from bigs.table.schema import Label, Schema
 from bigs.wording import abridged, counted, quoted
 
 _RARE_CLASS_SHARE = 1 / 10
@@ -52,7 +52,9 @@ def describe(log: ReadLog, schema: Schema, missing: Counter[str], skip_rows: int
     groups: dict[str, list[str]] = {}
     for column in schema.columns:
         if column.kind == "categorical" and column.categories is None:
-            groups.setdefault(f"Hashed, with over {MAX_CATEGORIES:,} categories", []).append(column.name)
+            groups.setdefault(f"Hashed, with over {schema.max_categories:,} categories", []).append(
+                column.name
+            )
         else:
             detail = column.date_format if column.categories is None else f"{len(column.categories):,}"
             groups.setdefault(column.kind.title(), []).append(

@@ -12,7 +12,6 @@ import xxhash
 from numpy.typing import NDArray
 
 MAX_CATEGORIES = 1_000
-"""A categorical column with more distinct values than this is hashed."""
 MAX_CLASSES = 1_000
 HASHED_WIDTH = 2**18
 """The features of a text column or of a hashed categorical one."""
@@ -96,6 +95,8 @@ class Schema:
     has_header: bool = True
     occurring: str | None = None
     """Of `indices`, those that some row has, as a `packed_set`. None if not known."""
+    max_categories: int = MAX_CATEGORIES
+    """A categorical column with more distinct values than this is hashed."""
 
     @cached_property
     def width(self) -> int:
@@ -120,6 +121,7 @@ class Schema:
             file_columns=tuple(document["file_columns"]),
             has_header=document["has_header"],
             occurring=document.get("occurring"),
+            max_categories=document.get("max_categories", MAX_CATEGORIES),
         )
 
 

@@ -123,3 +123,16 @@ def test_an_append_keeps_the_layout_and_grows_the_schema(read):
 
 def test_an_append_widens_the_indices(read):
     assert read("0 0:1 2:1\n", base=as_table(read("1 5:1\n"))).schema.indices == range(6)
+
+
+def test_max_categories_is_kept_through_appends(read):
+    def table(result):
+        return Table("t", result.schema, 1, ((len(result.stored),),), 0)
+
+    first = read("c,y\na,0\nb,1\n", maxCategories=3)
+    second = read("c,y\nc,0\n", base=table(first))
+    assert second.schema.columns[0].categories == ("a", "b", "c")
+    third = read("c,y\nd,0\n", base=table(second))
+    assert third.schema.columns[0].categories is None
+    with pytest.raises(BigsError, match="already hashed"):
+        read("c,y\nd,0\n", base=table(third), maxCategories=9)
