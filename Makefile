@@ -28,10 +28,11 @@ lint: $(VENV)/installed-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# DATA is the folder of the real tables, which benchmarks/real_tables.py names.
 # As in an ordinary installation, the timed commands find their bytecode ready.
 bench: $(VENV)/installed-bench
 	$(BIN)/python -m compileall -q bigs
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(if $(DATA),--data "$(DATA)")
 
 soak: $(VENV)/installed-test
 	$(BIN)/python -m benchmarks.soak

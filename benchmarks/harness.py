@@ -53,10 +53,16 @@ def command(*arguments):
 
 
 def watched(*arguments):
+    return watched_program(*BIGS, *arguments)
+
+
+def watched_program(*arguments, env=None):
     """A command's seconds, and its peak anonymous memory in MiB. The page cache is the system's to take back."""
     start, peak = time.perf_counter(), 0
-    words = [*BIGS, *map(str, arguments)]
-    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+    words = list(map(str, arguments))
+    with subprocess.Popen(
+        words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, env=env
+    ) as process:
         status = Path(f"/proc/{process.pid}/status")
         while process.poll() is None:
             peak = max([peak, *map(int, re.findall(r"RssAnon:\s*(\d+)", status.read_text()))])

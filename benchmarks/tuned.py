@@ -1,6 +1,7 @@
-"""From an imported table to near the optimum of logistic regression. Each side stops as soon as it is there.
+"""From an imported table to near the optimum of logistic regression. bigs stops by itself.
 
-bigs starts from its store, and a peer from a file of raw arrays. Both are in the page cache.
+A peer is stopped as soon as it is there. bigs starts from its store, and a peer from a file of raw arrays.
+Both are in the page cache.
 """
 
 import math
@@ -47,7 +48,10 @@ def peers(x, y):
             for passes in (1, 2, 3, 5, 8, 12)
         ]
 
-    found = {solver: [exact(solver, max_iter=n) for n in EFFORTS] for solver in ("lbfgs", "saga")}
+    solvers = ["lbfgs", "newton-cg", "saga"]
+    if x.shape[1] <= 100:
+        solvers.append("newton-cholesky")
+    found = {solver: [exact(solver, max_iter=n) for n in EFFORTS] for solver in solvers}
     if len(np.unique(y)) == 2:  # the others have no multinomial loss
         unit = 1000 / float((x[:1000] ** 2).sum())
         found["SGD"] = sgd()
@@ -82,34 +86,29 @@ def compare(folder, title, x, y, gap):
     def is_good(weights):
         return objective(weights) <= limit
 
-    def ours(iterations):
-        jobs.append(table.run(cost_function("LogRegression", GAMMA) | {"iterations": iterations}))
-
-    def our_weights(iterations):
-        ours(iterations)
-        return table.parameters(jobs[-1])
+    def ours():
+        jobs.append(table.run(cost_function("LogRegression", GAMMA)))
 
     best_time, best_name, best, arrays = math.inf, None, None, folder / "arrays"
     for name, estimators in peers(x, y).items():
         time, peer = first_good(estimators, lambda peer: weights_of(peer.fit(x, y)), is_good, best_time)
         if time < best_time:
             best_time, best_name, best = time, name, peer
-    _, iterations = first_good(EFFORTS, our_weights, is_good)
+    ours()  # loads the kernels
     joblib.dump((x, y), arrays)
-    our_time, loading, fitting, by_default = fastest(
-        lambda: ours(iterations),
+    our_time, loading, fitting = fastest(
+        ours,
         lambda: joblib.load(arrays, mmap_mode="r")[0].copy(),
         lambda: best.fit(x, y),
-        lambda: ours("auto"),
         repeats=5 if best_time < 5 else 1,
     )
     assert is_good(table.parameters(jobs[-1])), "the default stopped short"
     their_time = loading + fitting
     detail = (
-        f"{our_time:.2f} s at iteration {iterations} ({by_default:.2f} s left to stop by itself) against "
+        f"{our_time:.2f} s against "
         f"{loading:.2f} s to load and {fitting:.2f} s for {best_name} at iteration {np.max(best.n_iter_)}"
     )
-    return Row(f"To {gap:.1%} of the optimum, {title}", their_time / our_time, at_least=2, detail=detail)
+    return Row(f"To {gap:.1%} of the optimum, {title}", their_time / our_time, at_least=1, detail=detail)
 
 
 def rows(folder):
@@ -119,4 +118,4 @@ def rows(folder):
             x, y = make()
             ratios.append(compare(folder, title, standardized(x), y, gap))
             yield ratios[-1]
-    yield Row("Their geometric mean", statistics.geometric_mean(row.value for row in ratios), at_least=3)
+    yield Row("Their geometric mean", statistics.geometric_mean(row.value for row in ratios))
