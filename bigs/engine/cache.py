@@ -1,4 +1,4 @@
-"""Decoded spans, kept within a budget."""
+"""Decoded spans, kept within what the jobs' models leave of a budget."""
 
 import threading
 import time
@@ -39,7 +39,13 @@ class SpanCache:
         self._loading: dict[Hashable, threading.Lock] = {}
         self._jobs: dict[Hashable, tuple[int, float]] = {}
         """Each live job's latest round, and when it last read."""
+        self._reserved: dict[Hashable, int] = {}
+        """What each job needs for its models."""
         self._next_sweep = 0.0
+
+    @property
+    def _room(self) -> int:
+        return self._budget - sum(self._reserved.values()) - self.nbytes
 
     def __contains__(self, key: Hashable) -> bool:
         return key in self._entries
@@ -65,9 +71,9 @@ class SpanCache:
 
     def _offer(self, key: Hashable, entry: _Entry) -> None:
         with self._lock:
-            if self.nbytes + entry.nbytes > self._budget and time.monotonic() >= self._next_sweep:
+            if entry.nbytes > self._room and time.monotonic() >= self._next_sweep:
                 self._make_room(entry.nbytes)
-            if self.nbytes + entry.nbytes <= self._budget and key not in self._entries:
+            if entry.nbytes <= self._room and key not in self._entries:
                 self._entries[key] = entry
                 self.nbytes += entry.nbytes
 
@@ -77,12 +83,20 @@ class SpanCache:
             latest, read = self._jobs.get(entry.job, (0, -float("inf")))
             if now - read > IDLE_SECONDS or latest - entry.round > self.STALE_ROUNDS:
                 self.nbytes -= self._entries.pop(key).nbytes
-                if self.nbytes + needed <= self._budget:
+                if needed <= self._room:
                     return
         self._next_sweep = now + 1  # Or every streamed span would search all the kept ones.
+
+    def reserve(self, job: Hashable, nbytes: int) -> None:
+        """Leave this much for a job's models. Spans give way to them, since they can be read again."""
+        with self._lock:
+            self._reserved[job] = nbytes
+            while self._entries and self._room < 0:
+                self.nbytes -= self._entries.popitem()[1].nbytes
 
     def release(self, job: Hashable) -> None:
         """Let an ended job's spans make way. Until room is needed they stay, for the next job."""
         with self._lock:
             self._jobs.pop(job, None)
+            self._reserved.pop(job, None)
             self._next_sweep = 0.0

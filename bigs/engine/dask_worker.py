@@ -12,6 +12,7 @@ from dask.typing import Key
 from distributed import Worker
 from numpy.typing import NDArray
 
+from bigs.engine.budget import COPIES, size_of
 from bigs.engine.cache import SpanCache
 from bigs.engine.failures import TaskAbandoned, TaskLost, describe_failure
 from bigs.engine.machine import default_memory, one_blas_thread
@@ -130,7 +131,10 @@ async def run_bigs_task(task: RemoteTask, dask_worker: Worker) -> TaskResult | s
     )
     request = task.request if isinstance(task.request, list) else await _held(dask_worker, task.request)
     program = await _held(dask_worker, task.program)
-    return await loop.run_in_executor(dask_worker.executor, _run, program, request, partition)
+    result = await loop.run_in_executor(dask_worker.executor, _run, program, request, partition)
+    if isinstance(result, TaskResult) and not partition.is_abandoned():
+        cache.reserve(task.job, dask_worker.state.nthreads * COPIES * size_of([request, result.content]))
+    return result
 
 
 def _run(program: RemoteProgram, request: Payload, partition: CachedPartition) -> TaskResult | str:

@@ -25,7 +25,7 @@ class WorkerOptions:
     threads: int | None = None
     """By default, the usable cores."""
     memory: int | None = None
-    """Bytes of decoded rows to keep. By default, half of the usable memory."""
+    """Bytes for the models, and for the decoded rows that fit beside them. By default, half of the usable memory."""
     forever: bool = False
     dask: str | None = None
     """A scheduler's address, or "local"."""
@@ -71,7 +71,7 @@ def _executor(stack: ExitStack, options: WorkerOptions, progress: Progress) -> "
         from bigs.engine.tasks import LocalExecutor
 
         memory = default_memory() if options.memory is None else options.memory
-        return stack.enter_context(closing(LocalExecutor(threads, memory)))
+        return stack.enter_context(closing(LocalExecutor(threads, memory, progress.warn)))
     require_extra("dask", "distributed", "--dask")
     from bigs.engine.dask_driver import ClusterExecutor, connect
 

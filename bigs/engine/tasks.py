@@ -2,12 +2,14 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 from queue import Empty, SimpleQueue
 from typing import Protocol
 
+from bigs.engine.budget import Footprint
 from bigs.engine.cache import SpanCache
 from bigs.engine.machine import describe_platform, one_blas_thread
 from bigs.engine.partition import CachedPartition, rows_of
@@ -31,6 +33,7 @@ class RunningJob:
         self.abandoned = False
         self.partitions_run: set[int] = set()
         """Their rows are likely to be in this worker's cache."""
+        self.footprint = Footprint()
         self._lock = threading.RLock()
         self._stored: Submission | None = None
         self._program: Program | None = None
@@ -58,7 +61,9 @@ class RunningJob:
         return self._spans[key]
 
     def merge(self, task: Task) -> PackedStep:
-        step = self.program.step(*self.stored.merge_inputs(task))
+        state, results = self.stored.merge_inputs(task)
+        step = self.program.step(state, results)
+        self.footprint.note_merge(chain.from_iterable(results), step)
         if step.state is not None and min((work.partitions for work in step.works), default=0) < 1:
             raise ValueError("a step that does not end its job must give it tasks")
         return PackedStep(step)
@@ -110,15 +115,25 @@ class StoreSource:
 
 
 class LocalExecutor:
-    """Runs tasks in this process."""
+    """Runs tasks in this process. Rows are cached in the memory that the models leave."""
 
-    def __init__(self, threads: int, memory: int) -> None:
-        self.slots = threads
+    def __init__(self, threads: int, memory: int, warn: Callable[[str], None]) -> None:
+        self._threads, self._memory, self._warn = threads, memory, warn
+        self._lock = threading.Lock()
+        self._jobs: set[RunningJob] = set()
+        self._warned: set[RunningJob] = set()
         self._cache = SpanCache(memory)
         self._readers = ThreadPoolExecutor(threads, "bigs-read")
         self._split_block = SplitBlock()
 
+    @property
+    def slots(self) -> int:
+        with self._lock:
+            fitting = [job.footprint.tasks_within(self._memory, self._threads) for job in self._jobs]
+        return min(fitting, default=self._threads)
+
     def run(self, job: RunningJob, task: Task) -> TaskResult:
+        self._reserve(job)
         work = job.stored.work(task)
         partition = CachedPartition(
             task.partition,
@@ -130,10 +145,28 @@ class LocalExecutor:
             is_abandoned=lambda: job.abandoned,
             readers=self._readers,
         )
-        return job.program.run(work.request, partition)
+        result = job.program.run(work.request, partition)
+        job.footprint.note_task(task.round, work.request, result.content)
+        self._reserve(job)
+        return result
+
+    def _reserve(self, job: RunningJob) -> None:
+        footprint = job.footprint
+        with self._lock:
+            if job.abandoned:  # It has been released, and would not be again.
+                return
+            self._jobs.add(job)
+            tasks = footprint.tasks_within(self._memory, self._threads)
+            self._cache.reserve(job.number, footprint.needed(tasks))
+            if job not in self._warned and (shortfall := footprint.shortfall(self._memory)):
+                self._warned.add(job)
+                self._warn(f"Job {job.number}: {shortfall}")
 
     def release(self, job: RunningJob) -> None:
-        self._cache.release(job.number)
+        with self._lock:
+            self._jobs.discard(job)
+            self._warned.discard(job)
+            self._cache.release(job.number)
 
     def poll(self) -> None:
         pass
