@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from bigs.engine.protocol import Payload, Step
 
 COPIES = 4
-"""A task or a merge peaks at about this many times its payloads: 3 to 4 for logistic regression with 100 classes."""
+"""A task or a merge peaks at about this many times its payloads: 3 to 4.5 was measured with 100 classes."""
 
 SMALL_MODELS = 2**26
 """Less than the process itself takes. Models within this never slow a job, however small the budget."""
