@@ -1,101 +1,114 @@
-"""How kernels are compiled and cached."""
+"""The decorators of kernels and their pieces. None imports numba until there is something to compile."""
 
 import functools
+import importlib
 import inspect
-import os
 import threading
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
-import numba
-import numpy as np
-import xxhash
-from numba import types
-
-from bigs.kernels.layout import MixedRows, Rows, SparseRows
+from bigs.kernels import cache, loading
+from bigs.kernels.layout import MixedRows, SparseRows
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# Kernels allocate nothing, so reference counting (_nrt) would only slow them.
-# Full fastmath would break the checks for NaN.
-OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
-_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+# Kernels allocate nothing, so they need no reference counting (_nrt), nor any other part of numba to run.
+# Full fastmath would break the checks for NaN. Only compiled code calls them, so they need no wrappers.
+OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"contract"},
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
 _LAYOUTS: dict[type, str] = {SparseRows: "sparse", MixedRows: "mixed"}
-_compiling = threading.Lock()
+_loading = threading.Lock()
+
+
+class _LazyModule:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(importlib.import_module(self._name), name)
+
+
+numba: Any = _LazyModule("numba")
+types: Any = _LazyModule("numba.core.types")
+cgutils: Any = _LazyModule("numba.core.cgutils")
+_extending: Any = _LazyModule("numba.extending")
+_registry: Any = _LazyModule("numba.core.registry")
+
+
+class _Piece:
+    """A function that is declared to numba when numba first asks for its type."""
+
+    def __init__(self, function: Callable[..., Any], declare: Callable[[], Any]) -> None:
+        self.py_func, self._declare = function, declare
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.py_func(*arguments)
+
+    def __repr__(self) -> str:
+        return f"{self.py_func.__module__}.{self.py_func.__qualname__}"
+
+    @functools.cached_property
+    def _numba_type_(self) -> Any:
+        self._declared = self._declare()  # numba refers to it only weakly
+        context = _registry.cpu_target.typing_context
+        context.refresh()
+        return context.resolve_value_type(self._declared)
 
 
 def inline(function: Callable[P, R]) -> Callable[P, R]:
     """A piece of a kernel."""
-    return cast("Callable[P, R]", numba.njit(forceinline=True, **OPTIONS)(function))
+    piece = _Piece(function, lambda: numba.njit(forceinline=True, **OPTIONS)(function))
+    return cast("Callable[P, R]", piece)
 
 
-def kernel(function: Callable[P, R]) -> Callable[P, R]:
-    """Compile at the first call, free of the GIL. A first argument of `Rows` may be dense, sparse or mixed."""
-    compiled: dict[str, Any] = {}
+def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A piece that is written in LLVM's instructions."""
+    return _Piece(function, lambda: _extending.intrinsic(function))
+
+
+def overloaded(function: Callable[..., Any], choose: Callable[..., Any]) -> Callable[..., Any]:
+    """A piece that is whichever function `choose` returns for the types of its arguments."""
+
+    def declare() -> Any:
+        _extending.overload(function, jit_options=OPTIONS | {"forceinline": True}, strict=False)(choose)
+        return function
+
+    return _Piece(function, declare)
+
+
+def kernel(function: Callable[P, None]) -> Callable[P, None]:
+    """Load or compile at the first call, and run free of the GIL. Results go to arrays: nothing is returned.
+
+    A first argument of `Rows` may be dense, sparse or mixed.
+    """
+    variants: dict[str, loading.LoadedKernel] = {}
 
     @functools.wraps(function)
-    def call(*arguments: Any) -> Any:
+    def call(*arguments: Any) -> None:
         layout = _LAYOUTS.get(type(arguments[0]), "dense")
-        if layout not in compiled:
-            with _compiling:
-                if layout not in compiled:
-                    compiled[layout] = _compile(function, layout)
-        if layout != "dense":
-            return compiled[layout](tuple(arguments[0]), *arguments[1:])
-        return compiled[layout](*arguments)
+        if layout not in variants:
+            with _loading:
+                if layout not in variants:
+                    variants[layout] = _load(function, layout)
+        variants[layout](arguments if layout == "dense" else (*arguments[0], *arguments[1:]))
 
-    return cast("Callable[P, R]", call)
+    return cast("Callable[P, None]", call)
 
 
-def _compile(function: Callable[..., Any], layout: str) -> Any:
-    signature = tuple(
-        _numba_type(argument.annotation, layout)
-        for argument in inspect.signature(function).parameters.values()
-    )
-    dispatcher = numba.njit(nogil=True, **OPTIONS)(function)
-    # A folder for each variant: processes that cache two variants in one can mix up their files.
-    variant = [
-        layout,
-        *(str(cell.cell_contents) for cell in function.__closure__ or ()),
-    ]
-    users_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(_cache_folder() / "-".join(variant))
-    try:
-        if _is_writable(Path(numba.config.CACHE_DIR)):
-            dispatcher.enable_caching()
-    finally:
-        numba.config.CACHE_DIR = users_folder
-    dispatcher.compile(signature)
-    dispatcher.disable_compile()
-    return dispatcher
+def _load(function: Callable[..., None], layout: str) -> loading.LoadedKernel:
+    parameters = inspect.signature(function).parameters.values()
+    kinds = [loading.kind_of(parameter.annotation, layout) for parameter in parameters]
+    file = cache.file_for(function, layout)
+    objects = cache.read(file)
+    if objects is None:
+        from bigs.kernels.machine_code import compile_objects
 
-
-@functools.cache
-def _cache_folder() -> Path:
-    """Named for all the kernels' source, because numba does not notice an edit to a callee's file."""
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    root = numba.config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(root) / "bigs" / xxhash.xxh3_64_hexdigest(sources)
-
-
-def _is_writable(folder: Path) -> bool:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return False
-    return os.access(folder, os.W_OK)
-
-
-def _numba_type(annotation: Any, layout: str) -> Any:
-    if annotation is Rows:
-        dense = _array(np.float32, 2, False)
-        sparse = [_array(dtype, 1, False) for dtype in (np.int64, np.uint32, np.float32)]
-        coded = [dense, _array(np.uint32, 1, False), _array(np.uint32, 2, False)]
-        return {"dense": dense, "sparse": types.Tuple(sparse), "mixed": types.Tuple(coded + sparse)}[layout]
-    return _SCALARS.get(annotation) or _array(*annotation.__metadata__[0])
-
-
-def _array(dtype: Any, dimensions: int, written: bool) -> Any:
-    return types.Array(numba.from_dtype(np.dtype(dtype)), dimensions, "C", readonly=not written)
+        objects = compile_objects(numba.njit(**OPTIONS)(function), kinds)
+        cache.write(file, objects)
+    return loading.LoadedKernel(function.__name__, kinds, objects)

@@ -8,13 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic as _numba_intrinsic
 
+from bigs.kernels.compiling import cgutils, intrinsic, types
 from bigs.kernels.layout import LANES
-
-intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _numba_intrinsic
 
 _INT, _LONG, _DOUBLE = ir.IntType(32), ir.IntType(64), ir.DoubleType()
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)

@@ -4,10 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import overload
 
-from bigs.kernels.compiling import OPTIONS, inline
+from bigs.kernels.compiling import inline, overloaded, types
 from bigs.kernels.intrinsics import dense_add, dense_distance, dense_dot, prefetch
 from bigs.kernels.layout import LINE, NO_FEATURE
 
@@ -23,8 +21,7 @@ def _or_if(dense: _Operation, mixed: _Operation | None = None) -> Callable[[_Ope
         def choose(rows: Any, *_: Any) -> _Operation:
             return dense if isinstance(rows, types.Array) else sparse if len(rows) == 3 else mixed or sparse
 
-        overload(sparse, jit_options=OPTIONS | {"forceinline": True}, strict=False)(choose)
-        return sparse
+        return overloaded(sparse, choose)
 
     return register
 

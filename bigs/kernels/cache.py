@@ -1,0 +1,93 @@
+"""Kernels' machine code on disk. A file that cannot be read, trusted or written only costs a compilation."""
+
+import functools
+import importlib.util
+import os
+import re
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import llvmlite
+import llvmlite.binding as llvm
+import xxhash
+
+_PACKAGE = Path(__file__).parent
+_CHECKSUM_BYTES, _LENGTH_BYTES = 16, 8
+
+
+def file_for(function: Callable[..., None], layout: str) -> Path | None:
+    """Named for all that the code depends on. None if there is no home folder."""
+    try:
+        root = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    except RuntimeError:
+        return None
+    source = Path(function.__code__.co_filename)
+    closure = [cell.cell_contents for cell in function.__closure__ or ()]
+    variant = xxhash.xxh3_64_hexdigest(
+        repr((function.__qualname__, closure, _source_digest(source))).encode()
+    )
+    return Path(root) / "bigs" / _toolchain() / f"{source.stem}.{function.__name__}-{layout}-{variant}"
+
+
+def read(file: Path | None) -> list[bytes] | None:
+    """The kernel's object file and its entry's, if they are whole and were written under this name."""
+    if file is None:
+        return None
+    try:
+        content = file.read_bytes()
+    except OSError:
+        return None
+    checksum, body = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+    if checksum != _checksum(file, body):
+        return None
+    length, objects = int.from_bytes(body[:_LENGTH_BYTES]), body[_LENGTH_BYTES:]
+    return [objects[:length], objects[length:]]
+
+
+def write(file: Path | None, objects: list[bytes]) -> None:
+    if file is None:
+        return
+    body = len(objects[0]).to_bytes(_LENGTH_BYTES) + b"".join(objects)
+    draft = file.with_name(f"{file.name}.{os.urandom(8).hex()}.part")
+    with suppress(OSError):
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            draft.write_bytes(_checksum(file, body) + body)
+            draft.replace(file)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _checksum(file: Path, body: bytes) -> bytes:
+    return xxhash.xxh3_128_digest(f"{file.parent.name}/{file.name}".encode() + body)
+
+
+@functools.cache
+def _toolchain() -> str:
+    """The CPU with its features, and the compiler with its settings."""
+    numba = importlib.util.find_spec("numba")
+    assert numba and numba.origin
+    # Importing numba, or reading its metadata, would take longer than loading the kernels.
+    numba_version = Path(numba.origin).with_name("_version.py").read_text()
+    settings = sorted(item for item in os.environ.items() if re.match("NUMBA_(?!CACHE_DIR)", item[0]))
+    cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    compiler = numba_version, llvmlite.__version__, sys.implementation.cache_tag, settings
+    return f"{cpu}-{xxhash.xxh3_64_hexdigest(repr((llvm.get_process_triple(), features, compiler)).encode())}"
+
+
+@functools.cache
+def _source_digest(source: Path) -> str:
+    """Of a file and of all that it imports from this package, directly or not."""
+    files = [source]
+    for file in files:
+        files += sorted(_imports(file).difference(files))
+    return xxhash.xxh3_64_hexdigest(b"".join(file.read_bytes() for file in files))
+
+
+@functools.cache
+def _imports(file: Path) -> set[Path]:
+    statements = re.findall(r"bigs\.kernels(\.\w+| import \([^)]*| import .*)", file.read_text("utf-8"))
+    named = {_PACKAGE / f"{name}.py" for name in re.findall(r"\w+", " ".join(statements))}
+    return {path for path in named if path.exists()}
