@@ -124,7 +124,7 @@ class Methods:
             return
         gradient_of = self._gradients(rows, y, row_weights, w)
         state = SimpleNamespace(**dict(zip(RULE.names or (), rule.item(), strict=True)))
-        step_size = kernels.linear.step_size.py_func  # type: ignore[attr-defined]
+        step_size = kernels.linear.step_size
         with np.errstate(all="ignore"):
             for first in range(0, len(order), batch):
                 members = order[first : first + batch].tolist()

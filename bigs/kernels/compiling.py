@@ -45,13 +45,13 @@ class _Piece:
     """A function that is declared to numba when numba first asks for its type."""
 
     def __init__(self, function: Callable[..., Any], declare: Callable[[], Any]) -> None:
-        self.py_func, self._declare = function, declare
+        self._function, self._declare = function, declare
 
     def __call__(self, *arguments: Any) -> Any:
-        return self.py_func(*arguments)
+        return self._function(*arguments)
 
     def __repr__(self) -> str:
-        return f"{self.py_func.__module__}.{self.py_func.__qualname__}"
+        return f"{self._function.__module__}.{self._function.__qualname__}"
 
     @functools.cached_property
     def _numba_type_(self) -> Any:

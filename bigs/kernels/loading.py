@@ -12,7 +12,7 @@ ENTRY = "bigs_entry"
 """The function that is called from Python. It takes numbers and NumPy's array objects, and returns 0 or a fault."""
 
 _C_CONTIGUOUS, _WRITEABLE = 0x1, 0x400  # bits of NumPy's `flags.num`
-_C_TYPES = {int: ctypes.c_int64, float: ctypes.c_double, bool: ctypes.c_bool}
+_C_TYPES: dict[type, Any] = {int: ctypes.c_int64, float: ctypes.c_double, bool: ctypes.c_bool}
 
 
 class ArrayKind(NamedTuple):
