@@ -4,6 +4,8 @@ import logging
 from contextvars import ContextVar
 
 _logger = logging.getLogger("bigs")
+compiler_logger = logging.getLogger("bigs.compiler")
+"""Says that kernels are being compiled. That happens on any thread, which may not see `current_progress`."""
 
 
 class Progress:

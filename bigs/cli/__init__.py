@@ -9,6 +9,7 @@ import sys
 from typing import NoReturn
 
 from bigs.cli.group import command_line
+from bigs.cli.terminal import announce_compiling
 
 __all__ = ["main"]
 
@@ -18,10 +19,11 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Tasks use one BLAS thread each, and the idle ones would spin while the rest is imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Importing numba would set off hundreds of garbage collections that free nothing.
+    # Importing libraries would set off hundreds of garbage collections that free nothing.
     gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    announce_compiling()
     status = 0
     try:
         command_line.main(prog_name="bigs")
@@ -30,5 +32,5 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError):  # An earlier write has already reported this error.
             stream.flush()
-    # Skip the interpreter's shutdown: every file is closed, and freeing numba and the rows is slow.
+    # Skip the interpreter's shutdown: every file is closed, and freeing the libraries and the rows is slow.
     os._exit(status)

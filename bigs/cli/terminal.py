@@ -5,6 +5,7 @@ Users' text is printed through `escaped`, so that none of it can control the ter
 
 import contextlib
 import json
+import logging
 import re
 import shutil
 import sys
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from bigs.progress import Progress
+from bigs.progress import Progress, compiler_logger
 
 if TYPE_CHECKING:
     import rich.progress
@@ -37,6 +38,18 @@ def say(lines: Iterable[str]) -> None:
 
 def say_json(value: object) -> None:
     click.echo(json.dumps(value))
+
+
+class _StandardErrorHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(record.getMessage(), file=sys.stderr)  # Looked up each time, since bars redirect it.
+
+
+def announce_compiling() -> None:
+    """Explain the wait to a person at a terminal. A script gets the same output on every run."""
+    if sys.stderr.isatty():
+        compiler_logger.setLevel(logging.DEBUG)
+        compiler_logger.addHandler(_StandardErrorHandler())
 
 
 class TerminalStream:

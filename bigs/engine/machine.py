@@ -82,7 +82,9 @@ class _BlasPin:
     def __call__(self) -> Iterator[None]:
         with self._control():
             if self._libraries is None:
-                import scipy.linalg  # noqa: F401  SciPy has its own BLAS, which must be loaded to be limited.
+                # SciPy has its own OpenBLAS, which must be loaded to be limited, unless it will start on one thread.
+                if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
+                    import scipy.linalg  # noqa: F401
 
                 self._libraries = ThreadpoolController().select(user_api="blas")
             limit = self._libraries.limit(limits=1)

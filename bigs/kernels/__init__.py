@@ -1,6 +1,6 @@
 """The numba loops: arrays and numbers in, arrays out.
 
-A kernel's module is imported at its first use, so that commands which do not train never load numba.
+A kernel's module is imported at its first use, so that commands which do not train never load LLVM.
 """
 
 import importlib

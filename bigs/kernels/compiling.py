@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 from bigs.kernels import cache, loading
 from bigs.kernels.layout import MixedRows, SparseRows
+from bigs.progress import compiler_logger
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -101,12 +102,18 @@ def kernel(function: Callable[P, None]) -> Callable[P, None]:
     return cast("Callable[P, None]", call)
 
 
+@functools.cache
+def _announce_once() -> None:
+    compiler_logger.debug("Compiling for this CPU. Later runs of this kind will start sooner.")
+
+
 def _load(function: Callable[..., None], layout: str) -> loading.LoadedKernel:
     parameters = inspect.signature(function).parameters.values()
     kinds = [loading.kind_of(parameter.annotation, layout) for parameter in parameters]
     file = cache.file_for(function, layout)
     objects = cache.read(file)
     if objects is None:
+        _announce_once()
         from bigs.kernels.machine_code import compile_objects
 
         objects = compile_objects(numba.njit(**OPTIONS)(function), kinds)

@@ -92,3 +92,25 @@ def test_progress_is_drawn_only_on_a_terminal(bigs):
         os.close(screen)
         assert b"\x1b" not in process.stdout.read()
     assert process.returncode == 0 and b"reading" in shown and b"/s" in shown
+
+
+def test_cached_kernels_run_without_numba(bigs):
+    code = "import bigs; bigs.train('datasets/iris.csv').predict('datasets/iris.csv')"
+    modules_after(code)
+    assert "numba" not in modules_after(code)
+
+
+@posix_only
+def test_a_terminal_is_told_once_of_compiling(bigs, tmp_path):
+    bigs("train datasets/iris.csv -o m --set validation=none")
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    for notices in (1, 0):
+        screen, terminal = os.openpty()
+        command, shown = [*BIGS, "predict", "m", "datasets/iris.csv"], b""
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=terminal, env=environment):
+            os.close(terminal)
+            with contextlib.suppress(OSError):  # Linux ends a terminal's output with an error.
+                while piece := os.read(screen, 4096):
+                    shown += piece
+            os.close(screen)
+        assert shown.count(b"Compiling") == notices
