@@ -11,6 +11,8 @@ LANES = 8
 """Dense loops work on this many float32 at once, so working weights are padded to a multiple of it."""
 LINE = 16
 """The float32 in a cache line."""
+TILE = 64
+"""The dense rows that seek their nearest centroids side by side: enough to hide the latency of an addition."""
 
 Singles = NDArray[np.float32]
 Doubles = NDArray[np.float64]

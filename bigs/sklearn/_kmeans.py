@@ -12,7 +12,7 @@ from bigs.sklearn._matrices import Matrix
 
 
 class BigsKMeans(ClusterMixin, Estimator):  # type: ignore[misc]
-    """k-means, in which each row pulls its nearest centroid. In dense X, NaN is the column's mean.
+    """k-means, by Lloyd's passes or online. In dense X, NaN is the column's mean.
 
     Parameters
     ----------

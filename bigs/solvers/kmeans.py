@@ -1,29 +1,33 @@
-"""Online k-means (Bottou and Bengio, 1995): each row pulls its nearest centroid."""
+"""k-means by Lloyd's passes, or online (Bottou and Bengio, 1995), where each row pulls its nearest centroid."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bigs import kernels
 from bigs.features.feature_map import FeatureMap
-from bigs.kernels.layout import Doubles
+from bigs.kernels.layout import Doubles, Rows
 from bigs.model.trained import nearest_centroids
 from bigs.randomness import generator
 from bigs.serialization import serializable
+from bigs.solvers.lloyd import ClusterSums, LloydDescent, LloydPass, best_refined, first_rows
 from bigs.solvers.objective import Sums
-from bigs.solvers.scans import Batch, View
+from bigs.solvers.scans import Batch, Scan, View
 from bigs.solvers.sgd import ParallelSgd, SgdOptions
-from bigs.solvers.sgd_pass import Position
-from bigs.solvers.solver import Problem, Solution, Solver
+from bigs.solvers.sgd_pass import Position, Schedule
+from bigs.solvers.solver import Problem, Solution, Solver, with_cost
 from bigs.table.csr import densify, take
 
 _TUNED_MEMORY = 0.25
 """The share of a centroid's count that outlives an iteration: old rows were assigned by worse centroids."""
 _SPARE_RESEEDINGS = 100
 """Beyond one for each centroid, since a reseeding can empty another cluster."""
-
+_SAMPLE_ROWS, _SAMPLE_VALUES = 32_000, 2**19
+"""So many rows tell apart two local optima that differ by a hundredth. Wide rows make do with fewer."""
 
 RESTARTS = 10
 
@@ -46,11 +50,31 @@ class KmeansOptions(SgdOptions):
     def steps_by_count(self) -> bool:
         return self.hessian
 
+    @property
+    def asks_for_online_passes(self) -> bool:
+        """Whether some key describes a pass in which the centroids move row by row."""
+        return (
+            not self.hessian
+            or self.iterations != "auto"
+            or self.step_size != "auto"
+            or self.schedule not in (None, "constant")
+            or self.aggregation != "hungarian"
+            or self.batch_size != 1
+            or self.sampling != "shuffle"
+            or self.instances_per_data_partition is not None
+            or self.average not in (None, False)
+        )
+
     def solver(self, problem: Problem[Any], sample: Batch) -> Solver:
+        if problem.start is None and not self.asks_for_online_passes:
+            return LloydKmeans.begin(problem, sample)
         return OnlineKmeansSgd.begin(problem, sample)
 
     def sample_rows(self, features: FeatureMap) -> tuple[int, int]:
-        return max(4_000, 3 * self.centroids), 2 * self.centroids
+        wanted = (
+            0 if self.asks_for_online_passes else min(_SAMPLE_ROWS, _SAMPLE_VALUES // max(features.width, 1))
+        )
+        return max(4_000, 3 * self.centroids, wanted), 2 * self.centroids
 
     def weights(self, view: View) -> int:
         return self.centroids * (view.features.width + 1)
@@ -111,9 +135,8 @@ class OnlineKmeansSgd(ParallelSgd):
     def _stepped(self, sums: Sums, gradient: Doubles, step: float) -> Doubles:
         if not self.problem.options.hessian or sums.sizes is None:
             return super()._stepped(sums, gradient, step)
-        return (
-            self.position.iterate - gradient * (sums.rows / np.maximum(sums.sizes, 1))[:, None]
-        )  # Lloyd's step
+        sizes = np.where(sums.sizes > 0, sums.sizes, 1)
+        return self.position.iterate - gradient * (sums.rows / sizes)[:, None]  # Lloyd's step
 
     def _blow_up(self) -> float:
         return 1e6
@@ -159,6 +182,56 @@ class OnlineKmeansSgd(ParallelSgd):
         return self._solution(*notes, prior=sums.sizes)
 
 
+@serializable
+@dataclass(eq=False)
+class LloydKmeans(OnlineKmeansSgd):
+    """A round is one of Lloyd's passes. The last, which measures and reseeds, is the online solver's."""
+
+    descent: LloydDescent | None = None
+    is_dense: bool = False
+
+    @classmethod
+    def begin(cls, problem: Problem[Any], sample: Batch) -> Self:
+        options, rows = problem.options, first_rows(sample, problem.options.centroids)
+        distances = _distances_side_by_side(rows.rows)
+        seedings = [_seeding(problem, rows, restart, distances) for restart in range(options.restarts)]
+        centroids = best_refined(seedings, sample)
+        position = Position(centroids, counts=np.zeros(len(centroids)))
+        return cls(problem, position, position, Schedule(1.0), is_dense=isinstance(sample.rows, np.ndarray))
+
+    @property
+    def _descent(self) -> LloydDescent:
+        return self.descent or LloydDescent.at(self.position.iterate)
+
+    @property
+    def _has_converged(self) -> bool:
+        return self._descent.has_converged or self._done < self._limit
+
+    def scans(self) -> list[Scan]:
+        if self.is_last:
+            return super().scans()
+        return [LloydPass(self.problem.view, self._descent.ahead, self.is_dense)]
+
+    def advance(self, results: list[list[Any]]) -> Solver | Solution:
+        if self.is_last:
+            outcome = super().advance(results)
+            if outcome is self:  # it has reseeded
+                self.descent, self.is_last = None, self._done >= self._limit
+            return outcome
+        sums = ClusterSums.merged(results[0])
+        cost = sums.loss / self.problem.stats.rows
+        if not self._done:
+            self.first_cost = cost
+        if math.isfinite(cost):
+            self.costs = with_cost(self.costs, self.position.iteration, cost)
+        self.descent = self._descent.after(sums, self._tolerance)
+        self.position = Position(self.descent.means, self.position.iteration + 1, counts=sums.sizes.copy())
+        self.is_last = self.descent.has_converged or not sums.sizes.all() or self._done >= self._limit
+        return self
+
+
+_Distances = Callable[[Doubles], NDArray[np.floating]]
+"""From points to their squared distances (points, rows) from a sample's rows."""
 _LLOYD_STEPS = 10
 _RANDOM_SPREAD = 0.1
 
@@ -168,20 +241,41 @@ def first_centroids(problem: Problem[KmeansOptions], sample: Batch) -> Doubles:
     options, objective = problem.options, problem.objective
     best, least = np.empty(0), math.inf
     for restart in range(options.restarts):
-        random = generator(options.seed, "centroids", restart)
-        if options.initialization == "random":
-            centroids = _near_the_mean(problem, options.centroids, random)
-        else:
-            centroids = _from_rows(problem, sample, random)
+        centroids = _seeding(problem, sample, restart, _distances_as_predicted(sample.rows))
         if options.restarts == 1:
             return centroids
         for _ in range(_LLOYD_STEPS):
             sums = objective.sums(sample, centroids, with_gradient=True)
             assert sums.gradient is not None and sums.sizes is not None
-            centroids = centroids - sums.gradient / np.maximum(sums.sizes, 1)[:, None]
+            centroids = centroids - sums.gradient / np.where(sums.sizes > 0, sums.sizes, 1)[:, None]
         if sums.loss < least or not restart:
             best, least = centroids, sums.loss
     return best
+
+
+def _seeding(problem: Problem[KmeansOptions], sample: Batch, restart: int, distances: _Distances) -> Doubles:
+    random = generator(problem.options.seed, "centroids", restart)
+    if problem.options.initialization == "random":
+        return _near_the_mean(problem, problem.options.centroids, random)
+    return _from_rows(problem, sample, random, distances)
+
+
+def _distances_as_predicted(rows: Rows) -> _Distances:
+    return lambda points: np.array([nearest_centroids(rows, point[None])[1] for point in points])
+
+
+def _distances_side_by_side(rows: Rows) -> _Distances:
+    """Faster on dense rows, and rounded otherwise."""
+    if not isinstance(rows, np.ndarray):
+        return _distances_as_predicted(rows)
+    columns = np.ascontiguousarray(rows.T)
+
+    def distances(points: Doubles) -> NDArray[np.floating]:
+        squared = np.zeros((len(points), len(rows)), np.float32)
+        kernels.lloyd.distances(columns, points.astype(np.float32), squared)
+        return squared
+
+    return distances
 
 
 def _near_the_mean(problem: Problem[KmeansOptions], count: int, random: np.random.Generator) -> Doubles:
@@ -192,12 +286,15 @@ def _near_the_mean(problem: Problem[KmeansOptions], count: int, random: np.rando
     return scaled
 
 
-def _from_rows(problem: Problem[KmeansOptions], sample: Batch, random: np.random.Generator) -> Doubles:
+def _from_rows(
+    problem: Problem[KmeansOptions], sample: Batch, random: np.random.Generator, distances: _Distances
+) -> Doubles:
     """Greedy k-means++ (Arthur and Vassilvitskii, 2007), or any rows that differ."""
     count, is_greedy = problem.options.centroids, problem.options.initialization == "kmeans++"
     centroids, squared = np.empty((count, problem.width)), np.full(len(sample), np.inf)
     for k in range(count):
         odds = squared if k and is_greedy else (squared > 0).astype(np.float64)
+        odds = odds if sample.factors is None else odds * sample.factors
         if not 0 < odds.sum() < math.inf:
             odds = np.ones(len(sample))
         tries = 2 + int(math.log(count)) if k and is_greedy else 1
@@ -205,7 +302,7 @@ def _from_rows(problem: Problem[KmeansOptions], sample: Batch, random: np.random
         candidates = densify(take(sample.rows, chosen.clip(max=len(sample) - 1)), problem.width).astype(
             np.float64
         )
-        outcomes = [np.minimum(squared, nearest_centroids(sample.rows, row[None])[1]) for row in candidates]
-        winner = int(np.argmin([outcome.sum() for outcome in outcomes]))
+        outcomes = np.minimum(squared, distances(candidates))
+        winner = int(np.argmin([sample.total(outcome) for outcome in outcomes]))
         centroids[k], squared = candidates[winner], outcomes[winner]
     return centroids

@@ -17,7 +17,7 @@ from bigs.custom.base import (
     penalty_of,
 )
 from bigs.errors import DivergedError
-from bigs.kernels.layout import Doubles, Rules
+from bigs.kernels.layout import Doubles, Integers, Rules
 from bigs.losses.loss import Loss, evaluate
 from bigs.losses.penalty import Penalty
 from bigs.model.trained import nearest_centroids
@@ -113,11 +113,11 @@ class Objective:
 
     def _centroids(self, batch: Batch, centroids: Doubles, with_gradient: bool) -> Sums:
         nearest, squared = nearest_centroids(batch.rows, centroids)
-        counts = np.ones(len(batch)) if batch.counts is None else batch.counts
+        counts = np.ones(len(batch)) if batch.factors is None else batch.factors
         sizes = np.bincount(nearest, counts, len(centroids)).astype(np.float64)
         sums = Sums(batch.training_count, batch.total(squared) / 2, sizes=sizes)
         if not sizes.all():
-            rows = np.argsort(-squared * (counts > 0), kind="stable")[:_FARTHEST]
+            rows = _largest(np.where(counts > 0, squared, 0), _FARTHEST)
             rounding = 1e-14 * np.square(centroids).sum(axis=1)[nearest[rows]]
             rows = rows[(squared[rows] > rounding) & (counts[rows] > 0)]
             far = densify(take(batch.rows, rows), self.width).astype(np.float64)
@@ -140,6 +140,13 @@ class Objective:
         except DivergedError:
             return Sums(len(kept), math.inf, np.full_like(weights, np.nan) if with_gradient else None)
         return sums
+
+
+def _largest(values: Doubles, count: int) -> Integers:
+    """Their places, the largest first and equals in order, without sorting the rest."""
+    least = np.partition(values, -count)[-count] if len(values) > count else -math.inf
+    places = np.flatnonzero(values >= least)
+    return places[np.argsort(-values[places], kind="stable")[:count]]
 
 
 @serializable

@@ -193,6 +193,10 @@ class ParallelSgd(Solver):
         options = self.problem.options
         return not options.steps_by_count and (options.step_size == "auto" or options.method == "tuned")
 
+    @property
+    def _has_converged(self) -> bool:
+        return self.stalls >= _PATIENCE
+
     def progress(self) -> tuple[int, int | None]:
         return self._done, None if self.problem.options.iterations == "auto" else self._limit
 
@@ -252,7 +256,7 @@ class ParallelSgd(Solver):
         if not np.isfinite(moved.weights.astype(np.float32)).all():
             return self._back_off(moved)
         self.position = moved
-        has_stalled = self.problem.options.iterations == "auto" and self.stalls >= _PATIENCE
+        has_stalled = self.problem.options.iterations == "auto" and self._has_converged
         self.is_last = has_stalled or self._done >= self._limit
         return self
 
@@ -298,7 +302,7 @@ class ParallelSgd(Solver):
 
     def _solution(self, *notes: str, **fields: Any) -> Solution:
         options, converged, said = self.problem.options, None, list(notes)
-        if options.iterations == "auto" and not (converged := self.stalls >= _PATIENCE):
+        if options.iterations == "auto" and not (converged := self._has_converged):
             said.append(
                 f"stopped after {self._done:,} iterations, short of convergence. Give iterations a number."
             )

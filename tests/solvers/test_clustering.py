@@ -6,6 +6,9 @@ from scipy.sparse import csr_matrix
 from sklearn.cluster import KMeans
 
 from bigs import BigsError, Model
+from bigs.solvers.lloyd import cluster_sums
+from bigs.solvers.scans import Batch
+from bigs.table.csr import from_scipy
 from tests.solvers.fitting import fit
 from tests.solvers.samples import blobs, features
 
@@ -80,6 +83,26 @@ def test_a_batch_of_all_the_rows_is_lloyds_algorithm():
     )
     lloyd = KMeans(4, init=start.parameters.T, n_init=1, max_iter=3, tol=0).fit(X)
     np.testing.assert_allclose(fitted.parameters.T, lloyd.cluster_centers_, atol=1e-5)
+
+
+@pytest.mark.parametrize("form", [np.asarray, lambda x: from_scipy(csr_matrix(x))])
+@pytest.mark.parametrize("rows", [1, 64, 150])
+def test_cluster_sums_are_those_of_numpy_with_each_row_times_its_factor(rows, form):
+    x, centroids = features(rows, 9, density=0.6).astype(np.float32), 0.5 * X[:5].astype(float)
+    counts, weights = (np.arange(rows) + 1.0) % 3, np.linspace(0.1, 2, rows)
+    sums = cluster_sums(Batch(form(x), np.zeros(rows), counts, weights), centroids)
+    squared = np.square(x[:, None] - centroids).sum(axis=2)
+    members = np.eye(5)[squared.argmin(axis=1)].T * counts * weights
+    np.testing.assert_allclose(sums.totals, members @ np.c_[x, np.ones(rows)], atol=1e-9)
+    assert sums.loss == pytest.approx(squared.min(axis=1) @ (counts * weights) / 2, rel=1e-5)
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_matrix])
+def test_the_defaults_end_where_lloyds_algorithm_stays_on_any_threads(form):
+    x, keys = features(5000, 3), ONLINE | {"numberOfCentroids": 7, "tolerance": 0, "partitions": 3}
+    one, two = (fit(form(x), threads=threads, **keys).parameters.T for threads in (1, 2))
+    np.testing.assert_array_equal(one, two)
+    np.testing.assert_allclose(one, KMeans(7, init=one, n_init=1, tol=0).fit(x).cluster_centers_, atol=1e-5)
 
 
 def test_matching_saves_what_plain_averaging_ruins():

@@ -27,7 +27,7 @@ def _costed_by(cost_function: type[SgdAlgorithm], **values: Any) -> dict[str, An
 
 
 class OnlineKmeans(Learner, StepKeys, PassKeys, CentroidKeys):
-    """k-means, in which each row pulls its nearest centroid. It goes on until the cost stops falling."""
+    """k-means, until the cost stops falling: by Lloyd's passes, or online if a key describes the pass."""
 
     hessian: bool = parameter(True, "A centroid's step is 1 / its count of rows, and not stepSize.")
     aggregation: Literal["hungarian", "average"] = parameter(
