@@ -7,9 +7,29 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bigs.kernels import centroids, linear, lloyd, losses, orders, products, sgd_many_models, user_code
+    from bigs.kernels import (
+        centroids,
+        linear,
+        lloyd,
+        losses,
+        orders,
+        products,
+        sgd_many_models,
+        user_code,
+        vectors,
+    )
 
-__all__ = ["centroids", "linear", "lloyd", "losses", "orders", "products", "sgd_many_models", "user_code"]
+__all__ = [
+    "centroids",
+    "linear",
+    "lloyd",
+    "losses",
+    "orders",
+    "products",
+    "sgd_many_models",
+    "user_code",
+    "vectors",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -142,6 +142,23 @@ def dense_distance(_: Any, rows: Any, i: Any, vectors: Any, k: Any, scale: Any) 
 
 
 @intrinsic
+def dense_scaled_norm(_: Any, rows: Any, i: Any, vectors: Any, k: Any) -> Any:
+    """‖(rows[i] − vectors[k]) × vectors[k + 1]‖²"""
+
+    def emit(context: Any, builder: Any, *call: Any) -> Any:
+        sweep = _Sweep(context, builder, *call)
+
+        def twice_scaled(features: Any, shifts: Any) -> tuple[Any, Any]:
+            factors = builder.load(sweep.below(shifts.operands[0], 1), align=4)
+            scaled = builder.fmul(builder.fsub(features, shifts), factors)
+            return scaled, scaled
+
+        return sweep.total(twice_scaled)
+
+    return types.float64(rows, i, vectors, k), emit
+
+
+@intrinsic
 def dense_add(_: Any, rows: Any, i: Any, vectors: Any, k: Any, factor: Any) -> Any:
     """vectors[k] += factor × rows[i]"""
 

@@ -102,12 +102,16 @@ def new_rule(**fields: float) -> Rules:
     return rule
 
 
-def padded(weights: Doubles) -> Singles:
-    """A float32 working copy of the rows of `weights`. No vector of it straddles two cache lines."""
-    count, width = weights.shape
+def aligned_zeros(count: int, width: int) -> Singles:
+    """Rows that are padded to whole vectors, none of which straddles two cache lines."""
     size = count * -(-width // LANES) * LANES
     room = np.zeros(size + LINE, np.float32)
-    vectors = room[-room.ctypes.data // room.itemsize % LINE :][:size].reshape(count, -1 if size else 0)
+    return room[-room.ctypes.data // room.itemsize % LINE :][:size].reshape(count, -1 if size else 0)
+
+
+def padded(weights: Doubles) -> Singles:
+    """A float32 working copy of the rows of `weights`."""
+    vectors, width = aligned_zeros(*weights.shape), weights.shape[1]
     with np.errstate(over="ignore"):
         vectors[:, :width] = weights
     return vectors

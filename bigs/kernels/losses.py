@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from bigs.kernels.compiling import inline, kernel
 from bigs.kernels.intrinsics import call_user, power_of_two
 from bigs.kernels.layout import SOFTMAX, USERS, DoublesIn, DoublesIn2, DoublesOut2, RulesOut, formula_code
@@ -150,8 +152,8 @@ def target_of(label: float, output: int, outputs: int) -> float:
 
 
 @inline
-def softmax(z: Any) -> Any:
-    """Turn margins into probabilities in place, and return log Σ exp(z) as a top margin and a sum."""
+def softmax(z: Any) -> None:
+    """Turn margins into probabilities in place."""
     top = z[0]
     for k in range(len(z)):
         top = max(top, z[k])
@@ -162,7 +164,34 @@ def softmax(z: Any) -> Any:
         total += z[k]
     for k in range(len(z)):
         z[k] *= 1 / total
-    return top, total
+
+
+@inline
+def _evaluate_softmax(margins: Any, labels: Any, values: Any, slopes: Any, curvatures: Any) -> None:
+    """In runs that stay in the cache, and in stages, of which those over the flat arrays vectorise."""
+    count, outputs = margins.shape
+    share, value, curvature = slopes.flat, values.flat, curvatures.flat
+    for first in range(0, count, 128):
+        stop = min(first + 128, count)
+        for i in range(first, stop):
+            z, gaps, top = margins[i], slopes[i], margins[i, 0]
+            for k in range(np.uint64(outputs)):
+                top = z[k] if z[k] > top else top
+            for k in range(np.uint64(outputs)):
+                gaps[k] = top - z[k]
+        for at in range(np.uint64(first * outputs), np.uint64(stop * outputs)):
+            value[at], curvature[at] = 0.0, _decay(share[at])
+        for i in range(first, stop):
+            odds, own, label, total = curvatures[i], slopes[i], np.uint64(labels[i]), 0.0
+            for k in range(np.uint64(outputs)):
+                total += odds[k]
+            values[i, 0], inverse = own[label] + math.log(total), 1 / total
+            for k in range(np.uint64(outputs)):
+                own[k] = odds[k] * inverse
+        for at in range(np.uint64(first * outputs), np.uint64(stop * outputs)):
+            curvature[at] = share[at] * (1 - share[at])
+        for i in range(first, stop):
+            slopes[i, np.uint64(labels[i])] -= 1
 
 
 @kernel
@@ -182,14 +211,7 @@ def evaluate(
         for i in range(count):
             value[i], slope[i], curvature[i] = logistic(z[i], labels[i], 0.0, 0.0)
     elif rule.formula == IS_SOFTMAX:
-        for i in range(count):
-            for k in range(outputs):
-                slopes[i, k], values[i, k] = margins[i, k], 0.0
-            top, total = softmax(slopes[i])
-            values[i, 0] = top - margins[i, int(labels[i])] + math.log(total)
-            for k in range(outputs):
-                curvatures[i, k] = slopes[i, k] * (1 - slopes[i, k])
-            slopes[i, int(labels[i])] -= 1
+        _evaluate_softmax(margins, labels, values, slopes, curvatures)
     else:
         for i in range(count):
             for k in range(outputs):

@@ -5,7 +5,9 @@ import math
 import numpy as np
 
 from bigs.kernels.compiling import kernel
+from bigs.kernels.intrinsics import dense_adds, dense_dots
 from bigs.kernels.layout import (
+    LANES,
     NO_FEATURE,
     DoublesIn,
     DoublesIn2,
@@ -13,15 +15,15 @@ from bigs.kernels.layout import (
     DoublesOut2,
     IndicesIn,
     IndicesOut,
-    IntegersIn,
     Rows,
     SinglesIn,
     SinglesIn2,
     SinglesOut,
     SinglesOut2,
 )
-from bigs.kernels.rows import add, add64, dot, entries, entry, is_sparse, squared_norm
+from bigs.kernels.rows import add, add64, dot, entries, entry, fetch_row, is_sparse, scaled_norm, squared_norm
 
+_AHEAD, _ONE = np.uint64(12), np.uint64(1)
 _RUN = 256  # dense rows are summed in float32 for this long, and the runs in float64
 
 
@@ -34,6 +36,35 @@ def margins(rows: Rows, vectors: SinglesIn2, out: DoublesOut2) -> None:
 
 
 @kernel
+def margins_by_eights(rows: SinglesIn2, vectors: SinglesIn2, scratch: DoublesOut, out: DoublesOut2) -> None:
+    """`margins`, to the bit, for dense rows and a multiple of `LANES` vectors. `scratch` is as long."""
+    for i in range(len(out)):
+        for k in range(0, len(vectors), LANES):
+            dense_dots(rows, i, vectors, k, scratch, k)
+        own = out[i]
+        for at in range(np.uint64(len(own))):
+            own[at] += scratch[at]
+
+
+@kernel
+def combine_by_eights(
+    rows: SinglesIn2, factors: DoublesIn2, own: DoublesOut, scratch: SinglesOut2, out: DoublesOut2
+) -> None:
+    """`combine` for dense rows. `own` and `scratch` are zeros, for a multiple of `LANES` outputs."""
+    count, outputs = factors.shape
+    for first in range(0, count, _RUN):
+        for i in range(first, min(first + _RUN, count)):
+            for at in range(np.uint64(outputs)):
+                own[at] = factors[i, at] if abs(factors[i, at]) >= 1e-30 else 0.0
+            for k in range(0, len(own), LANES):
+                dense_adds(rows, i, scratch, k, own, k)
+        for k in range(outputs):
+            for j in range(out.shape[1]):
+                out[k, j] += scratch[k, j]
+                scratch[k, j] = np.float32(0)
+
+
+@kernel
 def margins_by_feature(rows: Rows, weights: SinglesIn2, scratch: SinglesOut2, out: DoublesOut2) -> None:
     """out += rows × weights, where a feature's weights for all outputs lie side by side, as in LIBLINEAR."""
     for i in range(len(out)):
@@ -41,6 +72,7 @@ def margins_by_feature(rows: Rows, weights: SinglesIn2, scratch: SinglesOut2, ou
         start, stop = entries(rows, i)
         for at in range(start, stop):
             j, value = entry(rows, i, at)
+            fetch_row(weights, entry(rows, i, min(at + _AHEAD, stop - _ONE))[0])
             add(weights, j, scratch, 0, value)
         for k in range(out.shape[1]):
             out[i, k] += scratch[0, k]
@@ -74,6 +106,7 @@ def combine_by_feature(rows: Rows, factors: DoublesIn2, scratch: SinglesOut2, ou
         start, stop = entries(rows, i)
         for at in range(start, stop):
             j, value = entry(rows, i, at)
+            fetch_row(out, entry(rows, i, min(at + _AHEAD, stop - _ONE))[0])
             add(scratch, 0, out, j, value)
 
 
@@ -81,6 +114,12 @@ def combine_by_feature(rows: Rows, factors: DoublesIn2, scratch: SinglesOut2, ou
 def squared_norms(rows: Rows, out: DoublesOut) -> None:
     for i in range(len(out)):
         out[i] = squared_norm(rows, i)
+
+
+@kernel
+def scaled_norms(rows: Rows, scaling: SinglesIn2, out: DoublesOut) -> None:
+    for i in range(len(out)):
+        out[i] = scaled_norm(rows, i, scaling)
 
 
 @kernel
@@ -112,7 +151,6 @@ def add_powers(rows: Rows, factors: DoublesIn, out: DoublesOut2) -> None:
 @kernel
 def add_outer_products(
     rows: Rows,
-    chosen: IntegersIn,
     factors: DoublesIn,
     places: IndicesIn,
     features: IndicesOut,
@@ -123,11 +161,11 @@ def add_outer_products(
 
     `places` gives each feature's row of `out`, or `NO_FEATURE`. `features` and `values` are scratch, as long as `out`.
     """
-    for n in range(len(chosen)):
-        start, stop = entries(rows, chosen[n])
+    for n in range(len(factors)):
+        start, stop = entries(rows, n)
         features[0], values[0], count = len(out) - 1, 1.0, np.uint64(1)
         for at in range(start, stop):
-            j, value = entry(rows, chosen[n], at)
+            j, value = entry(rows, n, at)
             if value != 0 and places[j] != NO_FEATURE:
                 features[count], values[count] = places[j], value
                 count += np.uint64(1)
@@ -218,3 +256,19 @@ def coordinate_descent(
                 row = matrix[j]
                 for k in range(len(gradient)):
                     gradient[k] += change * row[k]
+
+
+@kernel
+def substitute(factor: DoublesIn2, both_ways: bool, vector: DoublesOut) -> None:
+    """Solve with the lower triangle L, and then with its transpose too, in place."""
+    for j in range(len(vector)):
+        row, first, second = factor[j], 0.0, 0.0
+        for k in range(0, j - 1, 2):
+            first, second = first + row[k] * vector[k], second + row[k + 1] * vector[k + 1]
+        odd = row[j - 1] * vector[j - 1] if j % 2 else 0.0
+        vector[j] = (vector[j] - (first + second + odd)) / row[j]
+    for j in range(len(vector) - 1, -1 if both_ways else len(vector), -1):
+        row = factor[j]
+        solved = vector[j] = vector[j] / row[j]
+        for k in range(j):
+            vector[k] -= solved * row[k]

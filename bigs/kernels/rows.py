@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bigs.kernels.compiling import inline, overloaded, types
-from bigs.kernels.intrinsics import dense_add, dense_distance, dense_dot, prefetch
+from bigs.kernels.intrinsics import dense_add, dense_distance, dense_dot, dense_scaled_norm, prefetch
 from bigs.kernels.layout import LINE, NO_FEATURE
 
 AHEAD = 8
@@ -166,3 +166,22 @@ def fetch_ahead(rows: Any, labels: Any, order: Any, position: int) -> None:
 def add64(rows: Any, i: int, vectors: Any, k: int, factor: float) -> None:
     """`add` to float64, which dense rows leave to their caller."""
     add(rows, i, vectors, k, factor)
+
+
+@inline
+def fetch_row(matrix: Any, i: Any) -> None:
+    """The two ends of a short row."""
+    start = np.int64(i) * matrix.shape[1]
+    prefetch(matrix, start)
+    prefetch(matrix, start + matrix.shape[1] - 1)
+
+
+@_or_if(lambda rows, i, scaling: dense_scaled_norm(rows, i, scaling, 0))
+def scaled_norm(rows: Any, i: int, scaling: Any) -> Any:
+    """‖(rows[i] − scaling[0]) × scaling[1]‖², over the entries that are stored."""
+    total = np.float32(0)
+    start, stop = entries(rows, i)
+    for at in range(start, stop):
+        j, value = entry(rows, i, at)
+        total += ((value - scaling[0, j]) * scaling[1, j]) ** 2
+    return np.float64(total)

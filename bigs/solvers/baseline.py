@@ -29,6 +29,9 @@ class Baseline:
     cost: float
     users_kink: float
 
+    def weights(self, width: int) -> Doubles:
+        return np.pad(self.biases[:, None], [(0, 0), (width, 0)])
+
 
 def baseline_of(problem: Problem[Any], sample: Batch) -> Baseline:
     objective, outputs, target = problem.objective, problem.outputs, problem.view.target

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bigs import kernels
 from bigs.kernels.layout import Doubles
 from bigs.serialization import serializable
 from bigs.solvers.convex import ConvexObjective, Point
@@ -61,15 +62,10 @@ def newton_decrement(objective: ConvexObjective, slope: Doubles, hessians: Doubl
             factor = np.linalg.cholesky(matrix * scales * scales[:, None] + shift * np.eye(len(scales)))
         except np.linalg.LinAlgError:
             return math.inf
-        total += float(np.square(forward_substitution(factor, own[fitted] * scales)).sum())
+        solved = own[fitted] * scales
+        kernels.products.substitute(factor, False, solved)
+        total += float(solved @ solved)
     return _SAFETY * total / 2 if math.isfinite(total) else math.inf
-
-
-def forward_substitution(factor: Doubles, vector: Doubles) -> Doubles:
-    from scipy.linalg import solve_triangular
-
-    solved: Doubles = solve_triangular(factor, vector, lower=True, check_finite=False)
-    return solved
 
 
 @serializable

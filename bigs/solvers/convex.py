@@ -1,18 +1,22 @@
 """The convex objective that the tuned method minimises, and the scans that differentiate it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from bigs.kernels.layout import Doubles, Integers
+from bigs.kernels.layout import Doubles, Integers, Rules
 from bigs.losses.loss import Loss, evaluate
 from bigs.serialization import serializable
 from bigs.solvers.objective import Objective
-from bigs.solvers.scans import PartitionReader, Scan, Steps, View
+from bigs.solvers.scans import Batch, PartitionReader, Scan, Steps, View
 from bigs.solvers.sgd import SgdOptions
 from bigs.solvers.solver import Problem
 from bigs.table.products import Combination, Combination64, Multiplier, Multiplier64
+
+Observer = Callable[[int, Batch, Rules, Doubles, Doubles, Doubles], None]
+"""Is shown each span's number and batch, the rule, and the margins with their slopes and curvatures."""
 
 _FOLDED_SHIFT = 16
 """Past this many deviations from zero, a column must be centred before float32 can multiply it well."""
@@ -62,27 +66,35 @@ class Gradient(AtWeights):
     folds_scaling: bool
     """The weights are unscaled once, and the rows are not scaled at all."""
     in_float64: bool
+    stride: int
+    """One span in so many is read."""
 
-    def run(self, source: PartitionReader) -> Steps[tuple[Doubles, Doubles]]:
-        """The sums of the loss, of the smoothed loss, of the slope's square and of its size; and of the gradient."""
+    def run(self, source: PartitionReader) -> Steps[Any]:
+        return self.differentiate(source, lambda *_: None)
+
+    def differentiate(self, source: PartitionReader, also: Observer) -> Steps[tuple[Doubles, Doubles]]:
+        """The sums of the loss, the smoothed loss, the slope's square, its size and 1; and of the gradient."""
         view, weights, scaling = self.view, self.widened(self.weights), self.view.features.scaling
         if self.folds_scaling:
             view, weights = _only_filled(view), scaling.unscaled_weights(weights)
         multiplier = Multiplier64(weights) if self.in_float64 else Multiplier(weights, uses_blas=True)
         sums, combination = (
-            np.zeros(4),
+            np.zeros(5),
             (Combination64 if self.in_float64 else Combination)(len(weights), self.objective.width),
         )
+        spans = source.every(self.stride)
         with self.objective.rule(len(weights)) as exact:
             smooth = exact.copy()
             smooth["smoothing"] = self.smoothing
-            for batch in source.batches(view):
+            for span, batch in zip(spans, source.batches(view, spans), strict=True):
                 z = multiplier.margins(batch.rows)
-                values, slopes, _ = evaluate(z, batch.y, smooth)
+                values, slopes, curvatures = evaluate(z, batch.y, smooth)
+                also(span, batch, smooth, z, slopes, curvatures)
+                sums[4] += batch.training_count
                 sums[:2] += batch.weighted(values).sum()
                 if self.smoothing:
                     sums[0] += batch.weighted(evaluate(z, batch.y, exact)[0] - values).sum()
-                    sums[2:] += batch.weighted(slopes * slopes).sum(), batch.weighted(np.abs(slopes)).sum()
+                    sums[2:4] += batch.weighted(slopes * slopes).sum(), batch.weighted(np.abs(slopes)).sum()
                 combination.add(batch.rows, batch.weighted(slopes))
                 yield
         gradient = combination.total()
@@ -146,16 +158,16 @@ class ConvexObjective:
         """The fields of `AtWeights`."""
         return self.problem.objective, self.problem.view, self.problem.active, weights, smoothing
 
-    def gradient(self, weights: Doubles, smoothing: float, in_float64: bool) -> Gradient:
+    def gradient(self, weights: Doubles, smoothing: float, in_float64: bool, stride: int) -> Gradient:
         scaling = self.problem.scaling
         is_near = np.abs(scaling.shift * scaling.factor).max(initial=0) <= _FOLDED_SHIFT
-        return Gradient(*self.at(weights, smoothing), bool(is_near) or in_float64, in_float64)
+        return Gradient(*self.at(weights, smoothing), bool(is_near) or in_float64, in_float64, stride)
 
     def point(self, weights: Doubles, smoothing: float, parts: list[Any]) -> Point:
         """From each partition's result of a `Gradient`."""
-        rows = self.problem.stats.rows
-        loss, smoothed, squares, sizes = np.sum([sums for sums, _ in parts], axis=0) / rows
-        gradient = sum(own for _, own in parts) / rows + self.l2 * weights
+        *sums, rows = np.sum([part[0] for part in parts], axis=0)
+        loss, smoothed, squares, sizes = np.divide(sums, rows := max(rows, 1))
+        gradient = sum(part[1] for part in parts) / rows + self.l2 * weights
         gradient[:, -1] *= self.problem.options.fit_bias
         slack, penalty = loss - smoothed - smoothing * squares / 2, self.penalty.value(weights)
         return Point(

@@ -8,20 +8,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bigs import kernels
-from bigs.kernels.layout import NO_FEATURE, Doubles, Integers, Rows
+from bigs.kernels.layout import NO_FEATURE, Doubles, Integers, Rows, Rules, aligned_zeros
 from bigs.losses.loss import softmax
 from bigs.serialization import serializable
-from bigs.solvers.convex import AtWeights, ConvexObjective
+from bigs.solvers.convex import AtWeights, ConvexObjective, Gradient
 from bigs.solvers.proximal import minimise_with_l1
 from bigs.solvers.scans import Batch, PartitionReader, Steps
 from bigs.solvers.solver import Problem
-from bigs.table.csr import densify, narrowed, take
-from bigs.table.products import SIDE_BY_SIDE, Multiplier, parts
+from bigs.table.csr import densify, narrowed, row_count, take
+from bigs.table.products import SIDE_BY_SIDE, parts
 
 MAX_DENSE_FEATURES = 2_048
 _MAX_DENSE_ENTRIES = 2**23
 _MAX_COUPLED = 1_024
 _ROWS_PER_FEATURE = 4
+_ENOUGH_ROWS_PER_FEATURE, _ENOUGH_COUPLED = 256, 32
+"""A Hessian of m rows for each weight leaves about 1 / m of the gap after a Newton step."""
+_MOST_SMALL_ROWS = 2**18
 _LEAST_READ = 2**16
 _WORTH_NEWTON = 4
 """Curvature that costs no more passes than this is measured in every iteration."""
@@ -45,27 +48,29 @@ class HessianBudget:
     """One matrix holds the blocks between a softmax's classes too."""
 
     @staticmethod
-    def of(problem: Problem[Any], reads_all: bool) -> "HessianBudget":
+    def of(problem: Problem[Any], reads_all: bool, sample_stride: int = 1) -> "HessianBudget":
         stats, outputs, size = problem.stats, problem.outputs, len(problem.active) + 1
         is_sparse = problem.view.features.is_sparse
         entry = _ENTRY * (6 if is_sparse else 1)
         one_pass = _ROUND + stats.rows * outputs * (_MARGIN + entry * stats.entries)
-        is_large = one_pass > 8 * _ROUND
+        is_large = one_pass > 8 * _ROUND or stats.rows > _MOST_SMALL_ROWS
         if not has_matrices(size, outputs):
             return HessianBudget(1 if reads_all else _diagonal_stride(problem), 0.0, 2, is_large)
-        stride = 1 if reads_all else max(int(stats.rows / max(_LEAST_READ, 256 * size)), 1)
-        read = stats.rows / stride
         is_coupled = problem.objective.loss(outputs).couples_outputs and outputs * size <= _MAX_COUPLED
         if is_coupled:
             outputs, size, is_sparse = 1, outputs * size, False
+        stride = 1 if reads_all or is_coupled else max(int(stats.rows / max(_LEAST_READ, 256 * size)), 1)
+        stride = sample_stride if sample_stride > 1 else stride
+        read = stats.rows / stride
         per_row = outputs * (0.75 * stats.entries**2 if is_sparse else _DENSE_PRODUCT * size**2 + 2 * size)
-        sampled = min(max(_ROWS_PER_FEATURE * size, one_pass / max(per_row, 1)), read)
+        enough = (_ENOUGH_COUPLED if is_coupled else _ENOUGH_ROWS_PER_FEATURE) * size
+        sampled = min(max(_ROWS_PER_FEATURE * size, min(one_pass / max(per_row, 1), enough)), read)
         matrices = (
             outputs * size**2 * (_MATRIX_ENTRY * (1 + len(stats.sizes) / 2) + _DENSE_PRODUCT * size / 3)
         )
-        cost = 2 * one_pass / stride + sampled * per_row + matrices
+        cost = one_pass / stride / 2 + sampled * per_row + matrices
         passes = math.ceil(cost / one_pass)
-        interval = passes if passes > _WORTH_NEWTON else 1
+        interval = passes if passes > _WORTH_NEWTON and sample_stride == 1 else 1
         return HessianBudget(stride, sampled / read, interval, is_large, outputs, is_coupled)
 
 
@@ -80,6 +85,9 @@ def has_matrices(size: int, outputs: int) -> bool:
     return size <= MAX_DENSE_FEATURES and outputs * size**2 <= _MAX_DENSE_ENTRIES
 
 
+_BARRIER = 30
+"""Measured on hinge and ε-insensitive problems, tall and wide."""
+_MOST_MIXED = 0.5
 _DOUBLE_GRAM = 128
 """Above this many features, products are summed in float32."""
 
@@ -107,91 +115,142 @@ class Curvatures:
 
 @serializable
 @dataclass(frozen=True, eq=False)
-class Hessian(AtWeights):
-    """The scan that measures the Hessian, on as many rows as the budget allows."""
+class GradientAndHessian(Gradient):
+    """The gradient on every row, and in the same pass the Hessian on as many as the budget allows."""
 
     budget: HessianBudget
     damping: float
-    """A row on a straight part of the loss is given this much curvature, over its distance from the kink."""
+    """How much curvature a row is given where its loss is nearly straight."""
     kink_width: float
+    spreads: Doubles
+    """The root mean square of each active feature."""
 
-    def run(self, source: PartitionReader) -> Steps[Curvatures]:
-        budget, weights = self.budget, self.widened(self.weights)
-        loss, rows, totals = self.objective.loss(len(weights)), 0.0, np.zeros(len(weights))
-        powers = np.zeros((len(weights), self.objective.width, 2))
-        multiplier = Multiplier(weights, uses_blas=True)
-        grams = [_Gram(self, budget) for _ in range(budget.matrices)]
-        with self.objective.rule(len(weights), smoothing=self.smoothing) as rule:
-            for batch in source.batches(self.view, source.every(budget.stride)):
-                z = multiplier.margins(batch.rows)
-                curvatures = batch.weighted(loss.curvatures(z, batch.y, rule) + self._damping(z, batch.y))
-                rows += batch.training_count
-                totals += curvatures.sum(axis=0)
-                _add_powers(batch.rows, curvatures, powers)
-                norms = np.zeros(len(batch))
-                if 0 < budget.share < 1:
-                    kernels.products.squared_norms(batch.rows, norms)
-                if budget.is_coupled:
-                    grams[0].add_coupled(batch, softmax(z), curvatures.sum(axis=1), norms)
-                for gram, column in zip(grams, () if budget.is_coupled else curvatures.T, strict=False):
-                    gram.add(batch.rows, column, norms)
-                yield
-        sums, squares = (np.c_[powers[:, self.active, power], totals] for power in (0, 1))
-        return Curvatures(rows, sums, squares, np.array([g.matrix() for g in grams]) if grams else None)
+    def run(self, source: PartitionReader) -> Steps[Any]:
+        sums = _HessianSums(self, source.every(self.budget.stride))
+        gradient = yield from self.differentiate(source, sums.add)
+        return *gradient, sums.total()
 
-    def _damping(self, z: Doubles, y: Doubles) -> Doubles | float:
-        if not self.damping:
-            return 0.0
-        is_regressor = self.view.target.purpose == "regressor"
-        kink_at = self.objective.loss(1).kink_at if is_regressor else 1
+
+class _HessianSums:
+    def __init__(self, scan: GradientAndHessian, spans: range) -> None:
+        self._scan, self._spans, self._rows = scan, spans, 0.0
+        outputs, width, scaling = len(scan.weights), scan.objective.width, scan.view.features.scaling
+        self._loss, self._scaling = scan.objective.loss(outputs), scaling if scan.folds_scaling else None
+        self._grams = [_Gram(scan, scan.budget) for _ in range(scan.budget.matrices)]
+        self._totals, self._powers = np.zeros(outputs), np.zeros((outputs, 0 if self._grams else width, 2))
+        # A row's norm after this is about its leverage, which is large where it has a rare feature.
+        self._whitening = aligned_zeros(2, width)
+        self._whitening[1, scan.active] = 1 / scan.spreads
+        if self._scaling:
+            self._whitening[0, :width] = scaling.everywhere[0]
+            self._whitening[1, :width] *= scaling.everywhere[1]
+
+    def add(
+        self, span: int, batch: Batch, rule: Rules, z: Doubles, slopes: Doubles, curvatures: Doubles
+    ) -> None:
+        if span not in self._spans:
+            return
+        self._rows += batch.training_count
+        if self._loss.is_users:
+            curvatures = self._loss.curvatures(z, batch.y, rule)
+        if self._scan.damping:
+            curvatures = curvatures + self._damping(z, batch.y, slopes)
+        curvatures = batch.weighted(curvatures)
+        if not self._grams:
+            self._totals += curvatures.sum(axis=0)
+            _add_powers(self._scaled(batch.rows), curvatures, self._powers)
+            return
+        leverages, share = np.zeros(len(batch)), self._scan.budget.share
+        if share < 1:
+            kernels.products.scaled_norms(batch.rows, self._whitening, leverages)
+        if self._scan.budget.is_coupled:
+            chosen, factors = _sampled(curvatures @ np.ones(z.shape[1]), leverages, share)
+            factors *= 1 if batch.factors is None else batch.factors[chosen]
+            shares = self._damped_shares(softmax(z[chosen]), batch.y[chosen])
+            self._grams[0].add_coupled(self._scaled(take(batch.rows, chosen)), shares, factors)
+            return
+        for gram, column in zip(self._grams, curvatures.T, strict=True):
+            chosen, factors = _sampled(column, leverages, share)
+            rows = batch.rows if len(chosen) == len(batch) else take(batch.rows, chosen)
+            gram.add(self._scaled(rows), factors * column[chosen])
+
+    def total(self) -> Curvatures:
+        if not self._grams:
+            powers = self._powers[:, self._scan.active]
+            sums, squares = (np.c_[powers[:, :, power], self._totals] for power in (0, 1))
+            return Curvatures(self._rows, sums, squares, None)
+        matrices, (outputs, size) = (
+            np.array([gram.matrix() for gram in self._grams]),
+            self._scan.weights.shape,
+        )
+        if self._scan.budget.is_coupled:
+            own = matrices.reshape(outputs, size, outputs, size)[range(outputs), :, range(outputs)]
+        else:
+            own = matrices
+        sums, squares = own[:, -1].astype(np.float64), np.diagonal(own, axis1=1, axis2=2).astype(np.float64)
+        return Curvatures(self._rows, sums, squares, matrices)
+
+    def _scaled(self, rows: Rows) -> Rows:
+        return self._scaling.apply(rows, has_missing=False) if self._scaling else rows
+
+    def _damping(self, z: Doubles, y: Doubles, slopes: Doubles) -> Doubles:
+        """By a row's nearness to the kink; or for a softmax, by how wrong it is."""
+        scan = self._scan
+        if self._loss.couples_outputs:
+            mixed: Doubles = min(scan.damping, _MOST_MIXED) * np.abs(slopes)
+            return mixed
+        is_regressor = scan.view.target.purpose == "regressor"
+        kink_at = self._loss.kink_at if is_regressor else 1
         distances: Doubles = np.abs(np.abs(z - y[:, None] if is_regressor else z) - kink_at)
-        return self.damping / (distances + self.kink_width)
+        if scan.smoothing:  # as a logarithmic barrier would, up to the curvature of the rounded kink itself
+            barrier = _BARRIER * scan.damping * scan.kink_width
+            return barrier / (distances + math.sqrt(barrier * scan.smoothing) + (self._loss.kink or 0)) ** 2
+        return scan.damping / (distances + scan.kink_width)
+
+    def _damped_shares(self, shares: Doubles, y: Doubles) -> Doubles:
+        """Moved toward the label. A row that is confidently wrong has a slope and no curvature to check the step."""
+        mixed = min(self._scan.damping, _MOST_MIXED)
+        damped: Doubles = shares * (1 - mixed) + mixed / (10 * shares.shape[1])
+        damped[np.arange(len(y)), y.astype(np.int64)] += mixed
+        return damped
 
 
 class _Gram:
-    """One output's products, or all those of a softmax, from a share of the rows."""
+    """One output's products, or all those of a softmax."""
 
     def __init__(self, scan: AtWeights, budget: HessianBudget) -> None:
         self._outputs = len(scan.weights) if budget.is_coupled else 1
+        self._active, self._width = scan.active, scan.objective.width
         size = self._outputs * (len(scan.active) + 1)
-        self._scan, self._share = scan, budget.share
         self._sum: Doubles = np.zeros((size, size), np.float64 if size <= _DOUBLE_GRAM else np.float32)
+        self._half: Doubles | None = None
         self._waiting: list[Doubles] = []
 
-    def add(self, rows: Rows, curvatures: Doubles, norms: Doubles) -> None:
-        """A row is sampled in proportion to what it adds to the trace, and weighted to make up for that."""
-        chosen, factors = _sampled(curvatures, curvatures * (norms + 1), self._share)
-        active, width, size = self._scan.active, self._scan.objective.width, len(self._sum)
-        if not isinstance(rows, np.ndarray):
-            places, half = np.full(width, NO_FEATURE, np.uint32), np.zeros((size, size))
-            places[active] = np.arange(len(active))
-            scratch = np.empty(size, np.uint32), np.empty(size)
-            kernels.products.add_outer_products(rows, chosen, factors, places, *scratch, half)
-            self._sum += half + half.T
+    def add(self, rows: Rows, factors: Doubles) -> None:
+        if isinstance(rows, np.ndarray):
+            self._add_roots(self._with_ones(rows) * np.sqrt(factors).astype(self._sum.dtype)[:, None])
             return
-        part = rows[chosen] if len(active) == width else rows[np.ix_(chosen, active)]
-        rooted = np.empty((len(part), len(self._sum)), self._sum.dtype)
-        rooted[:, -1] = np.sqrt(factors)
-        np.multiply(part, rooted[:, -1:], out=rooted[:, :-1])
-        self._add_roots(rooted)
+        places, size = np.full(self._width, NO_FEATURE, np.uint32), len(self._sum)
+        places[self._active] = np.arange(size - 1)
+        self._half = np.zeros((size, size)) if self._half is None else self._half
+        scratch = np.empty(size, np.uint32), np.empty(size)
+        kernels.products.add_outer_products(rows, factors, places, *scratch, self._half)
 
-    def add_coupled(self, batch: Batch, shares: Doubles, traces: Doubles, norms: Doubles) -> None:
+    def add_coupled(self, rows: Rows, shares: Doubles, factors: Doubles) -> None:
         """Sums (p ⊗ x)ᵀ (p ⊗ x), whose blocks between classes are minus those of the Hessian."""
-        chosen, factors = _sampled(
-            batch.weighted(np.ones((len(batch), 1)))[:, 0], traces * (norms + 1), self._share
-        )
-        active, width = self._scan.active, self._scan.objective.width
-        rows = np.ones((len(chosen), 1, len(active) + 1), self._sum.dtype)
-        rows[:, 0, :-1] = densify(narrowed(take(batch.rows, chosen), active, width), len(active))
-        roots = (
-            np.where(shares[chosen] < 1e-12, 0, shares[chosen]) * np.sqrt(factors)[:, None]
-        )  # no subnormals
-        self._add_roots((roots.astype(rows.dtype)[:, :, None] * rows).reshape(len(rows), len(self._sum)))
+        roots = np.where(shares < 1e-12, 0, shares) * np.sqrt(factors)[:, None]  # subnormals are slow
+        spread = roots.astype(self._sum.dtype)[:, :, None] * self._with_ones(rows)[:, None, :]
+        self._add_roots(spread.reshape(len(roots), len(self._sum)))
+
+    def _with_ones(self, rows: Rows) -> Doubles:
+        dense = np.ones((row_count(rows), len(self._active) + 1), self._sum.dtype)
+        dense[:, :-1] = densify(narrowed(rows, self._active, self._width), len(self._active))
+        return dense
 
     def matrix(self) -> Doubles:
         total, outputs = self.total(), np.arange(self._outputs)
         if self._outputs == 1:
-            return total
+            return total if self._half is None else self._half + self._half.T
         # A class's own block is minus the sum of its others, which loses no digits where p is near 1.
         blocks = -total.reshape(self._outputs, len(total) // self._outputs, self._outputs, -1)
         blocks[outputs, :, outputs] = 0
@@ -225,15 +284,20 @@ def _add_powers(rows: Rows, curvatures: Doubles, powers: Doubles) -> None:
             powers[:, features] += own
 
 
-def _sampled(values: Doubles, importance: Doubles, share: float) -> tuple[Integers, Doubles]:
-    """Systematic sampling, which needs no random numbers where the rows are in random order."""
-    wanted = share * len(values)
-    if np.count_nonzero(importance) <= wanted or not np.isfinite(total := importance.sum()):
-        chances = (importance > 0).astype(np.float64)
-    else:
-        chances = np.minimum(importance * (wanted / total), 1)
-    chosen = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
-    return chosen, values[chosen] / chances[chosen]
+def _sampled(curvatures: Doubles, leverages: Doubles, share: float) -> tuple[Integers, Doubles]:
+    """About a share of the rows, by what they add to the Hessian, and the weights that make up for the choice.
+
+    The sampling is systematic, which needs no random numbers where the rows are in random order.
+    """
+    is_curved, wanted = curvatures > 0, share * len(curvatures)
+    if np.count_nonzero(is_curved) > wanted:
+        # The floor keeps in the sample a feature whose rows all have little curvature.
+        importance = (curvatures + is_curved * (curvatures.mean() / 20)) * (leverages + 1)
+        if np.isfinite(total := importance.sum()):
+            chances = np.minimum(importance * (wanted / total), 1)
+            chosen = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
+            return chosen, 1 / chances[chosen]
+    return np.flatnonzero(is_curved), np.ones(np.count_nonzero(is_curved))
 
 
 Mask = NDArray[np.bool_]
@@ -263,10 +327,7 @@ class Preconditioner:
         diagonal[:, :-1] = np.maximum(squares[:, :-1] - centre * mean.sums[:, :-1], 1e-9 * squares[:, :-1])
         if mean.products is None:
             return Preconditioner(centre, diagonal, None, np.empty(0))
-        # A feature that the sample missed gets its true curvature, or its weight would be sent far off.
-        sampled = np.diagonal(mean.products, axis1=1, axis2=2)
-        ridges = np.resize(ridge, sampled.shape)
-        scales = 1 / np.sqrt(np.maximum(sampled + ridges, squares.reshape(sampled.shape)))
+        scales = 1 / np.sqrt(squares.reshape(len(mean.products), -1))
         matrices = mean.products * scales[:, :, None].astype(mean.products.dtype)
         matrices *= scales[:, None, :].astype(matrices.dtype)
         if not np.isfinite(matrices).all():
@@ -318,34 +379,23 @@ class Preconditioner:
             solution[:, -1] -= (self.centre * solution[:, :-1]).sum(axis=1)
             return solution
         scaled = (gradient * self.free).reshape(self.scales.shape) * self.scales
-        unit = np.abs(scaled).max() or 1.0  # keeps it within float32's range
-        pairs = zip(self.factors, (scaled / unit).astype(self.factors.dtype), strict=True)
-        solved: Doubles = np.array([_solved(factor, row) for factor, row in pairs])
-        return (solved * self.scales * unit).reshape(gradient.shape)
+        for factor, row in zip(self.factors, scaled, strict=True):
+            kernels.products.substitute(factor, True, row)
+        solved: Doubles = (scaled * self.scales).reshape(gradient.shape)
+        return solved
 
 
 def _cholesky(matrix: Doubles, diagonal: Doubles, free: Mask) -> Doubles:
     """Duplicated and one-hot columns make it singular but for the ridge, which rounding can undo."""
-    from scipy.linalg import LinAlgError, cholesky
-
     jitter = float(np.finfo(matrix.dtype).eps) ** 0.7
     while True:
-        damped = matrix.copy()
+        damped = matrix.astype(np.float64)
         damped[~free], damped[:, ~free] = 0, 0
         np.fill_diagonal(damped, diagonal + jitter)
         try:
-            return cholesky(damped.T, overwrite_a=True, check_finite=False).T
-        except LinAlgError:
+            return np.linalg.cholesky(damped).astype(np.float64, copy=False)
+        except np.linalg.LinAlgError:
             jitter *= 10
-
-
-def _solved(factor: Doubles, vector: Doubles) -> Doubles:
-    """For one vector, this is several times quicker than `cho_solve`."""
-    from scipy.linalg import get_blas_funcs
-
-    (substitute,) = get_blas_funcs(("trsv",), (factor,))
-    solved: Doubles = substitute(factor.T, substitute(factor.T, vector, trans=1))
-    return solved
 
 
 def ridge_of(objective: ConvexObjective, smoothing: float, is_diagonal: bool) -> Doubles:
@@ -366,4 +416,5 @@ def pinned(mean: Curvatures, objective: ConvexObjective) -> Curvatures:
     if mean.products is None or len(mean.products) == outputs:
         return mean
     shared = np.diag(mean.squares.mean(axis=0) * (objective.l1 == 0) / outputs).astype(mean.products.dtype)
-    return replace(mean, products=mean.products + np.tile(shared, (outputs, outputs)))
+    squares = mean.squares + np.diagonal(shared)
+    return replace(mean, squares=squares, products=mean.products + np.tile(shared, (outputs, outputs)))

@@ -18,7 +18,7 @@ from bigs.solvers.convergence import ConjugateGradients, duality_gap, newton_dec
 from bigs.solvers.convex import AtWeights, ConvexObjective, HessianProduct, Point
 from bigs.solvers.hessian import (
     Curvatures,
-    Hessian,
+    GradientAndHessian,
     HessianBudget,
     Mask,
     Preconditioner,
@@ -38,12 +38,16 @@ from bigs.solvers.solver import Problem, Solution, Solver, no_costs, with_cost
 
 MAX_ITERATIONS = 5_000
 # A fifth of the aims of 0.1% and 1%. A small smooth problem is cheap to finish.
-_TOLERANCE, _KINKED_TOLERANCE, _QUICK_TOLERANCE = 2e-4, 2e-3, 1e-7
+TOLERANCE, _KINKED_TOLERANCE, _QUICK_TOLERANCE = 2e-4, 2e-3, 1e-7
 _PAIRS, _PAIR_BYTES = 20, 2**26
 _MAX_BACKTRACKS = 12
 _SHARPENING = 4
 _RESOLVES = 3
-_FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 0.03, 1e-4, 1e3
+_FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 0.03, 1e-4, 1e6
+_SOFTMAX_DAMPING, _RESTART_DAMPING = 0.3, 0.1
+"""At the constant model, and where a sample grows. Measured on tables with rare classes and rare features."""
+_SAMPLE_ROWS, _LEAST_STRIDE, _GROWTH = 2**15, 4, 8
+_SAMPLE_STEPS = 12
 _LOOSE_BOUND = 1e3
 """Where the duality gap is this many times the estimated one, conjugate gradients are the quicker proof."""
 
@@ -61,6 +65,8 @@ class QuasiNewton(Solver):
     warmup: dict[str, Any]
     """What the warm-up chose."""
     smoothing: float = 0.0
+    stride: int = 1
+    """Above 1, the steps are on a sample of one span in so many, and count as no iterations."""
     costs: Doubles = field(default_factory=no_costs)
     iteration: int = 0
     may_retreat: bool = True
@@ -80,6 +86,11 @@ class QuasiNewton(Solver):
     damping: float = 0.0
     recent: list[float] = field(default_factory=list)
     """The smoothed costs of the accepted points, since the smoothing last changed."""
+    least_slack: float = math.inf
+    """Since the smoothing last changed."""
+    rounder_optimum: Doubles | None = None
+    """The weights at the end of the stage of smoothing before this one."""
+    wants_more_rows: bool = False
     in_float64: bool = False
     wants_proof: bool = False
     """L-BFGS sees nothing more to gain, so conjugate gradients come next, or gave the present direction."""
@@ -87,13 +98,19 @@ class QuasiNewton(Solver):
 
     @staticmethod
     def begin(
-        problem: Problem[Any], baseline: Baseline, weights: Doubles, warmup: dict[str, Any]
+        problem: Problem[Any],
+        baseline: Baseline,
+        weights: Doubles,
+        warmup: dict[str, Any],
+        samples_first: bool = False,
     ) -> "QuasiNewton":
         solver = QuasiNewton(problem, baseline, weights.take(np.append(problem.active, -1), axis=1), warmup)
         objective = solver._objective
+        stride = min(int(problem.stats.rows // _SAMPLE_ROWS), min(map(len, problem.stats.sizes)))
+        solver.stride = stride if samples_first and stride >= _LEAST_STRIDE else 1
         solver.candidate = objective.balanced(solver.candidate)
         solver.smoothing = objective.smoothing_for(objective.margin_scale)
-        solver.damping = _FIRST_DAMPING if solver.smoothing else 0.0
+        solver.damping = _FIRST_DAMPING if solver.smoothing else _SOFTMAX_DAMPING * solver._budget.is_coupled
         return solver
 
     @cached_property
@@ -102,7 +119,7 @@ class QuasiNewton(Solver):
 
     @property
     def _budget(self) -> HessianBudget:
-        return HessianBudget.of(self.problem, self.reads_all)
+        return HessianBudget.of(self.problem, self.reads_all, self.stride)
 
     @cached_property
     def _tolerance(self) -> float:
@@ -112,7 +129,7 @@ class QuasiNewton(Solver):
         if kink == 0:
             return _KINKED_TOLERANCE
         is_quick = budget.share and not budget.is_large and not kink and not self._objective.penalty.l1
-        return _QUICK_TOLERANCE if is_quick else _TOLERANCE
+        return _QUICK_TOLERANCE if is_quick else TOLERANCE
 
     def chosen(self) -> dict[str, Any]:
         return self.warmup | {"tolerance": self._tolerance}
@@ -125,21 +142,27 @@ class QuasiNewton(Solver):
         objective, budget = self._objective, self._budget
         if self.conjugate and self.point:
             return [HessianProduct(*objective.at(self.point.weights, self.smoothing), self.conjugate.search)]
-        gradient = objective.gradient(self.candidate, self.smoothing, self.in_float64)
+        gradient = objective.gradient(self.candidate, self.smoothing, self.in_float64, self.stride)
         if not self.measures:
             return [gradient]
         slope = (self.point and self.point.mean_slope) or objective.kink_slope
-        # An expensive Hessian is taken at the last accepted point, since the line search may reject this one.
-        at = self.candidate if self.point is None or budget.interval == 1 else self.point.weights
-        damping = (
-            self.damping * slope,
-            (objective.loss.kink or 0) + self.smoothing * slope or objective.margin_scale,
-        )
-        return [gradient, Hessian(*objective.at(at, self.smoothing), budget, *damping)]
+        width = (objective.loss.kink or 0) + self.smoothing * slope or objective.margin_scale
+        spreads = np.sqrt(objective.mean_squares()[:-1])
+        return [
+            GradientAndHessian(
+                **vars(gradient),
+                budget=budget,
+                damping=self.damping * slope,
+                kink_width=width,
+                spreads=spreads,
+            )
+        ]
 
     def advance(self, results: list[list[Any]]) -> Solver | Solution:
         outcome = self._after_product(results[0]) if self.conjugate else self._after_gradient(results)
-        if self.point is not None:
+        if self.stride > 1:
+            self._grow_sample()
+        elif self.point is not None:
             self.iteration += 1
             self.costs = with_cost(self.costs, self.iteration, self.point.cost)
             limit = self.problem.options.iterations
@@ -154,8 +177,7 @@ class QuasiNewton(Solver):
         may_retreat, self.may_retreat = self.may_retreat, False
         # The baseline's cost is a sample's, which can miss the rows that cost most.
         if may_retreat and not tried.cost <= self.baseline.cost + abs(self.baseline.cost):
-            self.candidate = np.zeros_like(self.candidate)
-            self.candidate[:, -1] = self.baseline.biases
+            self.candidate = self.baseline.weights(len(self.problem.active))
             return None
         if before is None and not math.isfinite(tried.cost):
             raise DivergedError(
@@ -163,17 +185,17 @@ class QuasiNewton(Solver):
             )
         is_accepted = before is None or tried.smoothed < before.smoothed + 1e-4 * self._expected(before)
         hessians = None
+        # An expensive Hessian is kept even from a rejected candidate, which is near enough to precondition.
         if self.measures and (is_accepted or self._budget.interval > 1):
-            mean = pinned(Curvatures.mean(results[1]), self._objective)
+            mean = pinned(Curvatures.mean([part[2] for part in results[0]]), self._objective)
             ridge = ridge_of(self._objective, self.smoothing, is_diagonal=mean.products is None)
             self.preconditioner = Preconditioner.of(mean, ridge, self.problem.options.fit_bias)
             self.age, self.measures = 0, False
-            is_here = before is None or self._budget.interval == 1
-            hessians = mean.products if is_here and not self.damping and self._is_whole else None
+            hessians = mean.products if not self.damping and self._is_whole else None
         if not is_accepted:
             return self._backtrack(tried)
         self._accept(tried)
-        return self._aim(hessians)
+        return self._aim(hessians) if self.stride == 1 else self._aim_on_sample(tried)
 
     def _slope(self, point: Point) -> Doubles:
         return self._objective.balanced(self._objective.subgradient(point.weights, point.gradient))
@@ -209,7 +231,11 @@ class QuasiNewton(Solver):
         if self.point is not None:
             self.wants_proof = False
             if self.length == 1:
-                self.damping = self.damping / 2 * (self.damping > _LEAST_DAMPING or self.smoothing > 0)
+                self.damping = (
+                    self.damping
+                    / (2 if self.smoothing else 4)
+                    * (self.damping > _LEAST_DAMPING or self.smoothing > 0)
+                )
         if self._is_newton:
             self.pairs = []
         elif self.point is not None:
@@ -217,7 +243,7 @@ class QuasiNewton(Solver):
             pair = tried.weights - self.point.weights, tried.gradient - self.point.gradient
             self.pairs = [*self.pairs, pair][-kept:]
         self.point, self.backtracks, self.age = tried, 0, self.age + 1
-        self.recent = [*self.recent, tried.smoothed]
+        self.recent, self.least_slack = [*self.recent, tried.smoothed], min(self.least_slack, tried.slack)
 
     def _aim(self, hessians: Doubles | None = None) -> Outcome | None:
         """Choose what comes after the accepted point. `hessians` are the true ones there, if they are at hand."""
@@ -237,14 +263,42 @@ class QuasiNewton(Solver):
             return "converged"
         estimate = min(self._estimated_gap(point, predicted), gap)
         # A diagonal is slow to make up what it leaves undone, and slower with each sharpening.
-        patience = 1 if self._budget.share else 100
-        if point.slack > allowed and estimate < max(point.slack / patience, (allowed + point.slack) / 2):
+        patience = 10 if self._budget.share else 100
+        slack = self.least_slack  # a single row that strays across the kink can inflate one point's
+        if 2 * slack > allowed + point.slack and estimate < max(
+            slack / patience, (allowed + point.slack) / 2
+        ):
             return self._sharpen()
         if self.wants_proof or (estimate * _LOOSE_BOUND <= gap and estimate <= allowed / 16):
             return self._prove()
         self._try(direction, 1.0)
         self.measures = self.age >= max(self._budget.interval, len(self.recent) // 4)
         return None
+
+    def _aim_on_sample(self, point: Point) -> Outcome | None:
+        """A sample's optimum is off by about the cost × weights ÷ rows, so it is not worth coming nearer."""
+        slope = self._slope(point)
+        direction = self._direction(point, slope)
+        noise = abs(point.cost) * point.weights.size * self.stride / self.problem.stats.rows
+        self.wants_more_rows = (
+            abs(inner(slope, direction)) / 2 < 2 * noise or len(self.recent) >= _SAMPLE_STEPS
+        )
+        self.measures = True
+        self._try(direction, 1.0)
+        return None
+
+    def _grow_sample(self) -> None:
+        if self.wants_more_rows:
+            self.stride = self.stride // _GROWTH if self.stride >= _GROWTH * _LEAST_STRIDE else 1
+            self.point, self.direction, self.pairs, self.recent, self.length = None, None, [], [], 1.0
+            self.wants_more_rows, self.reads_all, self.measures, self.may_retreat, self.backtracks = (
+                False,
+                False,
+                True,
+                True,
+                0,
+            )
+            self.damping = max(self.damping, _RESTART_DAMPING * self._budget.is_coupled)
 
     def _is_negligible(self, cost: float) -> bool:
         """A cost that is as good as none. Separable rows with no penalty have no optimum to stop at."""
@@ -305,8 +359,11 @@ class QuasiNewton(Solver):
         self.smoothing = self._objective.smoothing_for(
             self._objective.kink_width(self.smoothing) / _SHARPENING
         )
-        self.pairs, self.recent, self.wants_proof = [], [], False
+        self.pairs, self.recent, self.wants_proof, self.least_slack = [], [], False, math.inf
         self._measure_again()
+        earlier, self.rounder_optimum = self.rounder_optimum, self.candidate
+        if earlier is not None:  # the optimum is piecewise linear in the smoothing
+            self.candidate = self.candidate + (self.candidate - earlier) * (self.candidate != 0) / _SHARPENING
         return None
 
     def _prove(self) -> Outcome | None:
@@ -337,7 +394,6 @@ class QuasiNewton(Solver):
         return None
 
     def _backtrack(self, tried: Point) -> Outcome | None:
-        """Go back to the least of the parabola through what is known."""
         point = self.point
         assert point is not None and self.direction is not None
         expected = self._expected(point)
@@ -345,12 +401,14 @@ class QuasiNewton(Solver):
         rounding = (1e-14 if self.in_float64 else 1e-8) * abs(point.smoothed)
         if self.backtracks > _MAX_BACKTRACKS or abs(tried.smoothed - point.smoothed) - expected <= rounding:
             self.backtracks = 0
+            if self.stride > 1:
+                self.candidate, self.wants_more_rows = point.weights, True
+                return None
             if point.slack > self._allowed(point):
                 return self._sharpen()
             return "stalled" if self.wants_proof else self._prove()
-        rise = tried.smoothed - point.smoothed - expected
-        cut = float(np.clip(-expected / (2 * rise), 0.1, 0.5)) if 0 < rise < math.inf else 0.1
-        if not self._objective.loss.is_quadratic and not self._objective.loss.couples_outputs:
+        cut = backtracked(tried.smoothed - point.smoothed, expected)
+        if not self._objective.loss.is_quadratic:
             self.damping = min(max(self.damping, _LEAST_DAMPING) / cut, _MOST_DAMPING)
         self._try(self.direction, self.length * cut)
         return None
@@ -367,6 +425,12 @@ class QuasiNewton(Solver):
         weights = AtWeights(*self._objective.at(point.weights, 0)).widened(point.weights)
         model = self.problem.model(weights, {}, self._objective.loss.link)
         return Solution(model, self.costs, self.chosen(), outcome == "converged", notes[outcome])
+
+
+def backtracked(change: float, expected: float) -> float:
+    """The share of a rejected step at which the parabola through what is known is least."""
+    rise = change - expected
+    return float(np.clip(-expected / (2 * rise), 0.1, 0.5)) if 0 < rise < math.inf else 0.1
 
 
 def stopped_short(problem: Problem[Any], iteration: int) -> str:

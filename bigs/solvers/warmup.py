@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
+from bigs.kernels.layout import Doubles
 from bigs.serialization import serializable
+from bigs.solvers import wide
 from bigs.solvers.baseline import Baseline, baseline_of
-from bigs.solvers.hessian import has_matrices
+from bigs.solvers.hessian import HessianBudget, has_matrices
 from bigs.solvers.linear import LinearSgd
 from bigs.solvers.quasi_newton import QuasiNewton, stopped_short
 from bigs.solvers.scans import Batch, Scan, View
@@ -19,6 +19,10 @@ _LEAST_ROWS, _ROWS_PER_FEATURE = 2**18, 2**13
 """More rows than this gain less in the warm-up than in Newton steps."""
 
 
+_NO_WARMUP = {"stepSize": 1.0, "schedule": "constant", "powerT": 0.0, "average": False}
+"""The keys in force are then those of a Newton step."""
+
+
 @dataclass(frozen=True, eq=False)
 class OptimumOptions(SgdOptions):
     """For training that goes on to the optimum, and can tell that it has arrived."""
@@ -26,15 +30,35 @@ class OptimumOptions(SgdOptions):
     def solver(self, problem: Problem[Any], sample: Batch) -> Solver:
         baseline = baseline_of(problem, sample)
         if problem.start:
-            return QuasiNewton.begin(problem, baseline, problem.start.weights, {})
-        constant = np.zeros((problem.outputs, problem.width + 1))
-        constant[:, -1] = baseline.biases
-        origin = Position(constant)
+            return after_warmup(problem, baseline, problem.start.weights, {})
+        if not self._warms_up(problem, baseline):
+            return after_warmup(
+                problem,
+                baseline,
+                None,
+                _NO_WARMUP
+                | {"instancesPerDataPartition": round(problem.stats.rows / len(problem.stats.sizes))},
+            )
+        origin = Position(baseline.weights(problem.width))
         warmup = SgdWarmup(
             problem, origin, origin, Schedule(1.0), first_cost=baseline.cost, baseline=baseline
         )
         warmup.schedule = warmup.chosen_schedule(sample, self.average is not False)
         return warmup
+
+    def _warms_up(self, problem: Problem[Any], baseline: Baseline) -> bool:
+        """Where a key asks for it, or where it was measured to save time."""
+        keys = (self.instances_per_data_partition, self.schedule, self.power_t, self.average)
+        if (
+            self.step_size != "auto"
+            or self.batch_size != 1
+            or self.iterations == 1
+            or any(key is not None for key in keys)
+        ):
+            return True
+        if wide.suits(problem):
+            return problem.stats.rows > 4 * len(problem.active)
+        return not takes_newton_steps(problem, baseline)
 
     def centres(self, view: View) -> bool:
         return self.fit_bias and not self.penalize_bias  # beside a free bias, it changes no prediction
@@ -42,6 +66,29 @@ class OptimumOptions(SgdOptions):
     def state_bytes(self, view: View) -> int:
         size, outputs = view.features.width + 1, view.target.outputs
         return super().state_bytes(view) + 4 * outputs * size**2 * has_matrices(size, outputs)
+
+
+def after_warmup(
+    problem: Problem[Any], baseline: Baseline, weights: Doubles | None, chosen: dict[str, Any]
+) -> Solver:
+    """The solver that goes on from these weights, or from the constant model."""
+    if wide.suits(problem):
+        return wide.WideLbfgs.begin(problem, baseline, weights, chosen)
+    if weights is None:
+        return QuasiNewton.begin(
+            problem,
+            baseline,
+            baseline.weights(problem.width),
+            chosen,
+            samples_first=takes_newton_steps(problem, baseline),
+        )
+    return QuasiNewton.begin(problem, baseline, weights, chosen)
+
+
+def takes_newton_steps(problem: Problem[Any], baseline: Baseline) -> bool:
+    """Whether the loss is smooth and its Hessian cheap. A few such steps on a sample beat a pass of SGD."""
+    budget, loss = HessianBudget.of(problem, reads_all=False), problem.objective.loss(problem.outputs)
+    return loss.kink is None and not baseline.users_kink and (budget.is_coupled or budget.interval == 1)
 
 
 @serializable
@@ -84,10 +131,10 @@ class SgdWarmup(LinearSgd):
         return replace(solution, model=replace(solution.model, memory={}), converged=False)
 
     def _back_off(self, position: Position) -> Solver:
-        return QuasiNewton.begin(self.problem, self.baseline, self.origin.weights, self.chosen())
+        return after_warmup(self.problem, self.baseline, None, self.chosen())
 
     def advance(self, results: list[list[Any]]) -> Solver | Solution:
         if self._is_all:
             return super().advance(results)
         weights = self._after(results[0]).weights
-        return QuasiNewton.begin(self.problem, self.baseline, weights, self.chosen())
+        return after_warmup(self.problem, self.baseline, weights, self.chosen())

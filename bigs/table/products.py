@@ -6,11 +6,23 @@ from functools import cached_property
 import numpy as np
 
 from bigs import kernels
-from bigs.kernels.layout import Doubles, Indices, MixedRows, Rows, Singles, SparseRows, padded
+from bigs.kernels.layout import (
+    LANES,
+    Doubles,
+    Indices,
+    MixedRows,
+    Rows,
+    Singles,
+    SparseRows,
+    aligned_zeros,
+    padded,
+)
 from bigs.table.csr import row_count
 
 SIDE_BY_SIDE = 3
-"""From this many outputs, a feature's weights are kept side by side, and BLAS is quicker than the kernels."""
+"""From this many outputs, a feature's weights are kept side by side, and dense rows meet eight at once."""
+_BLAS_WIDTH = 128
+"""For several outputs and rows wider than this, BLAS is quicker than the kernels."""
 
 
 def parts(rows: Rows) -> Iterator[tuple[Rows, Indices | slice]]:
@@ -29,26 +41,23 @@ class Multiplier:
 
     def __init__(self, weights: Doubles, uses_blas: bool = False) -> None:
         """With BLAS, a row's last bits depend on the rows beside it."""
-        self._weights, self._uses_blas = weights, uses_blas and len(weights) >= SIDE_BY_SIDE
+        self._weights, self._uses_blas = weights, uses_blas
 
     @cached_property
     def _by_output(self) -> Singles:
-        return padded(self._weights[:, :-1])
+        return _in_eights(self._weights[:, :-1])
 
     @cached_property
     def _by_feature(self) -> Singles:
         return padded(self._weights[:, :-1].T)
 
     def margins(self, rows: Rows) -> Doubles:
-        z = np.empty((row_count(rows), len(self._weights)))
-        z[:] = self._weights[:, -1]
+        z = np.repeat(self._weights[None, :, -1], row_count(rows), axis=0)
         for part, features in parts(rows):
             if isinstance(part, np.ndarray):
-                vectors = self._by_output if part is rows else padded(self._weights[:, features])
-                if self._uses_blas:
-                    z += part @ vectors[:, : part.shape[1]].T
-                else:
-                    kernels.products.margins(part, vectors, z)
+                self._add_dense(
+                    part, self._by_output if part is rows else _in_eights(self._weights[:, features]), z
+                )
             elif len(self._weights) < SIDE_BY_SIDE:
                 kernels.products.margins(part, self._by_output, z)
             else:
@@ -56,6 +65,24 @@ class Multiplier:
                     part, self._by_feature, padded(np.zeros((1, z.shape[1]))), z
                 )
         return z
+
+    def _add_dense(self, rows: Singles, vectors: Singles, z: Doubles) -> None:
+        outputs, width = len(self._weights), rows.shape[1]
+        if outputs < SIDE_BY_SIDE:
+            kernels.products.margins(rows, vectors, z)
+        elif self._uses_blas and width > _BLAS_WIDTH:
+            z += rows @ vectors[:outputs, :width].T
+        else:
+            kernels.products.margins_by_eights(rows, vectors, np.empty(len(vectors)), z)
+
+
+def _in_eights(weights: Doubles) -> Singles:
+    """Padded, and if there are several outputs, with rows of zeros up to a multiple of `LANES`."""
+    outputs, width = weights.shape
+    vectors = aligned_zeros(outputs if outputs < SIDE_BY_SIDE else -(-outputs // LANES) * LANES, width)
+    with np.errstate(over="ignore"):
+        vectors[:outputs, :width] = weights
+    return vectors
 
 
 def margins(rows: Rows, weights: Doubles) -> Doubles:
@@ -79,7 +106,7 @@ class Combination:
                 kernels.products.combine(part, factors, np.empty((0, 0), np.float32), self._sums)
             else:
                 if self._by_feature is None:
-                    self._by_feature = padded(np.broadcast_to(0.0, (width, outputs)))
+                    self._by_feature = aligned_zeros(width, outputs)
                 kernels.products.combine_by_feature(
                     part, factors, padded(np.zeros((1, outputs))), self._by_feature
                 )
@@ -92,11 +119,15 @@ class Combination:
 
 
 def _dense_combination(rows: Singles, factors: Doubles) -> Doubles:
-    if factors.shape[1] >= SIDE_BY_SIDE:
+    if factors.shape[1] >= SIDE_BY_SIDE and rows.shape[1] > _BLAS_WIDTH:
         singles = np.where(np.abs(factors) < 1e-20, 0, factors).astype(np.float32)  # subnormals are slow
         return np.asarray(singles.T @ rows, np.float64)
     sums = np.zeros((factors.shape[1], rows.shape[1]))
-    kernels.products.combine(rows, factors, padded(sums), sums)
+    scratch = _in_eights(sums)
+    if len(sums) < SIDE_BY_SIDE:
+        kernels.products.combine(rows, factors, scratch, sums)
+    else:
+        kernels.products.combine_by_eights(rows, factors, np.zeros(len(scratch)), scratch, sums)
     return sums
 
 

@@ -168,5 +168,5 @@ def test_a_warm_start_far_worse_than_a_constant_is_dropped():
 @pytest.mark.parametrize("loss", ["LogRegression", "Squared", "Hinge"])
 def test_the_warm_up_goes_most_of_the_way(loss):
     x, y = made(lambda random: [random.standard_normal((5_000, 40))] * 2, loss, 0)
-    costs, objective = fit(x, y, **cost_function(loss)).setting["costs"], Objective(loss, x, y)
+    costs, objective = fit(x, y, average=True, **cost_function(loss)).setting["costs"], Objective(loss, x, y)
     assert costs[0][1] - costs[-1][1] < 0.1 * (objective(np.zeros(41)) - costs[-1][1])

@@ -77,6 +77,7 @@ def test_conjugate_gradients_bound_the_gap_after_every_product(monkeypatch):
 def test_the_measured_hessian_is_numpys(monkeypatch, classes):
     measured = calls_of(monkeypatch, quasi_newton, "pinned")
     points = calls_of(monkeypatch, quasi_newton, "duality_gap")
+    monkeypatch.setattr(quasi_newton, "_SOFTMAX_DAMPING", 0.0)
     x, y = made(centred, "LogRegression", 0, classes)
     unscaled_fit(x, y, "LogRegression", 1e-2)
     design = np.c_[x, np.ones(len(x))]
