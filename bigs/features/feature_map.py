@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bigs.features.scaling import Scaling
-from bigs.features.terms import Indexed, Number, Term, terms_of
+from bigs.features.terms import Indexed, Number, SparseTerm, Term, terms_of
 from bigs.kernels.layout import Doubles, Integers
 from bigs.table.schema import Schema
 
@@ -67,12 +67,19 @@ class FeatureMap:
         """From a column for each feature to one for each slot. A bias stays last."""
         if all(getattr(term, "occurring", None) is None for term in self.terms):
             return weights
-        slots = np.append(self.feature_slots(), [self.slots] * (weights.shape[1] - self.width)).astype(
-            np.int64
-        )
-        spread = np.zeros((len(weights), self.slots + weights.shape[1] - self.width))
-        spread[:, slots[slots >= 0]] = weights[:, slots >= 0]
-        return spread
+        parts = []
+        for term, first in zip(self.terms, self.starts, strict=False):
+            own = weights[:, first : first + term.width]
+            parts.append(
+                own[:, term.features_of(np.arange(term.slots))] if isinstance(term, SparseTerm) else own
+            )
+        return np.concatenate([*parts, weights[:, self.width :]], axis=1)
+
+    def slot_counts(self) -> Doubles:
+        """How many slots each feature stands for."""
+        counts = np.ones(self.width)
+        counts[self.starts[:-1]] += [term.slots - term.width for term in self.terms]
+        return counts
 
     def name(self, feature: int) -> str:
         at = bisect_right(self.starts, feature) - 1

@@ -87,7 +87,7 @@ class SparseTerm(Term):
     """A term with many slots, of which few may occur.
 
     Those that do are its features from 1 on. Feature 0 stands for all the others. No training row has it, so
-    its weight is 0, and yet it adds to a row's distance from a centroid as those slots would.
+    it gets the weight that each of them would, and adds to a row's distance from a centroid as they would.
     """
 
     occurring: str | None
@@ -115,7 +115,7 @@ class SparseTerm(Term):
     def feature_slots(self) -> Integers:
         return np.arange(self.slots) if self.occurring is None else np.append(-1, self._kept)
 
-    def features_of(self, slots: NDArray[np.unsignedinteger]) -> Indices:
+    def features_of(self, slots: NDArray[np.integer]) -> Indices:
         return slots.astype(np.uint32, copy=False) if self.occurring is None else self._lookup.take(slots)
 
     @cached_property

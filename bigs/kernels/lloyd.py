@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from bigs.kernels.compiling import kernel
+from bigs.kernels.compiling import intrinsic, kernel
 from bigs.kernels.intrinsics import intrinsic
 from bigs.kernels.layout import TILE, DoublesIn, DoublesIn2, DoublesOut, Rows, SinglesIn2, SinglesOut2
 from bigs.kernels.rows import entries, entry, squared_norm

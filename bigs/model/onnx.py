@@ -132,9 +132,7 @@ def _margins(graph: _Graph, model: TrainedModel) -> str:
     if schema.indices is not None:
         description = f"The first column is feature {schema.indices.start}."
         matrix = graph.input("features", np.float64, description, schema.width)
-        slots = model.features.feature_slots()
-        features = np.flatnonzero(slots >= 0)
-        matrix = graph.node("Gather", matrix, slots[features], axis=1)
+        features = model.features.spread(np.arange(model.features.width)[None] * 1.0)[0].astype(np.int64)
         terms.append(graph.node("MatMul", _scaled(graph, model, matrix, features), weights[features]))
     inputs = [
         graph.input(column.name, np.float64 if column.is_number else str, _DESCRIPTIONS[column.kind])

@@ -16,7 +16,6 @@ from bigs.solvers.sgd import ParallelSgd, SgdOptions
 from bigs.solvers.sgd_pass import Position
 from bigs.solvers.solver import SAMPLE_ROWS, Problem, Solution, Solver
 from bigs.table.csr import take
-from bigs.table.schema import Schema
 
 _PROBES = 16
 
@@ -26,7 +25,7 @@ class FiveMethodsOptions(SgdOptions):
     def solver(self, problem: Problem[Any], sample: Batch) -> Solver:
         return FiveMethodsSgd.begin(problem, sample)
 
-    def needs_every_feature(self, schema: Schema) -> bool:
+    def needs_every_feature(self) -> bool:
         return True  # the class may rely on each feature's place in x
 
     def sample_rows(self, features: FeatureMap) -> tuple[int, int]:

@@ -202,9 +202,11 @@ class _HessianSums:
         is_regressor = scan.view.target.purpose == "regressor"
         kink_at = self._loss.kink_at if is_regressor else 1
         distances: Doubles = np.abs(np.abs(z - y[:, None] if is_regressor else z) - kink_at)
-        if scan.smoothing:  # as a logarithmic barrier would, up to the curvature of the rounded kink itself
+        if (
+            scan.smoothing and not self._loss.kink
+        ):  # as a logarithmic barrier would, up to the curvature of the rounded kink itself
             barrier = _BARRIER * scan.damping * scan.kink_width
-            return barrier / (distances + math.sqrt(barrier * scan.smoothing) + (self._loss.kink or 0)) ** 2
+            return barrier / (distances + math.sqrt(barrier * scan.smoothing)) ** 2
         return scan.damping / (distances + scan.kink_width)
 
     def _damped_shares(self, shares: Doubles, y: Doubles) -> Doubles:

@@ -15,7 +15,6 @@ from bigs.solvers.scans import Batch, PartitionReader, Scan, Steps, View
 from bigs.solvers.solver import Options, Problem, Solution, Solver, no_costs
 from bigs.solvers.statistics import ColumnStats
 from bigs.table.products import parts
-from bigs.table.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +25,6 @@ class NaiveBayesOptions(Options):
 
     def solver(self, problem: Problem[Any], sample: Batch) -> Solver:
         return NaiveBayes(problem)
-
-    def needs_every_feature(self, schema: Schema) -> bool:
-        return schema.indices is not None  # an index that never occurs is smoothed like any other
 
     def scaling(self, view: View, stats: ColumnStats) -> Scaling:
         return replace(super().scaling(view, stats), threshold=self.threshold)
@@ -89,13 +85,13 @@ class NaiveBayes(Solver):
         priors = (rows > 0).astype(np.float64) if options.class_weight == "balanced" else rows
         weights = np.zeros_like(sums)
         weights[:, -1] = np.log(np.maximum(priors / priors.sum(), np.finfo(np.float64).tiny))
-        smoothed = counts[:, known] + alpha
+        smoothed, slots = counts[:, known] + alpha, features.slot_counts()[known]
         if options.counts == "multinomial":
-            weights[:, :-1][:, known] = np.log(smoothed / smoothed.sum(axis=1, keepdims=True))
+            weights[:, :-1][:, known] = np.log(smoothed / (smoothed * slots).sum(axis=1, keepdims=True))
         else:
             present = smoothed / (rows[:, None] + 2 * alpha)
             weights[:, :-1][:, known] = np.log(present) - np.log1p(-present)
-            weights[:, -1] += np.log1p(-present).sum(axis=1)
+            weights[:, -1] += (np.log1p(-present) * slots).sum(axis=1)
         if len(weights) == 2:
             model = problem.model(weights[1:] - weights[:1], {"class_sums": sums}, "logistic")
         else:  # what all the classes share changes no probability, and would only cost float32 digits

@@ -56,7 +56,7 @@ class Options:
         """The solver before its first round. `sample` is of scaled training rows."""
         raise NotImplementedError
 
-    def needs_every_feature(self, schema: Schema) -> bool:
+    def needs_every_feature(self) -> bool:
         """Whether even the hashed and indexed features that occur in no row must have weights."""
         return False
 
@@ -70,6 +70,10 @@ class Options:
     def state_bytes(self, view: View) -> int:
         """About what the solver, or a partition's result, keeps in the store during a round."""
         return 16 * self.weights(view)
+
+    def history_bytes(self, view: View) -> int:
+        """What the solver keeps besides, of its earlier rounds."""
+        return 0
 
     def check_start(self, model: TrainedModel, learner: str) -> None:
         """Raise a `SettingError` if training cannot go on from this model, which has the right form."""

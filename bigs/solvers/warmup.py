@@ -63,6 +63,9 @@ class OptimumOptions(SgdOptions):
     def centres(self, view: View) -> bool:
         return self.fit_bias and not self.penalize_bias  # beside a free bias, it changes no prediction
 
+    def history_bytes(self, view: View) -> int:
+        return min(160 * self.weights(view), 2**27)  # L-BFGS's pairs
+
     def state_bytes(self, view: View) -> int:
         size, outputs = view.features.width + 1, view.target.outputs
         return super().state_bytes(view) + 4 * outputs * size**2 * has_matrices(size, outputs)

@@ -29,7 +29,9 @@ class Plan:
     @property
     def nbytes(self) -> int:
         """About what one of its trials keeps in the store during a round."""
-        return self.options.state_bytes(self.view) * (2 + self.partitions)
+        return self.options.state_bytes(self.view) * (2 + self.partitions) + self.options.history_bytes(
+            self.view
+        )
 
 
 @dataclass
@@ -63,7 +65,7 @@ class Plans:
     def _needs_every_feature(self) -> bool:
         valid = (setting for setting in self.stage.settings if not setting.error)
         return any(
-            isinstance(s.process, Learner) and s.process.options(s.algorithm).needs_every_feature(self.schema)
+            isinstance(s.process, Learner) and s.process.options(s.algorithm).needs_every_feature()
             for s in valid
         )
 
