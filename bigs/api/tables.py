@@ -1,19 +1,20 @@
 """Importing a table into a store, and describing one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict, cast
+from typing import TYPE_CHECKING, Literal, NotRequired, TypedDict
 
 from bigs import readers as data
 from bigs.errors import BigsError
 from bigs.parameters import Entry
 from bigs.progress import current_progress
+from bigs.table.records import Records
 from bigs.table.table import MAX_PARTITIONS, Table, automatic_partitions
 from bigs.wording import counted
 
 if TYPE_CHECKING:
     from bigs.store import StoreFile
-    from bigs.store.tables import ImportMode
+    from bigs.store.tables import ImportMode, TableWriter
 
 Partitions = int | Literal["auto"]
 
@@ -97,18 +98,23 @@ def import_table(
     partitions: Partitions,
     mode: "ImportMode",
 ) -> TableInfo:
-    progress = current_progress.get()
     with store.tables.importing(name, mode) as writer:
-        scratch = store.path.resolve().parent
-        reader = data.TableReader(
-            source, entries, base=writer.base, scratch=scratch, on_progress=progress.show_bytes
-        )
-        with closing(cast(Any, reader.blocks())) as blocks:
-            for block in blocks:
-                writer.add(block)
-        automatic = writer.base.partitions if writer.base else automatic_partitions(writer.nbytes)
-        wanted = automatic if partitions == "auto" else int(partitions)
-        table = writer.publish(reader.schema, min(wanted, writer.rows), reader.shuffled)
+        scratch, on_progress = store.path.resolve().parent, current_progress.get().show_bytes
+        reader = data.TableReader(source, entries, base=writer.base, scratch=scratch, on_progress=on_progress)
+        with closing(reader.blocks()) as blocks:
+            return write_table(writer, reader, blocks, partitions)
+
+
+def write_table(
+    writer: "TableWriter", reader: "data.TableReader", blocks: Iterable[Records], partitions: Partitions
+) -> TableInfo:
+    """`blocks` are those of `reader`."""
+    progress = current_progress.get()
+    for block in blocks:
+        writer.add(block)
+    automatic = writer.base.partitions if writer.base else automatic_partitions(writer.nbytes)
+    wanted = automatic if partitions == "auto" else int(partitions)
+    table = writer.publish(reader.schema, min(wanted, writer.rows), reader.shuffled)
     progress.end()
     for warning in reader.warnings:
         progress.warn(warning)

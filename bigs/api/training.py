@@ -2,10 +2,12 @@
 
 import functools
 import itertools
+import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,12 +28,11 @@ from bigs.modules.learning.learner import Learner
 from bigs.parameters import Configurable, Entry
 from bigs.progress import current_progress
 from bigs.readers import InMemory, ParserOptions, Source, TableReader
-from bigs.readers.sources import InputFile, file_size, list_files, source_name
+from bigs.readers.sources import source_name
 from bigs.table.products import margins
+from bigs.table.records import Records
 from bigs.table.table import Table
 
-# Upper bounds on the bytes of rows that one byte of a file can become.
-_TEXT_GROWTH, _COMPRESSED_GROWTH = 4, 40
 HOLDOUT_ROWS = 100_000
 _CLASSIFIER, _REGRESSOR = "LogRegressionCostFunction", "SquaredCostFunction"
 # Any other parser key gives way to a class that declares it, so that adding one breaks nobody's class.
@@ -60,12 +61,33 @@ def train(
     train_keys = TrainKeys(entries_of(keys, label))
     train_keys.check()
 
+    name, progress = _table_name(source), current_progress.get()
+    budget = default_memory() if options.memory is None else options.memory
     if store is not None:
-        return _train_in_store(Path(store), source, train_keys, options, is_kept=True)
-    if not _fits_in_memory(source, default_memory() if options.memory is None else options.memory):
+        scratch, budget = Path(store).resolve().parent, 0
+    elif isinstance(source, InMemory):
+        scratch, budget = None, sys.maxsize
+    else:
+        scratch = Path(tempfile.gettempdir())
+    reader = TableReader(
+        source, train_keys.parser_entries, scratch=scratch, memory=budget, on_progress=progress.show_bytes
+    )
+    with closing(reader.blocks()) as blocks:
+        if store is not None:
+            return _train_in_store(Path(store), name, reader, blocks, train_keys, options, is_kept=True)
+        held: deque[Records] = deque()
+        with _loading_kernels():
+            for block in blocks:
+                held.append(block)
+                if reader.nbytes > budget:
+                    break
+        if reader.nbytes <= budget:
+            return _train_in_memory(name, reader, list(held), train_keys, threads)
+        # The blocks that are held are let go as they are stored.
+        every_block = itertools.chain((held.popleft() for _ in range(len(held))), blocks)
         with tempfile.TemporaryDirectory(prefix="bigs-") as folder:
-            return _train_in_store(Path(folder, "bigs.db"), source, train_keys, options, is_kept=False)
-    return _train_in_memory(source, train_keys, threads)
+            path = Path(folder, "bigs.db")
+            return _train_in_store(path, name, reader, every_block, train_keys, options, is_kept=False)
 
 
 class TrainKeys:
@@ -159,7 +181,9 @@ def _hint(key: str) -> str:
     return "" if "." in key else did_you_mean(key, known)
 
 
-def _train_in_memory(source: Source, train_keys: TrainKeys, threads: int | None) -> Model:
+def _train_in_memory(
+    name: str, reader: TableReader, blocks: list[Records], train_keys: TrainKeys, threads: int | None
+) -> Model:
     progress = current_progress.get()
     notes: list[str] = []
 
@@ -173,10 +197,6 @@ def _train_in_memory(source: Source, train_keys: TrainKeys, threads: int | None)
         note(step.notes)
         progress.show_job(None, step.progress.get("label", ""), step.progress.get("fraction"))
 
-    name = _table_name(source)
-    reader = TableReader(source, train_keys.parser_entries, on_progress=progress.show_bytes)
-    with _loading_kernels():
-        blocks = list(reader.blocks())
     loaded = loaded_table(name, reader.schema, blocks, shuffled=reader.shuffled)
     progress.end()
     progress.info("\n".join(reader.report))
@@ -190,19 +210,26 @@ def _train_in_memory(source: Source, train_keys: TrainKeys, threads: int | None)
 
 
 def _train_in_store(
-    path: Path, source: Source, train_keys: TrainKeys, options: WorkerOptions, *, is_kept: bool
+    path: Path,
+    stem: str,
+    reader: TableReader,
+    blocks: Iterable[Records],
+    train_keys: TrainKeys,
+    options: WorkerOptions,
+    *,
+    is_kept: bool,
 ) -> Model:
     # Imported here, so that training in memory never loads SQLAlchemy.
     from bigs.api import jobs, tables
     from bigs.api.results import Results
     from bigs.store import StoreFile
 
-    progress, stem = current_progress.get(), _table_name(source)
+    progress = current_progress.get()
     with StoreFile(path, create=True, on_wait=progress.warn) as store:
         taken = {table.name for table in store.tables.list()} | store.outputs.tables().keys()
         name = next(name for n in itertools.count(1) if (name := stem + f"-{n}" * (n > 1)) not in taken)
-        with _loading_kernels():
-            imported = tables.import_table(store, source, name, train_keys.parser_entries, "auto", "new")
+        with _loading_kernels(), store.tables.importing(name, "new") as writer:
+            imported = tables.write_table(writer, reader, blocks, "auto")
         progress.info("\n".join(imported["reading"]))
         job = jobs.add(store, train_keys.job(stem, store.tables.get(name)))
         if is_kept:
@@ -216,19 +243,6 @@ def _train_in_store(
 def _table_name(source: Source) -> str:
     name = Path(source_name(source)).name.strip()
     return "".join(character if character.isprintable() else "?" for character in name) or "data"
-
-
-def _fits_in_memory(source: Source, budget: int) -> bool:
-    if isinstance(source, InMemory):
-        return True
-    needed = 0
-    for path in list_files(Path(source)):
-        if (size := file_size(path)) is None:
-            return False
-        with ExitStack() as stack:
-            file = InputFile(path, stack)
-        needed += size * (_COMPRESSED_GROWTH if file.is_gzip or file.is_parquet else _TEXT_GROWTH)
-    return needed <= budget
 
 
 @contextmanager

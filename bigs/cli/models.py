@@ -40,8 +40,7 @@ def train(
     """Train and validate a model on a data file.
 
     It picks logistic regression or least squares from the label, and validates by five folds, or by one
-    holdout from 100,000 rows on. Data that is large beside --memory, or that comes from a pipe, goes through
-    a temporary store in $TMPDIR.
+    holdout from 100,000 rows on. Data whose rows outgrow --memory goes through a temporary store in $TMPDIR.
 
     \b
     Example:

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from bigs.errors import BigsError, did_you_mean
 from bigs.features.terms import HashedCategories, Indexed, Number, OneHot, Term, Words
 from bigs.kernels.layout import NO_FEATURE, Doubles, Indices, Integers, MixedRows, Rows, Singles, SparseRows
-from bigs.table import csr
-from bigs.table.records import Records
+from bigs.table.records import Records, no_entries
 from bigs.table.schema import HASHED_WIDTH, MISSING_CATEGORY, Column, Schema, stable_hashes
 
 
@@ -127,27 +126,33 @@ class Encoder:
             return records.numbers
         return np.ascontiguousarray(records.numbers[:, places] + offsets, np.float32)
 
-    def _hashes(self, records: Records, wanted: Term) -> NDArray[np.uint64]:
+    def _hashes(
+        self, records: Records, wanted: Term
+    ) -> tuple[NDArray[np.uint64], NDArray[np.integer] | None]:
+        """Some hashes and each cell's index among them, or else each cell's hash."""
         found, place = self._places[wanted.column]
         if found.kind == "categorical":
-            return records.categories[:, place]
+            if records.dictionary is None or records.category_codes is None:
+                return records.categories[:, place], None
+            return records.dictionary, records.category_codes[:, place]
         numbers, inverse = np.unique(records.numbers[:, place], return_inverse=True)
         spellings = (
             MISSING_CATEGORY if np.isnan(n) else np.format_float_positional(_restored(n, found), trim="-")
             for n in numbers
         )
-        return stable_hashes(spellings)[inverse]
+        return stable_hashes(spellings), inverse
 
     def _mixed(self, records: Records, numbers: Singles) -> tuple[MixedRows, int]:
         firsts = np.cumsum([0, *(term.width for term in self._terms)]).astype(np.uint32)
         placed = list(zip(self._terms, firsts, strict=False))
         coded = [(term, first) for term, first in placed if isinstance(term, OneHot | HashedCategories)]
-        codes, unseen = np.empty((len(records), len(coded)), np.uint32), 0
+        codes = np.empty((len(records), len(coded)), np.uint32)
         for at, (term, first) in enumerate(coded):
-            features = term.features(self._hashes(records, term))
-            is_unseen = features == NO_FEATURE
-            codes[:, at] = np.where(is_unseen, features, features + first)
-            unseen += int(np.count_nonzero(is_unseen))
+            hashes, cells = self._hashes(records, term)
+            features = term.features(hashes)
+            features = np.where(features == NO_FEATURE, features, features + first)
+            codes[:, at] = features if cells is None else features.take(cells)
+        unseen = int(np.count_nonzero(codes == NO_FEATURE))
         number_features = np.array([first for term, first in placed if isinstance(term, Number)], np.uint32)
         return MixedRows(numbers, number_features, codes, *self._words(records)), unseen
 
@@ -166,7 +171,7 @@ class Encoder:
 
     def _words(self, records: Records) -> SparseRows:
         if not len(records.indices):
-            return csr.empty(len(records))
+            return no_entries(len(records))
         rows = SparseRows(records.starts, self._word_features.take(records.indices), records.values)
         return rows if rows.indices.max() < NO_FEATURE else _without(rows, rows.indices == NO_FEATURE)
 

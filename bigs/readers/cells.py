@@ -8,13 +8,12 @@ from numpy.typing import NDArray
 
 from bigs.readers.options import ParserOptions
 from bigs.readers.parsed import ParsedRows
-from bigs.table.schema import HASHED_WIDTH, MISSING_CATEGORY, stable_hashes
+from bigs.table.schema import MISSING_CATEGORY
 from bigs.wording import quoted
 
 MISSING_NUMBERS = ("", "?", "na", "n/a", "#n/a", "nan", "null")
-# Chinese and Japanese put no spaces between words, so each of their characters counts as one.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
-_WORD = rf"[{_UNSPACED}]|[\w--{_UNSPACED}]+"
+# Unpadded ASCII that has no other spelling.
+_PLAIN_CATEGORY = re.compile(r"(?!(?i:true|false)$|.*\.0+$)[!-~]([ -~]*[!-~])?")
 
 ISO_DATE = "%Y-%m-%d"
 _TIME_OF_DAY = "%H:%M"
@@ -53,7 +52,9 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 def is_missing(text: pl.Series, options: ParserOptions) -> pl.Series:
     """Which cells of a numeric or date column are missing."""
-    return text.str.to_lowercase().is_in([*MISSING_NUMBERS, *map(str.lower, options.missing)])
+    spellings = [*MISSING_NUMBERS, *map(str.lower, options.missing)]
+    # A longer cell is none of them, and lowering all of a long text is slow.
+    return text.str.head(max(map(len, spellings)) + 1).str.to_lowercase().is_in(spellings)
 
 
 def parse_numbers(cells: pl.Series, options: ParserOptions, decimal_comma: bool) -> pl.Series:
@@ -111,17 +112,34 @@ def count_phrases(text: pl.Series) -> int:
     return int(text.str.contains(r"\S\s+\S").sum())
 
 
-def factorize(cells: pl.Series) -> tuple[pl.Series, NDArray[np.uint32]]:
-    """The distinct cells in order of appearance, and each cell's index among them."""
-    text = (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String).fill_null("")
-    distinct = text.unique(maintain_order=True)
-    if distinct.is_empty():
-        return distinct, np.zeros(0, np.uint32)
-    return distinct, text.replace_strict(distinct, np.arange(len(distinct), dtype=np.uint32)).to_numpy()
+def factorize(cells: pl.Series) -> tuple[pl.Series, NDArray[np.intp]]:
+    """The distinct cells, in no particular order, and each cell's index among them."""
+    if cells.dtype.is_integer() and not cells.has_nulls():
+        numbers, codes = np.unique(cells.to_numpy(), return_inverse=True)
+        return pl.Series(numbers), codes
+    if cells.dtype not in (pl.Categorical, pl.Enum) or cells.has_nulls():
+        text = (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String).fill_null("")
+        cells = as_categorical(text)
+    codes = cells.to_physical().to_numpy().astype(np.intp)
+    example_rows = np.full(codes.max(initial=-1) + 1, -1)
+    example_rows[codes] = np.arange(len(codes))
+    occurs = example_rows >= 0
+    distinct = cells.gather(example_rows[occurs]).cast(pl.String)
+    return distinct, codes if occurs.all() else (np.cumsum(occurs) - 1).take(codes)
+
+
+def as_categorical(text: pl.Series) -> pl.Series:
+    """With categories of its own. By default polars keeps those of all columns in one table."""
+    return text.cast(pl.Categorical(pl.Categories.random()))
 
 
 def as_categories(cells: pl.Series, options: ParserOptions) -> pl.Series:
     """One spelling for what programs write in several ways: accents, TRUE and true, 3.0 and 3."""
+    if cells.dtype.is_integer() and not options.missing:
+        return cells.cast(pl.String)
+    is_text = cells.dtype == pl.String and not cells.has_nulls()
+    if is_text and not options.missing and all(map(_PLAIN_CATEGORY.fullmatch, cells.to_list())):
+        return cells
     text = as_text(cells).str.normalize("NFC")
     lower = text.str.to_lowercase()
     text = lower.zip_with(lower.is_in(["true", "false"]), text).str.replace(r"^(-?\d+)\.0+$", "$1")
@@ -130,14 +148,6 @@ def as_categories(cells: pl.Series, options: ParserOptions) -> pl.Series:
         if options.missing
         else text
     )
-
-
-def word_features(cells: pl.Series) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """For each word of the cells, its row and its feature."""
-    words = as_text(cells).str.normalize("NFKC").str.to_lowercase().str.extract_all(_WORD)
-    rows = np.repeat(np.arange(len(cells)), words.list.len().to_numpy())
-    distinct, codes = factorize(words.explode(empty_as_null=False))
-    return rows, (stable_hashes(distinct.to_list()) % HASHED_WIDTH).astype(np.int64)[codes]
 
 
 def parse_dates(cells: pl.Series, date_format: str, options: ParserOptions) -> pl.Series:

@@ -1,7 +1,7 @@
 """Turning parsed cells into `Records`: features as a schema lays them out, and labels as numbers."""
 
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from difflib import get_close_matches
 from typing import NamedTuple
@@ -20,13 +20,12 @@ from bigs.readers.cells import (
     number_remedy,
     parse_dates,
     parse_numbers,
-    word_features,
 )
 from bigs.readers.columns import check_features
 from bigs.readers.options import ParserOptions
 from bigs.readers.parsed import FLOAT32_MAX, MAX_INDEX, ParsedRows, UnparsedRows, first_true
-from bigs.table import csr
-from bigs.table.records import Records
+from bigs.readers.words import word_features
+from bigs.table.records import MAX_DICTIONARY, Records, joined_dictionary, no_entries
 from bigs.table.schema import (
     HASHED_WIDTH,
     MAX_CLASSES,
@@ -41,6 +40,9 @@ from bigs.table.schema import (
 from bigs.wording import abridged, quoted
 
 MAX_WHOLE_NUMBER_CLASSES = 20
+_FEW_COLUMNS = 16
+_FEW_LABELS = 16
+_NUMPY_INTEGERS = (pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt8)
 OTHER_LABEL = "If another column is the label, name it with --label. The default is the last."
 
 
@@ -50,6 +52,9 @@ class EncodedRows(NamedTuple):
     """Without labels, row numbers or ranks, which depend on the rows before."""
     missing: Counter[str]
     categories: dict[str, list[str]]
+    """By column, those that occur."""
+    hashes: dict[str, NDArray[np.uint64]]
+    """Of `categories`."""
 
 
 class RecordBuilder:
@@ -63,46 +68,48 @@ class RecordBuilder:
     def encode(self, unparsed: UnparsedRows) -> EncodedRows:
         check_features(unparsed.info, self._schema)
         parsed = unparsed.parse(self._numeric)
-        rows = len(parsed)
         missing: Counter[str] = Counter()
-        categorical = [column.name for column in self._schema.columns if column.kind == "categorical"]
-        hashes = np.empty((rows, len(categorical)), np.uint64)
-        categories = {}
-        for place, name in enumerate(categorical):
+        categories: dict[str, list[str]] = {}
+        coded = []
+        for name in (column.name for column in self._schema.columns if column.kind == "categorical"):
             distinct, codes = factorize(parsed.column(name))
-            spellings = as_categories(distinct, self._options)
-            categories[name] = spellings.to_list()
-            hashes[:, place] = stable_hashes(categories[name])[codes]
-            if (is_missing := (spellings == MISSING_CATEGORY).to_numpy()).any():
-                missing[name] = int(is_missing[codes].sum())
+            categories[name] = as_categories(distinct, self._options).to_list()
+            coded.append((stable_hashes(categories[name]), codes))
+            if MISSING_CATEGORY in categories[name]:
+                is_missing = np.array([category == MISSING_CATEGORY for category in categories[name]])
+                missing[name] = int(np.count_nonzero(is_missing.take(codes)))
         numbers = self._encode_numbers(parsed, missing)
-        records = Records.of_features(numbers, hashes, parsed.entries or self._count_words(parsed, missing))
-        return EncodedRows(parsed, records, missing, categories)
+        entries = parsed.entries or self._count_words(parsed, missing)
+        records = Records.of_features(numbers, np.empty((len(parsed), 0), np.uint64), entries)
+        hashes = dict(zip(categories, (distinct for distinct, _ in coded), strict=True))
+        return EncodedRows(parsed, _with_categories(records, coded), missing, categories, hashes)
 
     def _encode_numbers(self, parsed: ParsedRows, missing: Counter[str]) -> NDArray[np.float32]:
-        if not self._numbers or not len(parsed):
-            return np.empty((len(parsed), len(self._numbers)), np.float32)
-        numbers = np.empty((len(self._numbers), len(parsed)), np.float32)
+        rows, width = len(parsed), len(self._numbers)
+        if not width or not rows:
+            return np.empty((rows, width), np.float32)
+        # NumPy transposes a few columns slowly, and writes one among many slowly.
+        numbers = np.empty((rows, width), np.float32, order="C" if width <= _FEW_COLUMNS else "F")
         with np.errstate(over="ignore"):
             for place, column in enumerate(self._numbers):
                 values = self._parse(parsed, parsed.column(column.name), column).to_numpy()
-                numbers[place] = values - np.float64(column.offset) if column.offset else values
+                numbers[:, place] = values - np.float64(column.offset) if column.offset else values
         if not np.isfinite(numbers).all():
             if (infinite := np.isinf(numbers)).any():
-                row = int(np.nonzero(infinite)[1].min())
-                name = self._numbers[first_true(infinite[:, row])].name
+                row = int(np.nonzero(infinite)[0].min())
+                name = self._numbers[first_true(infinite[row])].name
                 message = "is not within ±3.4e38. Fix it, or list it in the missing key."
                 raise parsed.error(row, f"{quoted(parsed.column(name)[row])} {message}", name)
             is_missing = np.isnan(numbers)
             numbers[is_missing] = np.nan  # One bit pattern, however it was spelled.
-            for column, count in zip(self._numbers, is_missing.sum(axis=1).tolist(), strict=True):
+            for column, count in zip(self._numbers, is_missing.sum(axis=0).tolist(), strict=True):
                 missing[column.name] = count
-        return np.ascontiguousarray(numbers.T)
+        return np.ascontiguousarray(numbers)
 
     def _parse(self, parsed: ParsedRows, series: pl.Series, column: Column) -> pl.Series:
         options = self._options
         if column.kind == "numeric":
-            if series.dtype.is_float() and not options.missing:
+            if (series.dtype.is_float() or series.dtype in _NUMPY_INTEGERS) and not options.missing:
                 return series
             numbers = parse_numbers(series, options, parsed.decimal_comma)
         else:
@@ -134,10 +141,23 @@ class RecordBuilder:
             rows, features = word_features(text)
             keys.append((rows << 32) + place * HASHED_WIDTH + features)
         if len(keys) == 1:
-            return csr.empty(len(parsed))
+            return no_entries(len(parsed))
         distinct, counts = np.unique(np.concatenate(keys), return_counts=True)
         starts = np.searchsorted(distinct, np.arange(len(parsed) + 1) << 32)
         return SparseRows(starts, distinct.astype(np.uint32), counts.astype(np.float32))
+
+
+def _with_categories(records: Records, columns: list[tuple[NDArray[np.uint64], NDArray[np.intp]]]) -> Records:
+    """A column is some hashes, and each cell's index among them."""
+    if not columns:
+        return records
+    dictionary = joined_dictionary([hashes for hashes, _ in columns])
+    if len(dictionary) > MAX_DICTIONARY:
+        return replace(records, categories=np.column_stack([hashes.take(cells) for hashes, cells in columns]))
+    codes = np.empty((len(records), len(columns)), np.uint16)
+    for place, (hashes, cells) in enumerate(columns):
+        codes[:, place] = np.searchsorted(dictionary, hashes).astype(np.uint16).take(cells)
+    return replace(records, category_codes=codes, dictionary=dictionary)
 
 
 class ColumnTally:
@@ -150,12 +170,11 @@ class ColumnTally:
         self._categories = {c.name: set(c.categories) for c in schema.columns if c.categories is not None}
         self._is_new = is_new
         self._texts = [column.name for column in schema.columns if column.kind == "text"]
-        self._hashed = [column.name for column in schema.columns if column.kind == "categorical"]
         # The system gives memory only to the pages that are written.
         self._entries = np.zeros(
             MAX_INDEX + 1 if schema.indices is not None else HASHED_WIDTH * len(self._texts), np.bool_
         )
-        self._slots = {name: np.zeros(HASHED_WIDTH, np.bool_) for name in self._hashed}
+        self._slots = defaultdict[str, NDArray[np.bool_]](lambda: np.zeros(HASHED_WIDTH, np.bool_))
 
     def add(self, encoded: EncodedRows) -> None:
         self.missing += encoded.missing
@@ -163,9 +182,9 @@ class ColumnTally:
             self._categories[name].update(encoded.categories[name])
             if len(self._categories[name]) > self._schema.max_categories:
                 self._slots[name][stable_hashes(self._categories.pop(name)) % HASHED_WIDTH] = True
-        for place, name in enumerate(self._hashed):
+        for name, hashes in encoded.hashes.items():
             if name not in self._categories:
-                self._slots[name][encoded.records.categories[:, place] % HASHED_WIDTH] = True
+                self._slots[name][hashes % HASHED_WIDTH] = True
         self._entries[encoded.records.indices] = True
         if self._indices is not None and len(indices := encoded.records.indices):
             start, stop = min(self._indices.start, int(indices.min())), int(indices.max()) + 1
@@ -256,6 +275,9 @@ class LabelCoder:
 
     def _count_numbers(self, parsed: ParsedRows, cells: pl.Series, numbers: NDArray[np.float64]) -> None:
         distinct, counts = (array.tolist() for array in np.unique(numbers, return_counts=True))
+        if len(distinct) > MAX_CLASSES and self._can_add and not self._is_class:
+            self._is_listed, self._values, self._counts = False, [], []
+            return
         if not all(number in self._places for number in distinct):
             for row in pl.Series(numbers).arg_unique():
                 if (number := float(numbers[row])) not in self._places:
@@ -269,7 +291,9 @@ class LabelCoder:
         distinct, codes = factorize(cells)
         missing = {"", *map(str.lower, self._options.missing)}
         places = np.zeros(len(distinct))
-        for code, (value, count) in enumerate(zip(as_text(distinct), np.bincount(codes), strict=True)):
+        values, counts = as_text(distinct).to_list(), np.bincount(codes)
+        for code in pl.Series(codes).unique(maintain_order=True):
+            value, count = values[code], counts[code]
             if value.lower() in missing:
                 raise _missing_label(parsed, first_true(codes == code), cells.name)
             if self._identity(value) not in self._places:
@@ -358,6 +382,10 @@ class LabelRanker:
         distinct, counts = np.unique(labels, return_counts=True)
         before = np.array([self._seen.get(label, 0) for label in distinct.tolist()])
         self._seen.update(zip(distinct.tolist(), (before + counts).tolist(), strict=True))
+        if len(distinct) <= _FEW_LABELS:
+            for label, first, count in zip(distinct, before, counts, strict=True):
+                ranks[labels == label] = np.arange(first, first + count, dtype=np.uint32)
+            return ranks
         order = np.argsort(np.searchsorted(distinct, labels).astype(np.uint16), kind="stable")
         ranks[order] = np.arange(len(labels)) + np.repeat(before - (np.cumsum(counts) - counts), counts)
         return ranks

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from bigs.errors import BigsError
+from bigs.readers.cells import as_categorical
 from bigs.readers.columns import column_names
 from bigs.readers.options import ParserOptions
 from bigs.readers.parsed import (
@@ -82,15 +83,15 @@ def read_memory_rows(
             label += "_"
         names += (label,)
     info = FileInfo(_NAME, "a data frame" if is_frame else "an array", names, has_header=is_frame, unit="row")
-    data = data.tocsr() if is_sparse else data
+    data = data.tocsr() if is_sparse else _frame(data) if is_frame else data
 
     def parse(start: int, stop: int, _numeric: frozenset[str]) -> ParsedRows:
-        frame = _frame(data[start:stop].toarray() if is_sparse else getattr(data, "iloc", data)[start:stop])
+        frame = _frame(data[start:stop].toarray() if is_sparse else data[start:stop])
         if labels is not None:
             frame = frame.with_columns(labels[start:stop].alias("\0label"))
         return _named_rows(info, frame, start, _numeric)
 
-    step = _rows_at_once(width)
+    step = _rows_at_once(max(width, int(data.estimated_size()) // (8 * rows)) if is_frame and rows else width)
     for start in range(0, rows, step):
         yield UnparsedRows(info, functools.partial(parse, start, start + step))
 
@@ -122,15 +123,23 @@ def _frame(data: Any) -> pl.DataFrame:
         return data
     if isinstance(data, np.ndarray) and data.dtype.kind in "biuf":
         return pl.from_numpy(np.asarray(data, np.uint8 if data.dtype == bool else None), orient="row")
-    columns = getattr(data, "iloc", data)
-    return pl.DataFrame({str(index): _series(columns[:, index]) for index in range(data.shape[1])})
+    columns = data.T if isinstance(data, np.ndarray) else (column for _, column in data.items())
+    return pl.DataFrame({str(index): _series(column) for index, column in enumerate(columns)})
 
 
 def _series(values: Any) -> pl.Series:
     """A column from NumPy, pandas or a list. polars' own conversion from pandas needs pyarrow."""
     if isinstance(values, pl.Series):
         return values
-    if getattr(getattr(values, "dtype", None), "tz", None):
+    dtype, held = getattr(values, "dtype", None), getattr(values, "array", values)
+    if str(dtype) == "category":
+        categories = as_categorical(
+            _series(held.categories.to_numpy()).cast(pl.String).extend_constant(None, 1)
+        )
+        return categories.gather(held.codes)  # The code of a missing value is -1.
+    if str(dtype) in ("str", "string") and getattr(dtype, "storage", None) == "pyarrow":
+        return pl.Series(held.__arrow_array__())
+    if getattr(dtype, "tz", None):
         values = values.dt.tz_convert(None)
     array = np.asarray(values)
     if array.ndim != 1:
@@ -141,14 +150,10 @@ def _series(values: Any) -> pl.Series:
     if array.dtype.kind in "mM":
         return pl.Series(array.astype(f"{array.dtype.kind}8[us]"))
     if array.dtype.kind in "biuf":
-        series = pl.Series(array, nan_to_null=True)
-    else:
-        pandas = sys.modules.get("pandas")
-        absent = pandas.isna(array) if pandas else [value is None or value != value for value in array]
-        texts = [None if gone else str(value) for value, gone in zip(array, absent, strict=True)]
-        series = pl.Series(texts, dtype=pl.String)
-    is_category = str(getattr(values, "dtype", "")) == "category"
-    return series.cast(pl.String).cast(pl.Categorical) if is_category else series
+        return pl.Series(array, nan_to_null=True)
+    pandas = sys.modules.get("pandas")
+    absent = pandas.isna(array) if pandas else [value is None or value != value for value in array]
+    return pl.Series(list(map(str, array)), dtype=pl.String).scatter(np.flatnonzero(absent), None)
 
 
 def _read_sparse_rows(data: Any, labels: pl.Series | None) -> Iterator[UnparsedRows]:

@@ -61,7 +61,7 @@ class TableReader(_Reader):
 
     `schema`, `report` and `warnings` are ready once `blocks()` has been read to its end.
     With `base`, the rows are laid out to be appended to that table. `scratch` is the folder in which a large
-    shuffle sets rows aside; without it they stay in memory.
+    shuffle sets aside the rows past `memory` bytes; without it they stay in memory.
     """
 
     schema: Schema
@@ -73,19 +73,25 @@ class TableReader(_Reader):
         *,
         base: Table | None = None,
         scratch: Path | None = None,
+        memory: int = 0,
         on_progress: OnProgress | None = None,
     ) -> None:
         super().__init__(source, entries, on_progress)
-        self._base, self._scratch = base, scratch
+        self._base, self._scratch, self._memory = base, scratch, memory
         self.shuffled = self._options.shuffle and (base is None or base.shuffled)
         self.report: list[str] = []
+        self.nbytes = 0
+        """Of the rows read so far. A shuffle reads them all before it gives a block."""
 
-    def blocks(self) -> Iterator[Records]:
+    def blocks(self) -> Generator[Records, None, None]:
         base = self._base
         rows = self._rows()
         if self._options.shuffle:
             seed = [self._options.seed, base.rows if base else 0]
-            rows = shuffle.shuffled(rows, seed, self._scratch, self._on_progress)
+            if isinstance(self._source, InMemory) and self._scratch is None:
+                rows = shuffle.shuffled_at_once(rows, seed)
+            else:
+                rows = shuffle.shuffled(rows, seed, self._scratch, self._memory, self._on_progress)
         ranker = LabelRanker(base.schema.label if base else None)
         for block in shuffle.into_blocks(rows):
             yield replace(block, label_ranks=ranker.rank(block.labels))
@@ -109,6 +115,7 @@ class TableReader(_Reader):
                 first_row = log.rows + (base.rows if base else 0)
                 tally.add(encoded)
                 log.add(encoded.parsed)
+                self.nbytes += encoded.records.nbytes
                 yield _numbered(encoded.records, first_row)
         if not log.rows:
             raise self._no_rows()
@@ -203,7 +210,7 @@ class MatchedReader(_Reader):
         done = 0
         stream = _source_rows(source, options, schema, self._on_progress, keep_blank=not self._need_label)
         with contextlib.closing(stream):
-            for parsed, records, _, categories in self._encode(stream, schema, labels):
+            for parsed, records, _, categories, _ in self._encode(stream, schema, labels):
                 if parsed.info.file not in log.files:
                     blanks = []
                     if not options.columns:

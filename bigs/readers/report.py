@@ -1,7 +1,7 @@
 """The report of how a file was read, and warnings about its data."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from bigs.readers.cells import MISSING_NUMBERS
@@ -129,7 +129,9 @@ def warnings_for(log: ReadLog, schema: Schema, missing: Counter[str]) -> list[st
     return warnings
 
 
-def _lookalikes(values: Iterable[str]) -> tuple[str, str] | None:
+def _lookalikes(values: Sequence[str]) -> tuple[str, str] | None:
+    if (joined := "".join(values)).isascii() and joined.isdigit():
+        return None  # Codes have no lookalikes, and there may be very many.
     seen: dict[str, str] = {}
     for value in values:
         plain = folded(value)

@@ -14,7 +14,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from bigs.table.records import ARRAYS, Records
+from bigs.table.records import ARRAYS, Records, no_entries
 
 CHECKSUM_BYTES = 8
 MARK = b"bigs\0\0\0\2"
@@ -37,6 +37,8 @@ def bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:
 
 def encode(records: Records) -> list[bytes | memoryview]:
     """The bytes in pieces, so that no array is copied."""
+    if sum(array.nbytes for array in records.arrays().values()) > records.nbytes:
+        records = records.without_dictionary()  # It takes more room than it saves.
     arrays = {
         name: np.ascontiguousarray(array, ARRAYS[name].dtype) for name, array in records.arrays().items()
     }
@@ -73,7 +75,7 @@ def decode(
     if checksum.digest() != expected:
         raise DamagedBlockError
     if "starts" not in arrays:
-        arrays["starts"] = np.zeros(len(arrays["labels"]) + 1, np.int64)
+        arrays["starts"] = no_entries(len(arrays["labels"])).starts
     return Records(**arrays)
 
 

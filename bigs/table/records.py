@@ -8,7 +8,7 @@ file, the block codec and the transfer to Dask all follow it, so an optional arr
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -17,12 +17,18 @@ from numpy.typing import NDArray
 from bigs.kernels.layout import Doubles, Indices, Integers, Singles, SparseRows
 from bigs.table import csr
 
+MAX_DICTIONARY = 2**16
+_HASH_BYTES = 8
+_NO_ENTRIES = np.zeros(2**18 + 1, np.int64)
+_NO_ENTRIES.flags.writeable = False
+
 
 class ArraySpec(NamedTuple):
     dtype: str
     """As it is stored: little-endian."""
-    per: Literal["row", "entry", "boundary"]
-    """What the first axis counts: rows, sparse entries, or the rows + 1 boundaries between rows' entries."""
+    per: Literal["row", "entry", "boundary", "category"]
+    """What the first axis counts: rows, sparse entries, the rows + 1 boundaries between rows' entries, or
+    distinct categories."""
     role: str
     """What the array is to a model, such as "feature" or "label"."""
 
@@ -38,7 +44,7 @@ class Records:
     numbers: Annotated[Singles, ArraySpec("<f4", "row", "feature")]
     """(rows, numeric and date columns), less each column's offset. NaN is missing."""
     categories: Annotated[NDArray[np.uint64], ArraySpec("<u8", "row", "feature")]
-    """(rows, categorical columns): the `stable_hashes` of the cells."""
+    """(rows, categorical columns): the `stable_hashes` of the cells. No columns if there is a `dictionary`."""
     starts: Annotated[Integers, ArraySpec("<i8", "boundary", "feature")]
     """(rows + 1,), from 0: where each row's entries begin in `indices` and `values`."""
     indices: Annotated[Indices, ArraySpec("<u4", "entry", "feature")]
@@ -53,6 +59,10 @@ class Records:
     label_ranks: Annotated[Indices, ArraySpec("<u4", "row", "position")]
     """(rows,): how many rows stored before this one have its label, by which splits stratify.
     Meaningless when the label lists no `values`."""
+    category_codes: Annotated[NDArray[np.uint16] | None, ArraySpec("<u2", "row", "feature")] = None
+    """(rows, categorical columns): in place of `categories`, each cell's index in `dictionary`."""
+    dictionary: Annotated[NDArray[np.uint64] | None, ArraySpec("<u8", "category", "feature")] = None
+    """Ascending `stable_hashes`, for all the columns. It may have some that no row has."""
 
     @staticmethod
     def of_features(numbers: Singles, categories: NDArray[np.uint64], entries: SparseRows) -> "Records":
@@ -75,17 +85,31 @@ class Records:
             if per in (None, spec.per) and (array := getattr(self, name)) is not None
         }
 
+    def without_dictionary(self) -> "Records":
+        """The same rows, with hashes in `categories`."""
+        if self.dictionary is None or self.category_codes is None:
+            return self
+        hashes = self.dictionary.take(self.category_codes)
+        return replace(self, categories=hashes, category_codes=None, dictionary=None)
+
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in self.arrays().values())
+        """The nominal size, in which a category is always a hash.
+
+        The shuffle, blocks and partitions go by it, so that a model does not depend on how rows are held.
+        """
+        return int(self.bytes_before(len(self))) + self.starts.itemsize
 
     def bytes_before(self, row: int | Integers) -> Integers:
-        """The size of the rows before `row`, or before each of an array of rows."""
+        """The nominal size of the rows before `row`, or before each of an array of rows."""
 
         def item_bytes(per: str) -> int:
             return sum(array.itemsize * math.prod(array.shape[1:]) for array in self.arrays(per).values())
 
-        return (item_bytes("row") + item_bytes("boundary")) * row + item_bytes("entry") * self.starts[row]
+        row_bytes = item_bytes("row") + item_bytes("boundary")
+        if (codes := self.category_codes) is not None:
+            row_bytes += (_HASH_BYTES - codes.itemsize) * codes.shape[1]
+        return row_bytes * row + item_bytes("entry") * self.starts[row]
 
     def slice(self, start: int, stop: int) -> "Records":
         """Shares memory with these records."""
@@ -99,7 +123,10 @@ class Records:
 
     def take(self, rows: Integers) -> "Records":
         by_row = {name: array.take(rows, axis=0) for name, array in self.arrays("row").items()}
+        by_row |= self.arrays("category")
         by_entry = self.arrays("entry")
+        if not len(self.indices):
+            return Records(starts=no_entries(len(rows)).starts, **by_row, **by_entry)
         starts, entries = csr.take_entries(self.starts, list(by_entry.values()), rows)
         return Records(starts=starts, **by_row, **dict(zip(by_entry, entries, strict=True)))
 
@@ -107,20 +134,58 @@ class Records:
 ARRAYS: dict[str, ArraySpec] = {field.name: get_args(field.type)[1] for field in fields(Records)}
 
 
+def no_entries(rows: int) -> SparseRows:
+    """Like `csr.empty`, but blocks share their `starts`, which so take no memory."""
+    return (
+        csr.empty(0)._replace(starts=_NO_ENTRIES[: rows + 1]) if rows < len(_NO_ENTRIES) else csr.empty(rows)
+    )
+
+
 def read_rows(
     names: Sequence[str], read: Callable[[str, int, int], NDArray[Any]], start: int, stop: int
 ) -> Records:
-    """The rows `start` to `stop`, where `read(name, first, last)` gives that range of an array."""
-    starts = read("starts", start, stop + 1)
-    ranges = {"row": (start, stop), "entry": (int(starts[0]), int(starts[-1]))}
+    """The rows `start` to `stop`, where `read(name, first, last)` slices an array."""
+    has_entries = len(read("indices", 0, 1)) > 0
+    starts = read("starts", start, stop + 1) if has_entries else no_entries(stop - start).starts
+    ranges = {
+        "row": (start, stop),
+        "entry": (int(starts[0]), int(starts[-1])),
+        "category": (0, MAX_DICTIONARY),
+    }
     arrays = {name: read(name, *ranges[ARRAYS[name].per]) for name in names if name != "starts"}
-    return Records(starts=starts - starts[0], **arrays)
+    return Records(starts=starts - starts[0] if starts[0] else starts, **arrays)
 
 
 def concatenate(parts: Sequence[Records]) -> Records:
     if len(parts) == 1:
         return parts[0]
+    parts = _with_one_dictionary(parts)
     # A part that lacks an array which another has fails here, rather than losing the array.
-    names = {name for part in parts for name in part.arrays()} - {"starts"}
+    names = {name for part in parts for name in part.arrays()} - {"starts", "dictionary"}
     arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
-    return Records(starts=csr.stack_starts([part.starts for part in parts]), **arrays)
+    if len(arrays["indices"]):
+        starts = csr.stack_starts([part.starts for part in parts])
+    else:
+        starts = no_entries(len(arrays["labels"])).starts
+    return Records(starts=starts, dictionary=parts[0].dictionary, **arrays)
+
+
+def _with_one_dictionary(parts: Sequence[Records]) -> list[Records]:
+    """Or with none, if a part has none or the categories are too many."""
+    dictionaries = [part.dictionary for part in parts if part.dictionary is not None]
+    if len(dictionaries) == len(parts) and len(joined := joined_dictionary(dictionaries)) <= MAX_DICTIONARY:
+        return [_recoded(part, joined) for part in parts]
+    return [part.without_dictionary() for part in parts]
+
+
+def joined_dictionary(parts: Sequence[NDArray[np.uint64]]) -> NDArray[np.uint64]:
+    hashes = np.sort(np.concatenate(parts))  # np.unique would build a hash table, which is far slower.
+    return np.delete(hashes, np.flatnonzero(hashes[1:] == hashes[:-1]))
+
+
+def _recoded(part: Records, superset: NDArray[np.uint64]) -> Records:
+    assert part.dictionary is not None and part.category_codes is not None
+    if len(part.dictionary) == len(superset):
+        return part
+    codes = np.searchsorted(superset, part.dictionary).astype(np.uint16)
+    return replace(part, category_codes=codes.take(part.category_codes), dictionary=superset)

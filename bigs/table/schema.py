@@ -3,7 +3,7 @@
 import base64
 import zlib
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -22,7 +22,7 @@ Kind = Literal["numeric", "date", "categorical", "text"]
 
 def stable_hashes(texts: Iterable[str]) -> NDArray[np.uint64]:
     """The hash of each category or word. Stored tables and models depend on it, so it can never change."""
-    return np.fromiter((xxhash.xxh3_64_intdigest(text.encode()) for text in texts), np.uint64)
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, map(str.encode, texts)), np.uint64)
 
 
 def packed_set(ascending: NDArray[np.integer]) -> str:
@@ -109,7 +109,9 @@ class Schema:
 
     def to_json(self) -> dict[str, Any]:
         indices = None if self.indices is None else [self.indices.start, self.indices.stop]
-        return asdict(self) | {"indices": indices}
+        # Not `asdict`, which would copy every category.
+        columns = tuple(dict(vars(column)) for column in self.columns)
+        return asdict(replace(self, columns=())) | {"columns": columns, "indices": indices}
 
     @staticmethod
     def from_json(document: dict[str, Any]) -> "Schema":

@@ -20,7 +20,7 @@ class Result:
 
     @property
     def stored(self):
-        return concatenate(self.blocks)
+        return concatenate(self.blocks).without_dictionary()
 
     @property
     def rows(self) -> Records:
@@ -29,7 +29,8 @@ class Result:
 
     @property
     def bits(self):
-        return [[array.tobytes() for array in block.arrays().values()] for block in self.blocks]
+        blocks = [block.without_dictionary() for block in self.blocks]
+        return [[array.tobytes() for array in block.arrays().values()] for block in blocks]
 
     @property
     def kinds(self):

@@ -3,11 +3,13 @@ import io
 import tempfile
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy.sparse import csr_array
 
 from bigs.errors import BigsError
 from bigs.readers import InMemory, shuffle, sources
+from bigs.table.schema import stable_hashes
 
 ROWS = 6000
 SORTED = {
@@ -88,3 +90,18 @@ def test_a_full_disk_is_an_error_that_names_the_folder(read, tmp_path, monkeypat
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda dir: FullDisk())
     with pytest.raises(BigsError, match=f"{tmp_path.name}.*No space left"):
         read(SORTED["dense"], scratch=tmp_path)
+
+
+def test_a_data_frame_is_shuffled_as_its_file_is(read, tmp_path):
+    frame = pl.read_csv(SORTED["dense"].encode(), has_header=False)
+    assert read(InMemory(frame)).bits == read(SORTED["dense"], scratch=tmp_path).bits
+
+
+@pytest.mark.parametrize("limit", [50, 2000, 2**16])
+def test_categories_follow_their_rows_however_many_fit_a_dictionary(read, tmp_path, monkeypatch, limit):
+    for module in ("bigs.table.records", "bigs.readers.encoding"):
+        monkeypatch.setattr(f"{module}.MAX_DICTIONARY", limit)
+    monkeypatch.setattr(sources, "CHUNK_BYTES", 7001)
+    names = [f"c{row // 2}" for row in range(ROWS)]
+    rows = read("c,y\n" + "".join(f"{name},0\n" for name in names), scratch=tmp_path).rows
+    assert rows.categories[:, 0].tolist() == stable_hashes(names).tolist()
