@@ -4,11 +4,8 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 
-from bigs.kernels.compiling import intrinsic, kernel
-from bigs.kernels.intrinsics import intrinsic
+from bigs.kernels.compiling import cgutils, intrinsic, kernel, types
 from bigs.kernels.layout import TILE, DoublesIn, DoublesIn2, DoublesOut, Rows, SinglesIn2, SinglesOut2
 from bigs.kernels.rows import entries, entry, squared_norm
 

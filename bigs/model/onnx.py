@@ -132,7 +132,9 @@ def _margins(graph: _Graph, model: TrainedModel) -> str:
     if schema.indices is not None:
         description = f"The first column is feature {schema.indices.start}."
         matrix = graph.input("features", np.float64, description, schema.width)
-        features = model.features.spread(np.arange(model.features.width)[None] * 1.0)[0].astype(np.int64)
+        features = model.features.spread(np.arange(model.features.width, dtype=np.float64)[None])[0].astype(
+            np.int64
+        )
         terms.append(graph.node("MatMul", _scaled(graph, model, matrix, features), weights[features]))
     inputs = [
         graph.input(column.name, np.float64 if column.is_number else str, _DESCRIPTIONS[column.kind])

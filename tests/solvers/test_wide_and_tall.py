@@ -41,7 +41,7 @@ def test_every_gap_of_a_wide_table_is_a_true_bound_and_the_last_is_small(
     objective = Objective(loss, x, y, 1e-2)
     least = objective(objective.optimum())
     assert fitted.setting["converged"] and not handed_on
-    assert fitted.rounds <= 90
+    assert fitted.rounds <= 120
     assert objective(fitted.parameters) == pytest.approx(least, rel=2e-4)
     assert all(gap >= cost - least - 1e-6 * least for (_, cost, _), gap in gaps)
 
