@@ -2,8 +2,11 @@
 
 import dataclasses
 import json
-from collections.abc import Sequence
-from typing import Any, TypeVar
+import operator
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -114,3 +117,80 @@ class Serializer:
             return met[-1]
 
         return json.loads(bytes(payload[0]), object_hook=decode)
+
+
+class Deferred(Sequence[bytes | memoryview], Generic[T]):
+    """A payload that holds its value, and makes the bytes only if they are read."""
+
+    def __init__(self, value: T, pack: Callable[[T], Payload]) -> None:
+        self.value, self._pack = value, pack
+
+    @cached_property
+    def _runs(self) -> Payload:
+        return self._pack(self.value)
+
+    def __len__(self) -> int:
+        return len(self._runs)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._runs[index]
+
+
+class Handover(Serializer):
+    """Passes values within one process, without bytes. A state must be unpacked only once.
+
+    They arrive as a `Serializer` would give them: arrays read-only and in C order, and NumPy's scalars as
+    Python's. Either could change a result's last bits. Cached properties survive, so they must not go stale.
+    """
+
+    def __init__(self, shared: Sequence[object] = ()) -> None:
+        super().__init__(shared)
+        self._frozen: WeakValueDictionary[int, object] = WeakValueDictionary()
+        """By id, the frozen objects that are already normal, and need not be gone through again."""
+
+    def pack(self, value: Any) -> Payload:
+        return Deferred(self._normal(value, {}), super().pack)
+
+    def unpack(self, payload: Payload) -> Any:
+        assert isinstance(payload, Deferred)
+        return payload.value
+
+    def _normal(self, item: Any, met: dict[int, Any]) -> Any:
+        """The item itself, unless something in it has to change."""
+        kind = type(item)
+        if kind is np.ndarray:
+            array = item if item.flags.c_contiguous and item.flags.aligned else item.copy()
+            array.setflags(write=False)
+            return array
+        if kind in _PLAIN or kind is range or id(item) in self._numbers:
+            return item
+        if kind in _fields:
+            if id(item) in self._frozen:
+                return item
+            if id(item) not in met:
+                met[id(item)] = item, self._normal_object(item, met)  # the item is held, to keep its id taken
+            return met[id(item)][1]
+        if isinstance(item, np.generic):
+            return item.item()
+        if kind not in (list, tuple, dict) and kind.__name__ not in _ROWS:
+            raise TypeError(f"{kind.__name__} is not serializable")
+        parts = item.values() if kind is dict else item
+        normal = [part if type(part) in _PLAIN else self._normal(part, met) for part in parts]
+        if all(map(operator.is_, normal, parts)):
+            return item
+        if kind is dict:
+            return dict(zip(item, normal, strict=True))
+        return kind(normal) if kind in (list, tuple) else kind(*normal)
+
+    def _normal_object(self, item: Any, met: dict[int, Any]) -> Any:
+        changes = {}
+        for name in _fields[type(item)]:
+            value = getattr(item, name)
+            if type(value) not in _PLAIN and (normal := self._normal(value, met)) is not value:
+                changes[name] = normal
+        if not item.__dataclass_params__.frozen:
+            vars(item).update(changes)
+            return item
+        item = dataclasses.replace(item, **changes) if changes else item
+        self._frozen[id(item)] = item
+        return item

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from bigs import BigsError
+from bigs.features.scaling import Scaling
 from bigs.model.target import Target
-from bigs.serialization import Serializer
+from bigs.serialization import Handover, Serializer
 
 
 def test_values_come_back_with_their_types_and_their_bits():
@@ -39,3 +40,17 @@ def test_state_of_unknown_classes_is_refused(edit):
     document, *rest = Serializer().pack(Target("regressor"))
     with pytest.raises(BigsError, match="another version of bigs"):
         Serializer().unpack([document.replace(*edit), *rest])
+
+
+@pytest.mark.parametrize("packer", [Serializer(), Handover()])
+def test_arrays_arrive_read_only_in_c_order_and_scalars_as_pythons(packer):
+    columns = np.arange(6.0).reshape(2, 3).T
+    scaling = Scaling(np.int64(3), np.arange(6)[::2], columns, columns[0], np.ones(3), np.float32(0.1))
+    found, others = packer.unpack(packer.pack((scaling, {"again": [scaling]})))
+    assert others["again"][0] is found
+    assert (type(found.width), type(found.threshold)) == (int, float)
+    for name in ("features", "shift", "factor", "mean"):
+        array = getattr(found, name)
+        assert array.flags.c_contiguous
+        assert not array.flags.writeable
+        np.testing.assert_array_equal(array, getattr(scaling, name))

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from bigs.engine.in_memory import run_in_memory
 from bigs.engine.protocol import Payload, Step
-from bigs.jobfile import Job, open_program
-from bigs.model.file import from_bytes
+from bigs.jobfile import Job
 from bigs.model.trained import TrainedModel
 from bigs.table.records import Records
 from bigs.table.schema import Schema
 from bigs.table.table import Table, automatic_partitions
-from bigs.training.results import REPORT, StageReport, model_name, unpack_report
+from bigs.training.results import REPORT, StageReport, model_name, unpack_model, unpack_report
 
 
 class LoadedTable(NamedTuple):
@@ -33,7 +33,7 @@ def loaded_table(
 class StageOutputs:
     outputs: Mapping[str, Payload]
 
-    @property
+    @cached_property
     def report(self) -> StageReport:
         return unpack_report(self.outputs[REPORT])
 
@@ -43,7 +43,7 @@ class StageOutputs:
         return self.model_of(self.report["best"])
 
     def model_of(self, setting: int) -> TrainedModel:
-        return from_bytes(b"".join(self.outputs[model_name(setting)]), "the model")
+        return unpack_model(self.outputs[model_name(setting)])
 
 
 def fit_in_memory(
@@ -55,7 +55,7 @@ def fit_in_memory(
 ) -> dict[int, StageOutputs]:
     """Both the result and `initial_models` are by stage number."""
     tables = {table.name: table for table, _ in loaded}
-    program = open_program(job.pin(tables, initial_models or {}), tables)
+    program = job.program_in_memory(tables, initial_models or {})
     outputs = run_in_memory(program, {one.table.name: one for one in loaded}, threads, on_step)
     return {
         stage: StageOutputs({name: content for (at, name), content in outputs.items() if at == stage})

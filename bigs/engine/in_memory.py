@@ -2,8 +2,10 @@
 
 import sys
 import threading
+import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import count, islice
 
@@ -13,6 +15,9 @@ from bigs.engine.partition import CachedPartition
 from bigs.engine.protocol import Payload, Program, Step, TaskResult, Work
 from bigs.table.records import Records
 from bigs.table.table import Span, Table
+
+_THREADED_BYTES, _THREADED_SECONDS = 2**22, 2e-3
+"""A task of fewer rows, in a job whose tasks take less time, is mostly Python, which threads only slow."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,8 @@ def run_in_memory(
     cache = SpanCache(sys.maxsize)
     stopped = threading.Event()
     outputs: dict[tuple[int, str], Payload] = {}
+    pool: ThreadPoolExecutor | None = None
+    are_long = False
 
     def run(work: Work, index: int, round_: int) -> TaskResult:
         table, blocks = tables[work.table]
@@ -44,28 +51,42 @@ def run_in_memory(
         partition = CachedPartition(
             index, spans, source, cache, job=None, round=round_, is_abandoned=stopped.is_set
         )
-        with one_blas_thread():
-            return program.run(work.request, partition)
+        return program.run(work.request, partition)
 
-    threads = threads or usable_cores()
-    with one_blas_thread(), ThreadPoolExecutor(threads, "bigs-task") as pool:
-        try:
-            step = program.step(None, [])
-            for round_ in count():
-                outputs |= {(output.stage, output.name): output.content for output in step.outputs}
-                if on_step:
-                    on_step(step)
-                if step.state is None:
-                    break
-                tasks = [(work, index, round_) for work in step.works for index in range(work.partitions)]
-                run_all = map if min(threads, len(tasks)) == 1 else pool.map
-                results = list(run_all(lambda task: run(*task), tasks))
-                outputs |= {
-                    (out.stage, out.name): out.content for result in results for out in result.outputs
-                }
-                contents = (result.content for result in results)
-                step = program.step(step.state, [list(islice(contents, w.partitions)) for w in step.works])
-        finally:
-            stopped.set()
-            pool.shutdown(cancel_futures=True)
+    def run_on_pool(task: tuple[Work, int, int]) -> TaskResult:
+        with one_blas_thread():
+            return run(*task)
+
+    def run_round(works: Sequence[Work], round_: int) -> list[TaskResult]:
+        """Tasks run on this thread until one proves long."""
+        nonlocal pool, are_long
+        tasks = [(work, index, round_) for work in works for index in range(work.partitions)]
+        is_large = any(tables[work.table][0].nbytes >= _THREADED_BYTES for work in works)
+        results: list[TaskResult] = []
+        for at, task in enumerate(tasks):
+            start = time.perf_counter()
+            if (is_large or are_long) and threads != 1 and at < len(tasks) - 1:
+                if pool is None:
+                    pool = ThreadPoolExecutor(threads or usable_cores(), "bigs-task")
+                    stack.callback(pool.shutdown, cancel_futures=True)
+                    stack.callback(stopped.set)
+                results += pool.map(run_on_pool, tasks[at:])
+                are_long = time.perf_counter() - start > _THREADED_SECONDS * (len(tasks) - at)
+                break
+            results.append(run(*task))
+            are_long = time.perf_counter() - start > _THREADED_SECONDS
+        return results
+
+    with one_blas_thread(), ExitStack() as stack:
+        step = program.step(None, [])
+        for round_ in count():
+            outputs |= {(output.stage, output.name): output.content for output in step.outputs}
+            if on_step:
+                on_step(step)
+            if step.state is None:
+                break
+            results = run_round(step.works, round_)
+            outputs |= {(out.stage, out.name): out.content for result in results for out in result.outputs}
+            contents = (result.content for result in results)
+            step = program.step(step.state, [list(islice(contents, w.partitions)) for w in step.works])
     return outputs

@@ -60,6 +60,11 @@ class CachedPartition:
 
         return self.cache.get((self.source.key(rows), decoder.key), load, self.job, self.round)
 
+    def derived(self, span: int, key: Hashable, compute: Callable[[], D]) -> D:
+        return self.cache.get(
+            (self.source.key(self.spans[span]), self.job, key), compute, self.job, self.round
+        )
+
     def expect(self, spans: Sequence[int], decoder: Decoder[Decoded]) -> None:
         if self.readers:
             key, wanted = decoder.key, (self.spans[span] for span in spans)

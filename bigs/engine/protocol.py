@@ -1,6 +1,6 @@
 """All that the engine knows of a job: rounds of pure tasks over partitions, each followed by a merge."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
@@ -36,6 +36,9 @@ class Partition(Protocol):
 
     def read(self, span: int, decoder: Decoder[D_co]) -> D_co:
         """The rows of `spans[span]`, decoded, from a cache or from wherever the table is."""
+
+    def derived(self, span: int, key: Hashable, compute: Callable[[], D_co]) -> D_co:
+        """Something that follows from the span's rows and the key, which is kept for the job if there is room."""
 
     def expect(self, spans: Sequence[int], decoder: Decoder[Decoded]) -> None:
         """A hint that these spans are about to be read in this order, so that they can be read ahead."""

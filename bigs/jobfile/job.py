@@ -8,7 +8,7 @@ import json
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -35,6 +35,8 @@ class Job:
     _folders: tuple[Path, ...]
     """The job file's, and the one in which it was loaded."""
     _in_force: Mapping[int, dict[str, Any]]
+    _stages: Sequence[Stage] | None = field(default=None, compare=False, repr=False)
+    """As they were checked, if they name no file that may have changed since."""
 
     @property
     def stage_numbers(self) -> tuple[int, ...]:
@@ -69,6 +71,18 @@ class Job:
         self, tables: Mapping[str, Table], models: Mapping[int, TrainedModel] = MappingProxyType({})
     ) -> Payload:
         """The plan, with users' code and model files as they are now. `models` stand in for stages' files."""
+        plan = self._plan(models)
+        open_program(plan, tables)
+        return plan
+
+    def program_in_memory(self, tables: Mapping[str, Table], models: Mapping[int, TrainedModel]) -> Program:
+        """The program of the plan that `pin` gives, for `run_in_memory` alone."""
+        from bigs.training.pipeline import Pipeline
+
+        stages = stages_of(self._plan(models)) if models or self._stages is None else self._stages
+        return Pipeline(stages, tables, in_memory=True)
+
+    def _plan(self, models: Mapping[int, TrainedModel]) -> Payload:
         files = {number: to_bytes(model) for number, model in sorted(models.items())}
 
         def read_model(number: int, entry: Entry | None) -> TrainedModel | None:
@@ -83,22 +97,23 @@ class Job:
         modules = UserModules(self._folders[0])
         Builder(self._entries, modules, read_model)
         document = _write_document(self._entries, modules=modules.pinned, models=list(files))
-        plan = [document.encode(), *files.values()]
-        open_program(plan, tables)
-        return plan
+        return [document.encode(), *files.values()]
 
 
 def checked_job(name: str, entries: StageEntries, folder: Path, warnings: Sequence[str] = ()) -> Job:
     folders, notes = (folder, Path.cwd()), list(warnings)
+    model_files: list[Entry | None] = []
 
     def read_model(_: int, entry: Entry | None) -> TrainedModel | None:
+        model_files.append(entry)
         if entry and (path := _find(entry, folders)):
             return _read(entry, path)[1]
         if entry:  # an earlier job may yet write it
             notes.append(f"{entry.where}: {_absence(entry, folders)} It is needed when the job is submitted.")
         return None
 
-    built = Builder(entries, UserModules(folder), read_model)
+    modules = UserModules(folder)
+    built = Builder(entries, modules, read_model)
     for stage in built.stages:
         invalid = [setting for setting in stage.settings if setting.error]
         if invalid:
@@ -108,7 +123,8 @@ def checked_job(name: str, entries: StageEntries, folder: Path, warnings: Sequen
             )
     in_force = {stage.number: keys_in_force(stage) for stage in built.stages}
     frozen = {number: tuple(stage) for number, stage in entries.items()}
-    return Job(name, (*notes, *built.warnings), frozen, folders, in_force)
+    stages = None if modules.pinned or any(model_files) else built.stages
+    return Job(name, (*notes, *built.warnings), frozen, folders, in_force, stages)
 
 
 def _places(entry: Entry, folders: Sequence[Path]) -> list[str]:
@@ -184,7 +200,7 @@ def keys_in_force(stage: Stage) -> dict[str, Any]:
 
     groups: list[tuple[str, dict[str, Any]]] = []
     for setting in stage.settings:
-        values = setting.process.in_force(setting.algorithm)
+        values = setting.in_force
         groups.append((process, values))
         if setting.algorithm:
             groups.append((values["costFunction"], setting.algorithm.values()))
@@ -193,14 +209,16 @@ def keys_in_force(stage: Stage) -> dict[str, Any]:
     if isinstance(stage.algorithm_for, Inheritance):
         groups += stage.algorithm_for.own_values.items()
 
-    seen: dict[str, list[Any]] = {}
+    seen: dict[tuple[str, str], dict[str, Any]] = {}
     for name, values in groups:
+        prefix = simple_name(name)
         for key, value in values.items():
-            distinct = seen.setdefault(f"{simple_name(name)}.{key}", [])
             # By their spelling, because true and 1 are equal in Python and not in a job.
-            if repr(_plain(value)) not in map(repr, distinct):
-                distinct.append(_plain(value))
-    return keys | {key: values if len(values) > 1 else values[0] for key, values in seen.items()}
+            seen.setdefault((prefix, key), {}).setdefault(repr(value), value)
+    for (prefix, key), spellings in seen.items():
+        distinct = _plain(list(spellings.values()))
+        keys[f"{prefix}.{key}"] = distinct if len(distinct) > 1 else distinct[0]
+    return keys
 
 
 def _plain(value: Any) -> Any:

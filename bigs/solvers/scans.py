@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bigs import kernels
 from bigs.engine.protocol import Output, Partition
@@ -107,6 +108,7 @@ class TableAccess:
         self.table = table
         self.name = f'table "{table.name}"'
         self._latest: tuple[tuple[Term, ...], Encoder] | None = None
+        self._y_by_code: dict[Target, Doubles] = {}
 
     def encoder(self, terms: tuple[Term, ...]) -> Encoder:
         latest = self._latest
@@ -118,7 +120,11 @@ class TableAccess:
         label = self.table.schema.label
         if label is None or target.purpose != "classifier":
             return None
-        return target.y_of(target.class_indices(label, self.name, UNKNOWN_LABEL_REMEDY))
+        if target not in self._y_by_code:
+            self._y_by_code[target] = target.y_of(
+                target.class_indices(label, self.name, UNKNOWN_LABEL_REMEDY)
+            )
+        return self._y_by_code[target]
 
 
 class PartitionReader:
@@ -157,19 +163,26 @@ class _Reader:
     def read(self, span: int) -> tuple[Block, Batch]:
         if self._last is None or self._last[0] != span:
             block = self._partition.read(span, self.encoder)
-            self._last = span, block, self._batch(block, self._partition.spans[span].position)
+            self._last = span, block, self._batch(block, span)
         return self._last[1:]
 
-    def _batch(self, block: Block, position: int) -> Batch:
+    def _batch(self, block: Block, span: int) -> Batch:
         view, rows = self._view, block.rows
         y = block.labels if self._y_by_code is None else self._y_by_code.take(block.codes)
         size = entry_count(rows)
         if len(self._scratch) < size:
             self._scratch = np.empty(size, np.float32)
         rows = view.features.scaling.apply(rows, block.has_missing, self._scratch)
-        counts = None if view.split is None else view.split.counts(self._table, block, position)
+        counts = None if view.split is None else self._counts(view.split, block, span)
         weights = None if view.class_weights is None else view.class_weights[view.target.indices_of(y)]
         return Batch(rows, y, counts, weights)
+
+    def _counts(self, split: Split, block: Block, span: int) -> Doubles:
+        def compact() -> NDArray[Any]:
+            counts = split.counts(self._table, block, self._partition.spans[span].position)
+            return counts.astype(np.min_scalar_type(int(counts.max())))
+
+        return self._partition.derived(span, (split, self._table.rows), compact).astype(np.float64)
 
 
 class Scan:

@@ -1,13 +1,14 @@
 """A job's stages, in order, as the `Program` that the engine runs."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from bigs.engine.protocol import Output, Partition, Payload, Step, TaskResult, Work
 from bigs.errors import BigsError
 from bigs.modules.learning.learner import Learner
-from bigs.serialization import Serializer
+from bigs.serialization import Handover, Serializer
 from bigs.solvers.scans import PartitionReader, TableAccess, run_together
 from bigs.table.table import Table
 from bigs.training.evaluation import EvaluationStage
@@ -18,7 +19,9 @@ from bigs.training.trainer import TrainingStage
 class Pipeline:
     """Building it checks the stages against their tables."""
 
-    def __init__(self, stages: Sequence[Stage], tables: Mapping[str, Table]) -> None:
+    def __init__(self, stages: Sequence[Stage], tables: Mapping[str, Table], in_memory: bool = False) -> None:
+        """`in_memory` is for an engine that keeps every payload in this process, and takes no step twice."""
+        self._in_memory = in_memory
         self._runners: list[StageRunner] = []
         for stage in stages:
             table, earlier = tables[stage.table], self._runners[-1].view if self._runners else None
@@ -30,7 +33,8 @@ class Pipeline:
             self._runners.append(runner)
         self._access = {name: TableAccess(table) for name, table in tables.items()}
         shared = [item for runner in self._runners for item in runner.shared if item is not None]
-        self._packer = Serializer([*(tables[name].schema for name in sorted(tables)), *shared])
+        packer = Handover if in_memory else Serializer
+        self._packer = packer([*(tables[name].schema for name in sorted(tables)), *shared])
 
     @np.errstate(all="ignore")  # overflow is looked for where it matters, and reported as divergence
     def step(self, state: Payload | None, results: Sequence[Sequence[Payload]]) -> Step:
@@ -43,7 +47,10 @@ class Pipeline:
         while at < len(self._runners):
             runner = self._runners[at]
             round_, number = runner.step(own, answers, model), runner.stage.number
-            outputs += round_.outputs
+            # A store gets its bytes here, and not while it holds a transaction.
+            outputs += [
+                out if self._in_memory else replace(out, content=list(out.content)) for out in round_.outputs
+            ]
             notes += [*round_.remarks, *(f"Stage {number} {note}" for note in round_.notes)]
             if round_.state is not None:
                 table = runner.table.name

@@ -10,7 +10,10 @@ import numpy as np
 
 from bigs.engine.protocol import Payload
 from bigs.kernels.layout import Doubles, Integers
+from bigs.model.file import from_bytes, to_bytes
 from bigs.model.target import Purpose
+from bigs.model.trained import TrainedModel
+from bigs.serialization import Deferred
 
 REPORT = "report"
 """JSON of a `StageReport`. It is written last, so a stage that has one is complete."""
@@ -88,6 +91,14 @@ def pack_report(report: StageReport) -> Payload:
 def unpack_report(content: Payload) -> StageReport:
     report: StageReport = json.loads(bytes(content[0]))
     return report
+
+
+def pack_model(model: TrainedModel) -> Payload:
+    return Deferred(model, lambda model: [to_bytes(model)])
+
+
+def unpack_model(content: Payload) -> TrainedModel:
+    return content.value if isinstance(content, Deferred) else from_bytes(b"".join(content), "the model")
 
 
 def pack_predictions(row_numbers: Integers, values: Doubles) -> Payload:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 from bigs.engine.protocol import Output, Payload
@@ -26,6 +27,10 @@ class Setting:
     """What a learner's `costFunction` names, with its parameters set."""
     error: str | None = None
     """Why the setting is invalid."""
+
+    @cached_property
+    def in_force(self) -> dict[str, Any]:
+        return self.process.in_force(self.algorithm)
 
 
 @dataclass(frozen=True, eq=False)

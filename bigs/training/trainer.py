@@ -6,12 +6,11 @@ from typing import Any
 from bigs.custom import running
 from bigs.custom.base import has_own_loss
 from bigs.errors import BigsError, DivergedError, SettingError
-from bigs.model.file import to_bytes
 from bigs.model.trained import TrainedModel
 from bigs.serialization import serializable
 from bigs.table.table import Table
 from bigs.training.plans import Plans
-from bigs.training.results import model_name
+from bigs.training.results import model_name, pack_model
 from bigs.training.search import GridSearch
 from bigs.training.stages import Round, Stage, StageRunner
 from bigs.training.targets import labelled_for
@@ -81,15 +80,14 @@ class TrainingStage(StageRunner):
         if model.form == "centroids":
             report["cluster_sizes"] = [int(size) for size in model.prior]
         state.search.leaderboard.add(report, self._plans.metric, model)
-        round_.outputs.append(self.output(model_name(setting.number), [to_bytes(model)]))
+        round_.outputs.append(self.output(model_name(setting.number), pack_model(model)))
         which = f"(setting {setting.number}) " if len(self.stage.settings) > 1 else ""
         round_.notes += [which + note for note in solution.notes]
         if model.form == "custom" or has_own_loss(trial.options.algorithm):
             round_.remarks.append(running.how_it_runs(trial.options.algorithm, model.weights))
 
     def _in_force(self, trial: Trial, chosen: dict[str, Any]) -> dict[str, Any]:
-        setting = self._plans.valid[trial.setting].setting
-        keys = setting.process.in_force(setting.algorithm)
+        keys = self._plans.valid[trial.setting].setting.in_force
         is_scaled = (
             bool((trial.start.features.scaling.factor != 1).any())
             if trial.start
