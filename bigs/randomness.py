@@ -11,7 +11,7 @@ def stream(*names: int | str) -> int:
     return xxhash.xxh3_64_intdigest(" ".join(map(str, names)).encode()) >> 1
 
 
-def generator(*names: int | str) -> np.random.Generator:
+def generator(*names: int | str) -> "np.random.Generator":
     return np.random.default_rng(stream(*names))
 
 

@@ -123,17 +123,20 @@ def _scoring(
     trained: TrainedModel, code: Path | None, data: Any, keys: Keys, labels: Any = None
 ) -> "Scoring":
     from bigs.api.scoring import Scoring
-    from bigs.jobfile import algorithm_of
 
-    algorithm = algorithm_of(trained, code) if trained.form == "custom" else None
+    algorithm = None
+    if trained.form == "custom":
+        from bigs.jobfile import algorithm_of
+
+        algorithm = algorithm_of(trained, code)
     return Scoring(trained, algorithm, source_of(data, labels), entries_of(keys))
 
 
 def _require_probabilities(trained: TrainedModel) -> None:
-    from bigs.custom.base import has_probabilities
-    from bigs.jobfile import COST_FUNCTIONS
-
     if trained.link == "none":
+        from bigs.custom.base import has_probabilities
+        from bigs.jobfile import COST_FUNCTIONS
+
         able = [name for name, cls in COST_FUNCTIONS.items() if has_probabilities(cls)]
         raise BigsError(
             f"A model trained with {trained.cost_function} has no probabilities. "

@@ -15,7 +15,6 @@ from bigs.readers import MatchedReader, Source
 from bigs.readers.sources import source_name
 from bigs.table.schema import Schema
 from bigs.training.results import SettingReport, StageReport
-from bigs.training.targets import labelled_for
 from bigs.validation.metrics import EXACT_SCORES, METRICS, Tally, over_splits, summarise, tally
 from bigs.wording import abridged, counted, quoted
 
@@ -79,6 +78,8 @@ class Scoring:
         return total
 
     def _labelled(self) -> Iterator[tuple[Doubles, Predictions]]:
+        from bigs.training.targets import labelled_for  # Late, so that predicting loads no solver.
+
         target, schema = self.model.target, labelled_for(self.model.schema, self.model.target)
         y_of_code = None
         if schema.label and target.purpose == "classifier":

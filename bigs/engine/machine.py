@@ -10,7 +10,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import psutil
 from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from bigs._version import __version__
@@ -27,7 +26,11 @@ def usable_cores() -> int:
 
 def default_memory() -> int:
     files = [CGROUPS / "memory/memory.limit_in_bytes", *(group / "memory.max" for group in _own_cgroups())]
-    return min([psutil.virtual_memory().total, *(limit for file in files for limit in _numbers(file))]) // 2
+    return min([_physical_memory(), *(limit for file in files for limit in _numbers(file))]) // 2
+
+
+def _physical_memory() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 def _own_cgroups() -> list[Path]:

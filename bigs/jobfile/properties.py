@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import javaproperties
-
 from bigs.errors import BigsError
 from bigs.parameters import Entry
 from bigs.readers import ParserOptions
@@ -34,6 +32,8 @@ def checked_text(entry: Entry) -> Entry:
 
 
 def property_entries(path: Path) -> list[Entry]:
+    import javaproperties  # Late, because it imports urllib and ssl.
+
     entries, line = [], 1
     try:
         for element in javaproperties.parse(_TRAILING_SPACE.sub("", read_text(path))):

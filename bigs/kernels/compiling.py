@@ -52,7 +52,9 @@ class _Piece:
         return self._function(*arguments)
 
     def __repr__(self) -> str:
-        return f"{self._function.__module__}.{self._function.__qualname__}"
+        """It names the cached code of a kernel that closes over this piece."""
+        closure = [cell.cell_contents for cell in self._function.__closure__ or ()]
+        return f"{self._function.__module__}.{self._function.__qualname__}{closure}"
 
     @functools.cached_property
     def _numba_type_(self) -> Any:

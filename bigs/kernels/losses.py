@@ -1,5 +1,6 @@
 """Each loss's value, slope and curvature in the margin z. Whatever a caller leaves unused is compiled away."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +9,17 @@ import numpy as np
 
 from bigs.kernels.compiling import inline, kernel
 from bigs.kernels.intrinsics import call_user, power_of_two
-from bigs.kernels.layout import SOFTMAX, USERS, DoublesIn, DoublesIn2, DoublesOut2, RulesOut, formula_code
+from bigs.kernels.layout import (
+    SOFTMAX,
+    USERS,
+    Doubles,
+    DoublesIn,
+    DoublesIn2,
+    DoublesOut2,
+    Rules,
+    RulesOut,
+    formula_code,
+)
 
 Triple = tuple[float, float, float]
 Formula = Callable[[float, float, float, float], Triple]
@@ -167,7 +178,9 @@ def softmax(z: Any) -> None:
 
 
 @inline
-def _evaluate_softmax(margins: Any, labels: Any, values: Any, slopes: Any, curvatures: Any) -> None:
+def _evaluate_softmax(
+    rule: Any, margins: Any, labels: Any, values: Any, slopes: Any, curvatures: Any
+) -> None:
     """In runs that stay in the cache, and in stages, of which those over the flat arrays vectorise."""
     count, outputs = margins.shape
     share, value, curvature = slopes.flat, values.flat, curvatures.flat
@@ -194,29 +207,55 @@ def _evaluate_softmax(margins: Any, labels: Any, values: Any, slopes: Any, curva
             slopes[i, np.uint64(labels[i])] -= 1
 
 
-@kernel
+def _elementwise(at_margin: Callable[[Any, float, float], Triple]) -> Callable[..., None]:
+    """The loop of a loss that is a sum over the outputs."""
+
+    @inline
+    def fill(rule: Any, margins: Any, labels: Any, values: Any, slopes: Any, curvatures: Any) -> None:
+        count, outputs = margins.shape
+        if outputs == 1:  # by itself, this loop vectorises
+            z, value, slope, curvature = margins.flat, values.flat, slopes.flat, curvatures.flat
+            for i in range(count):
+                value[i], slope[i], curvature[i] = at_margin(rule, z[i], labels[i])
+        else:
+            for i in range(count):
+                for k in range(outputs):
+                    y = target_of(labels[i], k, outputs)
+                    values[i, k], slopes[i, k], curvatures[i, k] = at_margin(rule, margins[i, k], y)
+
+    return fill
+
+
+def _loop_of(code: int) -> Callable[..., None]:
+    if code == IS_SOFTMAX:
+        return _evaluate_softmax
+    if code == IS_USERS:
+        return _elementwise(_users_envelope)
+    (own,) = (function for name, function in FORMULAS.items() if formula_code(name) == code)
+    return _elementwise(inline(lambda rule, z, y: own(z, y, rule.parameter, rule.smoothing)))
+
+
+@functools.cache
+def _evaluation(code: int) -> Callable[..., None]:
+    """A kernel for each formula, so that a job compiles only its own."""
+    fill = _loop_of(code)
+
+    @kernel
+    def evaluate(
+        margins: DoublesIn2,
+        labels: DoublesIn,
+        rules: RulesOut,
+        values: DoublesOut2,
+        slopes: DoublesOut2,
+        curvatures: DoublesOut2,
+    ) -> None:
+        fill(rules[0], margins, labels, values, slopes, curvatures)
+
+    return evaluate
+
+
 def evaluate(
-    margins: DoublesIn2,
-    labels: DoublesIn,
-    rules: RulesOut,
-    values: DoublesOut2,
-    slopes: DoublesOut2,
-    curvatures: DoublesOut2,
+    margins: Doubles, labels: Doubles, rules: Rules, values: Doubles, slopes: Doubles, curvatures: Doubles
 ) -> None:
     """Fill three arrays shaped as `margins` (rows, outputs). A softmax's value goes to its first output."""
-    rule = rules[0]
-    count, outputs = margins.shape
-    if rule.formula == IS_LOGISTIC and outputs == 1:  # by itself, this loop vectorises
-        z, value, slope, curvature = margins.flat, values.flat, slopes.flat, curvatures.flat
-        for i in range(count):
-            value[i], slope[i], curvature[i] = logistic(z[i], labels[i], 0.0, 0.0)
-    elif rule.formula == IS_SOFTMAX:
-        _evaluate_softmax(margins, labels, values, slopes, curvatures)
-    else:
-        for i in range(count):
-            for k in range(outputs):
-                at, y = margins[i, k], target_of(labels[i], k, outputs)
-                if rule.formula == IS_USERS:
-                    values[i, k], slopes[i, k], curvatures[i, k] = _users_envelope(rule, at, y)
-                else:
-                    values[i, k], slopes[i, k], curvatures[i, k] = by_rule(rule, at, y, rule.smoothing)
+    _evaluation(int(rules["formula"][0]))(margins, labels, rules, values, slopes, curvatures)
