@@ -1,5 +1,6 @@
 """The commands that go from a data file to a model file, and from there to predictions."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import click
@@ -48,6 +49,8 @@ def train(
       bigs train sales.csv --label price -o price.model --set regularization=0.1:0.001
     """
     from bigs.cli.summary import say_summary
+    from bigs.engine.machine import usable_cores
+    from bigs.kernels.precompiling import precompiling
 
     if str(output) == "-":
         raise click.UsageError("A model is a file. Name it with -o FILE.")
@@ -57,7 +60,8 @@ def train(
         )
     store = options.given_store()
     check_writable(output, path, *filter(None, [store]))
-    model = bigs.train(path, label=label, keys=keys, store=store, threads=threads, memory=memory)
+    with precompiling() if (threads or usable_cores()) > 1 else nullcontext():
+        model = bigs.train(path, label=label, keys=keys, store=store, threads=threads, memory=memory)
     model.save(output)
     assert model.summary is not None
     say_summary(model.summary, as_json)

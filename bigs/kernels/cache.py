@@ -17,18 +17,37 @@ _PACKAGE = Path(__file__).parent
 _CHECKSUM_BYTES, _LENGTH_BYTES = 16, 8
 
 
-def file_for(function: Callable[..., None], layout: str) -> Path | None:
-    """Named for all that the code depends on. None if there is no home folder."""
+def _folder() -> Path | None:
     try:
         root = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     except RuntimeError:
+        return None
+    return Path(root) / "bigs" / _toolchain()
+
+
+def create_folder() -> bool:
+    """Whether it had to be created, which means that nothing is cached for this CPU and compiler."""
+    folder = _folder()
+    if folder is None:
+        return False
+    try:
+        folder.mkdir(mode=0o700, parents=True)
+    except OSError:
+        return False
+    return True
+
+
+def file_for(function: Callable[..., None], layout: str) -> Path | None:
+    """Named for all that the code depends on. None if there is no home folder."""
+    folder = _folder()
+    if folder is None:
         return None
     source = Path(function.__code__.co_filename)
     closure = [cell.cell_contents for cell in function.__closure__ or ()]
     variant = xxhash.xxh3_64_hexdigest(
         repr((function.__qualname__, closure, _source_digest(source))).encode()
     )
-    return Path(root) / "bigs" / _toolchain() / f"{source.stem}.{function.__name__}-{layout}-{variant}"
+    return folder / f"{source.stem}.{function.__name__}-{layout}-{variant}"
 
 
 def read(file: Path | None) -> list[bytes] | None:

@@ -98,7 +98,7 @@ def kernel(function: Callable[P, None]) -> Callable[P, None]:
         if layout not in variants:
             with _loading:
                 if layout not in variants:
-                    variants[layout] = _load(function, layout)
+                    variants[layout] = load(function, layout)
         variants[layout](arguments if layout == "dense" else (*arguments[0], *arguments[1:]))
 
     return cast("Callable[P, None]", call)
@@ -109,7 +109,8 @@ def _announce_once() -> None:
     compiler_logger.debug("Compiling for this CPU. Later runs of this kind will start sooner.")
 
 
-def _load(function: Callable[..., None], layout: str) -> loading.LoadedKernel:
+def load(function: Callable[..., None], layout: str) -> loading.LoadedKernel:
+    """From the cache, or else compiled and cached."""
     parameters = inspect.signature(function).parameters.values()
     kinds = [loading.kind_of(parameter.annotation, layout) for parameter in parameters]
     file = cache.file_for(function, layout)

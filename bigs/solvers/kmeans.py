@@ -278,7 +278,7 @@ def _distances_side_by_side(rows: Rows) -> _Distances:
     return distances
 
 
-def _near_the_mean(problem: Problem[KmeansOptions], count: int, random: np.random.Generator) -> Doubles:
+def _near_the_mean(problem: Problem[KmeansOptions], count: int, random: "np.random.Generator") -> Doubles:
     moments, centroids = problem.stats.moments, np.zeros((count, problem.width))
     deviations = np.sqrt(moments.squares / problem.stats.rows) * _RANDOM_SPREAD
     centroids[:, moments.features] = random.normal(moments.mean, deviations, (count, len(deviations)))
@@ -287,7 +287,7 @@ def _near_the_mean(problem: Problem[KmeansOptions], count: int, random: np.rando
 
 
 def _from_rows(
-    problem: Problem[KmeansOptions], sample: Batch, random: np.random.Generator, distances: _Distances
+    problem: Problem[KmeansOptions], sample: Batch, random: "np.random.Generator", distances: _Distances
 ) -> Doubles:
     """Greedy k-means++ (Arthur and Vassilvitskii, 2007), or any rows that differ."""
     count, is_greedy = problem.options.centroids, problem.options.initialization == "kmeans++"
