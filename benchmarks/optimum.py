@@ -98,9 +98,9 @@ class Objective:
 
     def __call__(self, weights):
         weights = np.reshape(weights, (len(weights), -1))
-        return self._smooth(weights, 0.0)[0] + self.l1 * np.abs(weights[:-1]).sum()
+        return self.smoothed(weights, 0.0)[0] + self.l1 * np.abs(weights[:-1]).sum()
 
-    def _smooth(self, weights, softness):
+    def smoothed(self, weights, softness):
         w, rows = weights[:-1], len(self.y)
         values, slopes = loss_and_slope(self.name, self.x @ w + weights[-1], self.targets, softness=softness)
         gradient = np.vstack([self.x.T @ slopes / rows + self.l2 * w, slopes.mean(axis=0)])
@@ -193,7 +193,7 @@ class Objective:
             basis = vectors / np.sqrt(values) * unit
 
         def function(flat):
-            value, gradient = self._smooth(start + basis @ flat.reshape(start.shape), softness)
+            value, gradient = self.smoothed(start + basis @ flat.reshape(start.shape), softness)
             return value, (basis.T @ gradient).ravel()
 
         return start + basis @ self._minimise(function, np.zeros(start.size), iterations).reshape(start.shape)
@@ -211,7 +211,7 @@ class Objective:
             return np.vstack([weights[:-1], weights[-1] - mean @ weights[:-1]])
 
         def function(flat):
-            value, gradient = self._smooth(weights_of(flat), softness)
+            value, gradient = self.smoothed(weights_of(flat), softness)
             gradient = scales * (gradient - np.outer(np.append(mean, 0), gradient[-1]))
             return value + (l1 * flat.reshape(2, *start.shape)).sum(), np.ravel(
                 [l1 + gradient, l1 - gradient]

@@ -18,6 +18,7 @@ from glum import GeneralizedLinearRegressor
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
+import bigs
 from benchmarks.harness import fastest
 from benchmarks.optimum import Objective
 from benchmarks.real_tables import TABLES
@@ -70,6 +71,14 @@ def least_logistic_cost(table, x, y, gamma=GAMMA):
     return Objective("LogRegression", x, y, gamma)(weights_of(peer.estimator(len(y), gamma).fit(x, y)))
 
 
+def _bound_from_below(table, frame, features, y):
+    """Where the peers would take many minutes: the cost less ‖∇‖² / 2γ, in NumPy, at a tight fit by bigs."""
+    keys = table.keys | {"validation": "none", "tolerance": 2e-5}
+    weights = features.weights_of(bigs.train(frame, label=table.label, keys=keys))
+    cost, gradient = Objective("LogRegression", features.x, y, GAMMA).smoothed(weights, 0.0)
+    return cost - np.square(gradient).sum() / (2 * GAMMA)
+
+
 class OutOfTime(BaseException):
     """No Exception, which a solver might catch."""
 
@@ -93,7 +102,11 @@ def cpu_limit(seconds):
 class Search:
     def __init__(self, table, frame):
         self.table, self.frame, self.y = table, frame, labels(table, frame)
-        self.optimum = least_logistic_cost(table, table.encode(frame).x, self.y)
+        features = table.encode(frame)
+        if table.is_wide and self.y.max() > 1:
+            self.optimum = _bound_from_below(table, frame, features, self.y)
+        else:
+            self.optimum = least_logistic_cost(table, features.x, self.y)
         self.times = {}
         """The CPU seconds of each peer that came near, with its encoding."""
         self.best_fit = math.inf
