@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bigs.kernels import (
         centroids,
+        exact,
         linear,
         lloyd,
         losses,
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "centroids",
+    "exact",
     "linear",
     "lloyd",
     "losses",

@@ -50,11 +50,7 @@ class AtWeights(Scan):
     """μ of the loss's Moreau envelope, min over u of ℓ(u) + (z − u)² / 2μ."""
 
     def widened(self, weights: Doubles) -> Doubles:
-        if len(self.active) == self.objective.width:
-            return weights
-        wide = np.zeros((len(weights), self.objective.width + 1))
-        wide[:, self.active], wide[:, -1] = weights[:, :-1], weights[:, -1]
-        return wide
+        return _widened(weights, self.active, self.objective.width)
 
     def narrowed(self, sums: Doubles) -> Doubles:
         return sums.take(np.append(self.active, -1), axis=1)
@@ -76,7 +72,7 @@ class Gradient(AtWeights):
         """The sums of the loss, the smoothed loss, the slope's square, its size and 1; and of the gradient."""
         view, weights, scaling = self.view, self.widened(self.weights), self.view.features.scaling
         if self.folds_scaling:
-            view, weights = _only_filled(view), scaling.unscaled_weights(weights)
+            view, weights = only_filled(view), scaling.unscaled_weights(weights)
         multiplier = Multiplier64(weights) if self.in_float64 else Multiplier(weights, uses_blas=True)
         sums, combination = (
             np.zeros(5),
@@ -115,14 +111,22 @@ class HessianProduct(AtWeights):
         )
         product = Combination64(len(self.weights), self.objective.width)
         with self.objective.rule(len(self.weights), smoothing=self.smoothing) as rule:
-            for batch in source.batches(_only_filled(self.view)):
+            for batch in source.batches(only_filled(self.view)):
                 z, change = weights.margins(batch.rows), vector.margins(batch.rows)
                 product.add(batch.rows, batch.weighted(loss.slope_change(z, batch.y, rule, change)))
                 yield
         return self.narrowed(scaling.scaled_sums(product.total()))
 
 
-def _only_filled(view: View) -> View:
+def _widened(weights: Doubles, active: Integers, width: int) -> Doubles:
+    if len(active) == width:
+        return weights
+    wide = np.zeros((len(weights), width + 1))
+    wide[:, active], wide[:, -1] = weights[:, :-1], weights[:, -1]
+    return wide
+
+
+def only_filled(view: View) -> View:
     return replace(view, features=replace(view.features, scaling=view.features.scaling.only_filling()))
 
 
@@ -157,6 +161,16 @@ class ConvexObjective:
     def at(self, weights: Doubles, smoothing: float) -> tuple[Objective, View, Integers, Doubles, float]:
         """The fields of `AtWeights`."""
         return self.problem.objective, self.problem.view, self.problem.active, weights, smoothing
+
+    def widened(self, weights: Doubles) -> Doubles:
+        """With zeros for the features that are not active."""
+        return _widened(weights, self.problem.active, self.problem.width)
+
+    def repenalised(self, point: Point, other: "ConvexObjective") -> Point:
+        """A point of `other`, which differs only in its penalty, as one of this objective."""
+        change = self.penalty.value(point.weights) - other.penalty.value(point.weights)
+        gradient = point.gradient + (self.l2 - other.l2) * point.weights
+        return replace(point, cost=point.cost + change, smoothed=point.smoothed + change, gradient=gradient)
 
     def gradient(self, weights: Doubles, smoothing: float, in_float64: bool, stride: int) -> Gradient:
         scaling = self.problem.scaling

@@ -15,7 +15,7 @@ from bigs.kernels.layout import Doubles
 from bigs.serialization import serializable
 from bigs.solvers.baseline import Baseline
 from bigs.solvers.convergence import ConjugateGradients, duality_gap, newton_decrement
-from bigs.solvers.convex import AtWeights, ConvexObjective, HessianProduct, Point
+from bigs.solvers.convex import ConvexObjective, HessianProduct, Point
 from bigs.solvers.hessian import (
     Curvatures,
     GradientAndHessian,
@@ -34,15 +34,17 @@ from bigs.solvers.lbfgs import (
 )
 from bigs.solvers.scans import Scan
 from bigs.solvers.sgd import SgdOptions
-from bigs.solvers.solver import Problem, Solution, Solver, no_costs, with_cost
+from bigs.solvers.solver import Options, Problem, Solution, Solver, no_costs, with_cost
 
 MAX_ITERATIONS = 5_000
 # A fifth of the aims of 0.1% and 1%. A small smooth problem is cheap to finish.
-TOLERANCE, _KINKED_TOLERANCE, _QUICK_TOLERANCE = 2e-4, 2e-3, 1e-7
+TOLERANCE, _KINKED_TOLERANCE, QUICK_TOLERANCE = 2e-4, 2e-3, 1e-7
 _PAIRS, _PAIR_BYTES = 20, 2**26
 _MAX_BACKTRACKS = 12
 _SHARPENING = 4
 _RESOLVES = 3
+_ROUNDING = 1e-6
+"""A change of less than this share of the cost may be float32's."""
 _FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 0.03, 1e-4, 1e6
 _SOFTMAX_DAMPING, _RESTART_DAMPING = 0.3, 0.1
 """At the constant model, and where a sample grows. Measured on tables with rare classes and rare features."""
@@ -95,6 +97,8 @@ class QuasiNewton(Solver):
     wants_proof: bool = False
     """L-BFGS sees nothing more to gain, so conjugate gradients come next, or gave the present direction."""
     conjugate: ConjugateGradients | None = None
+    curvatures: Curvatures | None = None
+    """The latest, kept for the next penalty's first step."""
 
     @staticmethod
     def begin(
@@ -129,7 +133,7 @@ class QuasiNewton(Solver):
         if kink == 0:
             return _KINKED_TOLERANCE
         is_quick = budget.share and not budget.is_large and not kink and not self._objective.penalty.l1
-        return _QUICK_TOLERANCE if is_quick else TOLERANCE
+        return QUICK_TOLERANCE if is_quick else TOLERANCE
 
     def chosen(self) -> dict[str, Any]:
         return self.warmup | {"tolerance": self._tolerance}
@@ -172,6 +176,23 @@ class QuasiNewton(Solver):
                 self.point = None
         return self
 
+    def warm_started(self, options: Options) -> Solver:
+        """The gradient and the Hessian that ended this search give the next one's first step, with no pass."""
+        assert self.point is not None
+        problem, weights = self.problem.under(options), self._objective.widened(self.point.weights)
+        solver = QuasiNewton.begin(problem, self.baseline, weights, self.warmup)
+        solver.may_retreat = False
+        if self.curvatures and not self.smoothing and not self._objective.loss.is_users:
+            solver.damping = self.damping
+            solver._precondition(self.curvatures)
+            solver._accept(point := solver._objective.repenalised(self.point, self._objective))
+            solver._try(solver._direction(point, solver._slope(point)), 1.0)
+            if not solver._expected(point) < -_ROUNDING * abs(
+                point.cost
+            ):  # a line search would see only noise
+                solver.point, solver.direction = None, None
+        return solver
+
     def _after_gradient(self, results: list[list[Any]]) -> Outcome | None:
         tried, before = self._objective.point(self.candidate, self.smoothing, results[0]), self.point
         may_retreat, self.may_retreat = self.may_retreat, False
@@ -188,14 +209,18 @@ class QuasiNewton(Solver):
         # An expensive Hessian is kept even from a rejected candidate, which is near enough to precondition.
         if self.measures and (is_accepted or self._budget.interval > 1):
             mean = pinned(Curvatures.mean([part[2] for part in results[0]]), self._objective)
-            ridge = ridge_of(self._objective, self.smoothing, is_diagonal=mean.products is None)
-            self.preconditioner = Preconditioner.of(mean, ridge, self.problem.options.fit_bias)
+            self._precondition(mean)
             self.age, self.measures = 0, False
             hessians = mean.products if not self.damping and self._is_whole else None
         if not is_accepted:
             return self._backtrack(tried)
         self._accept(tried)
         return self._aim(hessians) if self.stride == 1 else self._aim_on_sample(tried)
+
+    def _precondition(self, mean: Curvatures) -> None:
+        ridge = ridge_of(self._objective, self.smoothing, is_diagonal=mean.products is None)
+        self.preconditioner = Preconditioner.of(mean, ridge, self.problem.options.fit_bias)
+        self.curvatures = mean if self.problem.penalties > 1 and self._is_newton else None
 
     def _slope(self, point: Point) -> Doubles:
         return self._objective.balanced(self._objective.subgradient(point.weights, point.gradient))
@@ -422,7 +447,7 @@ class QuasiNewton(Solver):
                 "Raise regularization or tolerance, or ignore columns that nearly repeat others.",
             ),
         }
-        weights = AtWeights(*self._objective.at(point.weights, 0)).widened(point.weights)
+        weights = self._objective.widened(point.weights)
         model = self.problem.model(weights, {}, self._objective.loss.link)
         return Solution(model, self.costs, self.chosen(), outcome == "converged", notes[outcome])
 

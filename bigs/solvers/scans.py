@@ -87,7 +87,8 @@ class Batch:
         """Rows of values, each multiplied as its loss is."""
         if self.factors is None:
             return values
-        return np.where(self.factors[:, None] > 0, values, 0) * self.factors[:, None]
+        weighted = values * self.factors[:, None]
+        return weighted if np.isfinite(weighted.sum()) else np.where(self.factors[:, None] > 0, weighted, 0)
 
     @staticmethod
     def joined(batches: "Sequence[Batch]") -> "Batch":

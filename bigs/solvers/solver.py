@@ -1,5 +1,6 @@
 """What every solver takes and gives: its options, its problem, its rounds and its solution."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Generic, Literal, Self, TypeVar
@@ -55,6 +56,10 @@ class Options:
     def solver(self, problem: "Problem[Any]", sample: Batch) -> "Solver":
         """The solver before its first round. `sample` is of scaled training rows."""
         raise NotImplementedError
+
+    def path_key(self) -> Hashable:
+        """Settings of equal key, unless it is None, differ only in their penalty, and are solved in turn."""
+        return None
 
     def needs_every_feature(self) -> bool:
         """Whether even the hashed and indexed features that occur in no row must have weights."""
@@ -126,6 +131,8 @@ class Problem(Generic[OwnOptions]):
     stats: ColumnStats
     schema: Schema
     start: TrainedModel | None
+    penalties: int = 1
+    """How many are solved in turn, each from the optimum of the one before."""
 
     @staticmethod
     def of(
@@ -137,6 +144,14 @@ class Problem(Generic[OwnOptions]):
             counts = stats.class_counts
             weights = stats.rows / np.count_nonzero(counts) / np.where(counts > 0, counts, stats.rows)
         return Problem(options, replace(view, features=features, class_weights=weights), stats, schema, start)
+
+    def under(self, options: Options) -> "Problem[Any]":
+        """With options of the same `path_key`."""
+        problem: Problem[Any] = replace(self, options=options)  # type: ignore[arg-type]
+        vars(problem).update(
+            mean_squares=self.mean_squares, active=self.active
+        )  # they need no working out again
+        return problem
 
     @property
     def scaling(self) -> Scaling:
@@ -222,11 +237,15 @@ class Solver:
     """Rows of an iteration and its cost."""
 
     def scans(self) -> list[Scan]:
-        """The next round."""
+        """The next round. If it has none, the solver is advanced at once."""
         raise NotImplementedError
 
     def advance(self, results: list[list[Any]]) -> "Solver | Solution":
         """Take in `results[scan][partition]`."""
+        raise NotImplementedError
+
+    def warm_started(self, options: Options) -> "Solver":
+        """Once it has given its solution, the solver for the next penalty on a path."""
         raise NotImplementedError
 
     def chosen(self) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """The warm-up: one pass of averaged SGD, which goes most of the way for the price of a pass or less."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+from bigs.custom.base import loss_of
 from bigs.kernels.layout import Doubles
 from bigs.serialization import serializable
-from bigs.solvers import wide
+from bigs.solvers import least_squares, wide
 from bigs.solvers.baseline import Baseline, baseline_of
 from bigs.solvers.hessian import HessianBudget, has_matrices
 from bigs.solvers.linear import LinearSgd
@@ -31,20 +33,25 @@ class OptimumOptions(SgdOptions):
         baseline = baseline_of(problem, sample)
         if problem.start:
             return after_warmup(problem, baseline, problem.start.weights, {})
+        rows = round(problem.stats.rows / len(problem.stats.sizes))
+        chosen = _NO_WARMUP | {"instancesPerDataPartition": rows}
+        if least_squares.suits(problem):
+            return least_squares.LeastSquares.begin(problem, baseline, chosen)
         if not self._warms_up(problem, baseline):
-            return after_warmup(
-                problem,
-                baseline,
-                None,
-                _NO_WARMUP
-                | {"instancesPerDataPartition": round(problem.stats.rows / len(problem.stats.sizes))},
-            )
+            return after_warmup(problem, baseline, None, chosen)
         origin = Position(baseline.weights(problem.width))
         warmup = SgdWarmup(
             problem, origin, origin, Schedule(1.0), first_cost=baseline.cost, baseline=baseline
         )
         warmup.schedule = warmup.chosen_schedule(sample, self.average is not False)
         return warmup
+
+    def path_key(self) -> Hashable:
+        loss = loss_of(self.algorithm, 1)
+        if self.iterations != "auto" or loss.kink is not None or loss.is_users:
+            return None
+        own = (getattr(self, key.name) for key in fields(self) if key.name != "algorithm")
+        return *own, *(self.algorithm.values() | {"regularization": None}).items()
 
     def _warms_up(self, problem: Problem[Any], baseline: Baseline) -> bool:
         """Where a key asks for it, or where it was measured to save time."""

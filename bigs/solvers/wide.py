@@ -22,7 +22,7 @@ from bigs.solvers.objective import Objective
 from bigs.solvers.quasi_newton import MAX_ITERATIONS, TOLERANCE, QuasiNewton, backtracked, stopped_short
 from bigs.solvers.scans import PartitionReader, Scan, Steps, View
 from bigs.solvers.sgd import SgdOptions
-from bigs.solvers.solver import Problem, Solution, Solver, no_costs, with_cost
+from bigs.solvers.solver import Options, Problem, Solution, Solver, no_costs, with_cost
 
 _CHUNK = 512
 _PAIRS, _PAIR_BYTES = 10, 2**27
@@ -246,6 +246,12 @@ class WideLbfgs(Solver):
         if len(recent) == _PATIENCE and recent[0] - self.cost < self._tolerance * self.cost / 10:
             return self._handed_on()
         return self
+
+    def warm_started(self, options: Options) -> Solver:
+        problem = self.problem.under(options)
+        if not suits(problem):
+            return QuasiNewton.begin(problem, self.baseline, self._weights(), self.warmup)
+        return WideLbfgs.begin(problem, self.baseline, self._weights(), self.warmup)
 
     def _accept(self, cost: float, parts: list[WideSums]) -> bool:
         """Whether the candidate is proved good enough. If not, the next one is chosen."""

@@ -1,8 +1,10 @@
 """A training stage's settings, checked against its table."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from bigs.custom.base import penalty_of
 from bigs.errors import BigsError, SettingError
 from bigs.features.feature_map import FeatureMap
 from bigs.model.target import list_labels
@@ -17,6 +19,8 @@ from bigs.validation.metrics import METRICS
 from bigs.validation.splits import Split
 
 MAX_WEIGHTS = 2**27
+_PATH_WEIGHTS = 2**22
+"""A trial keeps every model of its path, so a path of more weights than this is cut."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +78,22 @@ class Plans:
         """The last is the whole table."""
         return [*(self.stage.validation.splits() if self.stage.validation else ()), None]
 
+    @cached_property
+    def paths(self) -> list[list[Plan]]:
+        """The settings, in runs that differ only in their penalty, from the strongest to the weakest."""
+        runs: dict[Hashable, list[Plan]] = {}
+        for number, plan in self.valid.items():
+            runs.setdefault(plan.options.path_key() or number, []).append(plan)
+        paths = []
+        for run in runs.values():
+            run.sort(key=lambda plan: -penalty_of(plan.options.algorithm).strength)
+            most = max(_PATH_WEIGHTS // run[0].options.weights(run[0].view), 1)
+            paths += [run[at : at + most] for at in range(0, len(run), most)]
+        return paths
+
     @property
     def trials(self) -> int:
-        return len(self.valid) * len(self.splits)
+        return len(self.paths) * len(self.splits)
 
     @property
     def is_scored(self) -> bool:

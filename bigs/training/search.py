@@ -1,6 +1,7 @@
 """The search over a stage's settings: which trials come next, and which setting is the best."""
 
 import json
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -35,14 +36,13 @@ class Leaderboard:
         merit = report["metrics"].get(metric, {}).get("mean")
         if merit is not None and metric in LOWER_IS_BETTER:
             merit = -merit
-        is_better = merit is not None and (self.merit is None or merit > self.merit)
-        if model and (self.model is None or is_better):
-            self.best, self.merit, self.model, self.details = (
-                report["setting"],
-                merit,
-                model,
-                _encoded(details),
-            )
+        # Of equals, the first setting is the best, in whatever order they end.
+        rank = (-math.inf if merit is None else merit, -report["setting"])
+        if model and (
+            self.model is None or rank > (-math.inf if self.merit is None else self.merit, -self.best)
+        ):
+            self.best, self.merit, self.model = report["setting"], merit, model
+            self.details = _encoded(details)
 
     def reports(self) -> list[SettingReport]:
         reports = sorted(
@@ -64,39 +64,31 @@ class GridSearch:
     begun: int = 0
     """How many trials, in that order."""
     failures: dict[int, str] = field(default_factory=dict)
-    summaries: list[dict[str, Any]] = field(default_factory=list)
-    """Of the latest setting's splits so far."""
+    summaries: dict[int, list[dict[str, Any]]] = field(default_factory=dict)
+    """For each setting of the latest path, those of its splits so far."""
     leaderboard: Leaderboard = field(default_factory=Leaderboard)
 
     def next_wave(self, plans: Plans) -> list[Trial]:
         """As many trials as can run side by side. None once the search is over."""
         wave: list[Trial] = []
-        nbytes, settings = 0, list(plans.valid)
+        nbytes = 0
         while self.begun < plans.trials and len(wave) < _WAVE_TRIALS:
-            setting, at = divmod(self.begun, len(plans.splits))
-            plan, split = plans.valid[settings[setting]], plans.splits[at]
-            nbytes += plan.nbytes
+            number, at = divmod(self.begun, len(plans.splits))
+            (plan, *others), split = plans.paths[number], plans.splits[at]
+            nbytes += plan.nbytes + 8 * len(others) * plan.options.weights(plan.view)
             if wave and nbytes > _WAVE_BYTES:
                 break
             self.begun += 1
             if plan.setting.number not in self.failures:
+                path = {each.setting.number: each.options for each in (plan, *others)}
                 is_scored = split is not None or (plans.is_scored and len(plans.splits) == 1)
                 view = replace(plan.view, split=split)
-                wave.append(
-                    Trial(
-                        plan.setting.number,
-                        plan.options,
-                        view,
-                        plans.schema,
-                        plans.start,
-                        plan.partitions,
-                        is_scored,
-                    )
-                )
+                wave.append(Trial(path, view, plans.schema, plans.start, plan.partitions, is_scored))
         return wave
 
     def record(self, plans: Plans, trial: Trial) -> None:
         if trial.view.split == plans.splits[0]:
-            self.summaries = []
-        if trial.summary is not None and trial.summary["rows"]:
-            self.summaries.append(trial.summary)
+            self.summaries = {setting: [] for setting in trial.path}
+        for setting, summary in zip(trial.path, trial.summaries, strict=False):
+            if summary["rows"]:
+                self.summaries[setting] = [*self.summaries[setting], summary]

@@ -8,6 +8,7 @@ from bigs.custom.base import has_own_loss
 from bigs.errors import BigsError, DivergedError, SettingError
 from bigs.model.trained import TrainedModel
 from bigs.serialization import serializable
+from bigs.solvers.solver import Solution
 from bigs.table.table import Table
 from bigs.training.plans import Plans
 from bigs.training.results import model_name, pack_model
@@ -51,7 +52,7 @@ class TrainingStage(StageRunner):
                 if trial.setting not in state.search.failures:
                     trial.advance(own)
             except (DivergedError, SettingError) as error:
-                state.search.failures[trial.setting] = str(error)
+                state.search.failures |= dict.fromkeys(trial.path, str(error))
         state.wave = [trial for trial in state.wave if trial.setting not in state.search.failures]
         if all(trial.is_done for trial in state.wave):
             for trial in state.wave:
@@ -66,15 +67,20 @@ class TrainingStage(StageRunner):
         return round_
 
     def _retire(self, trial: Trial, round_: Round) -> None:
-        state, solution, setting = round_.state, trial.solution, self._plans.valid[trial.setting].setting
-        assert solution is not None
-        state.search.record(self._plans, trial)
-        if trial.view.split is not None:
-            return
+        round_.state.search.record(self._plans, trial)
+        if trial.view.split is None:
+            for number, solution in sorted(zip(trial.path, trial.solutions, strict=True)):
+                self._report(trial, number, solution, round_)
+
+    def _report(self, trial: Trial, number: int, solution: Solution, round_: Round) -> None:
+        state, setting = round_.state, self._plans.valid[number].setting
         model = replace(solution.model, schema=labelled_for(solution.model.schema, solution.model.target))
         report = {"setting": setting.number, "values": setting.values, "metrics": {}}
-        report |= over_splits(state.search.summaries) if state.search.summaries else {}
-        report |= {"in_force": self._in_force(trial, solution.chosen), "costs": _pairs(solution.costs)}
+        report |= over_splits(summaries) if (summaries := state.search.summaries[number]) else {}
+        report |= {
+            "in_force": self._in_force(trial, number, solution.chosen),
+            "costs": _pairs(solution.costs),
+        }
         if solution.converged is not None:
             report["converged"] = solution.converged
         if model.form == "centroids":
@@ -86,8 +92,8 @@ class TrainingStage(StageRunner):
         if model.form == "custom" or has_own_loss(trial.options.algorithm):
             round_.remarks.append(running.how_it_runs(trial.options.algorithm, model.weights))
 
-    def _in_force(self, trial: Trial, chosen: dict[str, Any]) -> dict[str, Any]:
-        keys = self._plans.valid[trial.setting].setting.in_force
+    def _in_force(self, trial: Trial, number: int, chosen: dict[str, Any]) -> dict[str, Any]:
+        keys = self._plans.valid[number].setting.in_force
         is_scaled = (
             bool((trial.start.features.scaling.factor != 1).any())
             if trial.start
@@ -98,17 +104,20 @@ class TrainingStage(StageRunner):
 
     def _progress(self, state: Training, trial: Trial) -> dict[str, Any]:
         done, planned = trial.solver.progress() if trial.solver else (0, None)
-        label = "scoring" if trial.solution else f"iteration {done + 1}" if trial.solver else "surveying"
+        label = "scoring" if trial.is_trained else f"iteration {done + 1}" if trial.solver else "surveying"
         total = self._plans.trials
-        within = min(done / planned, 1) if planned else float(trial.solution is not None)
+        within = min(done / planned, 1) if planned else len(trial.solutions) / len(trial.path)
         fraction = (state.search.begun - len(state.wave) * (1 - within)) / total
         progress: dict[str, Any] = {
             "label": label,
-            "fraction": fraction if planned or total > len(state.wave) else None,
+            "fraction": fraction if planned or total > len(state.wave) or len(trial.path) > 1 else None,
         }
         if trial.solver:
             costs = _pairs(trial.solver.costs[-_SHOWN_COSTS:])
-            progress |= {"costs": costs, "in_force": self._in_force(trial, trial.solver.chosen())}
+            progress |= {
+                "costs": costs,
+                "in_force": self._in_force(trial, trial.setting, trial.solver.chosen()),
+            }
         return progress
 
     def _end(self, round_: Round) -> Round:

@@ -1,7 +1,7 @@
-"""One setting on one split, or on the whole table: surveyed, trained, and scored."""
+"""A setting, or a path of them, on one split or on the whole table: surveyed, trained, and scored."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -26,9 +26,9 @@ def rounds_scores(source: PartitionReader, model: TrainedModel) -> bool:
 @serializable
 @dataclass(frozen=True, eq=False)
 class Score(Scan):
-    """Tally a split's held-out rows, or every row if there is no split."""
+    """Tally a split's held-out rows, or every row if there is no split, for models of one feature map."""
 
-    model: TrainedModel
+    models: list[TrainedModel]
     algorithm: SgdAlgorithm
     view: View
 
@@ -40,14 +40,15 @@ class Score(Scan):
         return self._unscaled.key
 
     def run_fused(self, scans: Sequence[Self], source: PartitionReader) -> Steps[list[Any]]:
-        totals = [Tally() for _ in scans]
+        totals = [[Tally() for _ in scan.models] for scan in scans]
         for rows, y, has_missing in _held_out(source, self._unscaled):
-            for scan, total in zip(scans, totals, strict=True):
-                model = scan.model
-                predictions = predict(model, model.features.scaling.apply(rows, has_missing), scan.algorithm)
-                total.add(tally(model, y, predictions, rounds_scores(source, model)))
+            for scan, own in zip(scans, totals, strict=True):
+                scaled = scan.models[0].features.scaling.apply(rows, has_missing)
+                for model, total in zip(scan.models, own, strict=True):
+                    predictions = predict(model, scaled, scan.algorithm)
+                    total.add(tally(model, y, predictions, rounds_scores(source, model)))
             yield
-        return [total.compact() for total in totals]
+        return [[total.compact() for total in own] for own in totals]
 
 
 def _held_out(source: PartitionReader, view: View) -> Iterator[tuple[Rows, Doubles, bool]]:
@@ -69,38 +70,63 @@ _SAMPLE_VALUES = 2**22
 @serializable
 @dataclass(eq=False)
 class Trial:
-    setting: int
-    options: Options
+    path: dict[int, Options]
+    """By setting. Each after the first has a weaker penalty, and begins where the one before it ended."""
     view: View
     schema: Schema
     start: TrainedModel | None
     partitions: int
     is_scored: bool
     solver: Solver | None = None
-    solution: Solution | None = None
-    summary: dict[str, Any] | None = None
+    solutions: list[Solution] = field(default_factory=list)
+    summaries: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def options(self) -> Options:
+        return next(iter(self.path.values()))
+
+    @property
+    def setting(self) -> int:
+        """The one that is being trained, or else the last."""
+        return list(self.path)[min(len(self.solutions), len(self.path) - 1)]
+
+    @property
+    def is_trained(self) -> bool:
+        return len(self.solutions) == len(self.path)
 
     @property
     def is_done(self) -> bool:
-        return self.solution is not None and (self.summary is not None or not self.is_scored)
+        return self.is_trained and (bool(self.summaries) or not self.is_scored)
 
     def scans(self) -> list[Scan]:
-        if self.solution:
-            return [Score(self.solution.model, self.options.algorithm, self.view)]
-        return (
-            self.solver.scans()
-            if self.solver
-            else [Survey(self.view, -(-self._sample_rows() // self.partitions))]
-        )
+        if self.is_trained:
+            return [Score([solution.model for solution in self.solutions], self.options.algorithm, self.view)]
+        if self.solver:
+            return self.solver.scans()
+        return [Survey(self.view, -(-self._sample_rows() // self.partitions))]
 
     def advance(self, results: list[list[Any]]) -> None:
-        if self.solution:
-            self.summary = summarise(self.solution.model, results[0])
-            return
-        outcome = self.solver.advance(results) if self.solver else self._begin(results[0])
-        self.solver, self.solution = (None, outcome) if isinstance(outcome, Solution) else (outcome, None)
-        if self.solution and self.view.split:  # no split's model is continued
-            self.solution = replace(self.solution, model=replace(self.solution.model, memory={}))
+        if self.is_trained:
+            by_model = zip(self.solutions, *results[0], strict=True)
+            self.summaries = [summarise(solution.model, tallies) for solution, *tallies in by_model]
+        elif self.solver:
+            self._solve(self.solver, results)
+        else:
+            self.solver = self._begin(results[0])
+
+    def _solve(self, solver: Solver, results: list[list[Any]]) -> None:
+        while isinstance(outcome := solver.advance(results), Solution):
+            if self.view.split and outcome.model.memory:  # no split's model is continued
+                outcome = replace(outcome, model=replace(outcome.model, memory={}))
+            self.solutions = [*self.solutions, outcome]
+            if self.is_trained:
+                self.solver = None
+                return
+            self.solver = solver = solver.warm_started(self.path[self.setting])
+            if solver.scans():
+                return
+            results = []
+        self.solver = outcome
 
     def _sample_rows(self) -> int:
         wanted, needed = self.options.sample_rows(self.view.features)
@@ -111,4 +137,4 @@ class Trial:
         if sample is None:
             raise SettingError("has a split with no rows to train on. Give it more rows, or fewer splits.")
         problem = Problem.of(self.options, self.view, stats, self.schema, self.start)
-        return self.options.solver(problem, problem.scaled(sample))
+        return self.options.solver(replace(problem, penalties=len(self.path)), problem.scaled(sample))

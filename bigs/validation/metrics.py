@@ -81,13 +81,14 @@ class Tally:
     """Numbers and arrays that merge by addition."""
     scores: list[list[Histogram]] = field(default_factory=list)
     """For each output, the parts of the histogram of its negatives, then of its positives."""
-    examples: list[list[float]] = field(default_factory=list)
+    examples: Doubles = field(default_factory=lambda: np.empty((0, 2)))
     """A few pairs of a true and a predicted number."""
 
     def add(self, other: "Tally") -> None:
         self.rows += other.rows
         self.sums = self.sums | {name: self.sums.get(name, 0) + value for name, value in other.sums.items()}
-        self.examples = (self.examples + other.examples)[:_EXAMPLES]
+        if len(self.examples) < _EXAMPLES:
+            self.examples = np.concatenate([self.examples, other.examples])[:_EXAMPLES]
         if other.scores:
             pairs = zip(self.scores or [[] for _ in other.scores], other.scores, strict=True)
             self.scores = [own + more for own, more in pairs]
@@ -125,7 +126,7 @@ def tally(model: TrainedModel, y: Doubles, predictions: Predictions, rounded: bo
             "spread_squared": np.square(spread).sum(),
             "spread_absolute": np.abs(spread).sum(),
         }
-        result.examples = np.stack([y, predictions.values], axis=1)[:_EXAMPLES].tolist()
+        result.examples = np.array([y[:_EXAMPLES], predictions.values[:_EXAMPLES]], np.float64).T
     elif predictions.costs is not None:
         result.sums["cost"] = predictions.costs.sum()
     return result
@@ -176,7 +177,7 @@ def summarise(model: TrainedModel, tallies: list[Tally]) -> dict[str, Any]:
         summary |= {
             "metrics": _from_errors(sums["squared"], sums["absolute"], variation, rows),
             "baseline": _from_errors(sums["spread_squared"], sums["spread_absolute"], variation, rows),
-            "examples": np.array(total.examples),
+            "examples": total.examples,
         }
     elif "cost" in sums:
         summary["metrics"] = {"mean_cost": sums["cost"] / rows}

@@ -1,0 +1,116 @@
+"""The loss, its gradient and its Hessian on every row, with every product and sum in float64."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bigs import kernels
+from bigs.features.feature_map import FeatureMap
+from bigs.kernels.layout import NO_FEATURE, Doubles, Integers, MixedRows, Rows, SparseRows
+from bigs.losses.loss import evaluate
+from bigs.serialization import serializable
+from bigs.solvers.convex import AtWeights, only_filled
+from bigs.solvers.scans import PartitionReader, Steps
+from bigs.table.csr import row_count
+
+
+class Design:
+    """Rows of the active features and a 1, scaled in float64: a dense part for BLAS, and a sparse part.
+
+    Sums are kept with the sparse features first, and `ordered` puts them back.
+    """
+
+    def __init__(self, features: FeatureMap, active: Integers) -> None:
+        shift, factor, _ = (array.astype(np.float64) for array in features.scaling.everywhere)
+        numbers = features.numbers[0]
+        self._columns = np.flatnonzero(np.isin(numbers, active))
+        dense, sparse = numbers[self._columns], np.setdiff1d(active, numbers, assume_unique=True)
+        self._shift, self._factor = shift[dense], factor[dense]
+        self._places = np.full(features.width, NO_FEATURE, np.uint32)
+        self._places[sparse] = np.arange(len(sparse))
+        self._sparse, self.size = len(sparse), len(active) + 1
+        self._order = np.append(np.searchsorted(active, np.append(sparse, dense)), len(active))
+        self._scales = np.append(factor[sparse], np.ones(len(dense) + 1))
+
+    def parts(self, rows: Rows) -> "Parts":
+        dense = np.ones((row_count(rows), len(self._columns) + 1))
+        if not isinstance(rows, SparseRows):
+            numbers = rows.numbers if isinstance(rows, MixedRows) else rows
+            kernels.exact.standardise(numbers, self._columns, self._shift, self._factor, dense)
+        if not self._sparse:
+            return dense, None
+        return dense, rows.without_numbers() if isinstance(rows, MixedRows) else rows
+
+    def margins(self, parts: "Parts", weights: Doubles) -> Doubles:
+        (dense, sparse), own = parts, weights[:, self._order] * self._scales
+        z: Doubles = dense @ own[:, self._sparse :].T
+        if sparse is not None:
+            kernels.exact.add_margins(sparse, self._places, np.ascontiguousarray(own.T), z)
+        return z
+
+    def add_combination(self, parts: "Parts", factors: Doubles, out: Doubles) -> None:
+        """out (size, outputs) += rowsᵀ × factors"""
+        dense, sparse = parts
+        out[self._sparse :] += dense.T @ factors
+        if sparse is not None:
+            kernels.exact.add_combination(sparse, self._places, factors, out)
+
+    def add_products(self, parts: "Parts", factors: Doubles, out: Doubles) -> None:
+        """Add half of rowsᵀ × factors × rows: the whole is `out` plus its transpose."""
+        dense, sparse = parts
+        weighted = dense * factors[:, None]
+        out[self._sparse :, self._sparse :] += weighted.T @ dense / 2
+        if sparse is not None:
+            scratch = np.empty(self.size, np.uint32), np.empty(self.size)
+            kernels.exact.add_products(sparse, self._places, weighted, *scratch, out)
+
+    def ordered(self, sums: Doubles) -> Doubles:
+        """From `add_combination`, as (outputs, features + 1)."""
+        ordered = np.empty(sums.shape[::-1])
+        ordered[:, self._order] = sums.T * self._scales
+        return ordered
+
+    def matrix(self, half: Doubles) -> Doubles:
+        """From `add_products`."""
+        return self.ordered(self.ordered(half + half.T))
+
+
+Parts = tuple[Doubles, Rows | None]
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """A loss to second order, about some weights."""
+
+    loss: float
+    gradient: Doubles
+    hessian: Doubles
+    """Of the first output."""
+
+    @staticmethod
+    def mean(parts: "list[Any]", total: float) -> "Quadratic":
+        return Quadratic(
+            sum(part.loss for part in parts) / total,
+            np.sum([part.gradient for part in parts], axis=0) / total,
+            np.sum([part.hessian for part in parts], axis=0) / total,
+        )
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class ExactSums(AtWeights):
+    def run(self, source: PartitionReader) -> Steps[Quadratic]:
+        design = Design(self.view.features, self.active)
+        loss, gradient, half = 0.0, np.zeros(self.weights.shape[::-1]), np.zeros((design.size, design.size))
+        with self.objective.rule(len(self.weights)) as rule:
+            for batch in source.batches(only_filled(self.view)):
+                parts = design.parts(batch.rows)
+                derivatives = evaluate(design.margins(parts, self.weights), batch.y, rule)
+                values, slopes, curvatures = map(batch.weighted, derivatives)
+                loss += float(values.sum())
+                design.add_combination(parts, slopes, gradient)
+                design.add_products(parts, curvatures[:, 0], half)
+                yield
+        return Quadratic(loss, design.ordered(gradient), design.matrix(half))
