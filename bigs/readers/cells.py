@@ -117,7 +117,7 @@ def factorize(cells: pl.Series) -> tuple[pl.Series, NDArray[np.intp]]:
     if cells.dtype.is_integer() and not cells.has_nulls():
         numbers, codes = np.unique(cells.to_numpy(), return_inverse=True)
         return pl.Series(numbers), codes
-    if cells.dtype not in (pl.Categorical, pl.Enum) or cells.has_nulls():
+    if not isinstance(cells.dtype, pl.Categorical | pl.Enum) or cells.has_nulls():
         text = (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String).fill_null("")
         cells = as_categorical(text)
     codes = cells.to_physical().to_numpy().astype(np.intp)

@@ -108,7 +108,7 @@ def _decide_column(
     row_id_warning = f'Column "{name}" looks like a row id. To leave it out, set ignore: {name}'
     if cells.dtype in (pl.Date, pl.Datetime):
         return _date(cells, ISO_DATE, options)
-    if cells.dtype in (pl.Boolean, pl.Categorical, pl.Enum):
+    if isinstance(cells.dtype, pl.Boolean | pl.Categorical | pl.Enum):
         return _categorical(name)
     numbers = parse_numbers(cells, options, sample.decimal_comma)
     is_numeric = _is_numeric(cells, numbers)

@@ -35,6 +35,11 @@ def test_parquet_and_data_frames_give_the_table_of_the_same_csv(read, tmp_path):
         assert (result.schema, result.bits) == (clean.schema, clean.bits)
 
 
+def test_a_categorical_of_numbers_is_categories(read):
+    frame = pd.DataFrame({"code": pd.Categorical([1, 2, 3]), "y": [0, 1, 0]})
+    assert read(InMemory(frame)).kinds == {"code": "categorical"}
+
+
 def test_a_damaged_or_nested_parquet_file_is_refused(read, tmp_path):
     path = tmp_path / "table.parquet"
     pl.DataFrame({"list": [[1], [2]], "x": [1, 2], "y": [0, 1]}).write_parquet(path)
