@@ -12,8 +12,8 @@ from bigs.table.schema import MISSING_CATEGORY
 from bigs.wording import quoted
 
 MISSING_NUMBERS = ("", "?", "na", "n/a", "#n/a", "nan", "null")
-# Unpadded ASCII that has no other spelling.
-_PLAIN_CATEGORY = re.compile(r"(?!(?i:true|false)$|.*\.0+$)[!-~]([ -~]*[!-~])?")
+# A category that is padded, is not ASCII, or has another spelling.
+_RESPELLED = r"[^ -~]|^ | $|^(?i:true|false)$|\.0+$"
 
 ISO_DATE = "%Y-%m-%d"
 _TIME_OF_DAY = "%H:%M"
@@ -138,7 +138,7 @@ def as_categories(cells: pl.Series, options: ParserOptions) -> pl.Series:
     if cells.dtype.is_integer() and not options.missing:
         return cells.cast(pl.String)
     is_text = cells.dtype == pl.String and not cells.has_nulls()
-    if is_text and not options.missing and all(map(_PLAIN_CATEGORY.fullmatch, cells.to_list())):
+    if is_text and not options.missing and not cells.str.contains(_RESPELLED).any():
         return cells
     text = as_text(cells).str.normalize("NFC")
     lower = text.str.to_lowercase()

@@ -133,10 +133,10 @@ def _series(values: Any) -> pl.Series:
         return values
     dtype, held = getattr(values, "dtype", None), getattr(values, "array", values)
     if str(dtype) == "category":
-        categories = as_categorical(
-            _series(held.categories.to_numpy()).cast(pl.String).extend_constant(None, 1)
-        )
-        return categories.gather(held.codes)  # The code of a missing value is -1.
+        categories = as_categorical(_series(held.categories.to_numpy()).cast(pl.String))
+        if held.codes.min(initial=0) >= 0:
+            return categories.gather(held.codes.astype(np.uint32))
+        return categories.extend_constant(None, 1).gather(held.codes)  # The code of a missing value is -1.
     if str(dtype) in ("str", "string") and getattr(dtype, "storage", None) == "pyarrow":
         return pl.Series(held.__arrow_array__())
     if getattr(dtype, "tz", None):
@@ -151,6 +151,8 @@ def _series(values: Any) -> pl.Series:
         return pl.Series(array.astype(f"{array.dtype.kind}8[us]"))
     if array.dtype.kind in "biuf":
         return pl.Series(array, nan_to_null=True)
+    if set(map(type, texts := array.tolist())) == {str}:
+        return pl.Series(texts, dtype=pl.String)
     pandas = sys.modules.get("pandas")
     absent = pandas.isna(array) if pandas else [value is None or value != value for value in array]
     return pl.Series(list(map(str, array)), dtype=pl.String).scatter(np.flatnonzero(absent), None)
