@@ -100,7 +100,8 @@ def cpu_limit(seconds):
 
 
 class Search:
-    def __init__(self, table, frame):
+    def __init__(self, table, frame, solvers=None):
+        self.solvers = solvers
         self.table, self.frame, self.y = table, frame, labels(table, frame)
         features = table.encode(frame)
         if table.is_wide and self.y.max() > 1:
@@ -114,7 +115,7 @@ class Search:
 
     def run(self):
         """Every solver in its likeliest form, and then the other forms of those that come close."""
-        first_forms = [self._forms(solver)[0] for solver in self._solvers()]
+        first_forms = [self._forms(solver)[0] for solver in self.solvers or self._solvers()]
         for form in first_forms:
             self._try(form)
         for peer in self.finalists():
@@ -185,12 +186,12 @@ class Search:
         return []
 
 
-def findings(name, frame):
+def findings(name, frame, solvers=()):
     """The optimum, the peers that came near with the fastest first, and the solvers that were given up."""
-    path = FINDINGS / f"{name}.json"
+    path = FINDINGS / f"{'-'.join([name, *solvers])}.json"
     if not path.exists():
         with threadpool_limits(1):
-            search = Search(TABLES[name], frame)
+            search = Search(TABLES[name], frame, solvers)
             given_up = search.run()
         near = sorted(search.times, key=search.times.get)
         found = {"optimum": search.optimum, "finalists": search.finalists(), "near": near}

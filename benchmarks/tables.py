@@ -108,8 +108,7 @@ def logistic_sweep(data, folder):
     table, gammas = TABLES["motor"], np.geomspace(1e-2, 1e-6, 10)
     frame = table.read(data)
     y = peers.labels(table, frame)
-    near = (Peer(*peer) for peer in peers.findings("motor", frame)["near"])
-    peer = next(peer for peer in near if not peer.solver.startswith(("glum", "liblinear")))
+    peer = Peer(*peers.findings("motor", frame, ("newton-cholesky", "lbfgs", "newton-cg"))["near"][0])
     search = LogisticRegressionCV(
         Cs=1 / (gammas * len(y)),
         l1_ratios=(0,),

@@ -21,7 +21,7 @@ _LEAST_ROWS, _ROWS_PER_FEATURE = 2**18, 2**13
 """More rows than this gain less in the warm-up than in Newton steps."""
 
 
-_NO_WARMUP = {"stepSize": 1.0, "schedule": "constant", "powerT": 0.0, "average": False}
+_NO_WARMUP = {"stepSize": 1.0, "schedule": "constant", "powerT": 0.0, "average": 0}
 """The keys in force are then those of a Newton step."""
 
 

@@ -3,7 +3,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -68,12 +67,15 @@ def test_predict_ends_quietly_on_a_closed_pipe(bigs):
 @posix_only
 def test_terminated_train_removes_its_temporary_store(bigs, tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
-    command, environment = [*BIGS, "train", "-", "-o", "m"], os.environ | {"TMPDIR": str(scratch)}
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, env=environment) as process:
-        while process.poll() is None and not list(scratch.glob("*/bigs.db-wal")):
-            time.sleep(0.02)
+    command = [*BIGS, "train", "-", "-o", "m", "--memory", "1M", "--set", "shuffle=false"]
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, **pipes, bufsize=0, env=os.environ | {"TMPDIR": str(scratch)}) as process:
+        for _ in range(2_000):  # until the rows outgrow the budget
+            process.stdin.write(b"0.25,0.5,0.75,1\n0.5,0.25,0.75,0\n" * 2_000)
+            if has_store := bool(list(scratch.glob("*/bigs.db-wal"))):
+                break
         process.send_signal(signal.SIGTERM)
-        assert (process.stderr.read().strip(), process.wait()) == (b"Aborted!", 1)
+        assert (has_store, process.communicate()[1].strip(), process.returncode) == (True, b"Aborted!", 1)
     assert not list(scratch.iterdir()) and not Path("m").exists()
 
 
