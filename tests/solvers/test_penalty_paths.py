@@ -78,6 +78,8 @@ def test_a_warm_start_saves_passes():
 
 
 def test_of_equal_settings_the_first_is_the_best():
-    x = features(60, 3)
-    keys = {"costFunction": "SquaredCostFunction", "l1Ratio": 1, "regularization": [50, 70, 60]}
-    assert fit(x, labels(x, "number"), **keys).report["best"] == 1
+    y = np.tile([-1, 1], 20)
+    keys = {"costFunction": "LogRegressionCostFunction", "regularization": [0.9, 0.001], "l1Ratio": [1, 0]}
+    fitted = fit(y[:, None] + features(40, 1) / 10, y, **keys)
+    assert [setting["metrics"]["accuracy"]["mean"] for setting in fitted.report["settings"]] == [0.5, 1, 1, 1]
+    assert fitted.report["best"] == 2
