@@ -122,8 +122,10 @@ class Serializer:
 class Deferred(Sequence[bytes | memoryview], Generic[T]):
     """A payload that holds its value, and makes the bytes only if they are read."""
 
-    def __init__(self, value: T, pack: Callable[[T], Payload]) -> None:
+    def __init__(self, value: T, pack: Callable[[T], Payload], nbytes: int | None = None) -> None:
         self.value, self._pack = value, pack
+        self.nbytes = nbytes
+        """Of the value's arrays, if that is known."""
 
     @cached_property
     def _runs(self) -> Payload:
@@ -134,6 +136,13 @@ class Deferred(Sequence[bytes | memoryview], Generic[T]):
 
     def __getitem__(self, index: Any) -> Any:
         return self._runs[index]
+
+
+class _Met(dict[int, Any]):
+    """By id, the objects met in a value, each with its normal form."""
+
+    nbytes = 0
+    """Of the arrays met."""
 
 
 class Handover(Serializer):
@@ -147,27 +156,31 @@ class Handover(Serializer):
         super().__init__(shared)
         self._frozen: WeakValueDictionary[int, object] = WeakValueDictionary()
         """By id, the frozen objects that are already normal, and need not be gone through again."""
+        self._frozen_bytes: dict[int, int] = {}
 
     def pack(self, value: Any) -> Payload:
-        return Deferred(self._normal(value, {}), super().pack)
+        met = _Met()
+        return Deferred(self._normal(value, met), super().pack, met.nbytes)
 
     def unpack(self, payload: Payload) -> Any:
         assert isinstance(payload, Deferred)
         return payload.value
 
-    def _normal(self, item: Any, met: dict[int, Any]) -> Any:
+    def _normal(self, item: Any, met: _Met) -> Any:
         """The item itself, unless something in it has to change."""
         kind = type(item)
         if kind is np.ndarray:
             array = item if item.flags.c_contiguous and item.flags.aligned else item.copy()
             array.setflags(write=False)
+            met.nbytes += array.nbytes
             return array
         if kind in _PLAIN or kind is range or id(item) in self._numbers:
             return item
         if kind in _fields:
-            if id(item) in self._frozen:
-                return item
-            if id(item) not in met:
+            if id(item) not in met and id(item) in self._frozen:
+                met[id(item)] = item, item
+                met.nbytes += self._frozen_bytes[id(item)]
+            elif id(item) not in met:
                 met[id(item)] = item, self._normal_object(item, met)  # the item is held, to keep its id taken
             return met[id(item)][1]
         if isinstance(item, np.generic):
@@ -182,8 +195,8 @@ class Handover(Serializer):
             return dict(zip(item, normal, strict=True))
         return kind(normal) if kind in (list, tuple) else kind(*normal)
 
-    def _normal_object(self, item: Any, met: dict[int, Any]) -> Any:
-        changes = {}
+    def _normal_object(self, item: Any, met: _Met) -> Any:
+        changes, before = {}, met.nbytes
         for name in _fields[type(item)]:
             value = getattr(item, name)
             if type(value) not in _PLAIN and (normal := self._normal(value, met)) is not value:
@@ -192,5 +205,6 @@ class Handover(Serializer):
             vars(item).update(changes)
             return item
         item = dataclasses.replace(item, **changes) if changes else item
+        self._frozen_bytes[id(item)] = met.nbytes - before
         self._frozen[id(item)] = item
         return item

@@ -1,5 +1,6 @@
 """Running a job on tables that are held in memory, with the bits that a store would give."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -52,11 +53,12 @@ def fit_in_memory(
     threads: int | None = None,
     on_step: Callable[[Step], None] | None = None,
     initial_models: Mapping[int, TrainedModel] | None = None,
+    memory: int = sys.maxsize,
 ) -> dict[int, StageOutputs]:
     """Both the result and `initial_models` are by stage number."""
     tables = {table.name: table for table, _ in loaded}
     program = job.program_in_memory(tables, initial_models or {})
-    outputs = run_in_memory(program, {one.table.name: one for one in loaded}, threads, on_step)
+    outputs = run_in_memory(program, {one.table.name: one for one in loaded}, threads, on_step, memory)
     return {
         stage: StageOutputs({name: content for (at, name), content in outputs.items() if at == stage})
         for stage in job.stage_numbers

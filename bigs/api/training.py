@@ -82,7 +82,8 @@ def train(
                 if reader.nbytes > budget:
                     break
         if reader.nbytes <= budget:
-            return _train_in_memory(name, reader, list(held), train_keys, threads)
+            limit = budget if options.memory is None else options.memory
+            return _train_in_memory(name, reader, list(held), train_keys, threads, limit)
         # The blocks that are held are let go as they are stored.
         every_block = itertools.chain((held.popleft() for _ in range(len(held))), blocks)
         with tempfile.TemporaryDirectory(prefix="bigs-") as folder:
@@ -182,7 +183,12 @@ def _hint(key: str) -> str:
 
 
 def _train_in_memory(
-    name: str, reader: TableReader, blocks: list[Records], train_keys: TrainKeys, threads: int | None
+    name: str,
+    reader: TableReader,
+    blocks: list[Records],
+    train_keys: TrainKeys,
+    threads: int | None,
+    memory: int,
 ) -> Model:
     progress = current_progress.get()
     notes: list[str] = []
@@ -204,7 +210,7 @@ def _train_in_memory(
 
     job = train_keys.job(name, loaded.table)
     note(job.warnings)
-    (stage,) = fit_in_memory(job, [loaded], threads, on_step).values()
+    (stage,) = fit_in_memory(job, [loaded], threads, on_step, memory=memory).values()
     progress.end()
     return Model(stage.model, summary=summary_of(None, name, [stage.report]))
 
@@ -247,7 +253,7 @@ def _table_name(source: Source) -> str:
 
 @contextmanager
 def _loading_kernels() -> Iterator[None]:
-    """Load numba, which takes a second, while the data is being read."""
+    """Load LLVM and the first kernel while the data is being read. With an empty cache, that compiles it."""
     thread = threading.Thread(target=_load_kernels, name="bigs-kernels")
     thread.start()
     yield

@@ -1,16 +1,20 @@
 """Time and memory follow the features that occur, and the budget covers the models as well as the rows."""
 
+import threading
 import tracemalloc
 
 import numpy as np
 import pytest
 
 import bigs
-from bigs.engine import budget, start
+from bigs.engine import budget, in_memory, start
 from bigs.engine.budget import Footprint
 from bigs.engine.cache import SpanCache
+from bigs.engine.partition import CachedPartition
 from bigs.engine.start import WorkerOptions, work
 from bigs.engine.tasks import LocalExecutor
+from bigs.features.scaling import Scaling
+from bigs.serialization import Handover, Serializer
 from tests.engine.test_span_cache import misses
 from tests.engine.toy_programs import answer, open_toy, submit
 
@@ -99,3 +103,44 @@ def test_an_id_and_a_text_with_100_classes_stay_far_within_the_budget(place, tmp
     lines = (f"u{at}x,{' '.join(f'w{word}' for word in row)},c{at % 100}" for at, row in enumerate(words))
     (path := tmp_path / "texts.csv").write_text("\n".join(["id,text,y", *lines]))
     assert peak_of_training(path, {}, place) < 400  # one weight for each class and hashed slot
+
+
+def test_training_in_memory_keeps_to_the_budget_for_the_same_bits(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(budget, "SMALL_MODELS", 0)
+    monkeypatch.setattr(in_memory, "_THREADED_BYTES", 0)
+    seen = []
+
+    class Watched(CachedPartition):
+        def read(self, span, decoder):
+            seen.append((self.round, threading.current_thread().name, self.cache.nbytes))
+            return super().read(span, decoder)
+
+    monkeypatch.setattr(in_memory, "CachedPartition", Watched)
+    words = np.random.default_rng(0).integers(3000, size=(300, 12))
+    lines = (f"{' '.join(f'w{word}' for word in row)},c{at % 30}" for at, row in enumerate(words))
+    (path := tmp_path / "texts.csv").write_text("\n".join(["text,y", *lines]))
+
+    def run(memory):
+        seen.clear()
+        caplog.clear()
+        bigs.train(path, keys={"iterations": 3, "numberOfFolds": 2}, threads=2, memory=memory).save(
+            tmp_path / "model"
+        )
+        later = [(thread, cached) for round_, thread, cached in seen if round_ > 0]
+        return (
+            (tmp_path / "model").read_bytes(),
+            any(thread.startswith("bigs-task") for thread, _ in later),
+            any(cached for _, cached in later),
+            sum("Raise --memory" in text for text in caplog.messages),
+        )
+
+    bits, *outcome = run("1G")
+    assert outcome == [True, True, 0]
+    assert run("1M") == (bits, False, False, 1)
+
+
+def test_a_value_that_is_handed_over_tells_its_size_without_being_serialized(monkeypatch):
+    monkeypatch.setattr(Serializer, "pack", lambda self, value: pytest.fail("serialized"))
+    scaling, handover = Scaling(100, np.arange(100), *np.ones((3, 100)), 0.0), Handover()
+    sizes = [budget.size_of([handover.pack([scaling, scaling, np.ones(50)])]) for _ in range(2)]
+    assert sizes == [3600, 3600]
