@@ -26,6 +26,8 @@ from bigs.table.schema import Column, Label, Schema
 from bigs.wording import abridged, counted, quoted
 
 _FORMATTED_NUMBER = r"^[-+−(]?[$€£¥]?\s?-?(\d{1,3}([,.'\s]\d{3})+|\d+)([.,]\d+)?\s?[%$€£)-]?$"
+_CODE = r"^\s*0\d{3,}\s*$"
+_MANY_COLUMNS = 16
 _NUMBER_WITH_UNIT = r"^[-+]?\d[\d.,]*\s?[\p{L}°/]{1,8}$"
 
 
@@ -55,8 +57,15 @@ def decide_schema(
     if info.is_indexed:
         return Schema((), label, range(1, 1), has_header=False)
     columns = []
+    plain = _plain_numbers(sample, options)
     for name in names:
         if name == label_name or chosen.get(name) == "ignore":
+            continue
+        if name in plain and name not in chosen:
+            values, offset = plain[name]
+            if _is_row_id(name, values):
+                warnings.append(_row_id_warning(name))
+            columns.append(Column(name, "numeric", offset))
             continue
         cells = sample.column(name)
         if name in chosen:
@@ -72,6 +81,32 @@ def decide_schema(
             "Set separator if it is misjudged, or label: none if there is no label."
         )
     return Schema(tuple(columns), label, None, names, info.has_header)
+
+
+def _plain_numbers(
+    sample: ParsedRows, options: ParserOptions
+) -> dict[str, tuple[NDArray[np.float64], float]]:
+    """The finite values and the offset of each column of text in which every cell is a number or missing.
+
+    They are read as one series, since a call to polars for each column would be most of a wide file's import.
+    """
+    texts = [cells for cells in sample.frame.get_columns() if cells.dtype == pl.String]
+    if len(texts) < _MANY_COLUMNS or options.date_format:
+        return {}
+    joined, shape = pl.concat(texts, rechunk=True), (len(texts), sample.frame.height)
+    numbers = parse_numbers(joined, options, sample.decimal_comma)
+    is_doubtful = (numbers.is_null() | joined.str.contains(_CODE).fill_null(False)).to_numpy().reshape(shape)
+    values = numbers.to_numpy().reshape(shape)
+    is_finite = np.isfinite(values)
+    offsets = _offsets_for(values)
+    plain = {}
+    for at in np.flatnonzero(~is_doubtful.any(axis=1)).tolist():
+        plain[texts[at].name] = values[at][is_finite[at]], offsets[at]
+    return plain
+
+
+def _row_id_warning(name: str) -> str:
+    return f'Column "{name}" looks like a row id. To leave it out, set ignore: {name}'
 
 
 def _categorical(name: str) -> Column:
@@ -105,7 +140,6 @@ def _decide_column(
     cells: pl.Series, sample: ParsedRows, options: ParserOptions, warnings: list[str]
 ) -> Column:
     name = cells.name
-    row_id_warning = f'Column "{name}" looks like a row id. To leave it out, set ignore: {name}'
     if cells.dtype in (pl.Date, pl.Datetime):
         return _date(cells, ISO_DATE, options)
     if isinstance(cells.dtype, pl.Boolean | pl.Categorical | pl.Enum):
@@ -120,9 +154,9 @@ def _decide_column(
     if is_numeric:
         values = numbers.to_numpy()
         values = values[np.isfinite(values)]
-        if len(values) >= 10 and _is_row_id(name, values):
-            warnings.append(row_id_warning)
-        elif cells.dtype == pl.String and (is_code := cells.str.contains(r"^\s*0\d{3,}\s*$")).any():
+        if _is_row_id(name, values):
+            warnings.append(_row_id_warning(name))
+        elif cells.dtype == pl.String and (is_code := cells.str.contains(_CODE)).any():
             warnings.append(
                 f'Column "{name}" is read as numbers, but {quoted(cells.filter(is_code)[0])} looks like a '
                 f"code. To read codes as categories, set categorical: {name}"
@@ -148,11 +182,13 @@ def _decide_column(
             "If they stand for missing values, list them in the missing key."
         )
     elif len(text) >= 20 and text.n_unique() == len(text):
-        warnings.append(row_id_warning)
+        warnings.append(_row_id_warning(name))
     return _categorical(name)
 
 
 def _is_row_id(name: str, values: NDArray[np.float64]) -> bool:
+    if len(values) < 10:
+        return False
     if values[1] - values[0] == 1 and (np.diff(values) == 1).all():
         return True
     is_called_id = name.lower() in ("id", "index") or name.endswith(("_id", "Id", "ID", " id"))
@@ -167,6 +203,19 @@ def offset_for(values: NDArray[np.float64]) -> float:
     is_far = np.abs(values).min() > max(2**24, spread)
     is_blurred = spread > 0 and np.abs(values.astype(np.float32) - values).max() > 1e-4 * spread
     return float(values[0]) if is_far or is_blurred else 0.0
+
+
+def _offsets_for(columns: NDArray[np.float64]) -> list[float]:
+    """`offset_for` each row's finite values. Most rows are seen at once to need none."""
+    highest, lowest = np.fmax.reduce(columns, axis=1), np.fmin.reduce(columns, axis=1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        size = np.maximum(highest, -lowest)
+        # float32 errs by at most 2**-24 of a normal number.
+        is_sharp = (size > 1e-30) & (size < 2**24) & (size < 1000 * (highest - lowest))
+    return [
+        0.0 if sharp else offset_for(values[np.isfinite(values)])
+        for values, sharp in zip(columns, is_sharp.tolist(), strict=True)
+    ]
 
 
 def _date(cells: pl.Series, date_format: str, options: ParserOptions) -> Column:

@@ -308,13 +308,15 @@ def _is_header(file: str, row: _Row, below: list[_Row], names: set[str], expecte
     columns = list(zip(row.cells, zip(*(other.cells for other in below), strict=True), strict=False))
     if _has_names(row, names) and not any(top.casefold() in names and top in cells for top, cells in columns):
         return True
-    over_values = [
-        top for top, cells in columns if _holds_values(cells) and top.lower() not in MISSING_NUMBERS
-    ]
+    tops = (top for top, cells in columns if top.lower() not in MISSING_NUMBERS and _holds_values(cells))
+    # The first often settles it, which spares a wide file the others.
+    over_values = list(itertools.islice(tops, 1))
     if expected is not None:
         return _is_header_without_words(row, bool(over_values), expected)
-    if not below:
-        return not any(map(_is_value, row.cells))
+    has_values = any(map(_is_value, row.cells))
+    if not below or (over_values and not has_values):
+        return not has_values
+    over_values += tops
     words = [top for top in over_values if not _is_value(top)]
     numbers = [top for top in over_values if _is_value(top)]
     # Names that count up: years, or the 0, 1, 2 that pandas gives to columns.
@@ -348,6 +350,8 @@ def _is_header_without_words(row: _Row, is_above_values: bool, expected: Schema)
 
 
 def _holds_values(cells: tuple[str, ...]) -> bool:
+    if all(map(_NUMBER.fullmatch, cells[:_HEAD_LINES])):
+        return True
     present = [cell for cell in cells[:_HEAD_LINES] if cell.lower() not in MISSING_NUMBERS]
     others = sum(not _is_value(cell) for cell in present)
     return bool(present) and others <= min(2, len(present) / 2)

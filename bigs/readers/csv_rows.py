@@ -73,12 +73,13 @@ class _RowParser:
         if frame.height != len(lines):
             raise BigsError(f"{form.info.file}, from line {chunk.first_line}: the rows cannot be told apart.")
         names = form.info.names
-        for padding in frame.columns[len(names) :]:
+        for padding in map(str, range(len(names), form.cells)):
             if not (empty := _is_empty(frame[padding])).all():
                 raise self._width_error(
                     lines[first_true(~empty)], f"a value in cell {int(padding) + 1}", len(names)
                 )
-        frame = frame[:, : len(names)]
+        if frame.width > len(names):
+            frame = frame[:, : len(names)]
         frame.columns = list(names)
         is_blank = _blank_rows(frame)
         trailing = 0
@@ -96,8 +97,9 @@ class _RowParser:
 
     def _read(self, data: bytes, numeric: frozenset[str]) -> pl.DataFrame:
         form = self.form
-        kinds = [pl.Float64() if name in numeric else pl.String() for name in form.info.names]
-        kinds += [pl.String()] * (form.cells - len(kinds))
+        number, text = pl.Float64(), pl.String()
+        kinds = [number if name in numeric else text for name in form.info.names]
+        kinds += [text] * (form.cells - len(kinds))
         schema = {str(index): kind for index, kind in enumerate(kinds)}
         if not data:
             return pl.DataFrame(schema=schema)

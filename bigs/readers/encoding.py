@@ -41,6 +41,7 @@ from bigs.wording import abridged, quoted
 
 MAX_WHOLE_NUMBER_CLASSES = 20
 _FEW_COLUMNS = 16
+_MANY_COLUMNS = 256
 _FEW_LABELS = 16
 _NUMPY_INTEGERS = (pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt8)
 OTHER_LABEL = "If another column is the label, name it with --label. The default is the last."
@@ -91,7 +92,10 @@ class RecordBuilder:
         # NumPy transposes a few columns slowly, and writes one among many slowly.
         numbers = np.empty((rows, width), np.float32, order="C" if width <= _FEW_COLUMNS else "F")
         with np.errstate(over="ignore"):
+            copied = self._copy_doubles(parsed, numbers) if width >= _MANY_COLUMNS else set()
             for place, column in enumerate(self._numbers):
+                if place in copied:
+                    continue
                 values = self._parse(parsed, parsed.column(column.name), column).to_numpy()
                 numbers[:, place] = values - np.float64(column.offset) if column.offset else values
         if not np.isfinite(numbers).all():
@@ -105,6 +109,17 @@ class RecordBuilder:
             for column, count in zip(self._numbers, is_missing.sum(axis=0).tolist(), strict=True):
                 missing[column.name] = count
         return np.ascontiguousarray(numbers)
+
+    def _copy_doubles(self, parsed: ParsedRows, numbers: NDArray[np.float32]) -> set[int]:
+        """Fill in, by one call to polars, the columns that need no more than a cast. Gives their places."""
+        frame = parsed.frame
+        dtypes = zip(frame.columns, frame.dtypes, strict=True)
+        doubles = {name for name, dtype in dtypes if isinstance(dtype, pl.Float64)} & self._numeric
+        plain = {at: c.name for at, c in enumerate(self._numbers) if c.name in doubles and not c.offset}
+        if self._options.missing or not plain:
+            return set()
+        numbers[:, list(plain)] = frame[:, list(plain.values())].to_numpy()
+        return set(plain)
 
     def _parse(self, parsed: ParsedRows, series: pl.Series, column: Column) -> pl.Series:
         options = self._options
@@ -156,7 +171,8 @@ def _with_categories(records: Records, columns: list[tuple[NDArray[np.uint64], N
         return replace(records, categories=np.column_stack([hashes.take(cells) for hashes, cells in columns]))
     codes = np.empty((len(records), len(columns)), np.uint16)
     for place, (hashes, cells) in enumerate(columns):
-        codes[:, place] = np.searchsorted(dictionary, hashes).astype(np.uint16).take(cells)
+        own = np.searchsorted(dictionary, hashes).astype(np.uint16)
+        codes[:, place] = own.take(cells, mode="clip")  # Clipping spares the check of bounds.
     return replace(records, category_codes=codes, dictionary=dictionary)
 
 
@@ -194,7 +210,9 @@ class ColumnTally:
     def schema(self) -> Schema:
         listed = {name: tuple(sorted(categories)) for name, categories in self._categories.items()}
         columns = tuple(
-            replace(
+            column
+            if column.is_number and not self.missing[column.name]
+            else replace(
                 column,
                 occurring=self._occurring(column),
                 categories=listed.get(column.name),
@@ -253,10 +271,14 @@ class LabelCoder:
         return value.lower() if value.lower() in ("true", "false") else unicodedata.normalize("NFC", value)
 
     def _numbers(self, parsed: ParsedRows, cells: pl.Series) -> NDArray[np.float64]:
-        series = parse_numbers(cells, self._options, parsed.decimal_comma)
+        is_repeated = self._is_listed and cells.dtype == pl.String
+        distinct, codes = factorize(cells) if is_repeated else (cells, None)
+        series = parse_numbers(distinct, self._options, parsed.decimal_comma)
         numbers: NDArray[np.float64] = series.to_numpy() + 0.0  # Adding 0 makes -0 the same label as 0.
+        numbers = numbers if codes is None else numbers.take(codes, mode="clip")
         if not (usable := np.abs(numbers) <= FLOAT32_MAX).all():
             row = first_true(~usable)
+            series = series if codes is None else series.gather(codes)
             if series[row] is None and not self._can_add and self._label.is_class:
                 raise self._unknown(parsed, cells, row, cells[row])
             if series[row] is None:

@@ -136,8 +136,12 @@ class TableReader(_Reader):
                 break
         if not (parts := [part for part in parts if len(part)]):
             raise self._no_rows()
-        frames = [part.frame[:wanted, list(info.names)] for part in parts]
-        sample = replace(parts[0], frame=pl.concat(frames, how="vertical_relaxed")[:wanted])
+        names = list(info.names)
+        frames = [part.frame if part.frame.columns == names else part.frame[:, names] for part in parts]
+        # Relaxing goes through a query plan, which is slow for many columns.
+        is_uniform = all(frame.dtypes == frames[0].dtypes for frame in frames[1:])
+        joined = pl.concat(frames, how="vertical" if is_uniform else "vertical_relaxed")
+        sample = replace(parts[0], frame=joined.head(wanted))
         schema = decide_schema(info, sample, self._options, self._label_name(info), self.warnings)
         if isinstance(self._source, InMemory) and info.is_indexed:
             schema = replace(schema, indices=range(self._source.data.shape[1]))

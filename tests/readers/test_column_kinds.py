@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from bigs.errors import BigsError
+from bigs.readers import columns, encoding
 from bigs.table.schema import HASHED_WIDTH, MAX_CATEGORIES, stable_hashes
 
 
@@ -158,3 +159,37 @@ def test_a_wide_table_has_a_short_report(read):
     result = read(("1," * 784 + "0\n") + ("2," * 784 + "1\n"))
     assert "Numeric, 784 columns" in result.said
     assert len(result.said) < 300
+
+
+@pytest.mark.parametrize("keys", [{}, {"missing": "3"}, {"categorical": "c0", "ignore": "c1"}])
+def test_a_wide_file_is_read_as_its_columns_are_one_by_one(read, monkeypatch, keys):
+    rows, random = 40, np.random.default_rng(0)
+    kinds = [
+        random.normal(size=rows),
+        np.arange(rows),
+        1.7e9 + random.integers(50, size=rows),
+        5000 + random.random(rows),
+        random.random(rows) * 1e-43,
+        [f"{code:05}" for code in random.integers(9000, size=rows)],
+        random.choice(["NA", "", "3", " 2.5", "-0", "1e8"], rows),
+        random.choice(["red", "7"], rows, p=[0.9, 0.1]),
+        [""] * rows,
+        [f"2024-01-{1 + day % 28:02}" for day in range(rows)],
+        np.arange(rows) % 2,
+    ] * 30
+    lines = [[f"c{at}" for at in range(len(kinds))], *zip(*kinds, strict=True)]
+    content = "".join(",".join(map(str, line)) + "\n" for line in lines)
+    together = read(content, **keys)
+    monkeypatch.setattr(columns, "_MANY_COLUMNS", 1000)
+    monkeypatch.setattr(encoding, "_MANY_COLUMNS", 1000)
+    apart = read(content, **keys)
+    assert (together.schema, together.said, together.bits) == (apart.schema, apart.said, apart.bits)
+
+
+@pytest.mark.parametrize("distinct", [3, 200, 5000])
+def test_common_and_rare_cells_keep_their_categories_among_many_rows(read, distinct):
+    numbers = np.random.default_rng(0).integers(distinct, size=20_000)
+    cells = [f"a rather long category {number}" if number else "" for number in numbers]
+    cells[1::100] = [f"rare {number // 2}" for number in range(200)]
+    found = read(table(cells), categorical="x").rows.categories[:, 0]
+    np.testing.assert_array_equal(found, stable_hashes(cells))
