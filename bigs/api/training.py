@@ -84,6 +84,9 @@ def train(
         if reader.nbytes <= budget:
             limit = budget if options.memory is None else options.memory
             return _train_in_memory(name, reader, list(held), train_keys, threads, limit)
+        progress.info(
+            f"The rows outgrow --memory, which is {budget:,} bytes, and go through a temporary store."
+        )
         # The blocks that are held are let go as they are stored.
         every_block = itertools.chain((held.popleft() for _ in range(len(held))), blocks)
         with tempfile.TemporaryDirectory(prefix="bigs-") as folder:
@@ -124,7 +127,11 @@ class TrainKeys:
         for entry in self.job_entries:
             if f'unknown key "{entry.key}"' in str(errors[0]) and (hint := _hint(entry.key)):
                 raise entry.error(f'unknown key "{entry.key}".{hint}')
-        raise errors[0]
+        # Which of the two it will be depends on the label, which is not read yet.
+        is_chosen = "costFunction" in self._given or any(
+            _CLASSIFIER in entry.key for entry in self.job_entries
+        )
+        raise errors[0] if is_chosen else BigsError(str(errors[0]).replace(f"{_CLASSIFIER}.", ""))
 
     def job(self, name: str, table: Table) -> Job:
         return self._job(name, table.name, table.rows, self._cost_function(table))
