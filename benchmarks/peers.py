@@ -27,6 +27,8 @@ GAMMA, GAP = 1e-4, 0.001
 TOLERANCES = [1e-1, 3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6, 3e-7, 1e-7]
 CLOSE = 1.3
 """The search uses one thread. Peers within this factor of the fastest are timed again on all the cores."""
+PATIENCE = 300
+"""The CPU seconds after which a peer is given up, even if none has come near."""
 FINDINGS = Path("build/peers")
 
 
@@ -161,7 +163,7 @@ class Search:
                 return False, math.inf
             return objective(weights_of(estimator)) <= (1 + GAP) * self.optimum, took
 
-        limit = CLOSE * (self.best_fit + encoding)
+        limit = min(CLOSE * (self.best_fit + encoding), PATIENCE)
         for tolerance in self._tolerances(form, fits_near, limit):
             peer = form._replace(tolerance=tolerance)
             is_near, took = fits_near(peer.estimator(len(self.y)), limit)

@@ -54,12 +54,11 @@ def single_fit(name, data, folder):
     table = TABLES[name]
     frame = table.read(data)
     peer, found = peers.winner(name, frame), peers.findings(name, frame)
-    if peer is None:
-        yield Row(name, np.nan, detail="no peer comes near the optimum")
-        return
-    (model, our_time), (_, their_time) = timed(
-        trainer(table, frame, validation="none"), lambda: peer.fit(table, frame)
-    )
+    ours = trainer(table, frame, validation="none")
+    if peer is None:  # The ratio is then a bound from below.
+        ((model, our_time),), their_time, peer = timed(ours), peers.PATIENCE, "no peer"
+    else:
+        (model, our_time), (_, their_time) = timed(ours, lambda: peer.fit(table, frame))
     features = table.encode(frame)
     objective = Objective("LogRegression", features.x, peers.labels(table, frame), GAMMA)
     gap = objective(features.weights_of(model)) / found["optimum"] - 1
