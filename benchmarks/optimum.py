@@ -10,10 +10,10 @@ from scipy.special import expit, logsumexp, softmax
 
 from tests.solvers.named_cases import LOSSES
 
-KINKED = ("Hinge", "EpsilonInsensitive")
-REGRESSORS = tuple(
-    name.removesuffix("CostFunction") for name, (kind, _) in LOSSES.items() if kind == "number"
-)
+KINKED = ("Hinge", "EpsilonInsensitive", "Quantile")
+_KINDS = {name.removesuffix("CostFunction"): kind for name, (kind, _) in LOSSES.items()}
+REGRESSORS = tuple(name for name, kind in _KINDS.items() if kind in ("number", "amount"))
+LOG_LINKED = tuple(name for name, kind in _KINDS.items() if kind == "amount")
 _MOST_NEWTON_WEIGHTS, _MOST_NEWTON_ROWS = 128, 2_000
 
 
@@ -45,6 +45,8 @@ def loss_and_slope(name, z, y, epsilon=0.1, softness=0.0):
         clipped = np.clip(error, -max(epsilon, softness), max(epsilon, softness))
         share = epsilon / max(epsilon, softness)
         return share * clipped * (error - clipped / 2), share * clipped
+    if name == "Quantile":
+        return tuple(part / 2 for part in loss_and_slope("EpsilonInsensitive", z, y, 0.0, softness))
     if name != "EpsilonInsensitive":  # by central differences of its definition
         definition, reach = LOSSES[f"{name}CostFunction"][1], 1e-5
         return definition(z, y), (definition(z + reach, y) - definition(z - reach, y)) / (2 * reach)
@@ -64,6 +66,8 @@ def _with_barriers(name, z, y, mu, epsilon=0.1):
     if name == "Hinge":
         value, slope, curvature = _barrier(1 - y * z, mu)
         return value, -y * slope, curvature
+    if name == "Quantile":
+        return tuple(part / 2 for part in _with_barriers("EpsilonInsensitive", z, y, mu, 0.0))
     if name == "EpsilonInsensitive":
         above, below = _barrier(z - y - epsilon, mu), _barrier(y - z - epsilon, mu)
         return above[0] + below[0], above[1] - below[1], above[2] + below[2]
@@ -108,9 +112,11 @@ class Objective:
 
     def optimum(self, iterations=5_000, start=None):
         weights = np.zeros((self.x.shape[1] + 1, self.targets.shape[1]))
-        unit = self.y.std() if self.name in REGRESSORS else 1.0
-        if self.name in REGRESSORS:
-            weights[-1] = self.y.mean()
+        unit = 1.0
+        if self.name in LOG_LINKED:
+            weights[-1] = np.log(self.y.mean())
+        elif self.name in REGRESSORS:
+            unit, weights[-1] = self.y.std(), self.y.mean()
         is_small = weights.size <= _MOST_NEWTON_WEIGHTS and len(self.y) <= _MOST_NEWTON_ROWS
         if is_small and self.name != "Perceptron":
             return self._interior_point(weights)

@@ -40,6 +40,8 @@ class Parameter:
     at_most: float | None = None
     below: float | None = None
     sweeps: bool = True
+    gives_way: bool = False
+    """Its short key goes to a user's class that has the same. Every key added after a release must."""
     attribute: str = ""
     kind: Any = None
 

@@ -16,8 +16,11 @@ from bigs.features.feature_map import FeatureMap
 from bigs.features.scaling import Scaling
 from bigs.features.terms import TERMS
 from bigs.kernels.layout import MixedRows, SparseRows
+from bigs.losses.loss import Loss
+from bigs.model.inference import Inference
 from bigs.model.target import Target
 from bigs.model.trained import TrainedModel
+from bigs.table.roles import Roles
 from bigs.table.schema import Column, Label, Schema
 
 T = TypeVar("T")
@@ -39,7 +42,8 @@ def serializable(cls: type[T]) -> type[T]:
     return cls
 
 
-for _cls in (Column, Label, Schema, Scaling, FeatureMap, *TERMS.values(), Target, TrainedModel):
+_OF_FEATURES = (Column, Label, Roles, Schema, Scaling, FeatureMap, *TERMS.values())
+for _cls in (*_OF_FEATURES, Loss, Inference, Target, TrainedModel):
     serializable(_cls)
 
 

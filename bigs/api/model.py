@@ -133,7 +133,7 @@ def _scoring(
 
 
 def _require_probabilities(trained: TrainedModel) -> None:
-    if trained.link == "none":
+    if not trained.has_probabilities:
         from bigs.custom.base import has_probabilities
         from bigs.jobfile import COST_FUNCTIONS
 

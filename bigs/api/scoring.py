@@ -13,9 +13,10 @@ from bigs.parameters import Entry
 from bigs.progress import current_progress
 from bigs.readers import MatchedReader, Source
 from bigs.readers.sources import source_name
+from bigs.table.roles import RoleValues
 from bigs.table.schema import Schema
 from bigs.training.results import SettingReport, StageReport
-from bigs.validation.metrics import EXACT_SCORES, METRICS, Tally, over_splits, summarise, tally
+from bigs.validation.metrics import EXACT_SCORES, Tally, default_metric, over_splits, summarise, tally
 from bigs.wording import abridged, counted, quoted
 
 if TYPE_CHECKING:
@@ -33,7 +34,10 @@ class Scoring:
     entries: Sequence[Entry]
 
     def predictions(self) -> Iterator[Predictions]:
-        return (predictions for _, predictions in self._predicted(self.model.schema, need_label=False))
+        return (
+            predictions
+            for _, predictions in self._predicted(self._reader(self.model.schema, need_label=False))
+        )
 
     def report(self) -> StageReport:
         """The metrics, as those of one setting with one split."""
@@ -53,7 +57,7 @@ class Scoring:
             classes=list(model.target.classes) or None,
             method=None,
             validation=None,
-            metric=METRICS[model.target.purpose][0],
+            metric=default_metric(model.target.purpose, model.loss),
             best=1,
             settings=[cast(SettingReport, {"setting": 1, "values": {}, **scores})],
         )
@@ -61,37 +65,46 @@ class Scoring:
     def _tally(self) -> Tally:
         total, rows = Tally(), 0
         # Whether scores are rounded depends on the count of rows, so the first ones wait until that is known.
-        waiting: list[tuple[Doubles, Predictions]] = []
+        waiting: list[tuple[Doubles, Predictions, RoleValues]] = []
 
         def settle(rounded: bool) -> None:
             while waiting:
-                total.add(tally(self.model, *waiting.pop(0), rounded))
+                y, predictions, roles = waiting.pop(0)
+                total.add(tally(self.model, y, predictions, rounded, roles))
 
-        for y, predictions in self._labelled():
-            waiting.append((y, predictions))
+        for y, predictions, roles in self._labelled():
+            waiting.append((y, predictions, roles))
             rows += len(y)
             if rows * self.model.target.outputs > EXACT_SCORES:
                 settle(rounded=True)
         settle(rounded=False)
         if not rows:
             raise BigsError(f"{source_name(self.source)} has no rows of data.")
+        if not total.sums["weight"]:
+            raise BigsError(f"{source_name(self.source)} has no row whose weight is above 0.")
         return total
 
-    def _labelled(self) -> Iterator[tuple[Doubles, Predictions]]:
-        from bigs.training.targets import labelled_for  # Late, so that predicting loads no solver.
+    def _labelled(self) -> Iterator[tuple[Doubles, Predictions, RoleValues]]:
+        from bigs.training.targets import (  # Late, so that predicting loads no solver.
+            check_domain,
+            labelled_for,
+        )
 
         target, schema = self.model.target, labelled_for(self.model.schema, self.model.target)
         y_of_code = None
         if schema.label and target.purpose == "classifier":
             y_of_code = target.y_of(target.class_indices(schema.label, source_name(self.source), ""))
-        for block, predictions in self._predicted(schema, need_label=target.purpose != "unsupervised"):
-            yield block.labels if y_of_code is None else y_of_code[block.codes], predictions
+        reader = self._reader(schema, need_label=target.purpose != "unsupervised", need_weight=True)
+        for block, predictions in self._predicted(reader):
+            yield block.labels if y_of_code is None else y_of_code[block.codes], predictions, block.roles
+        check_domain(self.model.loss, reader.label, self.model.cost_function)
 
-    def _predicted(self, schema: Schema, *, need_label: bool) -> Iterator[tuple[Block, Predictions]]:
-        model, progress = self.model, current_progress.get()
-        reader = MatchedReader(
-            self.source, self.entries, schema, need_label=need_label, on_progress=progress.show_bytes
-        )
+    def _reader(self, schema: Schema, **needs: bool) -> MatchedReader:
+        on_progress = current_progress.get().show_bytes
+        return MatchedReader(self.source, self.entries, schema, on_progress=on_progress, **needs)
+
+    def _predicted(self, reader: MatchedReader) -> Iterator[tuple[Block, Predictions]]:
+        model, schema, progress = self.model, reader.schema, current_progress.get()
         encode, unseen = Encoder(schema, model.features.terms, source_name(self.source)), 0
         step = max(_PIECE_SCORES // max(model.target.outputs, len(model.weights)), 1)
         for records in reader.records():
@@ -99,7 +112,7 @@ class Scoring:
                 block = encode(records.slice(start, min(start + step, len(records))))
                 unseen += block.unseen
                 rows = model.features.scaling.apply(block.rows, block.has_missing)
-                yield block, predict(model, rows, self.algorithm)
+                yield block, predict(model, rows, self.algorithm, block.roles)
         progress.end()
         progress.info(reader.report)
         for warning in reader.warnings:

@@ -76,7 +76,7 @@ def swept_keys(settings: Iterable[SettingReport]) -> list[str]:
     return list(dict.fromkeys(key for setting in settings for key in setting["values"]))
 
 
-def precision_and_recall(confusion: list[list[int]], k: int) -> tuple[float | None, float | None]:
+def precision_and_recall(confusion: list[list[float]], k: int) -> tuple[float | None, float | None]:
     """Of class `k`. Each is None where it would divide by zero."""
     right, predicted, true = confusion[k][k], sum(row[k] for row in confusion), sum(confusion[k])
     return right / predicted if predicted else None, right / true if true else None

@@ -162,7 +162,8 @@ class TrainKeys:
 
     def _validation(self, rows: int) -> str:
         """By the size of the table, unless the keys given belong to another validation."""
-        keys = {key for key in self._given if any(key in cls.parameters() for cls in VALIDATIONS.values())}
+        fields = (item for cls in VALIDATIONS.values() for item in cls.parameters().items())
+        keys = {key for key, field in fields if key in self._given and not field.gives_way}
         named = [name for entry in self.job_entries if (name := entry.key.partition(".")[0]) in VALIDATIONS]
         by_size = "Holdout" if rows >= HOLDOUT_ROWS else "CrossValidation"
         candidates = (*named, by_size, "CrossValidation", "Holdout", "Bootstrapping")

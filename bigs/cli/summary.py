@@ -140,7 +140,7 @@ def _metrics(setting: SettingReport) -> list[str]:
     return aligned([["metric", "mean ± std" if is_spread else "score", guess if baseline else ""], *rows])
 
 
-def _classes(classes: list[str], confusion: list[list[int]]) -> list[str]:
+def _classes(classes: list[str], confusion: list[list[float]]) -> list[str]:
     """Precision and recall beside the confusion matrix, or beside each class's commonest mistake."""
     rates = [
         ["-" if rate is None else f"{rate:.4f}" for rate in precision_and_recall(confusion, k)]

@@ -1,15 +1,16 @@
 """The classes that cost functions extend, the built-in ones and users' alike."""
 
+import copy
 import functools
 import inspect
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from bigs.kernels.layout import USERS, Doubles
-from bigs.losses.loss import Loss, evaluate
+from bigs.losses.loss import PROBABILITY_LINKS, Link, Loss, evaluate
 from bigs.losses.penalty import Penalty
 from bigs.model.target import Purpose
 from bigs.model.trained import Form
@@ -22,6 +23,8 @@ FIVE_METHODS = (
     "get_number_of_data_items_to_use_during_parameters_initialization",
     "get_cost",
 )
+LINKS: dict[str, Link] = {"identity": "none", "log": "log", "logit": "logistic"}
+"""By what `get_link` returns."""
 
 
 class SgdAlgorithm(Configurable):
@@ -105,7 +108,11 @@ _mirror_spellings(SgdAlgorithm)
 class LinearCostFunction(SgdAlgorithm):
     """Q = loss(z, y) + γ × penalty(w), where z = wᵀx. A subclass gives `loss` and `derivative`."""
 
-    regularization: float = parameter(0.0001, "γ, the weight of the penalty.", at_least=0)
+    regularization: float | Literal["auto"] = parameter(
+        0.0001,
+        "γ, the weight of the penalty. auto chooses it by the loss on held-out training rows.",
+        at_least=0,
+    )
     l1_ratio: float = parameter(
         0.0, "r in the penalty r‖w‖₁ + ½(1 − r)‖w‖²: 0 is L2 and 1 is L1.", at_least=0, at_most=1
     )
@@ -117,12 +124,18 @@ class LinearCostFunction(SgdAlgorithm):
         """∂loss/∂z."""
         return self._formula(z, y)[1]
 
+    def get_link(self) -> str:
+        """What z is of the prediction: "identity", "log" of a number's mean, or "logit" of a class's chance."""
+        return next((name for name, link in LINKS.items() if link == self._loss(1).link), "identity")
+
     def get_cost_gradient(self, x: Doubles, y: float, w: Doubles) -> Doubles:
         l2, l1 = self._l2_and_l1()
         return self.derivative(float(w @ x), y) * x + l2 * w + l1 * np.sign(w)
 
     def predict_annotation(self, x: Doubles, w: Doubles) -> float:
         z = float(w @ x)
+        if self._loss(1).link == "log":
+            return float(np.exp(z))
         return z if self.purpose == "regressor" else 1.0 if z > 0 else -1.0
 
     def get_cost(self, x: Doubles, y: float, w: Doubles) -> float:
@@ -131,19 +144,47 @@ class LinearCostFunction(SgdAlgorithm):
 
     # A user's class may have any public attribute, so other files reach these through the functions below.
     _form = "linear"
+    _epsilon_in_deviations: ClassVar[float | None] = None
+    """What `epsilon: auto` is, in standard deviations of the residuals."""
 
     def _loss(self, outputs: int) -> Loss:
         return Loss(USERS)
 
     def _l2_and_l1(self) -> tuple[float, float]:
         """The weights of ½‖w‖² and of ‖w‖₁."""
-        return self.regularization * (1 - self.l1_ratio), self.regularization * self.l1_ratio
+        strength = until_chosen(self.regularization)
+        return strength * (1 - self.l1_ratio), strength * self.l1_ratio
 
     def _formula(self, z: float, y: float) -> tuple[float, float]:
         if self._loss(1).is_users:
             raise NotImplementedError
         value, slope, _ = evaluate(np.full((1, 1), z, float), np.full(1, y, float), self._loss(1).rule())
         return value.item(), slope.item()
+
+
+def until_chosen(value: float | Literal["auto"]) -> float:
+    """Training replaces auto. Before that, only the kind of loss or penalty is asked about."""
+    return 1.0 if value == "auto" else value
+
+
+def automatic_keys(algorithm: SgdAlgorithm) -> list[str]:
+    """The keys whose values are left for training to choose."""
+    if not isinstance(algorithm, LinearCostFunction):
+        return []
+    keys = ["regularization", "epsilon"] if epsilon_in_deviations(algorithm) else ["regularization"]
+    return [key for key in keys if getattr(algorithm, key) == "auto"]
+
+
+def epsilon_in_deviations(algorithm: SgdAlgorithm) -> float | None:
+    return algorithm._epsilon_in_deviations if isinstance(algorithm, LinearCostFunction) else None
+
+
+def with_choices(algorithm: SgdAlgorithm, choices: Mapping[str, float]) -> SgdAlgorithm:
+    if not choices:
+        return algorithm
+    chosen = copy.copy(algorithm)
+    vars(chosen).update(choices)
+    return chosen
 
 
 def form_of(algorithm: SgdAlgorithm | None) -> Form:
@@ -158,9 +199,11 @@ def built_in_loss(algorithm: LinearCostFunction, outputs: int = 1) -> Loss:
 def loss_of(algorithm: SgdAlgorithm, outputs: int) -> Loss:
     if not isinstance(algorithm, LinearCostFunction) or is_custom(algorithm):
         return Loss(USERS)
+    loss = built_in_loss(algorithm, outputs)
     if has_own_loss(algorithm):
-        return replace(built_in_loss(algorithm), formula=USERS, kink=None, is_quadratic=False)
-    return built_in_loss(algorithm, outputs)
+        unknown: dict[str, Any] = {"kink": None, "is_quadratic": False, "metric": None, "dispersion": None}
+        loss = replace(built_in_loss(algorithm), formula=USERS, **unknown)
+    return replace(loss, link=LINKS[algorithm.get_link()]) if overrides(algorithm, "get_link") else loss
 
 
 def penalty_of(algorithm: SgdAlgorithm | None, on_bias: bool = False) -> Penalty:
@@ -169,7 +212,7 @@ def penalty_of(algorithm: SgdAlgorithm | None, on_bias: bool = False) -> Penalty
 
 
 def has_probabilities(cls: type[SgdAlgorithm]) -> bool:
-    return issubclass(cls, LinearCostFunction) and built_in_loss(cls()).link != "none"
+    return issubclass(cls, LinearCostFunction) and built_in_loss(cls()).link in PROBABILITY_LINKS
 
 
 def overrides(algorithm: SgdAlgorithm, *methods: str) -> bool:

@@ -9,7 +9,7 @@ import typing
 from dataclasses import replace
 from typing import Any, Literal
 
-from bigs.custom.base import FIVE_METHODS, LinearCostFunction, SgdAlgorithm, lacks
+from bigs.custom.base import FIVE_METHODS, LINKS, LinearCostFunction, SgdAlgorithm, lacks
 from bigs.custom.calls import blaming
 from bigs.errors import BigsError, did_you_mean
 from bigs.model.target import Purpose
@@ -118,6 +118,13 @@ def check_class(cls: type[SgdAlgorithm]) -> None:
             inspect.signature(getattr(algorithm, name)).bind(*arguments[1:])
         except TypeError as error:
             raise BigsError(f"{cls.__name__}.{name} must be a method {wanted}: {error}.") from error
+    if isinstance(algorithm, LinearCostFunction):
+        with blaming(f"{cls.__name__}.get_link()"):
+            link = algorithm.get_link()
+        if not isinstance(link, str) or link not in LINKS:
+            raise BigsError(
+                f'{cls.__name__}.get_link must return "identity", "log" or "logit", not {link!r}.'
+            )
 
 
 def _base(method: str) -> type[SgdAlgorithm]:

@@ -21,6 +21,7 @@ from bigs.errors import BigsError, DivergedError
 from bigs.kernels.layout import RULE, Doubles, Indices, Rows, Rules, Singles, SparseRows, new_rule
 from bigs.model.trained import Predictions, TrainedModel
 from bigs.table.csr import densify, row_count, unmixed
+from bigs.table.roles import NO_ROLES, RoleValues
 
 if TYPE_CHECKING:
     from bigs.custom.compiled import CompiledClass
@@ -287,10 +288,12 @@ def how_it_runs(algorithm: SgdAlgorithm, weights: Doubles | None = None) -> str:
     return f"{subject} interpreted, which is slower, because {next(iter(obstacles.values())).reason}."
 
 
-def predict(model: TrainedModel, rows: Rows, algorithm: SgdAlgorithm | None = None) -> Predictions:
+def predict(
+    model: TrainedModel, rows: Rows, algorithm: SgdAlgorithm | None = None, roles: RoleValues = NO_ROLES
+) -> Predictions:
     """From scaled rows. Only a custom model needs its `algorithm`."""
     if model.form != "custom":
-        return model.predict(rows)
+        return model.predict(rows, roles)
     assert algorithm is not None
     methods, target = Methods(algorithm, model.features.width, model.fit_bias), model.target
     values = methods.predictions(rows, model.weights.copy())

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -11,6 +12,7 @@ from bigs.errors import BigsError, did_you_mean
 from bigs.features.terms import HashedCategories, Indexed, Number, OneHot, Term, Words
 from bigs.kernels.layout import NO_FEATURE, Doubles, Indices, Integers, MixedRows, Rows, Singles, SparseRows
 from bigs.table.records import Records, no_entries
+from bigs.table.roles import NO_ROLES, RoleValues
 from bigs.table.schema import HASHED_WIDTH, MISSING_CATEGORY, Column, Schema, stable_hashes
 
 
@@ -26,6 +28,7 @@ class Block:
     has_missing: bool
     unseen: int
     """The categories and feature indices that the model does not have, and that were left out."""
+    roles: RoleValues = NO_ROLES
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -33,7 +36,14 @@ class Block:
     @property
     def nbytes(self) -> int:
         rows = (self.rows,) if isinstance(self.rows, np.ndarray) else self.rows
-        return sum(a.nbytes for a in (*rows, self.labels, self.codes, self.label_ranks, self.row_numbers))
+        by_row: list[NDArray[Any]] = [self.labels, self.codes, self.label_ranks, self.row_numbers]
+        return sum(array.nbytes for array in (*rows, *by_row, *self.roles.arrays().values()))
+
+    @property
+    def numbers(self) -> Singles:
+        """A column for each `Number` term."""
+        assert not isinstance(self.rows, SparseRows)
+        return self.rows.numbers if isinstance(self.rows, MixedRows) else self.rows
 
 
 class Encoder:
@@ -74,7 +84,14 @@ class Encoder:
             )
         codes = self._codes(records.labels)
         return Block(
-            rows, records.labels, codes, records.label_ranks, records.row_numbers, has_missing, unseen
+            rows,
+            records.labels,
+            codes,
+            records.label_ranks,
+            records.row_numbers,
+            has_missing,
+            unseen,
+            records.roles(),
         )
 
     def _check(self, wanted: Term, name: str) -> None:

@@ -134,7 +134,13 @@ class Builder:
             classes = {model.cost_function: self._named[model.cost_function]}
         else:
             classes = dict(self._named if file else self._trained)
-        own = {name: values_of(keys.take_class(cls, simple_name(name))) for name, cls in classes.items()}
+        # A user's class may be named as a built-in one is, and then takes the keys.
+        hidden = {simple_name(name) for name in classes if name not in COST_FUNCTIONS}
+        own = {
+            name: values_of(keys.take_class(cls, simple_name(name)))
+            for name, cls in classes.items()
+            if name not in hidden
+        }
         try:
             process.check(None)
         except SettingError as error:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from bigs.custom.base import automatic_keys
 from bigs.custom.inspection import check_class
 from bigs.errors import BigsError, did_you_mean
 from bigs.jobfile.user_modules import UserModules, collect_sources, import_sources, is_package
@@ -131,6 +132,8 @@ class Inheritance:
             )
         values = {key: tuple(value) if isinstance(value, list) else value for key, value in inherited.items()}
         algorithm = cls.with_values(values | self.own_values.get(name, {}))
+        for key in automatic_keys(algorithm):
+            raise BigsError(f"{key} can be auto only in training. Give it a number, or leave it out.")
         for key, value in algorithm.values().items():
             if value is REQUIRED:
                 raise BigsError(f"the model has no value for {simple_name(name)}.{key}. Give that key.")

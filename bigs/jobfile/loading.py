@@ -137,7 +137,9 @@ def _classes(entries: Sequence[Entry], name: str) -> Classes:
 def _qualified(entry: Entry, classes: Classes) -> Entry:
     if entry.key in STAGE_KEYS or "." in entry.key:
         return entry
-    keys = [f"{prefix}.{entry.key}" for prefix, cls in classes.items() if _has(cls, entry)]
+    owners = {prefix: cls for prefix, cls in classes.items() if _has(cls, entry)}
+    firm = [prefix for prefix, cls in owners.items() if not cls.parameter_for(entry.key, entry).gives_way]
+    keys = [f"{prefix}.{entry.key}" for prefix in firm or owners]
     if len(keys) > 1 and entry.key != "seed":
         raise entry.error(f"several classes have {entry.key}. Write {' or '.join(keys)}.")
     return replace(entry, key=keys[0]) if keys else entry

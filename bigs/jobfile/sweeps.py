@@ -106,7 +106,8 @@ class Sweep:
         algorithm = None
         if name:
             values = {axis.key: choice.value for axis, choice in point if not axis.of_process}
-            algorithm = self.cost_functions[name].with_values(values)
+            cls = self.cost_functions[name]
+            algorithm = cls.with_values(process.cost_defaults(cls) | values)
             self._keys.check_required(algorithm, simple_name(name))
         swept = {f"{self._prefix}.costFunction": name} if len(self._grids) > 1 else {}
         swept |= {axis.entry.key: choice.value for axis, choice in point if len(axis.choices) > 1}

@@ -52,6 +52,7 @@ def descend(
     rows: Rows,
     labels: DoublesIn,
     order: IndicesIn,
+    row_weights: DoublesIn,
     rules: RulesOut,
     by_count: bool,
     vectors: SinglesOut2,
@@ -63,6 +64,7 @@ def descend(
     """Move each row's nearest centroid toward it, by the rule's step or by 1 / the centroid's count.
 
     `winners` (batch size,) and `wins` (centroids,), zeros, are scratch. `offsets` is as for linear models.
+    `row_weights` may be empty.
     """
     rule, batch = rules[0], len(winners)
     scales, norms, counts, scale_sums = state[SCALE], state[NORM], state[COUNT], state[SCALE_SUM]
@@ -70,8 +72,9 @@ def descend(
         size = min(batch, len(order) - first)
         for member in range(size):
             fetch_ahead(rows, labels, order, first + member)
-            winners[member] = _nearest(rows, np.int64(order[first + member]), vectors, scales, norms)[0]
-            wins[winners[member]] += 1
+            i = np.int64(order[first + member])
+            winners[member] = _nearest(rows, i, vectors, scales, norms)[0]
+            wins[winners[member]] += row_weights[i] if len(row_weights) else 1.0
         step = step_size(rule) / size
         for member in range(size):
             i, k = np.int64(order[first + member]), np.int64(winners[member])
@@ -83,7 +86,7 @@ def descend(
                 fold_scale(vectors, offsets, k, scales[k], scale_sums[k])
                 norms[k] *= scales[k] ** 2
                 scales[k], scale_sums[k] = 1.0, 0.0
-            factor = rate / scales[k]
+            factor = rate / scales[k] * (row_weights[i] if len(row_weights) else 1.0)
             if is_sparse(rows) or scale_sums[k] != 0:
                 start, stop = entries(rows, i)
                 for at in range(start, stop):

@@ -225,6 +225,18 @@ def power_of_two(_: Any, shifted: Any) -> Any:
 
 
 @intrinsic
+def exponent_of(_: Any, x: Any) -> Any:
+    """⌊log₂ x⌋ of a positive normal double, from its bits."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        biased = builder.lshr(builder.bitcast(arguments[0], _LONG), _LONG(52))
+        above = builder.bitcast(builder.or_(biased, _LONG(0x433 << 52)), _DOUBLE)  # 2⁵² + biased
+        return builder.fsub(above, _DOUBLE(2.0**52 + 1023))
+
+    return types.float64(types.float64), emit
+
+
+@intrinsic
 def call_user(_: Any, function: Any, z: Any, y: Any, fault: Any) -> Any:
     """Call a user's formula by its address, which, unlike passing the function, keeps the kernel cached."""
 

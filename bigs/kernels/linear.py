@@ -94,7 +94,8 @@ def descent(multiclass: bool, batched: bool, l1_or_average: bool) -> Callable[..
 
     Model m has the rows m × outputs onward of `vectors`, `offsets` and `paid` (no columns when unused),
     and of `biases`, whose columns are the bias, its running sum and its L1 paid. `slopes`
-    (batch size, models × outputs) and `margins` (outputs,) are scratch. `row_weights` may be empty.
+    (batch size, models × outputs) and `margins` (outputs,) are scratch. `row_weights` and
+    `row_offsets` may be empty.
     """
 
     @kernel
@@ -103,6 +104,7 @@ def descent(multiclass: bool, batched: bool, l1_or_average: bool) -> Callable[..
         labels: DoublesIn,
         order: IndicesIn,
         row_weights: DoublesIn,
+        row_offsets: DoublesIn,
         rules: RulesOut,
         vectors: SinglesOut2,
         offsets: DoublesOut2,
@@ -131,6 +133,8 @@ def descent(multiclass: bool, batched: bool, l1_or_average: bool) -> Callable[..
                     norm = squared_norm(rows, i) if rule.step_kind != StepKind.SCHEDULED else 0.0
                     for k in range(outputs):
                         z = rule.scale * dot(rows, i, vectors, base + k) + biases[base + k, 0]
+                        if len(row_offsets):
+                            z += row_offsets[i]
                         y = target_of(labels[i], k, outputs)
                         if rule.step_kind == StepKind.SCHEDULED:
                             slopes[member, base + k] = weight * slope_of(rule, z, y)

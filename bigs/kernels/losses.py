@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bigs.kernels.compiling import inline, kernel
-from bigs.kernels.intrinsics import call_user, power_of_two
+from bigs.kernels.intrinsics import call_user, exponent_of, power_of_two
 from bigs.kernels.layout import (
     SOFTMAX,
     USERS,
@@ -37,7 +37,7 @@ _ATANH_SERIES = tuple(1 / (2 * n + 1) for n in range(11))
 
 @inline
 def _decay(x: float) -> Any:
-    """exp(−x) for x ≥ 0, to 11 digits. Unlike the C library's, it is inlined and vectorises."""
+    """exp(−x) for x ≥ −700, to 11 digits. Unlike the C library's, it is inlined and vectorises."""
     x = 700.0 if x > 700.0 else x  # min() would swallow a NaN
     shifted = _ROUNDER - x * math.log2(math.e)
     r = (_ROUNDER - shifted) * math.log(2) - x
@@ -56,6 +56,20 @@ def _log1p(x: float) -> float:
     for n in range(len(_ATANH_SERIES)):
         total = total * (s * s) + _ATANH_SERIES[len(_ATANH_SERIES) - 1 - n]
     return 2 * s * total
+
+
+@inline
+def _exp(x: float) -> Any:
+    """Past 700 it stays at 10³⁰⁴, which is as good as an overflow."""
+    return _decay(-700.0 if x > 700.0 else -x)
+
+
+@inline
+def _log(x: float) -> Any:
+    """To 12 digits, and vectorised. Of 0, it is −690."""
+    x = 1e-300 if x < 1e-300 else x
+    exponent = exponent_of(x)
+    return exponent * math.log(2) + _log1p(x * power_of_two(_ROUNDER - exponent) - 1)
 
 
 @inline
@@ -112,6 +126,33 @@ def huber(z: float, y: float, epsilon: float, smoothing: float) -> Triple:
 @formula
 def epsilon_insensitive(z: float, y: float, epsilon: float, smoothing: float) -> Triple:
     return _ramp(abs(z - y) - epsilon, math.copysign(1, z - y), 1.0, smoothing)
+
+
+@formula
+def pinball(z: float, y: float, quantile: float, smoothing: float) -> Triple:
+    height = 1 - quantile if z >= y else quantile
+    return _ramp(abs(z - y), 1.0 if z >= y else -1.0, height, height * smoothing)
+
+
+@formula
+def poisson(z: float, y: float, parameter: float, smoothing: float) -> Triple:
+    mean = _exp(z)
+    return mean - y + y * (_log(y) - z), mean - y, mean
+
+
+@formula
+def gamma(z: float, y: float, parameter: float, smoothing: float) -> Triple:
+    ratio = y * _exp(-z)
+    return ratio - 1 + z - _log(y), 1 - ratio, ratio
+
+
+@formula
+def tweedie(z: float, y: float, power: float, smoothing: float) -> Triple:
+    """For a power strictly between 1 and 2."""
+    a, b = power - 1, 2 - power
+    falling, rising = y * _exp(-a * z), _exp(b * z)
+    least = _exp(b * _log(y)) * (y > 0) * (1 / (a * b))
+    return falling * (1 / a) + rising * (1 / b) - least, rising - falling, a * falling + b * rising
 
 
 def _chain(name: str, *others: str) -> Callable[[Any, float, float, float], Triple]:

@@ -9,8 +9,9 @@ import numpy as np
 from bigs import kernels
 from bigs.kernels.layout import SOFTMAX, USERS, Doubles, Rules, formula_code, new_rule
 
-Link = Literal["logistic", "softmax", "clipped", "none"]
-"""How margins become probabilities. Clipped is (1 + z) / 2 within [0, 1]."""
+Link = Literal["logistic", "softmax", "clipped", "log", "none"]
+"""How margins become probabilities, or under the log link means. Clipped is (1 + z) / 2 within [0, 1]."""
+PROBABILITY_LINKS = ("logistic", "softmax", "clipped")
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,16 @@ class Loss:
     """Whether ℓ″ is constant, so that one Hessian serves for all weights."""
     is_scale_free: bool = False
     """Whether shrinking the weights lowers it and changes no prediction, which leaves no optimum to seek."""
+    domain: Literal["any", "non-negative", "positive"] = "any"
+    """The labels for which it is defined."""
+    fits_rates: bool = False
+    """Whether an exposure divides the label and weighs the row. Otherwise its logarithm is an offset."""
+    metric: Literal["deviance", "pinball"] | None = None
+    """The name under which its mean is a metric. A deviance is twice the mean."""
+    dispersion: Literal["one", "pearson"] | None = None
+    """For a negative log likelihood, the factor of its variance function. Classic standard errors need it."""
+    tolerance: float = math.inf
+    """The default tolerance is no looser than this."""
 
     @property
     def is_users(self) -> bool:

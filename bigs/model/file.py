@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import zipfile
 from dataclasses import asdict
 from typing import Any, get_args
@@ -12,10 +13,11 @@ from bigs.errors import BigsError
 from bigs.features.feature_map import FeatureMap
 from bigs.features.scaling import Scaling
 from bigs.features.terms import TERMS, Term, terms_of
-from bigs.losses.loss import Link
+from bigs.losses.loss import Link, Loss
+from bigs.model.inference import Inference
 from bigs.model.target import Purpose, Target
 from bigs.model.trained import TrainedModel
-from bigs.table.schema import Schema
+from bigs.table.schema import Schema, with_tuples
 
 FORMAT = 2
 _DOCUMENT = "bigs-model"
@@ -38,6 +40,9 @@ def to_bytes(model: TrainedModel) -> bytes:
         "terms": [{"term": type(term).__name__, **asdict(term)} for term in model.features.terms],
         "target": asdict(model.target),
         "threshold": model.features.scaling.threshold,
+        "constant": model.constant,
+        "loss": model.loss and {key: value for key, value in asdict(model.loss).items() if value != math.inf},
+        "inference": model.inference and asdict(model.inference),
     }
     arrays: dict[str, Any] = {
         _DOCUMENT: np.frombuffer(json.dumps(document).encode(), np.uint8),
@@ -98,14 +103,15 @@ def _assemble(document: dict[str, Any], arrays: dict[str, Any]) -> TrainedModel:
             for key, array in arrays.items()
             if key.startswith("memory.")
         },
+        constant=document.get("constant"),
+        loss=Loss(**document["loss"]) if document.get("loss") else None,
+        inference=Inference(**with_tuples(document["inference"])) if document.get("inference") else None,
         **{name: document[name] for name in _PLAIN_FIELDS},
     )
 
 
 def _term(document: dict[str, Any]) -> Term:
-    fields: dict[str, Any] = {
-        key: tuple(value) if isinstance(value, list) else value for key, value in document.items()
-    }
+    fields = with_tuples(document)
     return TERMS[fields.pop("term")](**fields)
 
 

@@ -9,10 +9,12 @@ import numpy as np
 from bigs import kernels
 from bigs.features.feature_map import FeatureMap
 from bigs.kernels.layout import Doubles, Integers, Rows, padded
-from bigs.losses.loss import Link, softmax
+from bigs.losses.loss import PROBABILITY_LINKS, Link, Loss, softmax
+from bigs.model.inference import Inference
 from bigs.model.target import Target
 from bigs.table.csr import row_count
 from bigs.table.products import Multiplier
+from bigs.table.roles import NO_ROLES, RoleValues
 from bigs.table.schema import Schema
 
 Form = Literal["linear", "centroids", "custom"]
@@ -23,7 +25,7 @@ class Predictions:
     values: Doubles | Integers
     """A number, or the index of a class or of a cluster."""
     scores: Doubles | None = None
-    """(rows, outputs): what ranks the rows for each class."""
+    """(rows, outputs): what ranks the rows for each class. For a regressor, its margins before any offset."""
     probabilities: Doubles | None = None
     costs: Doubles | None = None
 
@@ -50,6 +52,19 @@ class TrainedModel:
     """Custom weights were seen to act as linear ones, and so can be given in the file's units."""
     memory: dict[str, Any] = field(default_factory=dict)
     """Numbers and arrays with which training goes on where it stood."""
+    loss: Loss | None = None
+    """If it is one of the model's metrics."""
+    constant: float | None = None
+    """The margin of the best regressor that has no features. Without it, that is the mean label."""
+    inference: Inference | None = None
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.link in PROBABILITY_LINKS
+
+    @property
+    def fits_rates(self) -> bool:
+        return self.loss is not None and self.loss.fits_rates
 
     def parameters(self) -> Doubles:
         """In the file's units: (d + 1,) or (d + 1, K) with the bias last, or centroids as columns (d, K)."""
@@ -69,16 +84,18 @@ class TrainedModel:
     def multiplier(self) -> Multiplier:
         return Multiplier(self.weights)
 
-    def predict(self, rows: Rows) -> Predictions:
+    def predict(self, rows: Rows, roles: RoleValues = NO_ROLES) -> Predictions:
         """Predict from scaled rows. A custom model needs its class instead."""
         if self.form == "centroids":
             nearest, squared = nearest_centroids(rows, self.weights)
             return Predictions(nearest, costs=squared / 2)
-        return self.from_margins(self.multiplier.margins(rows))
+        return self.from_margins(self.multiplier.margins(rows), roles)
 
-    def from_margins(self, z: Doubles) -> Predictions:
+    def from_margins(self, margins: Doubles, roles: RoleValues = NO_ROLES) -> Predictions:
+        z = margins if roles.total_offsets is None else margins + roles.total_offsets[:, None]
         if self.target.purpose != "classifier":
-            return Predictions(z[:, 0])
+            with np.errstate(over="ignore"):
+                return Predictions(np.exp(z[:, 0]) if self.link == "log" else z[:, 0], margins)
         probabilities = _probabilities(z, self.link)
         if z.shape[1] == 1:
             return Predictions((z[:, 0] > 0).astype(np.int64), z, probabilities)

@@ -3,9 +3,11 @@
 from bigs.errors import BigsError
 from bigs.parameters import Configurable, parameter
 from bigs.table.table import Table
+from bigs.validation.dependence import LaterFold
 from bigs.validation.splits import Draw, FirstRows, Fold, Split, StratifiedShare
+from bigs.wording import counted
 
-__all__ = ["Bootstrapping", "CrossValidation", "Holdout"]
+__all__ = ["Bootstrapping", "CrossValidation", "Holdout", "TimeSeries"]
 
 MAX_SPLITS = 1_000
 
@@ -94,3 +96,26 @@ class Holdout(Validation):
 
     def check(self, table: Table) -> None:
         _check_share(self.percentage_for_training, table)
+
+
+class TimeSeries(Validation):
+    """Each fold is a later stretch of the rows, and is scored by a model of all those before it."""
+
+    number_of_folds: int = parameter(5, "How many stretches.", at_least=1, at_most=MAX_SPLITS)
+    column: str | None = parameter(
+        None, "A column of dates or numbers that orders the rows. Default: the file's order.", gives_way=True
+    )
+
+    def splits(self) -> list[Split]:
+        return [LaterFold(fold, self.number_of_folds) for fold in range(self.number_of_folds)]
+
+    def describe(self) -> str:
+        order = "in the file's order" if self.column is None else f'by "{self.column}"'
+        return f"TimeSeries, {counted(self.number_of_folds, 'fold')} {order}"
+
+    def check(self, table: Table) -> None:
+        if table.rows <= self.number_of_folds:
+            raise BigsError(
+                f'table "{table.name}" has {counted(table.rows, "row")}, too few for {self.number_of_folds} '
+                "folds along time. Lower TimeSeries.numberOfFolds."
+            )

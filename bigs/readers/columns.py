@@ -22,6 +22,7 @@ from bigs.readers.cells import (
 )
 from bigs.readers.options import ParserOptions
 from bigs.readers.parsed import FLOAT32_MAX, FileInfo, ParsedRows
+from bigs.readers.roles import given_roles
 from bigs.table.schema import Column, Label, Schema
 from bigs.wording import abridged, counted, quoted
 
@@ -46,6 +47,13 @@ def decide_schema(
         if info.is_indexed and getattr(options, key):
             raise options.error(key, f"{key} needs named columns, and {info.file} is {info.form}.")
         chosen |= {options.find_column(key, reference, names): key for reference in getattr(options, key)}
+    roles = given_roles(options, info)
+    for role, name in roles.columns().items():
+        if name == label_name:
+            raise options.error(
+                role, f'{role} names "{name}", which is the label. Set label to another column.'
+            )
+        chosen[name] = "ignore"
     label = None
     if label_name is not None:
         if chosen.get(label_name) in ("ignore", "text"):
@@ -80,7 +88,7 @@ def decide_schema(
             f"{info.file} has no column left to learn from ({info.form}). "
             "Set separator if it is misjudged, or label: none if there is no label."
         )
-    return Schema(tuple(columns), label, None, names, info.has_header)
+    return Schema(tuple(columns), label, None, names, info.has_header, roles=roles)
 
 
 def _plain_numbers(
@@ -225,7 +233,13 @@ def _date(cells: pl.Series, date_format: str, options: ParserOptions) -> Column:
 
 def known_names(options: ParserOptions, expected: Schema | None) -> set[str]:
     """The names, case-folded, by which a header can be recognised."""
-    names = [*options.columns, *options.ignore, *options.categorical, *options.text]
+    names = [
+        *options.columns,
+        *options.ignore,
+        *options.categorical,
+        *options.text,
+        *options.roles.columns().values(),
+    ]
     names += [options.label] if options.label and options.has_label else []
     names += expected.file_columns if expected else []
     return {name.casefold() for name in names if any(map(str.isalpha, name))}
@@ -272,7 +286,9 @@ def _numbered_names(width: int) -> tuple[str, ...]:
 def _by_position(file: str, width: int, expected: Schema) -> tuple[str, ...]:
     label = expected.label.name if expected.label else None
     unlabelled = tuple(name for name in expected.file_columns if name != label)
-    for names in (expected.file_columns, unlabelled, tuple(column.name for column in expected.columns)):
+    needed = {expected.roles.offset, expected.roles.exposure, *(column.name for column in expected.columns)}
+    in_order = unlabelled or [column.name for column in expected.columns]
+    for names in (expected.file_columns, unlabelled, tuple(name for name in in_order if name in needed)):
         if len(names) == width:
             return names
     raise BigsError(

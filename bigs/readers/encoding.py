@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from difflib import get_close_matches
 from typing import NamedTuple
@@ -23,9 +24,11 @@ from bigs.readers.cells import (
 )
 from bigs.readers.columns import check_features
 from bigs.readers.options import ParserOptions
-from bigs.readers.parsed import FLOAT32_MAX, MAX_INDEX, ParsedRows, UnparsedRows, first_true
+from bigs.readers.parsed import FLOAT32_MAX, MAX_INDEX, FileInfo, ParsedRows, UnparsedRows, first_true
+from bigs.readers.roles import role_arrays
 from bigs.readers.words import word_features
 from bigs.table.records import MAX_DICTIONARY, Records, joined_dictionary, no_entries
+from bigs.table.roles import Roles
 from bigs.table.schema import (
     HASHED_WIDTH,
     MAX_CLASSES,
@@ -61,14 +64,17 @@ class EncodedRows(NamedTuple):
 class RecordBuilder:
     """Holds no state, so that threads can share it."""
 
-    def __init__(self, schema: Schema, options: ParserOptions) -> None:
-        self._schema, self._options = schema, options
+    def __init__(self, schema: Schema, options: ParserOptions, roles_of: Callable[[FileInfo], Roles]) -> None:
+        self._schema, self._options, self._roles_of = schema, options, roles_of
         self._numbers = [column for column in schema.columns if column.is_number]
         self._numeric = frozenset(column.name for column in self._numbers if column.kind == "numeric")
 
     def encode(self, unparsed: UnparsedRows) -> EncodedRows:
         check_features(unparsed.info, self._schema)
-        parsed = unparsed.parse(self._numeric)
+        roles = self._roles_of(unparsed.info)
+        parsed = unparsed.parse(
+            self._numeric | set(replace(roles, group=None).columns().values()) - {roles.group}
+        )
         missing: Counter[str] = Counter()
         categories: dict[str, list[str]] = {}
         coded = []
@@ -82,6 +88,7 @@ class RecordBuilder:
         numbers = self._encode_numbers(parsed, missing)
         entries = parsed.entries or self._count_words(parsed, missing)
         records = Records.of_features(numbers, np.empty((len(parsed), 0), np.uint64), entries)
+        records = replace(records, **role_arrays(parsed, roles, self._options))
         hashes = dict(zip(categories, (distinct for distinct, _ in coded), strict=True))
         return EncodedRows(parsed, _with_categories(records, coded), missing, categories, hashes)
 
@@ -291,9 +298,17 @@ class LabelCoder:
             if np.isnan(numbers[row]):
                 raise _missing_label(parsed, row, cells.name)
             raise parsed.error(row, f"the label {quoted(cells[row])} is not within ±3.4e38.", cells.name)
+        self._note_least(parsed, numbers)
         if self._is_listed and (self._can_add or self._label.is_class):
             self._count_numbers(parsed, cells, numbers)
         return numbers
+
+    def _note_least(self, parsed: ParsedRows, numbers: NDArray[np.float64]) -> None:
+        if self._label.first_negative is None and (least := numbers.min(initial=1)) <= 0:
+            if least < 0:
+                self._label = replace(self._label, first_negative=parsed.place(first_true(numbers < 0)))
+            elif self._label.first_zero is None:
+                self._label = replace(self._label, first_zero=parsed.place(first_true(numbers == 0)))
 
     def _count_numbers(self, parsed: ParsedRows, cells: pl.Series, numbers: NDArray[np.float64]) -> None:
         distinct, counts = (array.tolist() for array in np.unique(numbers, return_counts=True))

@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from bigs.errors import BigsError, did_you_mean
 from bigs.parameters import Configurable, Entry, parameter
+from bigs.table.roles import Roles
 from bigs.wording import abridged
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
@@ -43,7 +44,8 @@ class ParserOptions(Configurable):
         None, "AnnotatedCSVFileParser, LibsvmFileParser or ParquetFileParser. Default: detected."
     )
     label: str | None = parameter(
-        None, "The label column's name, its number from 1, or none. Default: the last column."
+        None,
+        "The label column's name, its number from 1, or none. Default: the last column that has no role.",
     )
     label_type: Literal["class", "number"] | None = parameter(
         None, "What the label is. Default: text, or at most 20 distinct whole numbers, is a class."
@@ -53,6 +55,13 @@ class ParserOptions(Configurable):
     ignore: tuple[str, ...] = parameter((), "Columns to leave out, by name or number.")
     categorical: tuple[str, ...] = parameter((), "Columns to read as categories, even if they hold numbers.")
     text: tuple[str, ...] = parameter((), "Columns to read as free text, whose words are counted.")
+    weight: str | None = parameter(None, "A column of row weights, 0 or more. Weight 2 is the row twice.")
+    offset: str | None = parameter(None, "A column that is added to z, with no weight of its own.")
+    exposure: str | None = parameter(
+        None,
+        "A positive column, such as time at risk, that the prediction is in proportion to. For a log link.",
+    )
+    group: str | None = parameter(None, "A column whose rows of one value stay on one side of every split.")
     max_categories: int | None = parameter(
         None,
         "The most categories of a column that each get a feature. A column with more is hashed. "
@@ -123,6 +132,12 @@ class ParserOptions(Configurable):
     @property
     def has_label(self) -> bool:
         return (self.label or "").lower() != "none"
+
+    @property
+    def roles(self) -> Roles:
+        """As they were written. A role that is none has no column."""
+        written = {role: getattr(self, role) for role in vars(Roles())}
+        return Roles(**{role: text for role, text in written.items() if text and text.lower() != "none"})
 
     @property
     def renames(self) -> dict[str, str]:

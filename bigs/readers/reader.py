@@ -4,6 +4,7 @@ import contextlib
 import itertools
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from bigs.readers.frames import read_memory_rows, read_parquet_rows
 from bigs.readers.libsvm import looks_like_libsvm, read_libsvm_rows
 from bigs.readers.options import LibsvmFileParser, ParquetFileParser, ParserOptions
 from bigs.readers.parsed import FileInfo, ParsedRows, UnparsedRows
+from bigs.readers.roles import given_roles, matched_roles
 from bigs.readers.sources import (
     InMemory,
     InputFile,
@@ -30,7 +32,8 @@ from bigs.readers.sources import (
     source_name,
 )
 from bigs.table.records import Records
-from bigs.table.schema import Schema
+from bigs.table.roles import Roles
+from bigs.table.schema import Label, Schema
 from bigs.table.table import Table
 from bigs.wording import abridged
 
@@ -47,13 +50,19 @@ class _Reader:
     ) -> Iterator[EncodedRows]:
         """Features are encoded in threads. Labels are not, since their codes depend on the rows before."""
         options = self._options
-        for encoded in map_ahead(RecordBuilder(schema, options).encode, stream, 2):
+        for encoded in map_ahead(
+            RecordBuilder(schema, options, partial(self._roles_of, schema)).encode, stream, 2
+        ):
             if labels:
                 info = encoded.parsed.info
                 column = info.names[-1] if self._has_own_labels else matched_label(info, schema, options)
                 records = replace(encoded.records, labels=labels.code(encoded.parsed, column))
                 encoded = encoded._replace(records=records)
             yield encoded
+
+    def _roles_of(self, schema: Schema, info: FileInfo) -> Roles:
+        """The columns of this file whose roles are to be read."""
+        return matched_roles(schema.roles, self._options, info, "table")
 
 
 class TableReader(_Reader):
@@ -154,7 +163,8 @@ class TableReader(_Reader):
         if not options.has_label or (info.is_indexed and isinstance(self._source, InMemory)):
             return None
         if options.label is None:
-            return info.names[-1]
+            taken = given_roles(options, info).columns().values()
+            return next((name for name in reversed(info.names) if name not in taken), info.names[-1])
         if info.is_indexed and options.label not in ("1", *info.names):
             raise options.error("label", f"{info.file} is LIBSVM, whose label comes first. Leave label out.")
         return options.find_column("label", options.label, info.names)
@@ -189,22 +199,32 @@ class MatchedReader(_Reader):
         schema: Schema,
         *,
         need_label: bool,
+        need_weight: bool = False,
         on_progress: OnProgress | None = None,
     ) -> None:
         super().__init__(source, entries, on_progress)
-        self._schema, self._need_label = schema, need_label
+        self.schema, self._need_label, self._need_weight = schema, need_label, need_weight
+        self.label: Label | None = None
+        """The schema's, with where this source has its first 0 and its first negative number."""
         self.report = ""
         self.unseen: dict[str, str] = {}
         """For each column that has categories which the schema lacks, one of them."""
 
+    def _roles_of(self, schema: Schema, info: FileInfo) -> Roles:
+        weight = schema.roles.weight
+        is_weighted = self._need_weight and self._options.weight is None and weight in info.names
+        known = replace(schema.roles, weight=weight if is_weighted else None, group=None)
+        roles = matched_roles(known, self._options, info, "model")
+        return roles if self._need_weight else replace(roles, weight=None)
+
     def _note_unseen(self, categories: dict[str, list[str]]) -> None:
-        for column in self._schema.columns:
+        for column in self.schema.columns:
             if column.categories and (new := set(categories[column.name]).difference(column.categories)):
                 self.unseen.setdefault(column.name, min(new))
 
     def records(self) -> Iterator[Records]:
         """The rows in input order. No part is empty."""
-        source, schema, options = self._source, self._schema, self._options
+        source, schema, options = self._source, self.schema, self._options
         log = report.ReadLog()
         labels = (
             LabelCoder(schema.label, options, can_add=False) if self._need_label and schema.label else None
@@ -231,6 +251,13 @@ class MatchedReader(_Reader):
         if not done and (self._need_label or not log.files):
             raise BigsError(f"{source_name(source)} has no rows of data.")
         self.report, self.warnings = log.summary(), log.skipped_titles()
+        self.label = labels.label if labels else None
+        weight = schema.roles.weight if self._need_weight and options.weight is None else None
+        if weight and (unweighted := [name for name, info in log.files.items() if weight not in info.names]):
+            self.warnings.append(
+                f'{unweighted[0]} has no column "{weight}", the model\'s weight, so each of its rows counts '
+                "once. Set weight to another column, or to none."
+            )
 
 
 def _with_max_categories(schema: Schema, limit: int, options: ParserOptions) -> Schema:

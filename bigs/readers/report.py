@@ -61,7 +61,11 @@ def describe(log: ReadLog, schema: Schema, missing: Counter[str], skip_rows: int
                 column.name + (f" ({detail})" if detail else "")
             )
     used = {column.name for column in schema.columns} | {schema.label.name if schema.label else None}
-    groups["Ignored"] = [name for name in schema.file_columns if name not in used]
+    roles = schema.roles.columns()
+    lines += [f'{role.title()}: "{name}"' for role, name in roles.items()]
+    groups["Ignored"] = [
+        name for name in schema.file_columns if name not in used and name not in roles.values()
+    ]
     lines += [
         f"{kind}, {counted(len(names), 'column')}: {abridged(names, 20)}"
         for kind, names in groups.items()

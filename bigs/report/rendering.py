@@ -67,7 +67,7 @@ def _stage(report: StageReport, model: TrainedModel | None) -> dict[str, Any]:
     return parts
 
 
-def _confusion(counts: list[list[int]], classes: list[str]) -> dict[str, Any]:
+def _confusion(counts: list[list[float]], classes: list[str]) -> dict[str, Any]:
     """With many classes, only those in the most mistakes are shown."""
     matrix = np.array(counts)
     right, true, predicted = np.diag(matrix), matrix.sum(axis=1), matrix.sum(axis=0)

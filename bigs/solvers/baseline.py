@@ -34,37 +34,72 @@ class Baseline:
 
 
 def baseline_of(problem: Problem[Any], sample: Batch) -> Baseline:
-    objective, outputs, target = problem.objective, problem.outputs, problem.view.target
+    objective, outputs = problem.objective, problem.outputs
     loss = objective.loss(outputs)
     if loss.is_users:
         _check_derivative(objective, sample.y, outputs)
-    if target.purpose == "classifier":
-        y, shares = target.y_of(np.arange(len(target.classes))), problem.stats.class_counts
-        shares = shares if problem.view.class_weights is None else shares * problem.view.class_weights
-        shares = np.maximum(shares, 0.5)  # a class with no rows would send its bias to minus infinity
-    else:  # with the table's mean label, in case the sample has only zeros
-        y = np.append(sample.y, problem.stats.labels.mean)
-        shares = np.ones(len(y))
-    shares, biases = shares / shares.sum(), np.zeros(outputs)
+    (y, shares, offsets), biases = _labels(problem, sample), np.zeros(outputs)
     with objective.rule(outputs) as rule:
         if objective.fit_bias and loss.couples_outputs:
             biases = np.log(shares) - np.log(shares).mean()
+        elif objective.fit_bias and loss.metric and problem.constant is not None:
+            biases += problem.constant
         elif objective.fit_bias:
-            biases = _best_constants(y, shares, rule, outputs)
-        cost = shares @ evaluate(np.tile(biases, (len(y), 1)), y, rule)[0].sum(axis=1)
+            biases = _best_constants(y, shares, offsets, rule, outputs)
+        cost = shares @ evaluate(offsets + biases, y, rule)[0].sum(axis=1)
         reach = 4 * (1 + np.abs(y).max())
         kink = _kink(y[:_PROBED_LABELS], rule, outputs, reach) if loss.is_users else 0.0
     return Baseline(biases, float(cost), kink)
 
 
-def _best_constants(y: Doubles, shares: Doubles, rule: Rules, outputs: int) -> Doubles:
+def constant_of(problem: Problem[Any], sample: Batch) -> float | None:
+    """The margin that a regressor's metrics are set beside: that of the mean, or of the sample's quantile."""
+    if problem.view.target.purpose != "regressor":
+        return None
+    loss, mean, (offset, exposure) = (
+        problem.objective.loss(1),
+        problem.stats.labels.mean[0],
+        problem.stats.offsets,
+    )
+    if loss.link == "log":
+        if not mean > 0:
+            raise SettingError(
+                "has no label above 0 to train on, and a log link needs some. Check the label."
+            )
+        return float(np.log(mean / exposure))
+    if loss.metric:
+        return float(_best_constants(*_labels(problem, sample), loss.rule(), 1)[0])
+    return float(mean - offset)
+
+
+def _labels(problem: Problem[Any], sample: Batch) -> tuple[Doubles, Doubles, Doubles]:
+    """Labels that stand for the training rows, with their shares, and their offsets as a column."""
+    target, stats = problem.view.target, problem.stats
+    classes = target.y_of(np.arange(len(target.classes)))
+    if target.purpose == "classifier" and sample.offsets is None:
+        shares = stats.class_counts * (
+            1 if problem.view.class_weights is None else problem.view.class_weights
+        )
+        shares = np.maximum(shares, 0.5)  # a class with no rows would send its bias to minus infinity
+        return classes, shares / shares.sum(), np.zeros((len(classes), 1))
+    # The sample may have only zeros, or only one class.
+    y = np.append(sample.y, classes if target.purpose == "classifier" else stats.labels.mean)
+    shares, offsets = np.ones(len(y)), np.full((len(y), 1), stats.offsets[0])
+    if sample.weights is not None:
+        shares[: len(sample)] = sample.weights
+    if sample.offsets is not None:
+        offsets[: len(sample), 0] = sample.offsets
+    return y, shares / shares.sum(), offsets
+
+
+def _best_constants(y: Doubles, shares: Doubles, offsets: Doubles, rule: Rules, outputs: int) -> Doubles:
     """Where the mean slope crosses zero, by bisection, which needs to know nothing of the link.
 
     It bisects asinh z, so that margins of any size are found to the same relative precision.
     """
     centre, half = np.zeros(outputs), _REACH / 2
     for _ in range(_HALVINGS):
-        slopes = shares @ evaluate(np.tile(np.sinh(centre), (len(y), 1)), y, rule)[1]
+        slopes = shares @ evaluate(offsets + np.sinh(centre), y, rule)[1]
         # Where the loss overflows, the way is back toward zero.
         centre, half = centre - half * np.sign(np.where(np.isfinite(slopes), slopes, centre)), half / 2
     return np.sinh(centre)

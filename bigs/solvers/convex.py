@@ -83,7 +83,7 @@ class Gradient(AtWeights):
             smooth = exact.copy()
             smooth["smoothing"] = self.smoothing
             for span, batch in zip(spans, source.batches(view, spans), strict=True):
-                z = multiplier.margins(batch.rows)
+                z = batch.offset(multiplier.margins(batch.rows))
                 values, slopes, curvatures = evaluate(z, batch.y, smooth)
                 also(span, batch, smooth, z, slopes, curvatures)
                 sums[4] += batch.training_count
@@ -112,7 +112,7 @@ class HessianProduct(AtWeights):
         product = Combination64(len(self.weights), self.objective.width)
         with self.objective.rule(len(self.weights), smoothing=self.smoothing) as rule:
             for batch in source.batches(only_filled(self.view)):
-                z, change = weights.margins(batch.rows), vector.margins(batch.rows)
+                z, change = batch.offset(weights.margins(batch.rows)), vector.margins(batch.rows)
                 product.add(batch.rows, batch.weighted(loss.slope_change(z, batch.y, rule, change)))
                 yield
         return self.narrowed(scaling.scaled_sums(product.total()))
@@ -140,8 +140,8 @@ class ConvexObjective:
         if users_kink:
             self.loss = replace(self.loss, kink=0.0, max_slope=users_kink)
         self.l2, self.l1 = self.penalty.by_weight(len(problem.active) + 1)
-        is_regressor = problem.view.target.purpose == "regressor"
-        self.margin_scale = (problem.stats.label_deviation or 1.0) / 2 if is_regressor else 1.0
+        has_units = problem.view.target.purpose == "regressor" and self.loss.link != "log"
+        self.margin_scale = (problem.stats.label_deviation or 1.0) / 2 if has_units else 1.0
         self.kink_slope = 1.0 if self.loss.kink is None else self.loss.max_slope
 
     def smoothing_for(self, width: float) -> float:

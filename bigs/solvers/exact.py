@@ -1,17 +1,20 @@
 """The loss, its gradient and its Hessian on every row, with every product and sum in float64."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bigs import kernels
+from bigs.features.encoder import Block
 from bigs.features.feature_map import FeatureMap
 from bigs.kernels.layout import NO_FEATURE, Doubles, Integers, MixedRows, Rows, SparseRows
 from bigs.losses.loss import evaluate
 from bigs.serialization import serializable
 from bigs.solvers.convex import AtWeights, only_filled
-from bigs.solvers.scans import PartitionReader, Steps
+from bigs.solvers.scans import Batch, PartitionReader, Steps
 from bigs.table.csr import row_count
 
 
@@ -98,19 +101,45 @@ class Quadratic:
         )
 
 
+class Derivatives(NamedTuple):
+    """Of one span's rows, unweighted."""
+
+    block: Block
+    batch: Batch
+    parts: Parts
+    z: Doubles
+    values: Doubles
+    slopes: Doubles
+    curvatures: Doubles
+
+
 @serializable
 @dataclass(frozen=True, eq=False)
 class ExactSums(AtWeights):
-    def run(self, source: PartitionReader) -> Steps[Quadratic]:
-        design = Design(self.view.features, self.active)
-        loss, gradient, half = 0.0, np.zeros(self.weights.shape[::-1]), np.zeros((design.size, design.size))
+    @cached_property
+    def design(self) -> Design:
+        return Design(self.view.features, self.active)
+
+    def run(self, source: PartitionReader) -> Steps[Any]:
+        return self.quadratic(source, lambda _: None)
+
+    def derivatives(self, source: PartitionReader) -> Iterator[Derivatives]:
+        loss = self.objective.loss(len(self.weights))
         with self.objective.rule(len(self.weights)) as rule:
-            for batch in source.batches(only_filled(self.view)):
-                parts = design.parts(batch.rows)
-                derivatives = evaluate(design.margins(parts, self.weights), batch.y, rule)
-                values, slopes, curvatures = map(batch.weighted, derivatives)
-                loss += float(values.sum())
-                design.add_combination(parts, slopes, gradient)
-                design.add_products(parts, curvatures[:, 0], half)
-                yield
+            for block, batch in source.read(only_filled(self.view)):
+                parts = self.design.parts(batch.rows)
+                z = batch.offset(self.design.margins(parts, self.weights))
+                values, slopes, curvatures = evaluate(z, batch.y, rule)
+                curvatures = loss.curvatures(z, batch.y, rule) if loss.is_users else curvatures
+                yield Derivatives(block, batch, parts, z, values, slopes, curvatures)
+
+    def quadratic(self, source: PartitionReader, also: Callable[[Derivatives], None]) -> Steps[Quadratic]:
+        design = self.design
+        loss, gradient, half = 0.0, np.zeros(self.weights.shape[::-1]), np.zeros((design.size, design.size))
+        for span in self.derivatives(source):
+            also(span)
+            loss += float(span.batch.weighted(span.values).sum())
+            design.add_combination(span.parts, span.batch.weighted(span.slopes), gradient)
+            design.add_products(span.parts, span.batch.weighted(span.curvatures)[:, 0], half)
+            yield
         return Quadratic(loss, design.ordered(gradient), design.matrix(half))

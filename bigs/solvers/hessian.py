@@ -194,9 +194,9 @@ class _HessianSums:
         return self._scaling.apply(rows, has_missing=False) if self._scaling else rows
 
     def _damping(self, z: Doubles, y: Doubles, slopes: Doubles) -> Doubles:
-        """By a row's nearness to the kink; or for a softmax, by how wrong it is."""
+        """By a row's nearness to the kink; or for a softmax or a log link, by how wrong it is."""
         scan = self._scan
-        if self._loss.couples_outputs:
+        if self._loss.couples_outputs or self._loss.link == "log":
             mixed: Doubles = min(scan.damping, _MOST_MIXED) * np.abs(slopes)
             return mixed
         is_regressor = scan.view.target.purpose == "regressor"

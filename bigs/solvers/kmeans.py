@@ -179,7 +179,7 @@ class OnlineKmeansSgd(ParallelSgd):
             notes.append(
                 "stepped by 1 / each centroid's count. To use stepSize or schedule, set hessian: false."
             )
-        return self._solution(*notes, prior=sums.sizes)
+        return self._solution(*notes, prior=sums.sizes / self.problem.view.weight_scale)
 
 
 @serializable

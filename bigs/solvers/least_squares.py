@@ -16,10 +16,10 @@ from bigs.solvers.convex import ConvexObjective, Point
 from bigs.solvers.exact import ExactSums, Quadratic
 from bigs.solvers.hessian import Curvatures, Preconditioner, has_matrices
 from bigs.solvers.proximal import minimise_with_l1
-from bigs.solvers.quasi_newton import QUICK_TOLERANCE, QuasiNewton
+from bigs.solvers.quasi_newton import QUICK_TOLERANCE, QuasiNewton, tolerance_of
 from bigs.solvers.scans import Scan
 from bigs.solvers.sgd import SgdOptions
-from bigs.solvers.solver import Options, Problem, Solution, Solver, no_costs
+from bigs.solvers.solver import Problem, Solution, Solver, no_costs
 
 _ENTRIES_PER_PENALTY = 32
 """The Gram matrix of rows with so many entries costs about as much as one fit."""
@@ -53,14 +53,13 @@ class LeastSquares(Solver):
         return LeastSquares(problem, baseline, warmup, origin, origin)
 
     def chosen(self) -> dict[str, Any]:
-        given = self.problem.options.tolerance
-        return self.warmup | {"tolerance": QUICK_TOLERANCE if given is None else given}
+        return self.warmup | {"tolerance": tolerance_of(self.problem, QUICK_TOLERANCE)}
 
     def scans(self) -> list[Scan]:
         return [] if self.quadratic else [ExactSums(*ConvexObjective(self.problem, 0).at(self.origin, 0))]
 
-    def warm_started(self, options: Options) -> Solver:
-        return replace(self, problem=self.problem.under(options))
+    def warm_started(self, problem: Problem[Any]) -> Solver:
+        return replace(self, problem=problem)
 
     def advance(self, results: list[list[Any]]) -> Solver | Solution:
         if self.quadratic is None or self.centring is None:

@@ -30,7 +30,7 @@ class LinearSgd(ParallelSgd):
         options, weights = problem.options, np.zeros((problem.outputs, problem.width + 1))
         has_free_bias = options.fit_bias and not options.penalize_bias
         if options.method == "tuned" and problem.view.target.purpose == "regressor" and has_free_bias:
-            weights[:, -1] = np.median(sample.y)
+            weights[:, -1] = np.median(sample.y if sample.offsets is None else sample.y - sample.offsets)
         return Position(weights)
 
     @property

@@ -26,6 +26,10 @@ class NaiveBayesOptions(Options):
     def solver(self, problem: Problem[Any], sample: Batch) -> Solver:
         return NaiveBayes(problem)
 
+    @property
+    def takes_offsets(self) -> bool:
+        return False
+
     def scaling(self, view: View, stats: ColumnStats) -> Scaling:
         return replace(super().scaling(view, stats), threshold=self.threshold)
 
@@ -52,7 +56,7 @@ class Count(Scan):
                     own = at % part.shape[1] if isinstance(part, np.ndarray) else int(part.indices[at])
                     sums[:, np.arange(view.features.width)[features][own]] = -np.inf
             classes = view.target.indices_of(batch.y).astype(np.float64)
-            counts = np.ones(len(batch)) if batch.counts is None else batch.counts
+            counts = np.ones(len(batch)) if batch.factors is None else batch.factors
             kernels.products.add_by_class(rows, classes, counts, sums)
             yield
         return sums
@@ -65,7 +69,7 @@ class NaiveBayes(Solver):
     costs: Doubles = field(default_factory=no_costs)
 
     def scans(self) -> list[Scan]:
-        return [Count(replace(self.problem.view, class_weights=None))]
+        return [Count(replace(self.problem.view, class_weights=None, weight_scale=1.0))]
 
     def advance(self, results: list[list[Any]]) -> Solution:
         problem, options, features = self.problem, self.problem.options, self.problem.view.features

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from bigs.custom.base import (
     has_own_loss,
     loss_of,
     penalty_of,
+    with_choices,
 )
 from bigs.errors import DivergedError
 from bigs.kernels.layout import Doubles, Integers, Rules
@@ -63,10 +65,16 @@ class Sums:
 @serializable
 @dataclass(frozen=True, eq=False)
 class Objective:
-    algorithm: SgdAlgorithm
+    declared: SgdAlgorithm
     width: int
     fit_bias: bool
     penalize_bias: bool
+    choices: dict[str, float] = field(default_factory=dict)
+    """For the keys that are declared as auto."""
+
+    @cached_property
+    def algorithm(self) -> SgdAlgorithm:
+        return with_choices(self.declared, self.choices)
 
     def sums(self, batch: Batch, weights: Doubles, with_gradient: bool = False) -> Sums:
         """Without the penalty, except for a user's five-method class, whose cost includes it."""
@@ -103,7 +111,7 @@ class Objective:
 
     def _linear(self, batch: Batch, weights: Doubles, with_gradient: bool) -> Sums:
         with self.rule(len(weights)) as rule:
-            values, slopes, _ = evaluate(margins(batch.rows, weights), batch.y, rule)
+            values, slopes, _ = evaluate(batch.offset(margins(batch.rows, weights)), batch.y, rule)
         sums = Sums(batch.training_count, batch.total(values.sum(axis=1)))
         if with_gradient:
             gradient = Combination(len(weights), self.width)

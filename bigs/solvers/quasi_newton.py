@@ -34,11 +34,12 @@ from bigs.solvers.lbfgs import (
 )
 from bigs.solvers.scans import Scan
 from bigs.solvers.sgd import SgdOptions
-from bigs.solvers.solver import Options, Problem, Solution, Solver, no_costs, with_cost
+from bigs.solvers.solver import Problem, Solution, Solver, no_costs, with_cost
 
 MAX_ITERATIONS = 5_000
 # A fifth of the aims of 0.1% and 1%. A small smooth problem is cheap to finish.
 TOLERANCE, _KINKED_TOLERANCE, QUICK_TOLERANCE = 2e-4, 2e-3, 1e-7
+_ROUGHNESS = 10
 _PAIRS, _PAIR_BYTES = 20, 2**26
 _MAX_BACKTRACKS = 12
 _SHARPENING = 4
@@ -127,13 +128,11 @@ class QuasiNewton(Solver):
 
     @cached_property
     def _tolerance(self) -> float:
-        if (given := self.problem.options.tolerance) is not None:
-            return given
         kink, budget = self._objective.loss.kink, HessianBudget.of(self.problem, reads_all=False)
         if kink == 0:
-            return _KINKED_TOLERANCE
+            return tolerance_of(self.problem, _KINKED_TOLERANCE)
         is_quick = budget.share and not budget.is_large and not kink and not self._objective.penalty.l1
-        return QUICK_TOLERANCE if is_quick else TOLERANCE
+        return tolerance_of(self.problem, QUICK_TOLERANCE if is_quick else TOLERANCE)
 
     def chosen(self) -> dict[str, Any]:
         return self.warmup | {"tolerance": self._tolerance}
@@ -176,10 +175,10 @@ class QuasiNewton(Solver):
                 self.point = None
         return self
 
-    def warm_started(self, options: Options) -> Solver:
+    def warm_started(self, problem: Problem[Any]) -> Solver:
         """The gradient and the Hessian that ended this search give the next one's first step, with no pass."""
         assert self.point is not None
-        problem, weights = self.problem.under(options), self._objective.widened(self.point.weights)
+        weights = self._objective.widened(self.point.weights)
         solver = QuasiNewton.begin(problem, self.baseline, weights, self.warmup)
         solver.may_retreat = False
         if self.curvatures and not self.smoothing and not self._objective.loss.is_users:
@@ -450,6 +449,13 @@ class QuasiNewton(Solver):
         weights = self._objective.widened(point.weights)
         model = self.problem.model(weights, {}, self._objective.loss.link)
         return Solution(model, self.costs, self.chosen(), outcome == "converged", notes[outcome])
+
+
+def tolerance_of(problem: Problem[Any], default: float) -> float:
+    if (given := problem.options.tolerance) is not None:
+        return float(given)
+    default = min(default, problem.objective.loss(problem.outputs).tolerance)
+    return min(_ROUGHNESS * default, _KINKED_TOLERANCE) if problem.is_rough else default
 
 
 def backtracked(change: float, expected: float) -> float:

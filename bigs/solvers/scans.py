@@ -36,13 +36,33 @@ class View:
     target: Target
     split: Split | None = None
     class_weights: Doubles | None = None
+    fits_rates: bool = False
+    """As for a `Loss`."""
+    weight_scale: float = 1.0
+    """What brings the training rows' own weights to a mean of 1, so that their count is also their sum."""
+
+    def row_weights(self, y: Doubles, own: Doubles | None) -> Doubles | None:
+        """Each row's own weight, scaled, times that of its class."""
+        scaled = None if own is None else own * self.weight_scale
+        if self.class_weights is None:
+            return scaled
+        of_class: Doubles = self.class_weights[self.target.indices_of(y)]
+        return of_class if scaled is None else of_class * scaled
 
     @cached_property
     def key(self) -> Hashable:
         scaling = self.features.scaling
         arrays = [self.class_weights, scaling.shift, scaling.factor, scaling.mean]
         contents = tuple(None if array is None else array.tobytes() for array in arrays)
-        return id(self.features.terms), self.target, self.split, scaling.threshold, contents
+        return (
+            id(self.features.terms),
+            self.target,
+            self.split,
+            self.fits_rates,
+            self.weight_scale,
+            scaling.threshold,
+            contents,
+        )
 
 
 @serializable
@@ -51,9 +71,10 @@ class Batch:
     rows: Rows
     y: Doubles
     counts: Doubles | None = None
-    """How often each row is trained on: 0 if it is held out. None for once each."""
+    """How often each row is trained on: 0 if it is held out or has no weight. None for once each."""
     weights: Doubles | None = None
-    """Each row's class weight."""
+    """See `View.row_weights`."""
+    offsets: Doubles | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -77,6 +98,12 @@ class Batch:
     def training_count(self) -> float:
         return len(self) if self.counts is None else float(self.counts.sum())
 
+    def offset(self, margins: Doubles) -> Doubles:
+        """In place."""
+        if self.offsets is not None:
+            margins += self.offsets[:, None]
+        return margins
+
     def total(self, values: Doubles) -> float:
         """The weighted sum over the training rows. A held-out row adds nothing, even if it overflowed."""
         if self.factors is None:
@@ -92,14 +119,22 @@ class Batch:
 
     @staticmethod
     def joined(batches: "Sequence[Batch]") -> "Batch":
-        """Their rows and labels alone."""
+        """Of batches without counts."""
         if len(batches) == 1:
-            return Batch(batches[0].rows, batches[0].y)
-        return Batch(stack([batch.rows for batch in batches]), np.concatenate([batch.y for batch in batches]))
+            return batches[0]
+        by_row = {
+            name: np.concatenate([getattr(one, name) for one in batches]) for name in batches[0]._by_row
+        }
+        return Batch(stack([batch.rows for batch in batches]), **by_row)
 
     def take(self, chosen: Indices | Integers) -> "Batch":
-        weights = None if self.weights is None else self.weights[chosen]
-        return Batch(take(self.rows, chosen), self.y[chosen], None, weights)
+        """Once each, whatever their counts."""
+        return Batch(take(self.rows, chosen), **{name: array[chosen] for name, array in self._by_row.items()})
+
+    @property
+    def _by_row(self) -> dict[str, Doubles]:
+        named = {"y": self.y, "weights": self.weights, "offsets": self.offsets}
+        return {name: array for name, array in named.items() if array is not None}
 
 
 class TableAccess:
@@ -175,8 +210,10 @@ class _Reader:
             self._scratch = np.empty(size, np.float32)
         rows = view.features.scaling.apply(rows, block.has_missing, self._scratch)
         counts = None if view.split is None else self._counts(view.split, block, span)
-        weights = None if view.class_weights is None else view.class_weights[view.target.indices_of(y)]
-        return Batch(rows, y, counts, weights)
+        y, weights, offsets = block.roles.fitted(y, view.fits_rates)
+        if weights is not None and not weights.all():
+            counts = np.where(weights > 0, 1.0 if counts is None else counts, 0.0)
+        return Batch(rows, y, counts, view.row_weights(y, weights), offsets)
 
     def _counts(self, split: Split, block: Block, span: int) -> Doubles:
         def compact() -> NDArray[Any]:

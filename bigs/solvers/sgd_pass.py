@@ -152,7 +152,11 @@ class Sampler:
 _FUSED_WEIGHTS = 2**11
 """Models of more weights than this would push one another out of the fastest cache."""
 _LEAST_VECTORISED = 4
-_NO_WEIGHTS = np.empty(0)
+_EMPTY = np.empty(0)
+
+
+def _or_empty(by_row: Doubles | None) -> Doubles:
+    return _EMPTY if by_row is None else by_row
 
 
 @serializable
@@ -234,14 +238,15 @@ class _LinearUpdater(Updater):
         return slice(model * self._outputs, (model + 1) * self._outputs)
 
     def update(self, batch: Batch, order: Indices) -> None:
-        weights = _NO_WEIGHTS if batch.weights is None else batch.weights
-        given = batch.y, order, weights, self.rules, self._vectors, self._offsets
-        if self._is_vectorised and isinstance(batch.rows, np.ndarray):
+        given, state = (batch.y, order, _or_empty(batch.weights)), (self.rules, self._vectors, self._offsets)
+        if self._is_vectorised and isinstance(batch.rows, np.ndarray) and batch.offsets is None:
             kernels.sgd_many_models.descend(
-                batch.rows, *given, self._biases, np.empty(kernels.sgd_many_models.WORK)
+                batch.rows, *given, *state, self._biases, np.empty(kernels.sgd_many_models.WORK)
             )
         else:
-            kernels.linear.descent(*self._flags)(batch.rows, *given, self._paid, self._biases, *self._scratch)
+            kernels.linear.descent(*self._flags)(
+                batch.rows, *given, _or_empty(batch.offsets), *state, self._paid, self._biases, *self._scratch
+            )
 
     def ends(self) -> list[Position]:
         ends = []
@@ -272,7 +277,14 @@ class _CentroidUpdater(Updater):
     def update(self, batch: Batch, order: Indices) -> None:
         state = self._vectors, self._offsets, self._state
         kernels.centroids.descend(
-            batch.rows, batch.y, order, self.rules, self._start.by_count, *state, *self._scratch
+            batch.rows,
+            batch.y,
+            order,
+            _or_empty(batch.weights),
+            self.rules,
+            self._start.by_count,
+            *state,
+            *self._scratch,
         )
 
     def ends(self) -> list[Position]:
@@ -290,7 +302,7 @@ class _CustomUpdater(Updater):
         self._total = np.zeros_like(self._iterate)
 
     def update(self, batch: Batch, order: Indices) -> None:
-        weights, size = _NO_WEIGHTS if batch.weights is None else batch.weights, self._start.batch_size
+        weights, size = _or_empty(batch.weights), self._start.batch_size
         try:
             self._methods.descend(
                 batch.rows, batch.y, order, weights, size, self.rules, self._iterate, self._total

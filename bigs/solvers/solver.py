@@ -1,13 +1,13 @@
 """What every solver takes and gives: its options, its problem, its rounds and its solution."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Generic, Literal, Self, TypeVar
 
 import numpy as np
 
-from bigs.custom.base import SgdAlgorithm, form_of
+from bigs.custom.base import SgdAlgorithm, automatic_keys, form_of, loss_of
 from bigs.errors import SettingError
 from bigs.features.feature_map import FeatureMap
 from bigs.features.scaling import Scaling
@@ -19,8 +19,11 @@ from bigs.solvers.objective import Objective
 from bigs.solvers.scans import Batch, Scan, View
 from bigs.solvers.statistics import ColumnStats
 from bigs.table.schema import Schema
+from bigs.validation.dependence import Dependence
 
 SAMPLE_ROWS = 1_000
+_SKEWED_SAMPLE_ROWS = 8_000
+"""For labels that may be mostly zeros, or have a long tail."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +49,19 @@ class Options:
     @classmethod
     def of(cls, given: object, **defaults: Any) -> Self:
         """From the attributes of `given` that are set, and else from `defaults`."""
-        values = {field.name: getattr(given, field.name, None) for field in fields(cls)}
+        values = {key.name: getattr(given, key.name, None) for key in fields(cls)}
         return cls(**defaults | {name: value for name, value in values.items() if value is not None})
 
     @property
     def form(self) -> Form:
         return form_of(self.algorithm)
+
+    @property
+    def takes_offsets(self) -> bool:
+        return self.form == "linear"
+
+    def check(self, view: View) -> None:
+        """Raise a `SettingError` if these options cannot be met on such a table."""
 
     def solver(self, problem: "Problem[Any]", sample: Batch) -> "Solver":
         """The solver before its first round. `sample` is of scaled training rows."""
@@ -67,7 +77,8 @@ class Options:
 
     def sample_rows(self, features: FeatureMap) -> tuple[int, int]:
         """How many rows the solver would like in its sample, and how many it needs."""
-        return SAMPLE_ROWS, 1
+        is_skewed = loss_of(self.algorithm, 1).metric or "epsilon" in automatic_keys(self.algorithm)
+        return _SKEWED_SAMPLE_ROWS if is_skewed else SAMPLE_ROWS, 1
 
     def weights(self, view: View) -> int:
         return view.target.outputs * (view.features.width + 1)
@@ -131,37 +142,53 @@ class Problem(Generic[OwnOptions]):
     stats: ColumnStats
     schema: Schema
     start: TrainedModel | None
+    dependence: Dependence
     penalties: int = 1
     """How many are solved in turn, each from the optimum of the one before."""
+    constant: float | None = None
+    """As for a `TrainedModel`."""
+    choices: dict[str, float] = field(default_factory=dict)
+    """For the cost function's keys that are auto."""
+    is_rough: bool = False
+    """Whether the model only serves to choose a key, and so need not come as near to the optimum."""
 
     @staticmethod
     def of(
-        options: Options, view: View, stats: ColumnStats, schema: Schema, start: TrainedModel | None
+        options: Options,
+        view: View,
+        stats: ColumnStats,
+        schema: Schema,
+        start: TrainedModel | None,
+        dependence: Dependence,
     ) -> "Problem[Any]":
         features = start.features if start else replace(view.features, scaling=options.scaling(view, stats))
         weights = None
         if options.class_weight == "balanced":
             counts = stats.class_counts
             weights = stats.rows / np.count_nonzero(counts) / np.where(counts > 0, counts, stats.rows)
-        return Problem(options, replace(view, features=features, class_weights=weights), stats, schema, start)
+        view = replace(view, features=features, class_weights=weights, weight_scale=stats.weight_scale)
+        return Problem(options, view, stats, schema, start, dependence)
 
     def under(self, options: Options) -> "Problem[Any]":
         """With options of the same `path_key`."""
-        problem: Problem[Any] = replace(self, options=options)  # type: ignore[arg-type]
-        vars(problem).update(
-            mean_squares=self.mean_squares, active=self.active
-        )  # they need no working out again
+        return self._on_same_rows(options=options)
+
+    def choosing(self, **choices: float) -> "Problem[Any]":
+        return self._on_same_rows(choices=self.choices | choices)
+
+    def _on_same_rows(self, **changes: Any) -> "Problem[Any]":
+        problem = replace(self, **changes)
+        vars(problem).update(mean_squares=self.mean_squares, active=self.active)  # the cached properties
         return problem
 
     @property
     def scaling(self) -> Scaling:
         return self.view.features.scaling
 
-    @property
+    @cached_property
     def objective(self) -> Objective:
-        return Objective(
-            self.options.algorithm, self.width, self.options.fit_bias, self.options.penalize_bias
-        )
+        options = self.options
+        return Objective(options.algorithm, self.width, options.fit_bias, options.penalize_bias, self.choices)
 
     @property
     def width(self) -> int:
@@ -184,9 +211,8 @@ class Problem(Generic[OwnOptions]):
         return self.stats.moments.features[self.mean_squares > 0]
 
     def scaled(self, sample: Batch) -> Batch:
-        view = self.view
-        weights = None if view.class_weights is None else view.class_weights[view.target.indices_of(sample.y)]
-        return Batch(self.scaling.apply(sample.rows), sample.y, None, weights)
+        weights = self.view.row_weights(sample.y, sample.weights)
+        return replace(sample, rows=self.scaling.apply(sample.rows), weights=weights)
 
     def largest_column(self) -> str:
         """A sentence, with a leading space, on the column most to blame for too long a step."""
@@ -202,6 +228,7 @@ class Problem(Generic[OwnOptions]):
         options, view, stats = self.options, self.view, self.stats
         prior = stats.class_counts if view.target.purpose == "classifier" else stats.labels.mean
         fields.setdefault("prior", prior)
+        loss = self.objective.loss(self.outputs)
         return TrainedModel(
             options.form,
             self.schema,
@@ -209,12 +236,14 @@ class Problem(Generic[OwnOptions]):
             view.target,
             weights,
             options.cost_function,
-            options.algorithm.values(),
+            self.objective.algorithm.values(),
             link=link,
             fit_bias=options.fit_bias,
             penalize_bias=options.penalize_bias,
             class_weights=view.class_weights,
             memory=memory,
+            loss=loss if loss.metric or loss.fits_rates else None,
+            constant=self.constant,
             **fields,
         )
 
@@ -228,11 +257,14 @@ class Solution:
     """What training chose for the keys that were left to it."""
     converged: bool | None = None
     notes: tuple[str, ...] = ()
+    path: Doubles | None = None
+    """If the penalty was chosen, rows of one that was tried and its mean loss on held-out rows."""
 
 
 class Solver:
     """Training, as it stands between two rounds. Subclasses are packable dataclasses."""
 
+    problem: Problem[Any]
     costs: Doubles
     """Rows of an iteration and its cost."""
 
@@ -244,7 +276,7 @@ class Solver:
         """Take in `results[scan][partition]`."""
         raise NotImplementedError
 
-    def warm_started(self, options: Options) -> "Solver":
+    def warm_started(self, problem: Problem[Any]) -> "Solver":
         """Once it has given its solution, the solver for the next penalty on a path."""
         raise NotImplementedError
 

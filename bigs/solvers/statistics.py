@@ -1,7 +1,8 @@
 """The survey, which is the first pass: what training must know of a split's training rows before it can begin."""
 
+import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from bigs.table.csr import entry_count
 from bigs.table.products import parts
 
 _SAMPLED_SPANS = 16
+_ROUNDING = 1e-12
 
 
 @serializable
@@ -32,7 +34,7 @@ class Moments:
     def about(
         origin: Doubles, features: Integers, known: Doubles, sums: Doubles, squares: Doubles
     ) -> "Moments":
-        mean = sums / np.maximum(known, 1)
+        mean = sums / _or_one(known)
         return Moments(features, known, origin + mean, np.maximum(squares - sums * mean, 0))
 
     @staticmethod
@@ -44,20 +46,29 @@ class Moments:
         known, mean, squares = np.zeros((3, len(features)))
         for part, count in zip(parts, rows, strict=True):
             at = place[part.features]
-            more, gap = np.full(len(features), count), -mean
+            more, gap = np.full(len(features), count, np.float64), -mean
             more[at] = part.known
             gap[at] += part.mean
-            share = more / np.maximum(known + more, 1)
+            share = more / _or_one(known + more)
             squares[at] += part.squares
             squares += gap * gap * known * share
             mean += gap * share
             known += more
         return Moments(features, known, mean, squares)
 
+    def times(self, weight: float) -> "Moments":
+        return replace(self, known=self.known * weight, squares=self.squares * weight)
+
+
+def _or_one(weights: Doubles) -> Doubles:
+    return np.where(weights > 0, weights, 1)
+
 
 @serializable
 @dataclass(frozen=True, eq=False)
 class ColumnStats:
+    """Weighted. Once the partitions' are merged, it is by weights that have a mean of 1."""
+
     rows: float
     sizes: list[Integers]
     """For each partition, the training rows in each of its spans."""
@@ -66,6 +77,15 @@ class ColumnStats:
     class_counts: Doubles
     entries: float
     """The stored values per row."""
+    weight: float
+    """The sum of the rows' own weights."""
+    least_label: float
+    offsets: Doubles
+    """The sums of the offsets and of their exponentials, or once merged their means."""
+
+    @property
+    def weight_scale(self) -> float:
+        return self.rows / self.weight
 
     @property
     def label_deviation(self) -> float:
@@ -89,17 +109,21 @@ class Survey(Scan):
         samples: list[Batch] = []
         sampled = range(0, len(spans), -(-len(spans) // _SAMPLED_SPANS) or 1)
         sampled_rows = sum(spans[at].stop - spans[at].start for at in sampled)
-        entries = 0
+        entries, weight, least, offsets = 0, 0.0, math.inf, np.zeros(2)
         for at, batch in enumerate(source.batches(view)):
             sizes.append(int(batch.training_count))
             entries += entry_count(batch.rows)
             if sizes[-1]:
                 columns.add(batch)
                 if view.target.purpose == "classifier":
-                    classes += np.bincount(view.target.indices_of(batch.y), batch.counts, len(classes))
-                labels.append(
-                    _label_moments(batch if view.target.purpose == "regressor" else None, sizes[-1])
-                )
+                    classes += np.bincount(view.target.indices_of(batch.y), batch.factors, len(classes))
+                weight += (own := sizes[-1] if batch.weights is None else batch.total(np.ones(len(batch))))
+                labels.append(_label_moments(batch if view.target.purpose == "regressor" else None, own))
+                least = min(least, float(batch.y.min()))
+                if batch.offsets is None:
+                    offsets[1] += own
+                else:
+                    offsets += batch.total(batch.offsets), batch.total(np.exp(batch.offsets))
                 if at in sampled or not samples:
                     share = -(-self.sample_size * len(batch) // sampled_rows)
                     order = shuffled(batch.training_rows, stream("sample", spans[at].position))
@@ -109,10 +133,13 @@ class Survey(Scan):
         stats = ColumnStats(
             rows,
             [np.array(sizes, np.int64)],
-            columns.moments(rows),
+            columns.moments(weight),
             Moments.merged(labels or [_label_moments(None, 0)], [0] * (len(labels) or 1)),
             classes,
             entries / max(stored, 1),
+            weight,
+            least,
+            offsets,
         )
         return stats, Batch.joined(samples) if samples else None
 
@@ -120,17 +147,21 @@ class Survey(Scan):
 def merge_surveys(results: Sequence[Any]) -> tuple[ColumnStats, Batch | None]:
     """The stats of all the partitions, and a sample of their unscaled training rows in random order."""
     parts: list[ColumnStats] = [stats for stats, _ in results]
-    rows = [part.rows for part in parts]
+    rows, weights = sum(part.rows for part in parts), [part.weight for part in parts]
+    if not rows:
+        return parts[0], None
+    scale = rows / sum(weights)
     stats = ColumnStats(
-        sum(rows),
+        rows,
         [part.sizes[0] for part in parts],
-        Moments.merged([part.moments for part in parts], rows),
-        Moments.merged([part.labels for part in parts], rows),
-        np.sum([part.class_counts for part in parts], axis=0),
+        Moments.merged([part.moments for part in parts], weights).times(scale),
+        Moments.merged([part.labels for part in parts], weights).times(scale),
+        np.sum([part.class_counts for part in parts], axis=0) * scale,
         float(np.mean([part.entries for part in parts])),
+        sum(weights),
+        min(part.least_label for part in parts),
+        np.sum([part.offsets for part in parts], axis=0) / sum(weights),
     )
-    if not stats.rows:
-        return stats, None
     sample = Batch.joined([sample for _, sample in results if sample is not None])
     return stats, sample.take(shuffled(len(sample), stream("sample")))
 
@@ -144,7 +175,7 @@ class _Columns:
         self._dense, self._sparse = np.zeros((3, len(self._numbers))), np.zeros((view.features.width, 2))
 
     def add(self, batch: Batch) -> None:
-        counts = np.ones(len(batch)) if batch.counts is None else batch.counts
+        counts = np.ones(len(batch)) if batch.factors is None else batch.factors
         for part, _ in parts(batch.rows):
             if isinstance(part, np.ndarray):
                 if self._origin is None:
@@ -153,7 +184,7 @@ class _Columns:
             else:
                 kernels.products.add_powers(part, counts, self._sparse)
 
-    def moments(self, rows: float) -> Moments:
+    def moments(self, weight: float) -> Moments:
         occurs = self._sparse[:, 1] > 0
         occurs[self._numbers] = True
         at = np.flatnonzero(occurs)
@@ -161,9 +192,16 @@ class _Columns:
         numbers = np.searchsorted(at, self._numbers)
         missing[numbers], sums[numbers], squares[numbers] = self._dense
         origin[numbers] = 0 if self._origin is None else self._origin
-        return Moments.about(origin, at, rows - missing, sums, squares)
+        known = np.where(missing < weight * (1 - _ROUNDING), weight - missing, 0)
+        return Moments.about(origin, at, known, sums, squares)
 
 
-def _label_moments(batch: Batch | None, rows: int) -> Moments:
-    y = np.zeros(1) if batch is None else batch.y if batch.counts is None else batch.y[batch.training_rows]
-    return Moments(np.zeros(1, np.int64), *np.array([[rows], [y.mean()], [y.var() * rows]]))
+def _label_moments(batch: Batch | None, weight: float) -> Moments:
+    mean = squares = 0.0
+    if batch is not None and batch.weights is not None:
+        mean = batch.total(batch.y) / weight
+        squares = batch.total(np.square(batch.y - mean))
+    elif batch is not None:
+        y = batch.y if batch.counts is None else batch.y[batch.training_rows]
+        mean, squares = float(y.mean()), float(y.var() * weight)
+    return Moments(np.zeros(1, np.int64), *np.array([[weight], [mean], [squares]]))

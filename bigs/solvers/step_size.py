@@ -11,6 +11,7 @@ from bigs.solvers.scans import Batch
 from bigs.solvers.sgd_pass import PassStart, Position, Schedule, Updater
 from bigs.solvers.solver import SAMPLE_ROWS
 from bigs.table.csr import narrowed, unmixed
+from bigs.table.products import margins
 
 _LEAST_BATCHES = 10
 _CAUTIOUS = 0.25
@@ -27,7 +28,9 @@ def calibrated_step(start: PassStart, sample: Batch, label_deviation: float | No
         norms = np.empty(len(sample))
         kernels.products.squared_norms(sample.rows, norms)
         unit, longest = 1 / (norms.mean() + objective.fit_bias or 1), 0.5 / l2 if l2 else math.inf
-        if label_deviation is not None and loss.max_slope < math.inf:
+        if linear and loss.link == "log":
+            unit /= _log_link_curvature(start, sample)
+        elif label_deviation is not None and loss.max_slope < math.inf:
             # The slope does not grow with the label, so the step must.
             reach = label_deviation / loss.max_slope
             unit *= (reach or 1) if loss.kink == 0 else max(reach, 1)
@@ -47,6 +50,15 @@ def calibrated_step(start: PassStart, sample: Batch, label_deviation: float | No
         for end in updater.ends():
             costs.append(objective.mean_cost(objective.sums(sample, end.weights), end.weights))
     return steps[int(np.argmin(costs))]
+
+
+def _log_link_curvature(start: PassStart, sample: Batch) -> float:
+    """It has no bound, so this is its mean at the start, or at the labels' mean if it is larger there."""
+    objective, at_start = start.objective, sample.offset(margins(sample.rows, start.position.iterate))
+    at_mean = np.full_like(at_start, math.log(np.abs(sample.y).mean() or 1))
+    with objective.rule(1) as rule:
+        means = [objective.loss(1).curvatures(z, sample.y, rule).mean() for z in (at_start, at_mean)]
+    return float(max(means)) if 0 < max(means) < math.inf else 1.0
 
 
 def trial_start(start: PassStart, averages: bool) -> PassStart:

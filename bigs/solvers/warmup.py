@@ -1,81 +1,21 @@
 """The warm-up: one pass of averaged SGD, which goes most of the way for the price of a pass or less."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from bigs.custom.base import loss_of
 from bigs.kernels.layout import Doubles
 from bigs.serialization import serializable
-from bigs.solvers import least_squares, wide
-from bigs.solvers.baseline import Baseline, baseline_of
-from bigs.solvers.hessian import HessianBudget, has_matrices
+from bigs.solvers import wide
+from bigs.solvers.baseline import Baseline
+from bigs.solvers.hessian import HessianBudget
 from bigs.solvers.linear import LinearSgd
 from bigs.solvers.quasi_newton import QuasiNewton, stopped_short
-from bigs.solvers.scans import Batch, Scan, View
-from bigs.solvers.sgd import SgdOptions
-from bigs.solvers.sgd_pass import Position, Schedule
+from bigs.solvers.scans import Scan
+from bigs.solvers.sgd_pass import Position
 from bigs.solvers.solver import SAMPLE_ROWS, Problem, Solution, Solver
 
 _LEAST_ROWS, _ROWS_PER_FEATURE = 2**18, 2**13
 """More rows than this gain less in the warm-up than in Newton steps."""
-
-
-_NO_WARMUP = {"stepSize": 1.0, "schedule": "constant", "powerT": 0.0, "average": 0}
-"""The keys in force are then those of a Newton step."""
-
-
-@dataclass(frozen=True, eq=False)
-class OptimumOptions(SgdOptions):
-    """For training that goes on to the optimum, and can tell that it has arrived."""
-
-    def solver(self, problem: Problem[Any], sample: Batch) -> Solver:
-        baseline = baseline_of(problem, sample)
-        if problem.start:
-            return after_warmup(problem, baseline, problem.start.weights, {})
-        rows = round(problem.stats.rows / len(problem.stats.sizes))
-        chosen = _NO_WARMUP | {"instancesPerDataPartition": rows}
-        if least_squares.suits(problem):
-            return least_squares.LeastSquares.begin(problem, baseline, chosen)
-        if not self._warms_up(problem, baseline):
-            return after_warmup(problem, baseline, None, chosen)
-        origin = Position(baseline.weights(problem.width))
-        warmup = SgdWarmup(
-            problem, origin, origin, Schedule(1.0), first_cost=baseline.cost, baseline=baseline
-        )
-        warmup.schedule = warmup.chosen_schedule(sample, self.average is not False)
-        return warmup
-
-    def path_key(self) -> Hashable:
-        loss = loss_of(self.algorithm, 1)
-        if self.iterations != "auto" or loss.kink is not None or loss.is_users:
-            return None
-        own = (getattr(self, key.name) for key in fields(self) if key.name != "algorithm")
-        return *own, *(self.algorithm.values() | {"regularization": None}).items()
-
-    def _warms_up(self, problem: Problem[Any], baseline: Baseline) -> bool:
-        """Where a key asks for it, or where it was measured to save time."""
-        keys = (self.instances_per_data_partition, self.schedule, self.power_t, self.average)
-        if (
-            self.step_size != "auto"
-            or self.batch_size != 1
-            or self.iterations == 1
-            or any(key is not None for key in keys)
-        ):
-            return True
-        if wide.suits(problem):
-            return problem.stats.rows > 4 * len(problem.active)
-        return not takes_newton_steps(problem, baseline)
-
-    def centres(self, view: View) -> bool:
-        return self.fit_bias and not self.penalize_bias  # beside a free bias, it changes no prediction
-
-    def history_bytes(self, view: View) -> int:
-        return min(160 * self.weights(view), 2**27)  # L-BFGS's pairs
-
-    def state_bytes(self, view: View) -> int:
-        size, outputs = view.features.width + 1, view.target.outputs
-        return super().state_bytes(view) + 4 * outputs * size**2 * has_matrices(size, outputs)
 
 
 def after_warmup(

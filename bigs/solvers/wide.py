@@ -19,10 +19,17 @@ from bigs.serialization import serializable
 from bigs.solvers.baseline import Baseline
 from bigs.solvers.hessian import has_matrices
 from bigs.solvers.objective import Objective
-from bigs.solvers.quasi_newton import MAX_ITERATIONS, TOLERANCE, QuasiNewton, backtracked, stopped_short
+from bigs.solvers.quasi_newton import (
+    MAX_ITERATIONS,
+    TOLERANCE,
+    QuasiNewton,
+    backtracked,
+    stopped_short,
+    tolerance_of,
+)
 from bigs.solvers.scans import PartitionReader, Scan, Steps, View
 from bigs.solvers.sgd import SgdOptions
-from bigs.solvers.solver import Options, Problem, Solution, Solver, no_costs, with_cost
+from bigs.solvers.solver import Problem, Solution, Solver, no_costs, with_cost
 
 _CHUNK = 512
 _PAIRS, _PAIR_BYTES = 10, 2**27
@@ -101,7 +108,7 @@ class WideGradient(Scan):
         powers = np.zeros((shape.width, 2)) if self.with_powers else None
         with self.objective.rule(shape.outputs) as rule:
             for batch in source.batches(self.view):
-                z = np.tile(biases, (len(batch), 1))
+                z = batch.offset(np.tile(biases, (len(batch), 1)))
                 if shape.outputs == 1:
                     products.margins(batch.rows, weights.reshape(1, -1), z)
                 else:
@@ -200,7 +207,7 @@ class WideLbfgs(Solver):
 
     @property
     def _tolerance(self) -> float:
-        return TOLERANCE if self.problem.options.tolerance is None else self.problem.options.tolerance
+        return tolerance_of(self.problem, TOLERANCE)
 
     def chosen(self) -> dict[str, Any]:
         return self.warmup | {"tolerance": self._tolerance}
@@ -247,8 +254,7 @@ class WideLbfgs(Solver):
             return self._handed_on()
         return self
 
-    def warm_started(self, options: Options) -> Solver:
-        problem = self.problem.under(options)
+    def warm_started(self, problem: Problem[Any]) -> Solver:
         if not suits(problem):
             return QuasiNewton.begin(problem, self.baseline, self._weights(), self.warmup)
         return WideLbfgs.begin(problem, self.baseline, self._weights(), self.warmup)

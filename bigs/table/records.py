@@ -1,9 +1,7 @@
 """Rows as they are stored: by column kind, not yet turned into features.
 
 The fields of `Records` are the one list of a row's arrays. Slicing, joining, sizing, the shuffle's spill
-file, the block codec and the transfer to Dask all follow it, so an optional array is one more field:
-
-    weights: Annotated[Doubles | None, ArraySpec("<f8", "row", "weight")] = None
+file, the block codec and the transfer to Dask all follow it, so an optional array is one more field.
 """
 
 import math
@@ -16,6 +14,7 @@ from numpy.typing import NDArray
 
 from bigs.kernels.layout import Doubles, Indices, Integers, Singles, SparseRows
 from bigs.table import csr
+from bigs.table.roles import RoleValues
 
 MAX_DICTIONARY = 2**16
 _HASH_BYTES = 8
@@ -63,6 +62,11 @@ class Records:
     """(rows, categorical columns): in place of `categories`, each cell's index in `dictionary`."""
     dictionary: Annotated[NDArray[np.uint64] | None, ArraySpec("<u8", "category", "feature")] = None
     """Ascending `stable_hashes`, for all the columns. It may have some that no row has."""
+    weights: Annotated[Doubles | None, ArraySpec("<f8", "row", "weight")] = None
+    offsets: Annotated[Doubles | None, ArraySpec("<f8", "row", "offset")] = None
+    exposures: Annotated[Doubles | None, ArraySpec("<f8", "row", "exposure")] = None
+    groups: Annotated[NDArray[np.uint64] | None, ArraySpec("<u8", "row", "group")] = None
+    """(rows,): the `stable_hashes` of the cells."""
 
     @staticmethod
     def of_features(numbers: Singles, categories: NDArray[np.uint64], entries: SparseRows) -> "Records":
@@ -84,6 +88,9 @@ class Records:
             for name, spec in ARRAYS.items()
             if per in (None, spec.per) and (array := getattr(self, name)) is not None
         }
+
+    def roles(self) -> RoleValues:
+        return RoleValues(self.weights, self.offsets, self.exposures, self.groups)
 
     def without_dictionary(self) -> "Records":
         """The same rows, with hashes in `categories`."""

@@ -3,13 +3,15 @@
 import base64
 import zlib
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
+
+from bigs.table.roles import Roles
 
 MAX_CATEGORIES = 1_000
 MAX_CLASSES = 1_000
@@ -76,6 +78,9 @@ class Label:
     """The rows of each of `values`."""
     position: int | None = None
     """The label's place among the file's columns, from 0."""
+    first_negative: str | None = field(default=None, compare=False)
+    """Where the first label below 0 was read, such as `claims.csv, line 7`. Some losses must refuse it."""
+    first_zero: str | None = field(default=None, compare=False)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -86,7 +91,7 @@ class Label:
 @dataclass(frozen=True)
 class Schema:
     columns: tuple[Column, ...]
-    """In the file's order, without the label and the ignored columns. Empty for indexed features."""
+    """In the file's order, without the label, the roles and the ignored columns. Empty for indexed features."""
     label: Label | None
     indices: range | None = None
     """For LIBSVM files and sparse matrices: the feature indices, from 0 if that occurs and else from 1."""
@@ -97,6 +102,7 @@ class Schema:
     """Of `indices`, those that some row has, as a `packed_set`. None if not known."""
     max_categories: int = MAX_CATEGORIES
     """A categorical column with more distinct values than this is hashed."""
+    roles: Roles = field(default_factory=Roles)
 
     @cached_property
     def width(self) -> int:
@@ -117,15 +123,16 @@ class Schema:
     def from_json(document: dict[str, Any]) -> "Schema":
         label, indices = document["label"], document["indices"]
         return Schema(
-            columns=tuple(Column(**_with_tuples(column)) for column in document["columns"]),
-            label=None if label is None else Label(**_with_tuples(label)),
+            columns=tuple(Column(**with_tuples(column)) for column in document["columns"]),
+            label=None if label is None else Label(**with_tuples(label)),
             indices=None if indices is None else range(*indices),
             file_columns=tuple(document["file_columns"]),
             has_header=document["has_header"],
             occurring=document.get("occurring"),
             max_categories=document.get("max_categories", MAX_CATEGORIES),
+            roles=Roles(**document.get("roles", {})),
         )
 
 
-def _with_tuples(document: dict[str, Any]) -> dict[str, Any]:
+def with_tuples(document: dict[str, Any]) -> dict[str, Any]:
     return {key: tuple(value) if isinstance(value, list) else value for key, value in document.items()}

@@ -14,7 +14,7 @@ from bigs.model.trained import TrainedModel
 from bigs.solvers.solver import Options
 from bigs.table.schema import HASHED_WIDTH, Column, Schema, joined_sets, packed_set, stable_hashes
 from bigs.table.table import Table
-from bigs.training.targets import checked_label
+from bigs.training.targets import check_same_offsets, checked_label
 
 _FORMS = {"linear": "a linear model", "centroids": "k-means", "custom": "a model of a user's class"}
 
@@ -22,6 +22,7 @@ _FORMS = {"linear": "a linear model", "centroids": "k-means", "custom": "a model
 def laid_out_for(model: TrainedModel, table: Table) -> TrainedModel:
     """The model with the table's new categories and indices too, at weight 0."""
     Encoder(table.schema, model.features.terms, f'table "{table.name}"')
+    check_same_offsets(model.schema, table)
     schema, moved_slots = widened(model.schema, table.schema)
     old = model.features
     features = FeatureMap.of(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bigs.custom.base import form_of
+from bigs.custom.base import form_of, loss_of
 from bigs.custom.running import predict
 from bigs.engine.protocol import Output
 from bigs.errors import BigsError
@@ -19,9 +19,9 @@ from bigs.solvers.scans import PartitionReader, Scan, Steps, TableAccess, View
 from bigs.table.table import Table
 from bigs.training.results import PREDICTIONS, pack_predictions
 from bigs.training.stages import Round, Stage, StageRunner
-from bigs.training.targets import checked_label
+from bigs.training.targets import check_domain, check_same_offsets, checked_label
 from bigs.training.trial import rounds_scores
-from bigs.validation.metrics import METRICS, Tally, over_splits, summarise, tally
+from bigs.validation.metrics import METRICS, Tally, default_metric, over_splits, summarise, tally
 
 
 @serializable
@@ -33,7 +33,7 @@ class _Evaluation(Scan):
     @property
     def view(self) -> View:
         model = self.model
-        return View(model.features, model.target, None, model.class_weights)
+        return View(model.features, model.target, None, model.class_weights, model.fits_rates)
 
     @property
     def algorithm(self) -> SgdAlgorithm:
@@ -48,10 +48,10 @@ class Predict(_Evaluation):
         model, total, unseen = self.model, Tally(), 0
         algorithm = self.algorithm if model.form == "custom" else None
         row_numbers, values = [], []
-        for block, batch in source.read(replace(self.view, class_weights=None)):
-            predictions = predict(model, batch.rows, algorithm)
+        for block, batch in source.read(View(model.features, model.target)):
+            predictions = predict(model, batch.rows, algorithm, block.roles)
             if source.access.table.schema.label or model.target.purpose == "unsupervised":
-                total.add(tally(model, batch.y, predictions, rounds_scores(source, model)))
+                total.add(tally(model, batch.y, predictions, rounds_scores(source, model), block.roles))
             unseen += block.unseen
             row_numbers.append(block.row_numbers)
             values.append(predictions.values)
@@ -88,10 +88,11 @@ class Cost(_Evaluation):
     def run(self, source: PartitionReader) -> Steps[tuple[Sums, int]]:
         (objective, weights), total, unseen = self.objective(), Sums(), 0
         for block, batch in source.read(self.view):
-            total.add(objective.sums(batch, weights))
+            own = block.roles.fitted(batch.y, self.view.fits_rates).weights
+            total.add(Sums(len(batch) if own is None else own.sum(), objective.sums(batch, weights).loss))
             unseen += block.unseen
             yield
-        return Sums(total.rows, total.loss), unseen
+        return total, unseen
 
 
 class EvaluationStage(StageRunner):
@@ -116,6 +117,7 @@ class EvaluationStage(StageRunner):
         model = self.stage.model or earlier
         assert model is not None
         if state is None:
+            self._check(model)
             round_ = Round(True, progress={"label": "evaluating", "fraction": None})
             round_.ask([(Cost if self._is_cost else Predict)(self.stage, model)], self.table.partitions)
             return round_
@@ -140,24 +142,32 @@ class EvaluationStage(StageRunner):
         summary = summarise(model, list(parts))
         if summary["metrics"]:
             setting |= over_splits([summary])
-            metric = self.stage.metric or METRICS[model.target.purpose][0]
+            metric = self.stage.metric or default_metric(model.target.purpose, model.loss)
             fields["metric"] = metric
             if metric not in summary["metrics"]:
                 fields["metric"] = next(iter(setting["metrics"]))
                 round_.notes.append(f"has no {metric}, which its model or rows do not allow.")
         return self.ended(round_, model, kind="prediction", **fields)
 
+    def _check(self, model: TrainedModel) -> None:
+        try:
+            check_same_offsets(model.schema, self.table)
+            loss = loss_of(Cost(self.stage, model).algorithm, 1) if self._is_cost else model.loss
+            check_domain(loss, self.table.schema.label, "the model's loss")
+        except BigsError as error:
+            raise BigsError(f"stage {self.stage.number}: {error}") from error
+
     def _cost(self, model: TrainedModel, sums: Sums) -> dict[str, Any]:
         objective, weights = Cost(self.stage, model).objective()
-        cost, rows = sums.loss + sums.rows * objective.penalty.value(weights), int(sums.rows)
+        cost, weight = sums.loss + sums.rows * objective.penalty.value(weights), sums.rows or 1
         if not math.isfinite(cost):
             raise BigsError(
                 f'stage {self.stage.number}: the cost overflows. Check the units of table "{self.table.name}".'
             )
         return {
-            "rows": rows,
+            "rows": self.table.rows,
             "cost": cost,
-            "mean_cost": cost / rows,
+            "mean_cost": cost / weight,
             "loss": sums.loss,
-            "mean_loss": sums.loss / rows,
+            "mean_loss": sums.loss / weight,
         }

@@ -1,10 +1,10 @@
 """A training stage's settings, checked against its table."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from bigs.custom.base import penalty_of
+from bigs.custom.base import loss_of, penalty_of
 from bigs.errors import BigsError, SettingError
 from bigs.features.feature_map import FeatureMap
 from bigs.model.target import list_labels
@@ -14,8 +14,8 @@ from bigs.solvers.solver import Options
 from bigs.table.table import Table
 from bigs.training.continuing import check_continuation, laid_out_for
 from bigs.training.stages import Setting, Stage
-from bigs.training.targets import target_for
-from bigs.validation.metrics import METRICS
+from bigs.training.targets import check_loss, check_roles, target_for
+from bigs.validation.metrics import LOSS_METRICS, METRICS, default_metric
 from bigs.validation.splits import Split
 
 MAX_WEIGHTS = 2**27
@@ -48,7 +48,9 @@ class Plans:
     def __post_init__(self) -> None:
         stage = self.stage
         self.start = stage.model and laid_out_for(stage.model, self.table)
-        self.schema = self.start.schema if self.start else self.table.schema
+        self.schema = (
+            replace(self.start.schema, roles=self.table.schema.roles) if self.start else self.table.schema
+        )
         self.features = (
             self.start.features.unscaled()
             if self.start
@@ -56,7 +58,6 @@ class Plans:
         )
         if stage.validation:
             stage.validation.check(self.table)
-        self.metric = stage.metric
         for setting in stage.settings:
             try:
                 self.valid[setting.number] = self._plan(setting)
@@ -65,6 +66,19 @@ class Plans:
         if not self.valid:
             raise BigsError(next(iter(self.errors.values())))
         self.first = next(iter(self.valid.values()))
+        self.metric = self._metric()
+
+    def _metric(self) -> str:
+        """A loss can rank the settings only if they all have it."""
+        losses = {loss_of(plan.options.algorithm, 1) for plan in self.valid.values()}
+        shared, asked = losses.pop() if len(losses) == 1 else None, self.stage.metric
+        default = default_metric(self.first.view.target.purpose, shared)
+        if asked in LOSS_METRICS and asked != default:
+            owners = "Poisson, gamma or Tweedie" if asked == "deviance" else "quantile"
+            raise BigsError(
+                f"{asked} ranks only settings that share one {owners} loss. Set metric: {default}, or remove it."
+            )
+        return asked or default
 
     def _needs_every_feature(self) -> bool:
         valid = (setting for setting in self.stage.settings if not setting.error)
@@ -107,7 +121,12 @@ class Plans:
         user = type(setting.algorithm or setting.process).__name__
         if start:
             check_continuation(start, options, table, user)
-        view = View(self.features, start.target if start else target_for(options, table, user))
+        target = start.target if start else target_for(options, table, user)
+        loss = loss_of(options.algorithm, target.outputs)
+        check_loss(loss, target, table, user)
+        check_roles(options, loss, target, table, user)
+        view = View(self.features, target, fits_rates=loss.fits_rates)
+        options.check(view)
         plan = Plan(setting, options, view, min(options.number_of_partitions or table.partitions, table.rows))
         if options.weights(view) > MAX_WEIGHTS:
             raise SettingError(
@@ -115,10 +134,9 @@ class Plans:
                 "Use fewer classes, centroids or text columns."
             )
         metrics = METRICS[view.target.purpose]
-        self.metric = self.metric or metrics[0]
-        if self.metric not in metrics:
+        if self.stage.metric not in (None, *metrics):
             raise SettingError(
-                f"{user} cannot be ranked by {self.metric}. Its metrics are {', '.join(metrics)}."
+                f"{user} cannot be ranked by {self.stage.metric}. Its metrics are {', '.join(metrics)}."
             )
         return plan
 

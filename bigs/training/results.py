@@ -41,8 +41,9 @@ class SettingReport(TypedDict):
     baseline: NotRequired[dict[str, Spread]]
     """The metrics of always guessing the majority or the mean."""
     scored_rows: NotRequired[int]
-    confusion: NotRequired[list[list[int]]]
-    """[true][predicted], over all the splits. Like the next two, only for the best setting."""
+    confusion: NotRequired[list[list[float]]]
+    """[true][predicted]: the rows, or their weights, over all the splits.
+    Like the next two, only for the best setting."""
     roc: NotRequired[dict[str, list[list[float]]]]
     """By class, the first split's false positive rates and true positive rates."""
     examples: NotRequired[list[list[float]]]
@@ -54,6 +55,10 @@ class SettingReport(TypedDict):
     converged: NotRequired[bool]
     """Absent unless the learner was to go on until it converged."""
     cluster_sizes: NotRequired[list[int]]
+    chosen: NotRequired[dict[str, float]]
+    """For the cost function's keys that are auto, what the model of the whole table has."""
+    path: NotRequired[list[list[float]]]
+    """Pairs of a penalty that was tried for that model, and its mean loss on held-out training rows."""
 
 
 class Cost(TypedDict):

@@ -13,6 +13,7 @@ from bigs.serialization import serializable
 from bigs.training.plans import Plans
 from bigs.training.results import SettingReport
 from bigs.training.trial import Trial
+from bigs.validation.dependence import Dependence
 from bigs.validation.metrics import LOWER_IS_BETTER
 
 _WAVE_TRIALS, _WAVE_BYTES = 64, 2**28
@@ -61,6 +62,7 @@ def _encoded(document: dict[str, Any]) -> NDArray[np.uint8]:
 class GridSearch:
     """Every setting on every split, and then on the whole table."""
 
+    dependence: Dependence
     begun: int = 0
     """How many trials, in that order."""
     failures: dict[int, str] = field(default_factory=dict)
@@ -82,12 +84,14 @@ class GridSearch:
             if plan.setting.number not in self.failures:
                 path = {each.setting.number: each.options for each in (plan, *others)}
                 is_scored = split is not None or (plans.is_scored and len(plans.splits) == 1)
-                view = replace(plan.view, split=split)
-                wave.append(Trial(path, view, plans.schema, plans.start, plan.partitions, is_scored))
+                view = replace(plan.view, split=split and self.dependence.respected_by(split))
+                wave.append(
+                    Trial(path, view, plans.schema, plans.start, self.dependence, plan.partitions, is_scored)
+                )
         return wave
 
     def record(self, plans: Plans, trial: Trial) -> None:
-        if trial.view.split == plans.splits[0]:
+        if trial.setting not in self.summaries:
             self.summaries = {setting: [] for setting in trial.path}
         for setting, summary in zip(trial.path, trial.summaries, strict=False):
             if summary["rows"]:

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from bigs.errors import SettingError, did_you_mean
+from bigs.errors import BigsError, SettingError, did_you_mean
+from bigs.losses.loss import PROBABILITY_LINKS, Loss
 from bigs.model.target import Purpose, Target, list_labels, same_label
 from bigs.solvers.solver import Options
 from bigs.table.schema import MAX_CLASSES, Label, Schema
@@ -61,11 +62,70 @@ def target_for(options: Options, table: Table, user: str) -> Target:
     return Target(purpose, (f"not {positive}", positive), against_rest=True)
 
 
+def check_loss(loss: Loss, target: Target, table: Table, user: str) -> None:
+    if loss.link == "log" and target.purpose != "regressor":
+        raise SettingError(f'{user} has a log link, which is for a number. Give it purpose = "regressor".')
+    if loss.link in PROBABILITY_LINKS and target.purpose != "classifier":
+        raise SettingError(f'{user} has a logit link, which is for classes. Give it purpose = "classifier".')
+    check_domain(loss, table.schema.label, user)
+
+
+def check_domain(loss: Loss | None, label: Label | None, user: str) -> None:
+    if loss is None or label is None or loss.domain == "any":
+        return
+    if label.first_negative:
+        raise SettingError(
+            f'{label.first_negative}: the label "{label.name}" is negative, which {user} cannot fit. '
+            "Fix or remove such rows, or use SquaredCostFunction."
+        )
+    if label.first_zero and loss.domain == "positive":
+        raise SettingError(
+            f'{label.first_zero}: the label "{label.name}" is 0, and {user} needs it above 0. '
+            "Remove such rows, or use TweedieCostFunction with a power below 2."
+        )
+
+
+def check_least_label(loss: Loss, least: float) -> None:
+    """For a table that does not know where its labels were read: an array, or one of store format 1."""
+    if (loss.domain != "any" and least < 0) or (loss.domain == "positive" and least == 0):
+        raise SettingError(
+            f"has the label {least:g}, and its loss needs {loss.domain} ones. Remove such rows."
+        )
+
+
+def check_roles(options: Options, loss: Loss, target: Target, table: Table, user: str) -> None:
+    roles = table.schema.roles
+    for role in ("offset", "exposure"):
+        if (column := getattr(roles, role)) and (not options.takes_offsets or target.outputs > 1):
+            raise SettingError(
+                f'the {role} "{column}" needs a linear model of a number or of two classes, '
+                f"and this is none. Leave {role} out, and ignore that column."
+            )
+    if roles.exposure and loss.link != "log":
+        raise SettingError(
+            f'the exposure "{roles.exposure}" needs a log link, and {user} has none. Set costFunction to '
+            "PoissonCostFunction, GammaCostFunction or TweedieCostFunction."
+        )
+
+
+def check_same_offsets(model: Schema, table: Table) -> None:
+    """Weights that were fitted beside an offset mean nothing without one, nor the other way round."""
+    for role in ("offset", "exposure"):
+        own, given = getattr(model.roles, role), getattr(table.schema.roles, role)
+        if own and not given:
+            raise BigsError(f'the model needs its {role}. Import table "{table.name}" with {role}: {own}')
+        if given and not own:
+            raise BigsError(f'the model has no {role}. Import table "{table.name}" without that key.')
+
+
 def labelled_for(schema: Schema, target: Target) -> Schema:
     """The schema of a model, by which other files' labels are read as its target."""
     label = schema.label
-    if label is None or target.purpose == "unsupervised":
+    if label is None:
         return schema
+    label = replace(label, first_negative=None, first_zero=None)
+    if target.purpose == "unsupervised":
+        return replace(schema, label=label)
     if target.purpose == "regressor":
         return replace(schema, label=replace(label, is_class=False, values=(), counts=()))
     seen = set(map(same_label, label.values))

@@ -4,12 +4,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bigs.custom import running
-from bigs.custom.base import has_own_loss
+from bigs.custom.base import automatic_keys, has_own_loss, with_choices
 from bigs.errors import BigsError, DivergedError, SettingError
 from bigs.model.trained import TrainedModel
 from bigs.serialization import serializable
 from bigs.solvers.solver import Solution
 from bigs.table.table import Table
+from bigs.training.dependence import DependenceSearch
 from bigs.training.plans import Plans
 from bigs.training.results import model_name, pack_model
 from bigs.training.search import GridSearch
@@ -24,7 +25,8 @@ _SHOWN_COSTS = 50
 @serializable
 @dataclass(eq=False)
 class Training:
-    search: GridSearch = field(default_factory=GridSearch)
+    search: GridSearch | None = None
+    """None until the table's `Dependence` is known."""
     wave: list[Trial] = field(default_factory=list)
 
 
@@ -33,6 +35,7 @@ class TrainingStage(StageRunner):
         super().__init__(stage, table)
         self._plans = plans = Plans(stage, table)
         self.view = plans.first.view
+        self._dependence = DependenceSearch(stage.validation, table, self.view)
         all_options = [plan.options for plan in plans.valid.values()]
         self.shared = [
             plans.start,
@@ -46,7 +49,17 @@ class TrainingStage(StageRunner):
         self, state: Training | None, results: list[list[list[Any]]], earlier: TrainedModel | None
     ) -> Round:
         round_ = Round(state or Training(), notes=[] if state else self._plans.doubts())
-        state = round_.state
+        is_first, state = state is None, round_.state
+        if state.search is None:
+            if is_first and (scans := self._dependence.scans()):
+                round_.ask(scans, self._plans.first.partitions)
+                round_.progress = {"label": "surveying", "fraction": None}
+                return round_
+            try:
+                dependence, notes = self._dependence.found(results[0] if results else [])
+            except BigsError as error:
+                raise BigsError(f"stage {self.stage.number}: {error}") from error
+            state.search, results, round_.notes = GridSearch(dependence), [], round_.notes + notes
         for trial, own in zip([trial for trial in state.wave if not trial.is_done], results, strict=True):
             try:
                 if trial.setting not in state.search.failures:
@@ -63,7 +76,7 @@ class TrainingStage(StageRunner):
             return self._end(round_)
         for trial in running:
             round_.ask(trial.scans(), trial.partitions, group=trial.view.split)
-        round_.progress = self._progress(state, running[-1])
+        round_.progress = self._progress(state.search, len(state.wave), running[-1])
         return round_
 
     def _retire(self, trial: Trial, round_: Round) -> None:
@@ -75,7 +88,7 @@ class TrainingStage(StageRunner):
     def _report(self, trial: Trial, number: int, solution: Solution, round_: Round) -> None:
         state, setting = round_.state, self._plans.valid[number].setting
         model = replace(solution.model, schema=labelled_for(solution.model.schema, solution.model.target))
-        report = {"setting": setting.number, "values": setting.values, "metrics": {}}
+        report: dict[str, Any] = {"setting": setting.number, "values": setting.values, "metrics": {}}
         report |= over_splits(summaries) if (summaries := state.search.summaries[number]) else {}
         report |= {
             "in_force": self._in_force(trial, number, solution.chosen),
@@ -83,14 +96,22 @@ class TrainingStage(StageRunner):
         }
         if solution.converged is not None:
             report["converged"] = solution.converged
+        if keys := automatic_keys(trial.options.algorithm):
+            report["chosen"] = {key: model.cost_parameters[key] for key in keys}
+        if solution.path is not None:
+            report["path"] = solution.path.tolist()
         if model.form == "centroids":
-            report["cluster_sizes"] = [int(size) for size in model.prior]
+            report["cluster_sizes"] = [round(size) for size in model.prior]
         state.search.leaderboard.add(report, self._plans.metric, model)
         round_.outputs.append(self.output(model_name(setting.number), pack_model(model)))
         which = f"(setting {setting.number}) " if len(self.stage.settings) > 1 else ""
         round_.notes += [which + note for note in solution.notes]
         if model.form == "custom" or has_own_loss(trial.options.algorithm):
-            round_.remarks.append(running.how_it_runs(trial.options.algorithm, model.weights))
+            round_.remarks.append(
+                running.how_it_runs(
+                    with_choices(trial.options.algorithm, report.get("chosen", {})), model.weights
+                )
+            )
 
     def _in_force(self, trial: Trial, number: int, chosen: dict[str, Any]) -> dict[str, Any]:
         keys = self._plans.valid[number].setting.in_force
@@ -102,15 +123,15 @@ class TrainingStage(StageRunner):
         found = {"numberOfPartitions": trial.partitions, "standardize": is_scaled} | chosen
         return keys | {key: value for key, value in found.items() if key in keys}
 
-    def _progress(self, state: Training, trial: Trial) -> dict[str, Any]:
+    def _progress(self, search: GridSearch, wave: int, trial: Trial) -> dict[str, Any]:
         done, planned = trial.solver.progress() if trial.solver else (0, None)
         label = "scoring" if trial.is_trained else f"iteration {done + 1}" if trial.solver else "surveying"
         total = self._plans.trials
         within = min(done / planned, 1) if planned else len(trial.solutions) / len(trial.path)
-        fraction = (state.search.begun - len(state.wave) * (1 - within)) / total
+        fraction = (search.begun - wave * (1 - within)) / total
         progress: dict[str, Any] = {
             "label": label,
-            "fraction": fraction if planned or total > len(state.wave) or len(trial.path) > 1 else None,
+            "fraction": fraction if planned or total > wave or len(trial.path) > 1 else None,
         }
         if trial.solver:
             costs = _pairs(trial.solver.costs[-_SHOWN_COSTS:])
@@ -142,11 +163,16 @@ class TrainingStage(StageRunner):
             leaderboard.model,
             kind="training",
             method=options.method if "method" in stage.process.parameters() else None,
-            validation=stage.validation.describe() if stage.validation else None,
+            validation=self._validation_in_words(),
             metric=metric,
             best=leaderboard.best,
             settings=leaderboard.reports(),
         )
+
+    def _validation_in_words(self) -> str | None:
+        validation, group = self.stage.validation, self.table.schema.roles.group
+        by_group = f', by the groups of "{group}"' if group else ""
+        return validation.describe() + by_group if validation else None
 
 
 def _pairs(costs: Any) -> list[list[float]]:

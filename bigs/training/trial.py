@@ -6,16 +6,22 @@ from typing import Any, Self
 
 import numpy as np
 
+from bigs.custom.base import automatic_keys
 from bigs.custom.running import predict
 from bigs.errors import SettingError
 from bigs.kernels.layout import Doubles, Rows
 from bigs.model.trained import TrainedModel
 from bigs.modules.learning.sgd import SgdAlgorithm
 from bigs.serialization import serializable
+from bigs.solvers.baseline import constant_of
+from bigs.solvers.epsilon import chosen_epsilon
 from bigs.solvers.scans import Batch, PartitionReader, Scan, Steps, View
 from bigs.solvers.solver import Options, Problem, Solution, Solver
 from bigs.solvers.statistics import Survey, merge_surveys
+from bigs.table.roles import RoleValues
 from bigs.table.schema import Schema
+from bigs.training.targets import check_least_label
+from bigs.validation.dependence import Dependence
 from bigs.validation.metrics import EXACT_SCORES, Tally, summarise, tally
 
 
@@ -34,33 +40,37 @@ class Score(Scan):
 
     @property
     def _unscaled(self) -> View:
-        return replace(self.view, features=self.view.features.unscaled(), class_weights=None)
+        return View(
+            self.view.features.unscaled(), self.view.target, self.view.split and self.view.split.scored()
+        )
 
     def fusion_key(self) -> Hashable:
         return self._unscaled.key
 
     def run_fused(self, scans: Sequence[Self], source: PartitionReader) -> Steps[list[Any]]:
         totals = [[Tally() for _ in scan.models] for scan in scans]
-        for rows, y, has_missing in _held_out(source, self._unscaled):
+        for rows, y, roles, has_missing in _held_out(source, self._unscaled):
             for scan, own in zip(scans, totals, strict=True):
                 scaled = scan.models[0].features.scaling.apply(rows, has_missing)
                 for model, total in zip(scan.models, own, strict=True):
-                    predictions = predict(model, scaled, scan.algorithm)
-                    total.add(tally(model, y, predictions, rounds_scores(source, model)))
+                    predictions = predict(model, scaled, scan.algorithm, roles)
+                    total.add(tally(model, y, predictions, rounds_scores(source, model), roles))
             yield
         return [[total.compact() for total in own] for own in totals]
 
 
-def _held_out(source: PartitionReader, view: View) -> Iterator[tuple[Rows, Doubles, bool]]:
-    """Rows, labels and whether any value is missing, gathered to a block's size: less is mostly overhead."""
-    waiting: list[Batch] = []
+def _held_out(source: PartitionReader, view: View) -> Iterator[tuple[Rows, Doubles, RoleValues, bool]]:
+    """With whether any value is missing. They are gathered to a block's size: less is mostly overhead."""
+    waiting: list[tuple[Batch, RoleValues]] = []
     has_missing, last = False, len(source.partition.spans) - 1
     for at, (block, batch) in enumerate(source.read(view)):
-        waiting.append(batch if batch.counts is None else batch.take(np.flatnonzero(batch.counts == 0)))
+        rows = None if batch.counts is None else np.flatnonzero(batch.counts)
+        waiting.append((batch, block.roles) if rows is None else (batch.take(rows), block.roles.take(rows)))
         has_missing |= block.has_missing
-        if (count := sum(map(len, waiting))) and (count >= len(batch) or at == last):
-            gathered = Batch.joined(waiting)
-            yield gathered.rows, gathered.y, has_missing
+        batches, roles = zip(*waiting, strict=True)
+        if (count := sum(map(len, batches))) and (count >= len(batch) or at == last):
+            gathered = Batch.joined(batches)
+            yield gathered.rows, gathered.y, RoleValues.joined(roles), has_missing
             waiting, has_missing = [], False
 
 
@@ -75,6 +85,7 @@ class Trial:
     view: View
     schema: Schema
     start: TrainedModel | None
+    dependence: Dependence
     partitions: int
     is_scored: bool
     solver: Solver | None = None
@@ -122,7 +133,7 @@ class Trial:
             if self.is_trained:
                 self.solver = None
                 return
-            self.solver = solver = solver.warm_started(self.path[self.setting])
+            self.solver = solver = solver.warm_started(solver.problem.under(self.path[self.setting]))
             if solver.scans():
                 return
             results = []
@@ -135,6 +146,13 @@ class Trial:
     def _begin(self, surveys: list[Any]) -> Solver:
         stats, sample = merge_surveys(surveys)
         if sample is None:
+            if self.view.split is None:
+                raise SettingError("has no row whose weight is above 0. Check the weight column.")
             raise SettingError("has a split with no rows to train on. Give it more rows, or fewer splits.")
-        problem = Problem.of(self.options, self.view, stats, self.schema, self.start)
-        return self.options.solver(replace(problem, penalties=len(self.path)), problem.scaled(sample))
+        problem = Problem.of(self.options, self.view, stats, self.schema, self.start, self.dependence)
+        check_least_label(problem.objective.loss(problem.outputs), stats.least_label)
+        sample = problem.scaled(sample)
+        problem = replace(problem, penalties=len(self.path), constant=constant_of(problem, sample))
+        if "epsilon" in automatic_keys(self.options.algorithm):
+            problem = problem.choosing(epsilon=chosen_epsilon(problem, sample))
+        return self.options.solver(problem, sample)

@@ -5,11 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bigs.kernels.layout import Doubles
+from bigs.losses.loss import Loss, evaluate
 from bigs.model.target import Purpose, Target
 from bigs.model.trained import Predictions, TrainedModel
 from bigs.serialization import serializable
+from bigs.table.roles import NO_ROLES, RoleValues
 
 EXACT_SCORES = 600_000
 """Past this many rows × classes in a table, scores are rounded to 9 significant bits, which bounds their count."""
@@ -24,21 +27,22 @@ class Histogram:
     counts: Doubles
 
     @staticmethod
-    def of(scores: Doubles, rounded: bool) -> "Histogram":
+    def of(scores: NDArray[np.floating], rounded: bool, weights: Doubles | None = None) -> "Histogram":
         if rounded:  # keep the sign, the exponent and 8 bits
-            bits = scores.astype(np.float32).view(np.uint32) & np.uint32(0xFFFF8000)
-            singles, counts = np.unique(bits.view(np.float32), return_counts=True)
-            return Histogram(singles.astype(np.float64), counts.astype(np.float64))
-        values, counts = np.unique(scores, return_counts=True)
-        return Histogram(values, counts.astype(np.float64))
+            scores = (scores.astype(np.float32).view(np.uint32) & np.uint32(0xFFFF8000)).view(np.float32)
+        if weights is None:
+            values, counts = np.unique(scores, return_counts=True)
+        else:
+            values, inverse = np.unique(scores[weights > 0], return_inverse=True)
+            counts = np.bincount(inverse, weights[weights > 0], len(values))
+        return Histogram(values.astype(np.float64), counts.astype(np.float64))
 
     @staticmethod
     def merged(parts: "list[Histogram]") -> "Histogram":
         if len(parts) == 1:
             return parts[0]
-        values, inverse = np.unique(np.concatenate([part.values for part in parts]), return_inverse=True)
-        counts = np.bincount(inverse, np.concatenate([part.counts for part in parts]), len(values))
-        return Histogram(values, counts.astype(np.float64))
+        values, counts = (np.concatenate([getattr(part, name) for part in parts]) for name in vars(parts[0]))
+        return Histogram.of(values, False, counts)
 
     def share_from(self, thresholds: Doubles) -> Doubles:
         """The share of the scores at or above each threshold."""
@@ -54,6 +58,12 @@ def roc_curve(negatives: Histogram, positives: Histogram) -> tuple[Doubles, Doub
     return negatives.share_from(thresholds), positives.share_from(thresholds)
 
 
+def average_precision(curve: tuple[Doubles, Doubles], negatives: float, positives: float) -> float:
+    """From a ROC curve: the precision at each threshold, weighted by the recall that is gained there."""
+    false, true = curve[0][1:] * negatives, curve[1][1:] * positives
+    return float(np.diff(curve[1]) @ (true / (true + false)))
+
+
 def thinned(curve: tuple[Doubles, Doubles]) -> Doubles:
     """A few points, evenly spread along the curve."""
     chosen = np.unique(np.searchsorted(curve[0] + curve[1], np.linspace(0, 2, _CURVE_POINTS)))
@@ -61,16 +71,21 @@ def thinned(curve: tuple[Doubles, Doubles]) -> Doubles:
 
 
 METRICS: dict[Purpose, tuple[str, ...]] = {
-    "classifier": ("accuracy", "balanced_accuracy", "f1", "auc", "log_loss"),
-    "regressor": ("rmse", "mae", "r2"),
+    "classifier": ("accuracy", "balanced_accuracy", "f1", "auc", "log_loss", "average_precision"),
+    "regressor": ("rmse", "mae", "r2", "deviance", "pinball"),
     "unsupervised": ("mean_cost",),
 }
-"""The first of each ranks the settings by default."""
-LOWER_IS_BETTER = frozenset({"log_loss", "rmse", "mae", "mean_cost"})
+LOSS_METRICS = ("deviance", "pinball")
+"""Only a model whose loss they are has them."""
+LOWER_IS_BETTER = frozenset({"log_loss", "rmse", "mae", "mean_cost", *LOSS_METRICS})
 _EXAMPLES = 500
 _UNMERGED = 16
 _ROUNDING = 1e-13
 """The share of a sum of squares that may be left, in place of 0, as the variation of a constant."""
+
+
+def default_metric(purpose: Purpose, loss: Loss | None) -> str:
+    return loss.metric if loss and loss.metric else METRICS[purpose][0]
 
 
 @serializable
@@ -100,36 +115,65 @@ class Tally:
         return self
 
 
-def tally(model: TrainedModel, y: Doubles, predictions: Predictions, rounded: bool) -> Tally:
-    target, result = model.target, Tally(len(y))
+def tally(
+    model: TrainedModel, y: Doubles, predictions: Predictions, rounded: bool, roles: RoleValues = NO_ROLES
+) -> Tally:
+    target, weights = model.target, roles.weights
+    result = Tally(len(y), {"weight": len(y) if weights is None else weights.sum()})
     if target.purpose == "classifier":
         truth, classes = target.indices_of(y), len(target.classes)
         pairs = truth * classes + predictions.values.astype(np.int64)
-        result.sums["confusion"] = np.bincount(pairs, minlength=classes**2).reshape(classes, classes)
+        result.sums["confusion"] = np.bincount(pairs, weights, classes**2).reshape(classes, classes)
         if predictions.probabilities is not None:
             likelihoods = predictions.probabilities[np.arange(len(y)), truth]
-            result.sums["log_loss"] = -np.log(np.maximum(likelihoods, np.finfo(np.float64).eps)).sum()
+            result.sums["log_loss"] = -_total(
+                np.log(np.maximum(likelihoods, np.finfo(np.float64).eps)), weights
+            )
         if predictions.scores is not None and classes <= MAX_RANKED_CLASSES:
             ranks = _about_the_bias(model, predictions.scores) if rounded else predictions.scores
             for k, scores in enumerate(ranks.T):
                 positive = truth == (1 if classes == 2 else k)
                 result.scores += [
-                    [Histogram.of(scores.compress(side), rounded)] for side in (~positive, positive)
+                    [Histogram.of(scores.compress(side), rounded, None if weights is None else weights[side])]
+                    for side in (~positive, positive)
                 ]
     elif target.purpose == "regressor":
-        # About the training mean, so that a label in the billions keeps its variance.
-        errors, spread = predictions.values - y, y - model.prior[0]
-        result.sums = {
-            "squared": np.square(errors).sum(),
-            "absolute": np.abs(errors).sum(),
-            "spread": spread.sum(),
-            "spread_squared": np.square(spread).sum(),
-            "spread_absolute": np.abs(spread).sum(),
-        }
+        result.sums |= _regression_sums(model, y, predictions, roles)
         result.examples = np.array([y[:_EXAMPLES], predictions.values[:_EXAMPLES]], np.float64).T
     elif predictions.costs is not None:
-        result.sums["cost"] = predictions.costs.sum()
+        result.sums["cost"] = _total(predictions.costs, weights)
     return result
+
+
+def _total(values: NDArray[Any], weights: Doubles | None) -> float:
+    """A row of no weight adds nothing, even if it overflowed."""
+    return float((values if weights is None else np.where(weights > 0, values, 0) * weights).sum())
+
+
+def _regression_sums(
+    model: TrainedModel, y: Doubles, predictions: Predictions, roles: RoleValues
+) -> dict[str, Any]:
+    constant = np.full((len(y), 1), model.prior[0] if model.constant is None else model.constant)
+    errors, guess_errors = predictions.values - y, model.from_margins(constant, roles).values - y
+    spread = (
+        y - model.prior[0]
+    )  # About the training mean, so that a label in the billions keeps its variance.
+    parts = {
+        "squared": np.square(errors),
+        "absolute": np.abs(errors),
+        "spread": spread,
+        "spread_squared": np.square(spread),
+        "guess_squared": np.square(guess_errors),
+        "guess_absolute": np.abs(guess_errors),
+    }
+    sums: dict[str, Any] = {name: _total(values, roles.weights) for name, values in parts.items()}
+    if model.loss and model.loss.metric and predictions.scores is not None:
+        fitted, weights, offsets = roles.fitted(y, model.fits_rates)
+        both = (z if offsets is None else z + offsets[:, None] for z in (predictions.scores, constant))
+        rule = model.loss.rule()
+        sums["losses"] = np.array([_total(evaluate(z, fitted, rule)[0][:, 0], weights) for z in both])
+        sums["loss_weight"] = _total(np.ones(len(y)), weights)
+    return sums
 
 
 def _about_the_bias(model: TrainedModel, scores: Doubles) -> Doubles:
@@ -149,8 +193,10 @@ def summarise(model: TrainedModel, tallies: list[Tally]) -> dict[str, Any]:
     total = Tally()
     for part in tallies:
         total.add(part)
-    sums, rows = total.compact().sums, total.rows
-    summary: dict[str, Any] = {"rows": rows, "metrics": {}, "baseline": {}}
+    sums = total.compact().sums
+    summary: dict[str, Any] = {"rows": total.rows, "metrics": {}, "baseline": {}}
+    if not (weight := sums.get("weight")):
+        return summary
     if "confusion" in sums:
         confusion = sums["confusion"]
         guessed = np.zeros_like(confusion)
@@ -168,19 +214,26 @@ def summarise(model: TrainedModel, tallies: list[Tally]) -> dict[str, Any]:
             summary["roc"] = _named_curves(model.target, curves)
         if "log_loss" in sums:
             shares = np.maximum(model.prior / model.prior.sum(), np.finfo(np.float64).eps)
-            summary["metrics"]["log_loss"] = sums["log_loss"] / rows
-            summary["baseline"]["log_loss"] = -(confusion.sum(axis=1) * np.log(shares)).sum() / rows
+            summary["metrics"]["log_loss"] = sums["log_loss"] / weight
+            summary["baseline"]["log_loss"] = -(confusion.sum(axis=1) * np.log(shares)).sum() / weight
+        sizes = np.reshape([parts[0].counts.sum() for parts in total.scores], (-1, 2))
+        if ranked := [(curve, own[0], own[1]) for curve, own in zip(curves, sizes, strict=True) if curve]:
+            summary["metrics"]["average_precision"] = np.mean([average_precision(*own) for own in ranked])
+            summary["baseline"]["average_precision"] = np.mean([own[2] / weight for own in ranked])
     elif "squared" in sums:
-        variation = sums["spread_squared"] - sums["spread"] ** 2 / rows
-        if variation < _ROUNDING * sums["spread_squared"]:
+        variation = sums["spread_squared"] - sums["spread"] ** 2 / weight
+        if variation < _ROUNDING * sums["spread_squared"] or total.rows == 1:
             variation = 0
         summary |= {
-            "metrics": _from_errors(sums["squared"], sums["absolute"], variation, rows),
-            "baseline": _from_errors(sums["spread_squared"], sums["spread_absolute"], variation, rows),
+            "metrics": _from_errors(sums["squared"], sums["absolute"], variation, weight),
+            "baseline": _from_errors(sums["guess_squared"], sums["guess_absolute"], variation, weight),
             "examples": total.examples,
         }
+        if model.loss and (name := model.loss.metric):
+            factor = (2 if name == "deviance" else 1) / sums["loss_weight"]
+            summary["metrics"][name], summary["baseline"][name] = factor * sums["losses"]
     elif "cost" in sums:
-        summary["metrics"] = {"mean_cost": sums["cost"] / rows}
+        summary["metrics"] = {"mean_cost": sums["cost"] / weight}
     for part_name in ("metrics", "baseline"):
         summary[part_name] = {name: float(v) for name, v in summary[part_name].items() if math.isfinite(v)}
     return summary
@@ -220,7 +273,7 @@ def _named_curves(target: Target, curves: list[tuple[Doubles, Doubles] | None]) 
 
 def _from_confusion(confusion: Any) -> dict[str, float]:
     right, actual, predicted = np.diag(confusion), confusion.sum(axis=1), confusion.sum(axis=0)
-    f1 = 2 * right / np.maximum(actual + predicted, 1)
+    f1 = 2 * right / np.where(actual + predicted > 0, actual + predicted, 1)
     return {
         "accuracy": right.sum() / actual.sum(),
         "balanced_accuracy": np.mean(right[actual > 0] / actual[actual > 0]),
@@ -228,6 +281,6 @@ def _from_confusion(confusion: Any) -> dict[str, float]:
     }
 
 
-def _from_errors(squared: float, absolute: float, variation: float, rows: int) -> dict[str, float]:
-    r2 = 1 - squared / variation if variation > 0 and rows > 1 else math.nan
-    return {"rmse": math.sqrt(squared / rows), "mae": absolute / rows, "r2": r2}
+def _from_errors(squared: float, absolute: float, variation: float, weight: float) -> dict[str, float]:
+    r2 = 1 - squared / variation if variation > 0 else math.nan
+    return {"rmse": math.sqrt(squared / weight), "mae": absolute / weight, "r2": r2}

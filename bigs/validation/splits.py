@@ -1,8 +1,9 @@
-"""A split is a count for each row: how often it is trained on. Rows with 0 are held out and scored."""
+"""A split is a count for each row: how often it is trained on. Rows with 0 are held out."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bigs import kernels
 from bigs.features.encoder import Block
@@ -19,8 +20,36 @@ class Split:
         """The counts of the rows of `block`, which are stored from `position` on."""
         raise NotImplementedError
 
+    def scored(self) -> "Split":
+        """The rows that score a model of this split, as the training rows of another."""
+        return Complement(self)
 
-def _scrambled(numbers: Integers, seed: int) -> Integers:
+
+@serializable
+@dataclass(frozen=True)
+class Complement(Split):
+    split: Split
+
+    def counts(self, table: Table, block: Block, position: int) -> Doubles:
+        return np.asarray(self.split.counts(table, block, position) == 0, np.float64)
+
+
+@serializable
+@dataclass(frozen=True)
+class Within(Split):
+    """A split of another's training rows."""
+
+    outer: Split
+    inner: Split
+
+    def counts(self, table: Table, block: Block, position: int) -> Doubles:
+        return self.outer.counts(table, block, position) * self.inner.counts(table, block, position)
+
+    def scored(self) -> Split:
+        return Within(self.outer, self.inner.scored())
+
+
+def scrambled(numbers: NDArray[np.integer], seed: int) -> Integers:
     mixed = (numbers.astype(np.uint64) + np.uint64(seed)) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
     return np.asarray(mixed >> np.uint64(33), np.int64)
@@ -39,7 +68,7 @@ def _strata(table: Table, block: Block, position: int, seed: int) -> tuple[Integ
             np.zeros(len(block), np.int64),
         )
     sizes = np.array(label.counts, np.int64)
-    order = np.argsort(_scrambled(np.arange(len(sizes)), stream("strata", seed)), kind="stable")
+    order = np.argsort(scrambled(np.arange(len(sizes)), stream("strata", seed)), kind="stable")
     starts = np.empty_like(sizes)
     starts[order] = np.cumsum(sizes[order]) - sizes[order]
     return block.label_ranks.astype(np.int64), sizes.take(block.codes), starts.take(block.codes)
@@ -70,7 +99,7 @@ class StratifiedShare(Split):
         rank, size, start = _strata(table, block, position, self.seed)
         # Rows are held out at even steps. Each run is turned at random, for the same reason as a fold's deal.
         run = rank // _RUN * _RUN
-        turn = _scrambled(run + start, stream("holdout", self.seed))
+        turn = scrambled(run + start, stream("holdout", self.seed))
         place = start + run + (rank + turn) % np.minimum(size - run, _RUN)
         held_in: Doubles = np.floor((place + 1) * self.share + 0.5) - np.floor(place * self.share + 0.5)
         return held_in

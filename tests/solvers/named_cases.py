@@ -28,6 +28,10 @@ LOSSES = {
     "SquaredCostFunction": ("number", lambda z, y: (y - z) ** 2 / 2),
     "HuberCostFunction": ("number", _huber),
     "EpsilonInsensitiveCostFunction": ("number", lambda z, y: np.maximum(0, np.abs(y - z) - EPSILON)),
+    "QuantileCostFunction": ("number", lambda z, y: np.abs(y - z) / 2),
+    "PoissonCostFunction": ("amount", lambda z, y: y * (np.log(y) - z) - y + np.exp(z)),
+    "GammaCostFunction": ("amount", lambda z, y: y / np.exp(z) - np.log(y) + z - 1),
+    "TweedieCostFunction": ("amount", lambda z, y: 2 * (np.sqrt(y) - np.exp(z / 2)) ** 2 / np.exp(z / 2)),
 }
 
 STEP, GAMMA = 0.02, 0.05

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse
 
 from benchmarks.jobs import cost_function
-from benchmarks.optimum import REGRESSORS, Objective
+from benchmarks.optimum import LOG_LINKED, REGRESSORS, Objective
 from bigs.solvers import quasi_newton
 from tests.solvers.fitting import fit, table
 from tests.solvers.named_cases import LOSSES
@@ -41,6 +41,7 @@ def made(shape, loss, seed, classes=2):
     random = np.random.default_rng([seed, CONVEX.index(loss)])
     x, hidden = shape(random)
     z = hidden @ random.standard_normal(hidden.shape[1]) / 2 + random.logistic(size=x.shape[0])
+    z = np.exp(z / 3) if loss in LOG_LINKED else z
     y = z if loss in REGRESSORS else np.searchsorted(np.quantile(z, np.arange(1, classes) / classes), z)
     return x.astype(np.float32).astype(np.float64), y
 

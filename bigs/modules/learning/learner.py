@@ -7,10 +7,7 @@ from bigs.parameters import REQUIRED, Configurable, parameter
 from bigs.table.table import MAX_PARTITIONS
 
 if TYPE_CHECKING:
-    from bigs.custom.base import SgdAlgorithm
     from bigs.solvers.solver import Options
-if TYPE_CHECKING:
-    from bigs.custom.base import SgdAlgorithm
 
 
 MAX_ITERATIONS = 1_000_000
@@ -24,10 +21,10 @@ class Process(Configurable):
     other_prefixes: ClassVar[tuple[str, ...]] = ()
     """Beside its simple name, what may stand before its keys."""
 
-    def check(self, algorithm: "SgdAlgorithm | None") -> None:
+    def check(self, algorithm: SgdAlgorithm | None) -> None:
         """Raise a `SettingError` if the values, each valid by itself, cannot go together."""
 
-    def in_force(self, algorithm: "SgdAlgorithm | None") -> dict[str, Any]:
+    def in_force(self, algorithm: SgdAlgorithm | None) -> dict[str, Any]:
         """Every key's value, with the defaults that depend on other keys filled in."""
         return self.values()
 
@@ -39,10 +36,14 @@ class Learner(Process):
     initial_model: str | None = parameter(None, "A model file to go on from.", sweeps=False)
     seed: int = parameter(0, "The seed of every random choice in training.")
 
-    def options(self, algorithm: "SgdAlgorithm | None") -> "Options":
+    def options(self, algorithm: SgdAlgorithm | None) -> "Options":
         raise NotImplementedError
 
-    def in_force(self, algorithm: "SgdAlgorithm | None") -> dict[str, Any]:
+    def cost_defaults(self, cls: type[SgdAlgorithm]) -> dict[str, Any]:
+        """The defaults of a cost function that this learner's keys change."""
+        return {}
+
+    def in_force(self, algorithm: SgdAlgorithm | None) -> dict[str, Any]:
         options = self.options(algorithm)
         return {
             key: getattr(options, field.attribute, None) if value is None else value

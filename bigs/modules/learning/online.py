@@ -85,7 +85,7 @@ class PassiveAggressiveClassifier(ClassKeys, _PassiveAggressive):
 class PassiveAggressiveRegressor(_PassiveAggressive):
     """Each row moves the weights just far enough to be predicted within ε (Crammer et al., 2006)."""
 
-    epsilon: float = parameter(0.1, "ε, in the label's units.", at_least=0)
+    epsilon: float | Literal["auto"] = parameter(0.1, functions.EPSILON_HELP, at_least=0)
 
     def options(self, algorithm: SgdAlgorithm | None) -> Options:
         return self._options(functions.EpsilonInsensitiveCostFunction, epsilon=self.epsilon)

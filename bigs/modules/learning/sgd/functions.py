@@ -1,11 +1,12 @@
 """The built-in cost functions. Their formulas are in `bigs.kernels.losses`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
-from bigs.custom.base import LinearCostFunction, SgdAlgorithm
+from bigs.custom.base import LinearCostFunction, SgdAlgorithm, until_chosen
 from bigs.kernels.layout import SOFTMAX, Doubles
 from bigs.losses.loss import Loss
 from bigs.modules.learning.learner import CentroidKeys
@@ -23,7 +24,7 @@ class LogRegressionCostFunction(LinearCostFunction):
     def _loss(self, outputs: int) -> Loss:
         if outputs > 1 and self.multiclass == "multinomial":
             return Loss(SOFTMAX, link="softmax", max_slope=1)
-        return Loss("logistic", link="logistic", max_slope=1)
+        return Loss("logistic", link="logistic", max_slope=1, dispersion="one")
 
 
 class SquaredHingeCostFunction(LinearCostFunction):
@@ -77,27 +78,87 @@ class SquaredCostFunction(LinearCostFunction):
     purpose = "regressor"
 
     def _loss(self, outputs: int) -> Loss:
-        return Loss("squared", 1.0, is_quadratic=True)
+        return Loss("squared", 1.0, is_quadratic=True, dispersion="pearson")
+
+
+EPSILON_HELP = "ε, in the label's units. auto takes it from the spread of the residuals."
 
 
 class HuberCostFunction(LinearCostFunction):
     """Robust regression: ½ (y − z)² up to |y − z| = ε, and ε |y − z| − ½ ε² beyond."""
 
-    epsilon: float = parameter(0.1, "ε, in the label's units.", above=0)
+    epsilon: float | Literal["auto"] = parameter(0.1, EPSILON_HELP, above=0)
     purpose = "regressor"
+    _epsilon_in_deviations = 1.345  # 95% as efficient as least squares on normal errors (Huber, 1964)
 
     def _loss(self, outputs: int) -> Loss:
-        return Loss("huber", self.epsilon, max_slope=self.epsilon, kink=self.epsilon)
+        epsilon = until_chosen(self.epsilon)
+        return Loss("huber", epsilon, max_slope=epsilon, kink=epsilon)
 
 
 class EpsilonInsensitiveCostFunction(LinearCostFunction):
     """Support vector regression: max(0, |y − z| − ε)."""
 
-    epsilon: float = parameter(0.1, "ε, in the label's units.", at_least=0)
+    epsilon: float | Literal["auto"] = parameter(0.1, EPSILON_HELP, at_least=0)
+    purpose = "regressor"
+    _epsilon_in_deviations = 0.612  # the most efficient on normal errors (Smola et al., 1998)
+
+    def _loss(self, outputs: int) -> Loss:
+        epsilon = until_chosen(self.epsilon)
+        return Loss("epsilon_insensitive", epsilon, max_slope=1, kink=0, kink_at=epsilon)
+
+
+class QuantileCostFunction(LinearCostFunction):
+    """The pinball loss, whose predictions are a quantile: τ (y − z) above z, and (1 − τ) (z − y) below."""
+
+    quantile: float = parameter(0.5, "τ. 0.5 is the median.", above=0, below=1)
     purpose = "regressor"
 
     def _loss(self, outputs: int) -> Loss:
-        return Loss("epsilon_insensitive", self.epsilon, max_slope=1, kink=0, kink_at=self.epsilon)
+        steepest = max(self.quantile, 1 - self.quantile)
+        return Loss("pinball", self.quantile, max_slope=steepest, kink=0, metric="pinball", tolerance=8e-4)
+
+
+_POISSON = Loss(
+    "poisson", link="log", domain="non-negative", metric="deviance", dispersion="one", tolerance=5e-5
+)
+_GAMMA = replace(_POISSON, formula="gamma", domain="positive", fits_rates=True, dispersion="pearson")
+
+
+class PoissonCostFunction(LinearCostFunction):
+    """For counts: y log(y / μ) − y + μ, which is half the deviance. It predicts the mean μ = exp z."""
+
+    purpose = "regressor"
+
+    def _loss(self, outputs: int) -> Loss:
+        return _POISSON
+
+
+class GammaCostFunction(LinearCostFunction):
+    """For positive amounts: y / μ − log(y / μ) − 1, which is half the deviance. It predicts μ = exp z."""
+
+    purpose = "regressor"
+
+    def _loss(self, outputs: int) -> Loss:
+        return _GAMMA
+
+
+class TweedieCostFunction(LinearCostFunction):
+    """For amounts that are often 0: half the Tweedie deviance. It predicts the mean μ = exp z."""
+
+    power: float = parameter(
+        1.5,
+        "The variance grows as the mean to this power: 1 is Poisson and 2 is gamma.",
+        at_least=1,
+        at_most=2,
+    )
+    purpose = "regressor"
+
+    def _loss(self, outputs: int) -> Loss:
+        if self.power == 2:
+            return _GAMMA
+        formula = "poisson" if self.power == 1 else "tweedie"
+        return replace(_GAMMA, formula=formula, parameter=self.power, domain="non-negative")
 
 
 class example(AdalineCostFunction):

@@ -1,8 +1,8 @@
 """The process `Sgd`, and those that use its models."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from bigs.custom.base import SgdAlgorithm, form_of, loss_of, penalty_of
+from bigs.custom.base import LinearCostFunction, SgdAlgorithm, automatic_keys, form_of, loss_of, penalty_of
 from bigs.errors import SettingError
 from bigs.modules.learning.learner import ClassKeys, Learner, PassKeys, Process, StepKeys
 from bigs.parameters import REQUIRED, parameter
@@ -11,7 +11,7 @@ from bigs.solvers.kmeans import RESTARTS, KmeansOptions
 from bigs.solvers.linear import LinearOptions
 from bigs.solvers.sgd import SgdOptions
 from bigs.solvers.solver import Options
-from bigs.solvers.warmup import OptimumOptions
+from bigs.solvers.tuned import OptimumOptions
 
 _TEXTBOOK = {
     "sampling": "replacement",
@@ -31,6 +31,16 @@ class Sgd(ClassKeys, Learner, PassKeys, StepKeys):
     )
     fit_bias: bool = parameter(True, "Append a 1 to each row.")
     penalize_bias: bool | None = parameter(None, "Default: true for textbook, false for tuned.")
+    standard_errors: Literal["none", "classic", "robust"] = parameter(
+        "none",
+        "Of the coefficients, which bigs explain prints. With a group, robust ones are clustered. "
+        "They make regularization default to 0.",
+        gives_way=True,
+    )
+
+    def cost_defaults(self, cls: type[SgdAlgorithm]) -> dict[str, Any]:
+        has_penalty = issubclass(cls, LinearCostFunction) and "regularization" in cls.parameters()
+        return {"regularization": 0.0} if self.standard_errors != "none" and has_penalty else {}
 
     def options(self, algorithm: SgdAlgorithm | None) -> Options:
         assert algorithm is not None
@@ -54,6 +64,10 @@ class Sgd(ClassKeys, Learner, PassKeys, StepKeys):
         return (OptimumOptions if has_optimum else kinds[form]).of(self, **tuned)
 
     def check(self, algorithm: SgdAlgorithm | None) -> None:
+        assert algorithm is not None
+        self._check_needs_of_the_optimum(algorithm)
+        if "regularization" in automatic_keys(algorithm):
+            return
         l2, strength = penalty_of(algorithm).l2, penalty_of(algorithm).strength
         if form_of(algorithm) == "linear" and self.step_size != "auto" and self.step_size * l2 > 1:
             raise SettingError(
@@ -66,6 +80,23 @@ class Sgd(ClassKeys, Learner, PassKeys, StepKeys):
                 "schedule: optimal decays by the regularization, and there is none. Use schedule: invscaling.",
                 "schedule",
             )
+
+    def _check_needs_of_the_optimum(self, algorithm: SgdAlgorithm) -> None:
+        asked = {
+            "standardErrors": self.standard_errors != "none",
+            "regularization: auto": "regularization" in automatic_keys(algorithm),
+            "epsilon: auto": "epsilon" in automatic_keys(algorithm) and form_of(algorithm) != "linear",
+        }
+        key = next((key for key, is_asked in asked.items() if is_asked), None)
+        if key is None or isinstance(options := self.options(algorithm), OptimumOptions):
+            return
+        if options.method == "textbook" and options.form == "linear":
+            remedy = "Remove stepSize and schedule, or set method: tuned."
+            raise SettingError(f"{key} needs the optimum, which the textbook method stops short of. {remedy}")
+        raise SettingError(
+            f"{key} needs a linear model whose loss has an optimum, and {type(algorithm).__name__} is none. "
+            "Use a cost function such as LogRegressionCostFunction or SquaredCostFunction."
+        )
 
 
 class Evaluator(Process):
