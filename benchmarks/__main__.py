@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 
-REAL_GROUPS = ["tables", "floor"]
+REAL_GROUPS = ["tables", "floor", "claims", "answers"]
 GROUPS = [
     *REAL_GROUPS,
     "passes",
@@ -43,7 +43,7 @@ def rows_of(group, folder, data, only):
 @click.option(
     "--data", type=click.Path(exists=True, file_okay=False, path_type=Path), help="The real tables' folder."
 )
-@click.option("--only", multiple=True, help="A part of `tables` or of `floor`, such as motor or iris.")
+@click.option("--only", multiple=True, help="A part of a group on real data, such as motor or iris.")
 def main(groups, data, only):
     """Run GROUPS, or all. They need 20 GB of disk under build/, and nothing else running."""
     groups = groups or GROUPS

@@ -40,13 +40,18 @@ class RealTable:
     text: str | None = None
     is_wide: bool = False
     """Too wide for a dense matrix, or for a Hessian."""
+    has_amounts: bool = False
+    """Motor's counts as they are, and each policy's total claims beside them."""
     keys: dict = field(default_factory=dict)
     """What bigs needs to read it as the peers do."""
 
     def read(self, data):
         frame = pd.read_csv(data / f"{self.file}.csv.gz").drop(columns=list(self.ignore))
         frame = frame.astype(dict.fromkeys(self.categorical, str))
-        if self.label == "ClaimNb":
+        if self.has_amounts:
+            claims = pd.read_csv(data / "freMTPL2sev.csv.gz").groupby("IDpol").ClaimAmount.sum()
+            frame["ClaimAmount"] = frame.pop("IDpol").map(claims).fillna(0)
+        elif self.label == "ClaimNb":
             frame[self.label] = (frame[self.label] > 0).astype(int)
         if self.label == "price":
             frame[self.label] = np.log(frame[self.label])
@@ -54,13 +59,16 @@ class RealTable:
             frame[name] = frame[name].astype("category")
         return frame
 
-    def encode(self, frame, layout="sparse", dtype="float64"):
+    def encode(self, frame, layout="sparse", dtype="float64", weights=None):
         """Numbers standardised, categories one-hot, and words counted. The layout "frame" is glum's."""
         if self.text:
             return _word_counts(frame[self.text], dtype)
         numbers = [name for name in frame if name != self.label and name not in self.categorical]
         x = frame[numbers].to_numpy(dtype, copy=True)
         shift, scale = x.mean(axis=0, dtype=float), x.std(axis=0, dtype=float)
+        if weights is not None:
+            shift = np.average(x, axis=0, weights=weights)
+            scale = np.sqrt(np.average(np.square(x - shift), axis=0, weights=weights))
         if layout == "sparse":  # The bias is free, so centring changes no cost, and zeros can stay.
             shift[np.count_nonzero(x, axis=0) < len(x) / 2] = 0
         x -= shift.astype(dtype)

@@ -29,7 +29,7 @@ _SMALL_ROWS, _SMALL_VALUES = 20_000, 2**21
 _LEAST_L1_RATIO = 1e-3
 """No L2 penalty makes the weights zero, so glmnet starts it as if it had this much L1."""
 _FLAT = 1e-4
-"""A change in the held-out loss of less than this share of the first one's."""
+"""A change in the held-out loss of less than this share of the first one's, or less once it is small."""
 _FLAT_DECADES = 3
 _LONGEST = 50
 
@@ -168,9 +168,9 @@ class PenaltyPath(Solver):
 
     def _next_penalty(self) -> float | None:
         (penalties, losses), best = self.path.T, self.path[:, 1].argmin()
-        noise = _FLAT * abs(losses[0])
-        is_flat = np.abs(np.diff(losses)) <= np.minimum(noise, 10 * _FLAT * np.abs(losses[1:]))
-        has_risen = self.penalty <= penalties[best] / 10 and losses[-1] > losses[best] + noise
+        noise = _FLAT * np.clip(10 * np.abs(losses), abs(losses[0]) / 100, abs(losses[0]))
+        is_flat = np.abs(np.diff(losses)) <= noise[1:]
+        has_risen = self.penalty <= penalties[best] / 10 and losses[-1] > losses[best] + noise[best]
         has_settled = not is_flat.all() and is_flat[-_FLAT_DECADES:].all()
         if has_risen or has_settled or len(self.path) >= _LONGEST or self.penalty < penalties[0] * 1e-18:
             return None
