@@ -21,6 +21,7 @@ from bigs.kernels.layout import Doubles
 from bigs.model.trained import Predictions, TrainedModel
 from bigs.parameters import Entry, spell
 from bigs.sklearn._matrices import Matrix, scaled_rows, schema_of, shuffled_table
+from bigs.table.roles import Roles
 from bigs.table.schema import Label
 
 _NOT_KEYS = (
@@ -62,13 +63,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self,
         X: Matrix,
         y: Doubles,
+        weights: Doubles | None,
         label: Label | None,
         named: Mapping[str, str],
         defaults: Mapping[str, str],
     ) -> None:
         """Start from the fitted model, if any. `named` maps the estimator's parameters to job keys."""
         initial = getattr(self, "_model", None)
-        entries = [Entry(key, spell(getattr(self, name)), name) for name, key in named.items()]
+        values = {key: spell(getattr(self, name)) for name, key in named.items()}
+        if initial:  # what auto chose stays, since one batch is little to choose by
+            chosen = initial.cost_parameters
+            values |= {key: spell(chosen[key]) for key in chosen if values.get(key) == "auto"}
+        entries = [Entry(key, values[key], name) for name, key in named.items()]
         for entry in entries_of(self.keys or {}):
             if entry.key.rpartition(".")[2] in _NOT_KEYS or entry.key.rpartition(".")[2] in named.values():
                 raise ValueError(f"keys cannot have {entry.key}, which the estimator's own arguments decide.")
@@ -82,8 +88,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             job = single_stage_job(
                 type(self).__name__, entries, {**defaults, "seed": str(seed), "input.table": "X"}
             )
-            schema = replace(initial.schema if initial else schema_of(X), label=label)
-            table = shuffled_table(X, y, schema, seed, threads)
+            roles = Roles(weight=None if weights is None else "sample_weight")
+            schema = replace(initial.schema if initial else schema_of(X), label=label, roles=roles)
+            has_folds = "auto" in values.get("regularization", "").lower()
+            table = shuffled_table(X, y, weights, schema, seed, threads, has_folds)
             models = {1: initial} if initial else {}
             stage = fit_in_memory(job, [table], threads, lambda step: notes.extend(step.notes), models)[1]
         except BigsError as error:

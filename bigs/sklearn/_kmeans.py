@@ -6,9 +6,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClusterMixin
 
-from bigs.kernels.layout import Integers
+from bigs.kernels.layout import Doubles, Integers
 from bigs.sklearn._estimator import Estimator
 from bigs.sklearn._matrices import Matrix
+from bigs.sklearn._weights import sample_weights
 
 
 class BigsKMeans(ClusterMixin, Estimator):  # type: ignore[misc]
@@ -27,7 +28,7 @@ class BigsKMeans(ClusterMixin, Estimator):  # type: ignore[misc]
     ----------
     cluster_centers_ : (clusters, features)
     labels_ : (rows,), the cluster of each row last trained on
-    inertia_ : those rows' sum of squared distances to their centroids
+    inertia_ : those rows' weighted sum of squared distances to their centroids
     """
 
     def __init__(
@@ -41,28 +42,32 @@ class BigsKMeans(ClusterMixin, Estimator):  # type: ignore[misc]
         self.n_clusters = n_clusters
         self.keys, self.random_state, self.n_threads = keys, random_state, n_threads
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
         """Train until the cost stops falling."""
-        return self._learn(self._checked(X, reset=True), "auto")
+        return self._learn(self._checked(X, reset=True), sample_weight, "auto")
 
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
         """Make one pass over these rows."""
-        return self._learn(self._checked(X, reset=not self.__sklearn_is_fitted__()), "1")
+        return self._learn(self._checked(X, reset=not self.__sklearn_is_fitted__()), sample_weight, "1")
 
     def predict(self, X: Any) -> Integers:
         return self._assign(self._fitted_input(X))[0]
 
-    def score(self, X: Any, y: Any = None) -> float:
-        """Minus the sum of squared distances to the nearest centroids."""
-        return -self._assign(self._fitted_input(X))[1]
+    def score(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> float:
+        """Minus the weighted sum of squared distances to the nearest centroids."""
+        X = self._fitted_input(X)
+        return -self._assign(X, sample_weights(sample_weight, X.shape[0]))[1]
 
-    def _learn(self, X: Matrix, iterations: str) -> Self:
+    def _learn(self, X: Matrix, sample_weight: Any, iterations: str) -> Self:
+        weights = sample_weights(sample_weight, X.shape[0])
         keys = {"proc": "OnlineKmeans", "iterations": iterations}
-        self._train(X, np.zeros(X.shape[0]), None, {"n_clusters": "numberOfCentroids"}, keys)
+        self._train(X, np.zeros(X.shape[0]), weights, None, {"n_clusters": "numberOfCentroids"}, keys)
         self.cluster_centers_ = self._model.parameters().T
-        self.labels_, self.inertia_ = self._assign(X)
+        self.labels_, self.inertia_ = self._assign(X, weights)
         return self
 
-    def _assign(self, X: Matrix) -> tuple[Integers, float]:
+    def _assign(self, X: Matrix, weights: Doubles | None = None) -> tuple[Integers, float]:
         parts: list[Any] = self._predictions(X)
-        return np.concatenate([part.values for part in parts]), 2 * float(sum(p.costs.sum() for p in parts))
+        costs = [part.costs for part in parts]
+        total = sum(map(np.sum, costs)) if weights is None else (np.concatenate(costs) * weights).sum()
+        return np.concatenate([part.values for part in parts]), 2 * float(total)

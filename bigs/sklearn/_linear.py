@@ -1,7 +1,7 @@
 """The classifier and the regressor, which run `Sgd`."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from bigs.kernels.layout import Doubles
 from bigs.modules.learning.sgd import LinearCostFunction, functions
 from bigs.sklearn._estimator import Estimator
 from bigs.sklearn._matrices import Matrix, class_label, scaled_rows
+from bigs.sklearn._weights import sample_weights, times_class_weights
 from bigs.table.products import margins
 from bigs.table.schema import MAX_CLASSES, Label
 
@@ -24,6 +25,8 @@ _NAMED = {
     "fit_intercept": "fitBias",
     "standardize": "standardize",
 }
+_OF_SOME_LOSSES = ("epsilon", "power", "quantile")
+_LOG_LINKED = ("poisson", "gamma", "tweedie")
 _ONE_PASS = {
     "method": "textbook",
     "sampling": "shuffle",
@@ -36,18 +39,33 @@ _ONE_PASS = {
 class LinearEstimator(Estimator):
     _LOSSES: ClassVar[Mapping[str, type[LinearCostFunction]]]
     loss: str
+    alpha: float | Literal["auto"]
 
-    def _descend(self, X: Matrix, y: Doubles, label: Label, is_partial: bool, **keys: str) -> None:
+    def _descend(
+        self, X: Matrix, y: Doubles, weights: Doubles | None, label: Label, is_partial: bool, **keys: str
+    ) -> None:
         if self.loss not in self._LOSSES:
             raise ValueError(f"loss must be one of {', '.join(self._LOSSES)}, not {self.loss!r}.")
+        if is_partial and self.alpha == "auto" and not self.__sklearn_is_fitted__():
+            raise ValueError('partial_fit cannot choose alpha="auto". Give a number, or call fit first.')
         cost_function = self._LOSSES[self.loss]
-        named = _NAMED | ({"epsilon": "epsilon"} if "epsilon" in cost_function.parameters() else {})
+        named = _NAMED | {key: key for key in _OF_SOME_LOSSES if key in cost_function.parameters()}
         keys |= {"proc": "Sgd", "costFunction": cost_function.__name__, **(_ONE_PASS if is_partial else {})}
-        self._train(X, y, label, named, keys)
+        self._train(X, y, weights, label, named, keys)
 
     def _weights(self) -> Doubles:
         check_is_fitted(self)
         return self._model.features.spread(self._model.features.in_file_units(self._model.weights))
+
+    def _in_force(self, key: str) -> float:
+        check_is_fitted(self)
+        if key not in self._model.cost_parameters:
+            raise AttributeError(f"The fitted loss has no {key}.")
+        return float(self._model.cost_parameters[key])
+
+    @property
+    def alpha_(self) -> float:
+        return self._in_force("regularization")
 
     @property
     def intercept_(self) -> Doubles:
@@ -61,12 +79,15 @@ class BigsClassifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]
     ----------
     loss : "log_loss", "hinge", "squared_hinge", "modified_huber", "perceptron" or "adaline"
         With more than two classes, "log_loss" is multinomial and the others are one-versus-all.
-    alpha, l1_ratio : float
+    alpha : float or "auto"
+        "auto" chooses it by the loss on held-out rows.
+    l1_ratio : float
         The penalty is l1_ratio × ‖w‖₁ + (1 − l1_ratio) × ½‖w‖².
     fit_intercept : bool
     standardize : bool
         Scale the columns to unit variance first. `coef_` is still in the units of X.
-    class_weight : None or "balanced"
+    class_weight : None, "balanced" or dict
+        A dict gives a weight for each class, by default 1. It multiplies `sample_weight`.
     keys : dict or None
         Any other keys of `Sgd` or of the cost function, such as {"iterations": 5}.
     random_state : int, RandomState or None
@@ -75,6 +96,7 @@ class BigsClassifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]
 
     Attributes
     ----------
+    alpha_ : float, as given or chosen
     classes_ : (classes,)
     coef_ : (1, features) for two classes, else (classes, features)
     intercept_ : (1,) or (classes,)
@@ -93,11 +115,11 @@ class BigsClassifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]
         self,
         loss: str = "log_loss",
         *,
-        alpha: float = 0.0001,
+        alpha: float | Literal["auto"] = 0.0001,
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
         standardize: bool = False,
-        class_weight: str | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
         keys: Mapping[str, Any] | None = None,
         random_state: Any = 0,
         n_threads: int | None = None,
@@ -106,20 +128,21 @@ class BigsClassifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]
         self.fit_intercept, self.standardize, self.class_weight = fit_intercept, standardize, class_weight
         self.keys, self.random_state, self.n_threads = keys, random_state, n_threads
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, sample_weight: Any = None) -> Self:
         """Train until the objective stops falling."""
         X, y = self._checked(X, y, reset=True)
         check_classification_targets(y)
-        return self._learn(X, y, np.unique(y), is_partial=False)
+        return self._learn(X, y, sample_weight, np.unique(y), is_partial=False)
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, *, sample_weight: Any = None) -> Self:
         """Make one pass, with schedule invscaling and powerT 0.25. The first call needs all the `classes`."""
         is_first = not self.__sklearn_is_fitted__()
         if is_first and classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
-        if self.class_weight is not None:
+        if self.class_weight == "balanced":
             raise ValueError(
-                "partial_fit takes no class_weight: one batch does not show the classes' shares."
+                "partial_fit takes no balanced class_weight: one batch does not show the classes' shares. "
+                "Give a dict."
             )
         known = np.unique(classes) if is_first else self.classes_
         if classes is not None and not np.array_equal(np.unique(classes), known):
@@ -128,7 +151,7 @@ class BigsClassifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]
         check_classification_targets(y)
         if len(unknown := np.setdiff1d(y, known)):
             raise ValueError(f"y has {unknown}, which are not among the classes {known}.")
-        return self._learn(X, y, known, is_partial=True)
+        return self._learn(X, y, sample_weight, known, is_partial=True)
 
     def predict(self, X: Any) -> NDArray[Any]:
         indices = np.concatenate([part.values for part in self._predictions(self._fitted_input(X))])
@@ -150,17 +173,21 @@ class BigsClassifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]
     def coef_(self) -> Doubles:
         return self._weights()[:, :-1]
 
-    def _learn(self, X: Matrix, y: NDArray[Any], classes: NDArray[Any], is_partial: bool) -> Self:
+    def _learn(
+        self, X: Matrix, y: NDArray[Any], sample_weight: Any, classes: NDArray[Any], is_partial: bool
+    ) -> Self:
         if not 2 <= len(classes) <= MAX_CLASSES:
             raise ValueError(f"y has {len(classes)} class(es), and from 2 to {MAX_CLASSES:,} are needed.")
-        if self.class_weight not in (None, "balanced"):
-            raise ValueError(f'class_weight must be None or "balanced", not {self.class_weight!r}.')
-        indices = np.searchsorted(classes, y)
+        indices, weights = np.searchsorted(classes, y), sample_weights(sample_weight, len(y))
+        if isinstance(self.class_weight, Mapping):
+            weights = times_class_weights(weights, self.class_weight, classes, indices)
+        elif self.class_weight not in (None, "balanced"):
+            raise ValueError(f'class_weight must be None, "balanced" or a dict, not {self.class_weight!r}.')
         keys = {
             "classes": ",".join(map(str, range(len(classes)))),
-            "classWeight": self.class_weight or "none",
+            "classWeight": "balanced" if self.class_weight == "balanced" else "none",
         }
-        self._descend(X, indices.astype(np.float64), class_label(indices), is_partial, **keys)
+        self._descend(X, indices.astype(np.float64), weights, class_label(indices), is_partial, **keys)
         self.classes_ = classes
         return self
 
@@ -170,14 +197,20 @@ class BigsRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    loss : "squared_error", "huber" or "epsilon_insensitive"
-    epsilon : float
-        For the last two losses, in the units of y.
+    loss : "squared_error", "huber", "epsilon_insensitive", "quantile", "poisson", "gamma" or "tweedie"
+        The last three are half the deviance, and predict the mean exp(X @ coef_ + intercept_).
+    epsilon : float or "auto"
+        For "huber" and "epsilon_insensitive", in the units of y. "auto" goes by the residuals' spread.
+    power : float
+        For "tweedie": from 1, which is Poisson, to 2, which is gamma.
+    quantile : float
+        For "quantile": 0.5 is the median.
     alpha, l1_ratio, fit_intercept, standardize, keys, random_state, n_threads
         As for `BigsClassifier`.
 
     Attributes
     ----------
+    alpha_, epsilon_ : float, as given or chosen
     coef_ : (features,)
     intercept_ : (1,)
     """
@@ -186,32 +219,44 @@ class BigsRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
         "squared_error": functions.SquaredCostFunction,
         "huber": functions.HuberCostFunction,
         "epsilon_insensitive": functions.EpsilonInsensitiveCostFunction,
+        "quantile": functions.QuantileCostFunction,
+        "poisson": functions.PoissonCostFunction,
+        "gamma": functions.GammaCostFunction,
+        "tweedie": functions.TweedieCostFunction,
     }
 
     def __init__(
         self,
         loss: str = "squared_error",
         *,
-        alpha: float = 0.0001,
+        alpha: float | Literal["auto"] = 0.0001,
         l1_ratio: float = 0.0,
-        epsilon: float = 0.1,
+        epsilon: float | Literal["auto"] = 0.1,
         fit_intercept: bool = True,
         standardize: bool = False,
         keys: Mapping[str, Any] | None = None,
         random_state: Any = 0,
         n_threads: int | None = None,
+        power: float = 1.5,
+        quantile: float = 0.5,
     ) -> None:
         self.loss, self.alpha, self.l1_ratio, self.epsilon = loss, alpha, l1_ratio, epsilon
+        self.power, self.quantile = power, quantile
         self.fit_intercept, self.standardize = fit_intercept, standardize
         self.keys, self.random_state, self.n_threads = keys, random_state, n_threads
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Train until the objective stops falling."""
-        return self._learn(X, y, is_partial=False)
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss in _LOG_LINKED
+        return tags
 
-    def partial_fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, sample_weight: Any = None) -> Self:
+        """Train until the objective stops falling."""
+        return self._learn(X, y, sample_weight, is_partial=False)
+
+    def partial_fit(self, X: Any, y: Any, *, sample_weight: Any = None) -> Self:
         """Make one pass, with schedule invscaling and powerT 0.25."""
-        return self._learn(X, y, is_partial=True)
+        return self._learn(X, y, sample_weight, is_partial=True)
 
     def predict(self, X: Any) -> Doubles:
         return np.concatenate([part.values for part in self._predictions(self._fitted_input(X))], dtype=float)
@@ -220,7 +265,23 @@ class BigsRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
     def coef_(self) -> Doubles:
         return self._weights()[0, :-1]
 
-    def _learn(self, X: Any, y: Any, is_partial: bool) -> Self:
+    @property
+    def epsilon_(self) -> float:
+        return self._in_force("epsilon")
+
+    def _check_domain(self, y: Doubles) -> None:
+        if self.loss not in _LOG_LINKED:
+            return
+        is_gamma = self.loss == "gamma" or (self.loss == "tweedie" and self.power == 2)
+        if len(rows := np.flatnonzero(y <= 0 if is_gamma else y < 0)):
+            raise ValueError(
+                f"y[{rows[0]}] is {y[rows[0]]:g}, and loss={self.loss!r} needs y "
+                f"{'above 0' if is_gamma else 'of 0 or more'}. Remove such rows, or use another loss."
+            )
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any, is_partial: bool) -> Self:
         X, y = self._checked(X, y, reset=not (is_partial and self.__sklearn_is_fitted__()), y_numeric=True)
-        self._descend(X, y.astype(np.float64), Label("y", is_class=False, is_numeric=True), is_partial)
+        y, weights = y.astype(np.float64), sample_weights(sample_weight, len(y))
+        self._check_domain(y)
+        self._descend(X, y, weights, Label("y", is_class=False, is_numeric=True), is_partial)
         return self

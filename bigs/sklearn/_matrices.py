@@ -18,6 +18,7 @@ from bigs.features.encoder import Encoder
 from bigs.kernels.layout import Doubles, Integers, Rows
 from bigs.model.trained import TrainedModel
 from bigs.readers.columns import offset_for, sample_rows
+from bigs.readers.encoding import LabelRanker
 from bigs.readers.shuffle import BLOCK_BYTES, BLOCK_ROWS
 from bigs.table import csr
 from bigs.table.records import Records
@@ -42,7 +43,9 @@ def class_label(indices: Integers) -> Label:
     return Label("y", True, True, tuple(map(str, present)), tuple(counts[present].tolist()))
 
 
-def shuffled_table(X: Matrix, y: Doubles, schema: Schema, seed: int, threads: int) -> LoadedTable:
+def shuffled_table(
+    X: Matrix, y: Doubles, weights: Doubles | None, schema: Schema, seed: int, threads: int, has_folds: bool
+) -> LoadedTable:
     """The only copy of `X` that training makes."""
     order, step = np.random.default_rng(seed).permutation(len(y)), _block_rows(X, schema)
 
@@ -50,10 +53,15 @@ def shuffled_table(X: Matrix, y: Doubles, schema: Schema, seed: int, threads: in
         rows = order[start : start + step]
         # On rows that lie together, take is several times quicker than indexing.
         is_plain = not sparse.issparse(X) and X.flags.c_contiguous
-        return _records(X.take(rows, axis=0) if is_plain else X[rows], y.take(rows), rows, schema)
+        records = _records(X.take(rows, axis=0) if is_plain else X[rows], y.take(rows), rows, schema)
+        return records if weights is None else replace(records, weights=weights[rows])
 
     with ThreadPoolExecutor(threads) as pool:
         blocks = list(pool.map(block, range(0, len(y), step)))
+    # Only folds read the label ranks, to stratify by class. Otherwise they stay zeros.
+    if has_folds and schema.label and schema.label.values:
+        ranker = LabelRanker(None)
+        blocks = [replace(records, label_ranks=ranker.rank(records.labels)) for records in blocks]
     return loaded_table("X", schema, blocks)
 
 
@@ -83,6 +91,5 @@ def _records(X: Matrix, y: Doubles, row_numbers: Integers, schema: Schema) -> Re
         singles = np.ascontiguousarray(numbers, np.float32)
     assert_all_finite(singles, allow_nan=True, input_name="X")
     assert_all_finite(entries.values, input_name="sparse X")
-    # Label ranks stay zeros: only a validation reads them.
     records = Records.of_features(singles, np.empty((count, 0), np.uint64), entries)
     return replace(records, labels=y, row_numbers=row_numbers)
