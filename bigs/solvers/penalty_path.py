@@ -16,8 +16,8 @@ from bigs.kernels.layout import Doubles
 from bigs.serialization import serializable
 from bigs.solvers import least_squares
 from bigs.solvers.baseline import Baseline
-from bigs.solvers.objective import Measure, Sums
-from bigs.solvers.scans import Scan, View
+from bigs.solvers.objective import Measure, Objective, Sums
+from bigs.solvers.scans import PartitionReader, Scan, Steps, View
 from bigs.solvers.solver import Problem, Solution, Solver, no_costs
 from bigs.solvers.statistics import Survey, merge_surveys
 from bigs.solvers.warmup import after_warmup
@@ -32,6 +32,24 @@ _FLAT = 1e-4
 """A change in the held-out loss of less than this share of the first one's, or less once it is small."""
 _FLAT_DECADES = 3
 _LONGEST = 50
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class HeldOutLoss(Scan):
+    """As `Measure`, but the few rows that count are picked out before they are scaled and multiplied."""
+
+    objective: Objective
+    view: View
+    weights: Doubles
+
+    def run(self, source: PartitionReader) -> Steps[Sums]:
+        total, features = Sums(), self.view.features
+        for batch in source.batches(replace(self.view, features=features.unscaled())):
+            own = batch.take(batch.training_rows)
+            total.add(self.objective.sums(replace(own, rows=features.scaling.apply(own.rows)), self.weights))
+            yield
+        return total
 
 
 @serializable
@@ -52,7 +70,7 @@ class InnerFit:
     def held_out_loss(self) -> Scan:
         problem = self.solver.problem
         assert problem.view.split is not None and self.weights is not None
-        return Measure(problem.objective, _on(problem.view, problem.view.split.scored()), self.weights)
+        return HeldOutLoss(problem.objective, _on(problem.view, problem.view.split.scored()), self.weights)
 
 
 def _on(view: View, split: Split) -> View:

@@ -4,6 +4,7 @@ import numpy as np
 
 import bigs
 from bigs.store import StoreFile
+from tests.solvers.claims import FEATURES, policies
 
 TEXTBOOK = """
 stage.01.proc: Sgd
@@ -24,6 +25,16 @@ stage.01.validation: CrossValidation
 stage.01.CrossValidation.numberOfFolds: 2
 stage.02.proc: SgdCostEvaluator
 stage.02.input.table: rows
+"""
+CLAIMS = """
+stage.01.proc: Sgd
+stage.01.Sgd.costFunction: PoissonCostFunction
+stage.01.PoissonCostFunction.regularization: auto
+stage.01.Sgd.standardErrors: robust
+stage.01.input.table: claims
+stage.01.validation: Holdout
+stage.02.proc: SgdPredict
+stage.02.input.table: claims
 """
 KMEANS = """
 stage.01.proc: OnlineKmeans
@@ -72,6 +83,12 @@ def submitted(path, *jobs, partitions=3):
     (folder / "own_cost.py").write_text(OWN_COST)
     with bigs.Store(path) as store:
         store.import_file(write_rows(folder / "rows.csv"), "rows", partitions)
+        if CLAIMS in jobs:
+            policies(300)[[*FEATURES, "years", "times", "fleet", "claims"]].to_csv(
+                folder / "claims.csv", index=False
+            )
+            roles = {"weight": "times", "exposure": "years", "group": "fleet"}
+            store.import_file(folder / "claims.csv", "claims", 2, keys=roles)
         for text in jobs:
             (folder / "real.job").write_text(text)
             store.submit(store.load_job(folder / "real.job"))
