@@ -1,5 +1,6 @@
 import json
 import re
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -103,3 +104,19 @@ def test_the_three_species_are_told_apart(bigs):
     assert best_mean(training, "accuracy") >= 0.94
     predicted = [line.split(",")[0] for line in bigs("output.download", 1, 2, "csv").split()[1:]]
     assert np.mean(predicted == IRIS.target_names[IRIS.target]) >= 0.95
+
+
+def test_the_claims_are_what_their_generator_prints(capsys):
+    runpy.run_path(str(ROOT / "datasets/make_claims.py"), run_name="__main__")
+    assert capsys.readouterr().out.splitlines() == (ROOT / "datasets/claims.csv").read_text().splitlines()
+
+
+def test_claim_frequencies_beat_a_constant_rate_and_the_path_is_drawn(bigs, tmp_path):
+    (stage,) = run_example(bigs, "frequency-claims.job")
+    (setting,) = stage["settings"]
+    assert best_mean(stage, "deviance") < setting["baseline"]["deviance"]["mean"]
+    page, chosen = report(bigs, tmp_path), f"{setting['chosen']['regularization']:.4g}"
+    assert "regularization" in page.charts["Penalty path"]
+    for text in (f"The chosen penalty, {chosen},", "Deviance", "Guessing is a constant rate."):
+        assert text in page.text
+    assert f"Chosen for auto: regularization {chosen}" in bigs("validation.summary", 1)

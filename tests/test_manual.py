@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -38,6 +40,15 @@ def test_the_tutorial(tmp_path):
     assert re.search(r"^prediction,p\(setosa\).*\nsetosa,.*\nvirginica,", printed, re.MULTILINE)
     assert "Job 2: sweep.job" in printed
     assert (tmp_path / "tutorial/report.html").exists()
+
+
+def test_the_claims_page_finds_the_rates_that_made_its_data(tmp_path):
+    printed = run_commands(ROOT / "docs/claims.md", tmp_path)
+    assert printed.count("rate ratio") == 3
+    rates = pd.read_csv(tmp_path / "pricing/rates.csv", index_col=["driver", "area", "vehicle"])
+    assert len(rates) == 18
+    np.testing.assert_allclose(rates.loc["adult", "town", "car"], [0.15, 1800, 270], rtol=0.15)
+    np.testing.assert_allclose(rates.premium, rates.frequency * rates.severity, rtol=0.15)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -37,7 +37,7 @@ class Model:
     @classmethod
     def load(cls, path: FilePath, *, code: FilePath | None = None) -> Self:
         """Read a model file, which runs no code. `code` is the file of your own class, if that predicts."""
-        return cls(_read(path), code)
+        return cls(read_model(path), code)
 
     def save(self, path: FilePath) -> None:
         """Write the model file, whole or not at all."""
@@ -101,14 +101,14 @@ def write_predictions(
     """From a model file and a data file to CSV, a batch at a time."""
     from bigs.api.predictions import as_csv
 
-    trained = _read(model)
+    trained = read_model(model)
     if probabilities:
         _require_probabilities(trained)
     batches = _scoring(trained, code, data, keys).predictions()
     files.write(to, as_csv(trained.target, batches, probabilities))
 
 
-def _read(path: FilePath) -> TrainedModel:
+def read_model(path: FilePath) -> TrainedModel:
     try:
         with Path(path).open("rb") as file:
             content = file.read(len(_ZIP_MAGIC))

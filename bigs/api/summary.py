@@ -82,12 +82,47 @@ def precision_and_recall(confusion: list[list[float]], k: int) -> tuple[float | 
     return right / predicted if predicted else None, right / true if true else None
 
 
+def baseline_name(setting: SettingReport) -> str:
+    """What the metrics are set beside."""
+    baseline, offsets = setting.get("baseline", {}), setting.get("offsets", [])
+    if "offset" in offsets:
+        return "the offset and a constant"
+    if "exposure" in offsets:
+        return "a constant rate"
+    if "pinball" in baseline:
+        return "always the quantile"
+    return "always the mean" if "rmse" in baseline else "always the majority"
+
+
+def is_weighted(setting: SettingReport) -> bool:
+    """Whether its confusion matrix holds weights that differ from counts of rows."""
+    counts = [count for row in setting["confusion"] for count in row]
+    return any(count % 1 for count in counts) or sum(counts) != setting.get("scored_rows", sum(counts))
+
+
+def count_format(confusion: list[list[float]]) -> str:
+    """One for the whole matrix. Fractional weights get the decimals that give the largest four digits."""
+    counts = [count for row in confusion for count in row]
+    decimals = max(3 - math.floor(math.log10(max(counts))), 0) if any(count % 1 for count in counts) else 0
+    return f",.{decimals}f"
+
+
+def has_standard_errors(summary: Summary) -> bool:
+    stages = [*summary["stages"], *summary["unscored"]]
+    return any(
+        best_setting(stage).get("in_force", {}).get("standardErrors") in ("classic", "robust")
+        for stage in stages
+    )
+
+
 def _remarks(report: StageReport) -> Iterator[str]:
     if len(report["settings"]) > 1 and report["validation"] is None:
         yield "These scores are on the training rows, which flatters overfitting. Add a validation."
     if _is_no_better_than_guessing(report):
         remedy = " Remove stepSize and iterations to have them chosen." * (report["method"] == "textbook")
-        yield f"By {report['metric']}, this is no better than always giving the same answer.{remedy}"
+        setting = best_setting(report)
+        guess = baseline_name(setting) if "offsets" in setting else "always giving the same answer"
+        yield f"By {report['metric']}, this is no better than {guess}.{remedy}"
     scores = (best_setting(report)["metrics"].get(name) for name in ("r2", "accuracy"))
     if report["validation"] and report["rows"] >= 500 and any(own and own["mean"] > 0.9999 for own in scores):
         yield "The score is perfect. Check that no column gives the label away, and ignore any that does."

@@ -6,7 +6,7 @@ import sys
 import tempfile
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +17,7 @@ import numpy as np
 from bigs.api.arguments import FilePath, Keys, bytes_of, entries_of, source_of
 from bigs.api.in_memory import fit_in_memory, loaded_table
 from bigs.api.model import Model
-from bigs.api.summary import summary_of
+from bigs.api.summary import spell_value, summary_of
 from bigs.engine.machine import default_memory, one_blas_thread
 from bigs.engine.protocol import Step
 from bigs.engine.start import WorkerOptions
@@ -28,6 +28,7 @@ from bigs.modules.learning.learner import Learner
 from bigs.parameters import Configurable, Entry
 from bigs.progress import current_progress
 from bigs.readers import InMemory, ParserOptions, Source, TableReader
+from bigs.readers.report import for_a_regressor
 from bigs.readers.sources import source_name
 from bigs.table.products import margins
 from bigs.table.records import Records
@@ -72,7 +73,7 @@ def train(
     reader = TableReader(
         source, train_keys.parser_entries, scratch=scratch, memory=budget, on_progress=progress.show_bytes
     )
-    with closing(reader.blocks()) as blocks:
+    with closing(_blocks(reader, train_keys)) as blocks:
         if store is not None:
             return _train_in_store(Path(store), name, reader, blocks, train_keys, options, is_kept=True)
         held: deque[Records] = deque()
@@ -136,6 +137,14 @@ class TrainKeys:
     def job(self, name: str, table: Table) -> Job:
         return self._job(name, table.name, table.rows, self._cost_function(table))
 
+    def names_only_regressors(self) -> bool:
+        """A user's class is not loaded yet, so its purpose is unknown."""
+        if self._process != "Sgd" or "costFunction" not in self._given:
+            return False
+        (keys,) = self._job("train", "t", 0, _REGRESSOR).keys_in_force().values()
+        names = spell_value(keys["Sgd.costFunction"]).split(", ")
+        return all(name in COST_FUNCTIONS and COST_FUNCTIONS[name].purpose == "regressor" for name in names)
+
     def _cost_function(self, table: Table) -> str:
         """The default for this table's label. The user is told of it, if it is used."""
         label = table.schema.label
@@ -168,6 +177,14 @@ class TrainKeys:
         by_size = "Holdout" if rows >= HOLDOUT_ROWS else "CrossValidation"
         candidates = (*named, by_size, "CrossValidation", "Holdout", "Bootstrapping")
         return next((name for name in candidates if keys <= VALIDATIONS[name].parameters().keys()), by_size)
+
+
+def _blocks(reader: TableReader, train_keys: TrainKeys) -> Generator[Records, None, None]:
+    """The reader takes a label of a few counts for classes, and only the job's keys say otherwise."""
+    yield from reader.blocks()
+    label = reader.schema.label
+    if label and label.is_class and label.is_numeric and train_keys.names_only_regressors():
+        reader.report, reader.warnings = for_a_regressor(label, reader.report, reader.warnings)
 
 
 def _is_parser_key(entry: Entry, entries: Sequence[Entry]) -> bool:

@@ -12,7 +12,7 @@ from bigs.errors import BigsError
 from bigs.progress import current_progress
 
 SECTIONS = {
-    "From a file to predictions": [models.train, models.predict, models.evaluate],
+    "From a file to predictions": [models.train, models.predict, models.evaluate, models.explain],
     "Tables": [tables.import_file, tables.table_list, tables.table_show, tables.drop_table],
     "Jobs": [
         jobs.run,

@@ -1,5 +1,6 @@
 """The commands that go from a data file to a model file, and from there to predictions."""
 
+import shlex
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -48,6 +49,7 @@ def train(
       bigs train datasets/iris.csv -o iris.model
       bigs train sales.csv --label price -o price.model --set regularization=0.1:0.001
     """
+    from bigs.api.summary import has_standard_errors
     from bigs.cli.summary import say_summary
     from bigs.engine.machine import usable_cores
     from bigs.kernels.precompiling import precompiling
@@ -66,6 +68,8 @@ def train(
     assert model.summary is not None
     say_summary(model.summary, as_json)
     current_progress.get().info(f"Wrote the model to {output}.")
+    if has_standard_errors(model.summary):
+        current_progress.get().info(f"For its coefficients, run: bigs explain {shlex.quote(str(output))}")
 
 
 @click.command("predict")
@@ -117,3 +121,24 @@ def evaluate(model: Path, path: Path, keys: tuple[str, ...], code: Path | None, 
     from bigs.cli.summary import say_summary
 
     say_summary(bigs.Model.load(model, code=code).evaluate(path, keys=keys), as_json)
+
+
+@click.command("explain")
+@_model
+@options.as_json
+def explain(model: Path, as_json: bool) -> None:
+    """Print a model's coefficients, with their standard errors.
+
+    The model must have been trained with standardErrors. Each coefficient has a p-value and a 95% interval,
+    and under a log or logistic link a rate or odds ratio.
+
+    \b
+    Example:
+      bigs train datasets/iris.csv --label petal_width -o petals.model --set standardErrors=robust
+      bigs explain petals.model
+    """
+    from bigs.api.explanation import explanation_of
+    from bigs.api.model import read_model
+    from bigs.cli.explanation import say_explanation
+
+    say_explanation(explanation_of(read_model(model)), as_json)

@@ -6,7 +6,10 @@ from bigs.api.summary import (
     CostSummary,
     StageSummary,
     Summary,
+    baseline_name,
     best_setting,
+    count_format,
+    is_weighted,
     precision_and_recall,
     ranked,
     spell_score,
@@ -73,8 +76,14 @@ def _cluster_sizes(setting: SettingReport) -> list[str]:
     return ["", "Cluster sizes: " + ", ".join(map(str, sizes))] if sizes else []
 
 
+def _chosen(setting: SettingReport) -> list[str]:
+    values = ", ".join(f"{key} {value:.4g}" for key, value in setting.get("chosen", {}).items())
+    return ["", f"Chosen for auto: {values}"] if values else []
+
+
 def _unscored_lines(stage: StageReport, is_stored: bool) -> Iterator[str]:
     yield from _heading(stage, is_stored)
+    yield from _chosen(best_setting(stage))
     yield from _cluster_sizes(stage["settings"][0])
 
 
@@ -93,6 +102,9 @@ def _stage_lines(stage: StageSummary, is_stored: bool) -> Iterator[str]:
     yield from _metrics(best)
     if stage["classes"] and "confusion" in best:
         yield from ["", *_classes(stage["classes"], best["confusion"])]
+        if is_weighted(best):
+            yield "Each row counts as its weight."
+    yield from _chosen(best)
     yield from _cluster_sizes(best)
     if stage["remarks"]:
         yield from ["", *stage["remarks"]]
@@ -131,7 +143,7 @@ def _ranking(stage: StageSummary) -> list[str]:
 
 def _metrics(setting: SettingReport) -> list[str]:
     baseline = setting.get("baseline", {})
-    guess = "always the mean" if "rmse" in baseline else "always the majority"
+    guess = baseline_name(setting)
     is_spread = any(len(spread["splits"]) > 1 for spread in setting["metrics"].values())
     rows = [
         [name, _spread(spread), spell_score(baseline[name]["mean"]) if name in baseline else ""]
@@ -146,15 +158,18 @@ def _classes(classes: list[str], confusion: list[list[float]]) -> list[str]:
         ["-" if rate is None else f"{rate:.4f}" for rate in precision_and_recall(confusion, k)]
         for k in range(len(classes))
     ]
+    form = count_format(confusion)
     per_class = list(zip(classes, confusion, rates, strict=True))
-    matrix = [[name, *(f"{count:,}" for count in row), *rate] for name, row, rate in per_class]
+    matrix = [[name, *(format(count, form) for count in row), *rate] for name, row, rate in per_class]
     lines = aligned([["true \\ predicted", *classes, "precision", "recall"], *matrix])
     if fits_terminal(lines):
         return lines
     rows = []
     for k, (name, row, rate) in enumerate(per_class):
         count, other = max((count, other) for other, count in enumerate(row) if other != k)
-        rows.append([name, f"{sum(row):,}", *rate, f"{classes[other]} ({count:,})" if count else ""])
+        rows.append(
+            [name, format(sum(row), form), *rate, f"{classes[other]} ({count:{form}})" if count else ""]
+        )
     lines = aligned([["class", "rows", "precision", "recall", "most often taken for"], *rows], left=(0, 4))
     return [*lines, "No room for the confusion matrix: see --json."]
 

@@ -26,13 +26,13 @@ def to_onnx(model: TrainedModel) -> bytes:
     """The bytes of an ONNX file. Each of its inputs says in its `doc_string` what it takes.
 
     A column is an input of its own name and of shape (rows,): doubles for numbers and dates, strings for
-    categories. A LIBSVM model has the one input `features`, of shape (rows, features). The outputs are
-    `prediction` and, where the model has them, `probabilities`.
+    categories. A LIBSVM model has the one input `features`, of shape (rows, features). An offset or an
+    exposure is a column like any other. The outputs are `prediction` and, where the model has them, `probabilities`.
     """
     _check(model)
     require_extra("onnx", "onnx", "The onnx format")
     graph = _Graph()
-    z = _margins(graph, model)
+    z = _with_offsets(graph, model, _margins(graph, model))
     classes = model.target.classes
     if model.form == "centroids":
         nearest = graph.node("ArgMax", z, axis=1, keepdims=0)
@@ -44,7 +44,8 @@ def to_onnx(model: TrainedModel) -> bytes:
             shares = _probabilities(graph, z, best, model.link, len(classes))
             graph.output("probabilities", shares, np.float64, f"Of the classes {classes}.", len(classes))
     else:
-        graph.output("prediction", graph.node("Squeeze", z, [1]), np.float64, "The predicted label.")
+        mean = graph.node("Exp", z) if model.link == "log" else z
+        graph.output("prediction", graph.node("Squeeze", mean, [1]), np.float64, "The predicted label.")
     return graph.serialized()
 
 
@@ -163,6 +164,18 @@ def _margins(graph: _Graph, model: TrainedModel) -> str:
         matrix = graph.node("Sub", graph.node("Concat", *number_inputs, axis=1), offsets)
         terms.append(graph.node("MatMul", _scaled(graph, model, matrix, features), weights[features]))
     return graph.node("Sum", *terms, biases)
+
+
+def _with_offsets(graph: _Graph, model: TrainedModel, z: str) -> str:
+    roles, offsets = model.schema.roles, []
+    if roles.offset:
+        offsets.append(graph.input(roles.offset, np.float64, "The offset, which is added to the margin."))
+    if roles.exposure:
+        offsets.append(graph.node("Log", graph.input(roles.exposure, np.float64, "The exposure, above 0.")))
+    signs = [-1.0, 1.0] if model.target.classes else [1.0]  # Two classes have the margins −z and z.
+    for offset in offsets:
+        z = graph.node("Add", z, graph.node("Mul", graph.node("Unsqueeze", offset, [1]), signs))
+    return z
 
 
 def _linear_form(model: TrainedModel) -> tuple[Doubles, Doubles]:

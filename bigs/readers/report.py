@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bigs.readers.cells import MISSING_NUMBERS
 from bigs.readers.encoding import OTHER_LABEL, folded
@@ -95,20 +95,31 @@ def _describe_label(label: Label | None) -> str:
     return f'Label: "{label.name}", {len(counts):,} class{"es" * (len(counts) > 1)}: {classes}'
 
 
+def for_a_regressor(label: Label, lines: list[str], warnings: list[str]) -> tuple[list[str], list[str]]:
+    """The report and the warnings, for a label whose few values looked like classes but are to be numbers."""
+    as_classes, as_number = _describe_label(label), _describe_label(replace(label, is_class=False))
+    lines = [as_number if line == as_classes else line for line in lines]
+    return lines, [warning for warning in warnings if warning != _imbalance(label)]
+
+
+def _imbalance(label: Label) -> str | None:
+    (fewest, rarest), *_, (most, commonest) = sorted(list(zip(label.counts, label.values, strict=True)) * 2)
+    if fewest >= most * _RARE_CLASS_SHARE:
+        return None
+    return (
+        f'The classes are unbalanced: "{rarest}" has {counted(fewest, "row")} and "{commonest}" '
+        f"{most:,}. Consider classWeight: balanced, and metric: balanced_accuracy."
+    )
+
+
 def warnings_for(log: ReadLog, schema: Schema, missing: Counter[str]) -> list[str]:
     warnings = []
     label = schema.label
     if label and label.is_class:
-        (fewest, rarest), *_, (most, commonest) = sorted(
-            list(zip(label.counts, label.values, strict=True)) * 2
-        )
         if len(label.values) > max(log.rows / 2, 20):
             warnings.append(f'Nearly every row has a class of its own in "{label.name}". {OTHER_LABEL}')
-        elif fewest < most * _RARE_CLASS_SHARE:
-            warnings.append(
-                f'The classes are unbalanced: "{rarest}" has {counted(fewest, "row")} and "{commonest}" '
-                f"{most:,}. Consider classWeight: balanced, and metric: balanced_accuracy."
-            )
+        elif imbalance := _imbalance(label):
+            warnings.append(imbalance)
         if absent := [value for value in label.values if value.lower() in MISSING_NUMBERS]:
             warnings.append(
                 f'The label "{absent[0]}" is read as a class. If it means that a row has no label, remove '

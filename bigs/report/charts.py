@@ -1,4 +1,4 @@
-"""The page's charts, as SVG images: costs, ROC curves, residuals, sweeps and the workers' timeline."""
+"""The page's charts, as SVG images: costs, penalty paths, ROC curves, residuals, sweeps and the workers' timeline."""
 
 import base64
 import contextlib
@@ -113,6 +113,19 @@ def costs(best: SettingReport, settings: list[SettingReport]) -> dict[str, Any]:
     _fit_y_scale(axes, drawn)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     return {"image": _as_image(axes), "others": len(others)}
+
+
+def penalty_path(path: list[list[float]], chosen: float) -> dict[str, Any]:
+    penalties, losses = np.array(path).T
+    axes = _new_chart("regularization", "Mean held-out loss")
+    axes.plot(penalties, losses, "o-", color=BLUE, markersize=4)
+    at = np.abs(penalties - chosen).argmin()
+    axes.scatter(chosen, losses[at], s=130, facecolors="none", edgecolors=ORANGE, linewidths=1.8, zorder=3)
+    axes.set_xscale("log")
+    _label_plainly(axes.xaxis)
+    axes.ticklabel_format(axis="y", useOffset=False)
+    _fit_y_scale(axes, losses.tolist())
+    return {"image": _as_image(axes), "chosen": chosen, "tried": len(path)}
 
 
 def roc(curves: dict[str, list[list[float]]]) -> dict[str, Any]:

@@ -7,7 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bigs._version import __version__
-from bigs.api.summary import best_setting, precision_and_recall, spell_score, spell_value, summary_of
+from bigs.api.summary import (
+    baseline_name,
+    best_setting,
+    count_format,
+    is_weighted,
+    precision_and_recall,
+    spell_score,
+    spell_value,
+    summary_of,
+)
 from bigs.model.trained import TrainedModel
 from bigs.report import charts
 from bigs.report.charts import page_style
@@ -36,6 +45,7 @@ def render(
     )
     templates.filters |= {"number": number, "counted": counted, "spelled": spell_value, "score": spell_score}
     templates.globals["metric_names"] = METRIC_NAMES
+    templates.globals["baseline_name"] = baseline_name
     with page_style():
         stages = [_stage(report, models.get(report["stage"])) for report in reports]
         work = charts.timeline(activities) if activities else None
@@ -55,7 +65,9 @@ def _stage(report: StageReport, model: TrainedModel | None) -> dict[str, Any]:
     if best and best.get("costs"):
         parts["costs"] = charts.costs(best, settings)
     if best and best.get("confusion"):
-        parts["confusion"] = _confusion(best["confusion"], classes)
+        parts["confusion"] = _confusion(best["confusion"], classes) | {"is_weighted": is_weighted(best)}
+    if best and best.get("path"):
+        parts["path"] = charts.penalty_path(best["path"], best["chosen"]["regularization"])
     if best and best.get("roc"):
         parts["roc"] = charts.roc(best["roc"])
     if best and best.get("examples"):
@@ -72,10 +84,10 @@ def _confusion(counts: list[list[float]], classes: list[str]) -> dict[str, Any]:
     matrix = np.array(counts)
     right, true, predicted = np.diag(matrix), matrix.sum(axis=1), matrix.sum(axis=0)
     shown = np.sort(_greatest(true + predicted - 2 * right, _CLASSES))
-    rows = []
+    rows, form = [], count_format(counts)
     for k in shown:
         precision, recall = precision_and_recall(counts, k)
-        cells = [(count, count / max(true[k], 1)) for count in matrix[k, shown].tolist()]
+        cells = [(format(count, form), count / (true[k] or 1)) for count in matrix[k, shown].tolist()]
         rows.append({"name": classes[k], "cells": cells, "precision": precision, "recall": recall})
     return {"rows": rows, "total": int(true.sum())}
 

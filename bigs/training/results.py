@@ -40,6 +40,8 @@ class SettingReport(TypedDict):
     """Why the setting was invalid, or how it diverged."""
     baseline: NotRequired[dict[str, Spread]]
     """The metrics of always guessing the majority or the mean."""
+    offsets: NotRequired[list[str]]
+    """Which of the roles exposure and offset a regressor has. Its baseline has them too."""
     scored_rows: NotRequired[int]
     confusion: NotRequired[list[list[float]]]
     """[true][predicted]: the rows, or their weights, over all the splits.

@@ -229,6 +229,7 @@ def summarise(model: TrainedModel, tallies: list[Tally]) -> dict[str, Any]:
             "baseline": _from_errors(sums["guess_squared"], sums["guess_absolute"], variation, weight),
             "examples": total.examples,
         }
+        summary["offsets"] = [role for role in ("exposure", "offset") if getattr(model.schema.roles, role)]
         if model.loss and (name := model.loss.metric):
             factor = (2 if name == "deviance" else 1) / sums["loss_weight"]
             summary["metrics"][name], summary["baseline"][name] = factor * sums["losses"]
@@ -263,6 +264,7 @@ def over_splits(splits: list[dict[str, Any]]) -> dict[str, Any]:
         pooled["roc"] = {name: curve.tolist() for name, curve in curves.items()}
     if "examples" in splits[0]:
         pooled["examples"] = splits[0]["examples"].tolist()
+    pooled |= {"offsets": splits[0]["offsets"]} if splits[0].get("offsets") else {}
     return pooled | {"scored_rows": sum(split["rows"] for split in splits)}
 
 

@@ -93,3 +93,27 @@ def test_many_classes_show_the_commonest_mistake(show):
     lines = show([setting(1, 1, 0.7, confusion=confusion)], best=1, classes=classes)
     assert max(map(len, lines)) <= 80
     assert lines[-2].split() == ["class19", "10", "1.0000", "0.9000", "class0", "(1)"]
+
+
+@pytest.mark.parametrize("store", ["", "--store s.db"])
+def test_counts_are_not_called_classes_when_a_regressor_fits_them(bigs, store):
+    command = f"train datasets/claims.csv --label claims -o m --set ignore=amount {store}"
+    result = bigs(f"{command} --set costFunction=PoissonCostFunction --set exposure=years")
+    assert "class" not in result.stderr and "a constant rate" in result.stdout
+    assert "a constant rate" in bigs("evaluate m datasets/claims.csv").stdout
+    assert "unbalanced" in bigs(f"{command} --set costFunction=LogRegressionCostFunction").stderr
+
+
+def test_a_quantile_is_set_beside_a_quantile(bigs):
+    result = bigs("train datasets/iris.csv --label petal_width -o m --set costFunction=QuantileCostFunction")
+    assert "always the quantile" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("row", "shown"),
+    [([0.1 + 0.2, 12.3456], "0.30 12.35"), ([1200.0, 3.0], "1,200 3"), ([0.002, 0.0], "0.002000 0.000000")],
+)
+def test_weighted_counts_are_tidy(show, row, shown):
+    lines = show([setting(1, 0.1, 0.9, confusion=[row, row], scored_rows=20)], 1)
+    assert next(line.split()[1:3] for line in lines if line.startswith("a ")) == shown.split()
+    assert "Each row counts as its weight." in lines

@@ -8,6 +8,8 @@ import polars as pl
 import pytest
 from scipy import sparse
 
+import bigs
+from bigs.api.model import read_model
 from bigs.errors import BigsError
 from bigs.features.encoder import Encoder
 from bigs.features.feature_map import FeatureMap
@@ -19,6 +21,7 @@ from bigs.model.trained import TrainedModel
 from bigs.parameters import Entry
 from bigs.readers import InMemory, TableReader
 from bigs.table.schema import Column
+from tests.solvers.claims import FEATURES, policies
 
 ROWS = 200
 
@@ -164,3 +167,26 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(BigsError, match=r"\[onnx\]"):
         to_onnx(random_model(read(mixed_frame(0))[0]))
+
+
+@pytest.mark.parametrize(
+    ("loss", "label", "roles"),
+    [
+        ("Poisson", "claims", {"exposure": "years", "offset": "shift"}),
+        ("Tweedie", "cost", {"exposure": "years"}),
+        ("Gamma", "size", {}),
+        ("Squared", "score", {"offset": "shift"}),
+        ("LogRegression", "lapsed", {"offset": "shift"}),
+    ],
+)
+def test_links_offsets_and_exposures(tmp_path, loss, label, roles):
+    frame, columns = policies(), [*FEATURES, *roles.values()]
+    keys = {"costFunction": f"{loss}CostFunction", "weight": "times", **roles}
+    model = bigs.train(frame[[*columns, "times", label]], label=label, keys=keys)
+    model.save(tmp_path / "m")
+    found = session_of(read_model(tmp_path / "m")).run(
+        None, {name: frame[name].to_numpy() for name in columns}
+    )
+    np.testing.assert_allclose(found[0].astype(float), model.predict(frame), rtol=1e-5, atol=1e-5)
+    if label == "lapsed":
+        np.testing.assert_allclose(found[1], model.predict_proba(frame), atol=1e-5)

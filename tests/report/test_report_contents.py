@@ -5,8 +5,10 @@ import pytest
 
 from bigs.errors import BigsError
 from bigs.report import page
+from bigs.report.text import METRIC_NAMES
 from bigs.store.jobs import MAX_ACTIVITIES, Activity
 from bigs.table.schema import HASHED_WIDTH, Column
+from bigs.validation.metrics import METRICS
 from tests.report.made_up import Parsed, model_of, report_of, setting_of
 
 
@@ -97,3 +99,16 @@ def test_a_missing_report_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(BigsError, match=r"\[report\]"):
         page(1, "my.job", [], {}, [])
+
+
+@pytest.mark.parametrize("metric", [name for names in METRICS.values() for name in names])
+def test_every_metric_has_a_card(metric):
+    found = Parsed(page(1, "job", [report_of([setting_of(1, {}, 0.25, metric)])], {}, []))
+    assert f"{METRIC_NAMES[metric]} 0.2500" in found.text
+
+
+def test_a_weighted_confusion_matrix_is_not_called_a_count():
+    setting = setting_of(1, {}, 0.9, confusion=[[0.1 + 0.2, 0.1], [0.0, 0.6]], scored_rows=100)
+    found = Parsed(page(1, "job", [report_of([setting], ["a", "b"])], {}, []))
+    assert ["a", "0.3000", "0.1000", "1.000", "0.750"] in found.rows
+    assert "The weights of held-out rows" in found.text
