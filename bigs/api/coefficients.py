@@ -2,7 +2,7 @@
 
 import math
 import sys
-from typing import Literal, NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict, cast
 
 from bigs.losses.loss import Link
 from bigs.model.inference import CONFIDENCE, Coefficient
@@ -35,7 +35,7 @@ class StandardErrors(TypedDict):
 def coefficients_of(model: TrainedModel) -> list[CoefficientRow] | None:
     if model.inference is None:
         return None
-    rows = [CoefficientRow(**row) for row in model.inference.coefficients()]
+    rows = cast(list[CoefficientRow], model.inference.coefficients())
     if model.link in _RATIOS:
         for row in rows:
             row["ratio"] = _exp(row["estimate"])

@@ -40,6 +40,7 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.axisbelow": True,
     "axes.grid": True,
+    "axes.formatter.useoffset": False,
     "grid.color": "#eceff3",
     "xtick.color": GREY,
     "ytick.color": GREY,
@@ -123,7 +124,6 @@ def penalty_path(path: list[list[float]], chosen: float) -> dict[str, Any]:
     axes.scatter(chosen, losses[at], s=130, facecolors="none", edgecolors=ORANGE, linewidths=1.8, zorder=3)
     axes.set_xscale("log")
     _label_plainly(axes.xaxis)
-    axes.ticklabel_format(axis="y", useOffset=False)
     _fit_y_scale(axes, losses.tolist())
     return {"image": _as_image(axes), "chosen": chosen, "tried": len(path)}
 
