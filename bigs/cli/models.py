@@ -134,8 +134,7 @@ def explain(model: Path, as_json: bool) -> None:
 
     \b
     Example:
-      bigs train datasets/iris.csv --label petal_width -o petals.model --set standardErrors=robust
-      bigs explain petals.model
+      bigs explain frequency.model
     """
     from bigs.api.explanation import explanation_of
     from bigs.api.model import read_model
