@@ -29,7 +29,8 @@ def from_classes(y, predicted):
 
 def from_probabilities(y, p):
     auc = metrics.roc_auc_score(y, p[:, 1] if p.shape[1] == 2 else p, multi_class="ovr")
-    return {"auc": auc, "log_loss": metrics.log_loss(y, p)}
+    precision = metrics.average_precision_score(y, p[:, 1] if p.shape[1] == 2 else p)
+    return {"auc": auc, "log_loss": metrics.log_loss(y, p), "average_precision": precision}
 
 
 @pytest.mark.parametrize("x", [TEST, TEST.round()], ids=["distinct scores", "tied scores"])
