@@ -13,6 +13,7 @@ import numpy as np
 from bigs.engine.protocol import Payload
 from bigs.errors import BigsError
 from bigs.features.feature_map import FeatureMap
+from bigs.features.grids import Axis, Grid
 from bigs.features.scaling import Scaling
 from bigs.features.terms import TERMS
 from bigs.kernels.layout import MixedRows, SparseRows
@@ -42,7 +43,7 @@ def serializable(cls: type[T]) -> type[T]:
     return cls
 
 
-_OF_FEATURES = (Column, Label, Roles, Schema, Scaling, FeatureMap, *TERMS.values())
+_OF_FEATURES = (Column, Label, Roles, Schema, Scaling, FeatureMap, Axis, Grid, *TERMS.values())
 for _cls in (*_OF_FEATURES, Loss, Inference, Target, TrainedModel):
     serializable(_cls)
 

@@ -105,13 +105,13 @@ class Scoring:
 
     def _predicted(self, reader: MatchedReader) -> Iterator[tuple[Block, Predictions]]:
         model, schema, progress = self.model, reader.schema, current_progress.get()
-        encode, unseen = Encoder(schema, model.features.terms, source_name(self.source)), 0
+        encode, unseen = Encoder(schema, model.features.plain_terms, source_name(self.source)), 0
         step = max(_PIECE_SCORES // max(model.target.outputs, len(model.weights)), 1)
         for records in reader.records():
             for start in range(0, len(records), step):
                 block = encode(records.slice(start, min(start + step, len(records))))
                 unseen += block.unseen
-                rows = model.features.scaling.apply(block.rows, block.has_missing)
+                rows = model.features.apply(block.rows, block.has_missing)
                 yield block, predict(model, rows, self.algorithm, block.roles)
         progress.end()
         progress.info(reader.report)

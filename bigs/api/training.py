@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from bigs.api.arguments import FilePath, Keys, bytes_of, entries_of, source_of
+from bigs.api.automatic import automatic_job_keys, automatic_parser_entries, said_in_keys
 from bigs.api.in_memory import fit_in_memory, loaded_table
 from bigs.api.model import Model
 from bigs.api.summary import spell_value, summary_of
@@ -49,6 +50,7 @@ def train(
     *,
     label: str | int | None = None,
     keys: Keys = (),
+    auto: bool = False,
     store: FilePath | None = None,
     threads: int | None = None,
     memory: int | str | None = None,
@@ -56,10 +58,11 @@ def train(
     """Train and validate a model on a file, a folder, an array, a sparse matrix or a data frame.
 
     The label is the column `label`, else `labels`, else the last column. `keys` are parser keys, and job keys
-    without their `stage.NN.` prefix. With `store`, the table and the job are left in that file.
+    without their `stage.NN.` prefix. With `store`, the table and the job are left in that file. `auto`
+    adds the keys that make the best model with no help, which `keys` override.
     """
     source, options = source_of(data, labels), WorkerOptions(threads, bytes_of(memory))
-    train_keys = TrainKeys(entries_of(keys, label))
+    train_keys = TrainKeys(entries_of(keys, label), auto)
     train_keys.check()
 
     name, progress = _table_name(source), current_progress.get()
@@ -98,7 +101,8 @@ def train(
 class TrainKeys:
     """Divides `train`'s keys into parser keys and job keys, and fills in the job keys that are left out."""
 
-    def __init__(self, entries: Sequence[Entry]) -> None:
+    def __init__(self, entries: Sequence[Entry], auto: bool = False) -> None:
+        self._is_automatic = auto
         self.parser_entries: list[Entry] = []
         self.job_entries: list[Entry] = []
         for entry in entries:
@@ -108,6 +112,8 @@ class TrainKeys:
             if not is_parsers or entry.key == "seed":
                 self.job_entries.append(entry)
         self._given = {entry.key.rpartition(".")[2]: entry for entry in self.job_entries}
+        if auto:
+            self.parser_entries = automatic_parser_entries(self.parser_entries)
         self._process = self._given["proc"].text.rpartition(".")[2] if "proc" in self._given else "Sgd"
 
     def check(self) -> None:
@@ -119,7 +125,7 @@ class TrainKeys:
         if self._process in PROCESSES and not issubclass(PROCESSES[self._process], Learner):
             raise self._given["proc"].error(f"{self._process} does not train. Use predict or evaluate.")
         errors = []
-        for cost_function in (_CLASSIFIER, _REGRESSOR):
+        for cost_function in ["auto"] if self._is_automatic else [_CLASSIFIER, _REGRESSOR]:
             try:
                 self._job("train", "t", 0, cost_function)
                 return
@@ -135,7 +141,13 @@ class TrainKeys:
         raise errors[0] if is_chosen else BigsError(str(errors[0]).replace(f"{_CLASSIFIER}.", ""))
 
     def job(self, name: str, table: Table) -> Job:
-        return self._job(name, table.name, table.rows, self._cost_function(table))
+        if not self._is_automatic:
+            return self._job(name, table.name, table.rows, self._cost_function(table))
+        label = table.schema.label
+        job = self._job(name, table.name, table.rows, "auto" if label else self._cost_function(table))
+        keys = automatic_job_keys(job.stages()[0], table, self._given)
+        current_progress.get().info(said_in_keys(self.parser_entries, keys, table.schema))
+        return self._job(name, table.name, table.rows, "auto", keys)
 
     def names_only_regressors(self) -> bool:
         """A user's class is not loaded yet, so its purpose is unknown."""
@@ -162,12 +174,14 @@ class TrainKeys:
         sentence = f'The label "{label.name}" is {kind}, so this is {name} ({cost_function}).'
         if label.is_class and label.is_numeric and len(label.values) > 2:
             sentence += " To predict a number, add: --set labelType=number"
+        if table.schema.indices is None:
+            sentence += "\nFor a more accurate model, with curves and pairs, add: --auto"
         current_progress.get().info(sentence)
         return cost_function
 
-    def _job(self, name: str, table: str, rows: int, cost_function: str) -> Job:
+    def _job(self, name: str, table: str, rows: int, cost_function: str, more: Mapping[str, str] = {}) -> Job:
         defaults = {"proc": "Sgd", "Sgd.costFunction": cost_function, "validation": self._validation(rows)}
-        return single_stage_job(name, self.job_entries, {**defaults, "input.table": table})
+        return single_stage_job(name, self.job_entries, {**defaults, **more, "input.table": table})
 
     def _validation(self, rows: int) -> str:
         """By the size of the table, unless the keys given belong to another validation."""

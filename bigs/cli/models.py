@@ -24,6 +24,9 @@ _code = click.option(
 @click.command("train")
 @_path
 @options.label
+@click.option(
+    "--auto", is_flag=True, help="Make the best model with no help: curves, pairs, penalties and the loss."
+)
 @options.output("The model file to write.", required=True)
 @options.keys("a parser key, or a job key without its stage.NN. prefix")
 @options.threads
@@ -33,6 +36,7 @@ _code = click.option(
 def train(
     path: Path,
     label: str | None,
+    auto: bool,
     output: Path,
     keys: tuple[str, ...],
     threads: int | None,
@@ -47,6 +51,7 @@ def train(
     \b
     Example:
       bigs train datasets/iris.csv -o iris.model
+      bigs train sales.csv --label price --auto -o price.model
       bigs train sales.csv --label price -o price.model --set regularization=0.1:0.001
     """
     from bigs.api.summary import has_standard_errors
@@ -63,7 +68,9 @@ def train(
     store = options.given_store()
     check_writable(output, path, *filter(None, [store]))
     with precompiling() if (threads or usable_cores()) > 1 else nullcontext():
-        model = bigs.train(path, label=label, keys=keys, store=store, threads=threads, memory=memory)
+        model = bigs.train(
+            path, label=label, keys=keys, auto=auto, store=store, threads=threads, memory=memory
+        )
     model.save(output)
     assert model.summary is not None
     say_summary(model.summary, as_json)

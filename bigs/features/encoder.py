@@ -9,11 +9,12 @@ import xxhash
 from numpy.typing import NDArray
 
 from bigs.errors import BigsError, did_you_mean
-from bigs.features.terms import HashedCategories, Indexed, Number, OneHot, Term, Words
+from bigs.features.terms import Calendar, HashedCategories, Indexed, Number, OneHot, Term, Words
 from bigs.kernels.layout import NO_FEATURE, Doubles, Indices, Integers, MixedRows, Rows, Singles, SparseRows
+from bigs.table.calendar import calendar_codes
 from bigs.table.records import Records, no_entries
 from bigs.table.roles import NO_ROLES, RoleValues
-from bigs.table.schema import HASHED_WIDTH, MISSING_CATEGORY, Column, Schema, stable_hashes
+from bigs.table.schema import MISSING_CATEGORY, Column, Schema, stable_hashes
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,11 @@ class Encoder:
             )
             raise BigsError(f'{name} has no column "{wanted.column}", which the model needs.{hint}')
         found = self._places[wanted.column][0]
-        is_empty = found.is_number and isinstance(wanted, Number) and found.missing > 0
+        if isinstance(wanted, Words) and found.kind == "text" and found.ngrams != wanted.ngrams:
+            raise BigsError(
+                f"{name} counts runs of {found.ngrams} words. Import it with ngrams: {wanted.ngrams}, as the model has."
+            )
+        is_empty = found.is_number and isinstance(wanted, Number | Calendar) and found.missing > 0
         if (
             found.kind != wanted.kind
             and (found.kind, wanted.kind) != ("numeric", "categorical")
@@ -116,6 +121,14 @@ class Encoder:
             raise BigsError(
                 f'column "{wanted.column}" is {found.kind} in {name}, but {wanted.kind} in the model. {remedy}.'
             )
+
+    def _calendar_codes(self, records: Records, wanted: Term) -> NDArray[np.uint16]:
+        found, place = self._places[wanted.column]
+        if records.calendars is None or found.kind != "date":
+            return calendar_codes(records.numbers[:, place].astype(np.float64) + found.offset)
+        return records.calendars[
+            :, [c.name for c in self._source.columns if c.kind == "date"].index(found.name)
+        ]
 
     def _codes(self, labels: Doubles) -> NDArray[np.uint16]:
         label = self._source.label
@@ -162,14 +175,21 @@ class Encoder:
     def _mixed(self, records: Records, numbers: Singles) -> tuple[MixedRows, int]:
         firsts = np.cumsum([0, *(term.width for term in self._terms)]).astype(np.uint32)
         placed = list(zip(self._terms, firsts, strict=False))
-        coded = [(term, first) for term, first in placed if isinstance(term, OneHot | HashedCategories)]
-        codes = np.empty((len(records), len(coded)), np.uint32)
+        coded = [
+            (term, first) for term, first in placed if isinstance(term, OneHot | HashedCategories | Calendar)
+        ]
+        codes, undated = np.empty((len(records), len(coded)), np.uint32), 0
+        cells: NDArray[np.integer] | None
         for at, (term, first) in enumerate(coded):
-            hashes, cells = self._hashes(records, term)
-            features = term.features(hashes)
+            if isinstance(term, Calendar):
+                features, cells = term.features(self._calendar_codes(records, term)), None
+                undated += int(np.count_nonzero(features == NO_FEATURE))
+            else:
+                hashes, cells = self._hashes(records, term)
+                features = term.features(hashes)
             features = np.where(features == NO_FEATURE, features, features + first)
             codes[:, at] = features if cells is None else features.take(cells)
-        unseen = int(np.count_nonzero(codes == NO_FEATURE))
+        unseen = int(np.count_nonzero(codes == NO_FEATURE)) - undated
         number_features = np.array([first for term, first in placed if isinstance(term, Number)], np.uint32)
         return MixedRows(numbers, number_features, codes, *self._words(records)), unseen
 
@@ -177,11 +197,11 @@ class Encoder:
     def _word_features(self) -> Indices:
         """By the index that a word is stored under."""
         texts = sum(column.kind == "text" for column in self._source.columns)
-        features, first = np.full((texts, HASHED_WIDTH), NO_FEATURE, np.uint32), 0
+        features, first = np.full((texts, self._source.text_width), NO_FEATURE, np.uint32), 0
         for term in self._terms:
             if isinstance(term, Words):
                 features[self._places[term.column][1]] = first + term.features_of(
-                    np.arange(HASHED_WIDTH, dtype=np.uint32)
+                    np.arange(term.slots, dtype=np.uint32)
                 )
             first += term.width
         return features.ravel()

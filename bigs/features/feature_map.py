@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import xxhash
 
+from bigs.features.derivation import Derivation
 from bigs.features.scaling import Scaling
 from bigs.features.terms import Indexed, Number, SparseTerm, Term, terms_of
-from bigs.kernels.layout import Doubles, Integers
+from bigs.kernels.layout import Doubles, Integers, Rows, Singles
 from bigs.table.schema import Schema
 
 
@@ -17,16 +19,51 @@ class FeatureMap:
     terms: tuple[Term, ...]
     scaling: Scaling
     """Fitted to a split's training rows."""
+    inputs: tuple[Term, ...] | None = None
+    """The plain terms that `terms` are derived from, if they are."""
+    idf: Singles | None = None
+    """For tf-idf, by feature of `inputs`."""
 
     @staticmethod
     def of(schema: Schema, every_feature: bool = False) -> "FeatureMap":
         """The plain terms, not yet scaled."""
-        terms = terms_of(schema, every_feature)
+        return FeatureMap.plain(terms_of(schema, every_feature))
+
+    @staticmethod
+    def plain(terms: tuple[Term, ...]) -> "FeatureMap":
         return FeatureMap(terms, Scaling.identity(sum(term.width for term in terms)))
 
     @property
     def width(self) -> int:
         return self.scaling.width
+
+    @property
+    def plain_terms(self) -> tuple[Term, ...]:
+        """What rows are encoded as."""
+        return self.inputs or self.terms
+
+    @cached_property
+    def _derivation(self) -> Derivation:
+        return Derivation(self.plain_terms, self.terms, self.idf)
+
+    @cached_property
+    def derivation_key(self) -> str:
+        """Equal for maps that derive equal rows."""
+        shapes = [
+            (term.title, term.width, [(a.knots, a.levels) for a in getattr(term, "axes", ())])
+            for term in self.terms
+        ]
+        return xxhash.xxh3_128_hexdigest(
+            repr(shapes).encode() + (b"" if self.idf is None else self.idf.tobytes())
+        )
+
+    def derived(self, rows: Rows) -> Rows:
+        """From rows of `plain_terms`, not yet scaled."""
+        return self._derivation(rows) if self.inputs else rows
+
+    def apply(self, rows: Rows, has_missing: bool = True) -> Rows:
+        """From rows of `plain_terms` to those that the weights act on."""
+        return self.scaling.apply(self.derived(rows), has_missing)
 
     @cached_property
     def starts(self) -> Integers:
@@ -35,11 +72,11 @@ class FeatureMap:
 
     @property
     def is_indexed(self) -> bool:
-        return isinstance(self.terms[0], Indexed)
+        return isinstance(self.plain_terms[0], Indexed)
 
     @cached_property
     def is_sparse(self) -> bool:
-        return not all(isinstance(term, Number) for term in self.terms)
+        return bool(self.inputs) or not all(isinstance(term, Number) for term in self.terms)
 
     @cached_property
     def numbers(self) -> tuple[Integers, Doubles]:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bigs.kernels.layout import NO_FEATURE, Indices, Integers
-from bigs.table.schema import HASHED_WIDTH, Column, Kind, Schema, stable_hashes, unpacked_set
+from bigs.table.calendar import PARTS, part_by_code
+from bigs.table.schema import HASHED_WIDTH, Column, Kind, Schema, hashed_width, stable_hashes, unpacked_set
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,11 @@ class Term:
     kind: ClassVar[Kind]
     """Of the column that it reads."""
     is_hashed: ClassVar[bool] = False
+
+    @property
+    def title(self) -> str:
+        """No two plain terms of a table have the same."""
+        return self.column
 
     @property
     def width(self) -> int:
@@ -83,11 +89,44 @@ class OneHot(Term):
 
 
 @dataclass(frozen=True)
+class Calendar(Term):
+    """A date's month, weekday or hour, as categories."""
+
+    part: str
+    kind: ClassVar[Kind] = "date"
+
+    @staticmethod
+    def of(terms: tuple[Term, ...]) -> "tuple[Calendar, ...]":
+        return tuple(
+            Calendar(term.column, part) for term in terms if isinstance(term, Date) for part in PARTS
+        )
+
+    @property
+    def title(self) -> str:
+        return f"{self.column}:{self.part}"
+
+    @property
+    def categories(self) -> tuple[str, ...]:
+        return PARTS[self.part]
+
+    @property
+    def width(self) -> int:
+        return len(self.categories)
+
+    def name(self, feature: int) -> str:
+        return f"{self.title}={self.categories[feature]}"
+
+    def features(self, codes: NDArray[np.uint16]) -> Indices:
+        return np.append(part_by_code(self.part), NO_FEATURE).astype(np.uint32).take(codes)
+
+
+@dataclass(frozen=True)
 class SparseTerm(Term):
     """A term with many slots, of which few may occur.
 
     Those that do are its features from 1 on. Feature 0 stands for all the others. No training row has it, so
     it gets the weight that each of them would, and adds to a row's distance from a centroid as they would.
+    With `ngrams`, it also stands for the words and runs that occur in just one row.
     """
 
     occurring: str | None
@@ -140,8 +179,13 @@ class HashedCategories(SparseTerm):
 
 @dataclass(frozen=True)
 class Words(SparseTerm):
+    ngrams: int = 1
     kind: ClassVar[Kind] = "text"
     is_hashed = True
+
+    @property
+    def slots(self) -> int:
+        return hashed_width(self.ngrams)
 
 
 @dataclass(frozen=True)
@@ -163,7 +207,7 @@ class Indexed(SparseTerm):
         return unpacked_set(self.occurring or "") - self.start
 
 
-TERMS = {term.__name__: term for term in (Number, Date, OneHot, HashedCategories, Words, Indexed)}
+TERMS = {term.__name__: term for term in (Number, Date, OneHot, Calendar, HashedCategories, Words, Indexed)}
 
 
 def terms_of(schema: Schema, every_feature: bool = False) -> tuple[Term, ...]:
@@ -180,6 +224,7 @@ def _term_of(column: Column, every_feature: bool) -> Term:
         return (Date if column.kind == "date" else Number)(column.name, column.offset)
     if column.categories is not None:
         return OneHot(column.name, column.categories)
-    return (Words if column.kind == "text" else HashedCategories)(
-        column.name, None if every_feature else column.occurring
-    )
+    occurring = None if every_feature else column.occurring
+    if column.kind == "text":
+        return Words(column.name, occurring, column.ngrams)
+    return HashedCategories(column.name, occurring)

@@ -21,6 +21,7 @@ from bigs.model.target import Purpose
 from bigs.model.trained import TrainedModel
 from bigs.modules.learning.learner import Learner
 from bigs.modules.learning.sgd import SgdAlgorithm, SgdPredict
+from bigs.modules.learning.sgd.functions import AUTOMATIC_CHOICES, AutoCostFunction
 from bigs.modules.learning.sgd.processes import Evaluator
 from bigs.modules.validation import Validation
 from bigs.parameters import Entry
@@ -61,10 +62,12 @@ class Builder:
         settings = sweep.settings()
         all_options = [s.process.options(s.algorithm) for s in settings if isinstance(s.process, Learner)]
         self._trained = {options.cost_function: type(options.algorithm) for options in all_options}
+        is_chosen = self._trained.pop(AutoCostFunction.__name__, None) is not None
+        purposes = {cls.purpose for cls in self._trained.values() if cls.purpose}
+        self._trained |= {cls.__name__: cls for cls in AUTOMATIC_CHOICES if is_chosen}
         self._named |= self._trained
         if validation:
             self._check_predict_keys(keys)
-        purposes = {cls.purpose for cls in self._trained.values() if cls.purpose}
         if len(purposes) > 1:
             raise sweep.given["costFunction"].entry.error(
                 f"no metric ranks both {' and '.join(sorted(purposes))} cost functions. Give each kind a stage."

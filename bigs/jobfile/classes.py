@@ -67,6 +67,8 @@ class Family(Generic[C]):
 
     def short(self, name: str) -> str:
         """A built-in class's simple name, however it is written. Any other name stays as it is."""
+        if name.lower() == "auto" and (automatic := functions.AutoCostFunction.__name__) in self.built_in:
+            return automatic
         return simple_name(name) if name in _PATHS and simple_name(name) in self.built_in else name
 
     def find(self, entry: Entry, modules: UserModules) -> type[C]:

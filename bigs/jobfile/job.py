@@ -79,8 +79,10 @@ class Job:
         """The program of the plan that `pin` gives, for `run_in_memory` alone."""
         from bigs.training.pipeline import Pipeline
 
-        stages = stages_of(self._plan(models)) if models or self._stages is None else self._stages
-        return Pipeline(stages, tables, in_memory=True)
+        return Pipeline(self.stages(models), tables, in_memory=True)
+
+    def stages(self, models: Mapping[int, TrainedModel] = MappingProxyType({})) -> Sequence[Stage]:
+        return stages_of(self._plan(models)) if models or self._stages is None else self._stages
 
     def _plan(self, models: Mapping[int, TrainedModel]) -> Payload:
         files = {number: to_bytes(model) for number, model in sorted(models.items())}

@@ -127,7 +127,8 @@ def _classes(entries: Sequence[Entry], name: str) -> Classes:
     cost = last("costFunction", f"{prefix}.costFunction")
     if cost and "costFunction" in classes[prefix].parameters():
         classes |= {
-            simple_name(entry.text): COST_FUNCTION.find(entry, modules) for entry in alternatives(cost)
+            simple_name(COST_FUNCTION.short(entry.text)): COST_FUNCTION.find(entry, modules)
+            for entry in alternatives(cost)
         }
     if (validation := last("validation")) and validation.text.lower() != "none":
         classes[simple_name(validation.text)] = VALIDATION.find(single(validation), modules)

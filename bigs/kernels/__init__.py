@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from bigs.kernels import (
         centroids,
         exact,
+        grids,
         linear,
         lloyd,
         losses,
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 __all__ = [
     "centroids",
     "exact",
+    "grids",
     "linear",
     "lloyd",
     "losses",

@@ -14,12 +14,20 @@ class Penalty:
     l2: float = 0.0
     l1: float = 0.0
     on_bias: bool = False
+    leading: Doubles | None = None
+    """The l2 of each of the first weights, where they have their own. There is then no L1."""
+
+    @property
+    def is_zero(self) -> bool:
+        return not self.strength and self.leading is None
 
     @property
     def strength(self) -> float:
         return self.l2 + self.l1
 
     def value(self, weights: Doubles) -> float:
+        if self.leading is not None:
+            return float((self.by_weight(weights.shape[1])[0] * np.square(weights)).sum() / 2)
         if not self.strength:
             return 0.0
         penalised = weights if self.on_bias else weights[:, :-1]
@@ -28,7 +36,10 @@ class Penalty:
     def by_weight(self, size: int) -> tuple[Doubles, Doubles]:
         """l2 and l1 for each of `size` weights."""
         applies = np.append(np.ones(size - 1), self.on_bias)
-        return self.l2 * applies, self.l1 * applies
+        l2 = self.l2 * applies
+        if self.leading is not None:
+            l2[: len(self.leading)] = self.leading
+        return l2, self.l1 * applies
 
     def soft_threshold(self, weights: Doubles, by: Doubles | float) -> Doubles:
         """The penalised weights moved toward zero, and not past it."""

@@ -11,8 +11,9 @@ import numpy as np
 
 from bigs.errors import BigsError
 from bigs.features.feature_map import FeatureMap
+from bigs.features.grids import Axis, Grid
 from bigs.features.scaling import Scaling
-from bigs.features.terms import TERMS, Term, terms_of
+from bigs.features.terms import TERMS, Number, Term, Words, terms_of
 from bigs.losses.loss import Link, Loss
 from bigs.model.inference import Inference
 from bigs.model.target import Purpose, Target
@@ -37,10 +38,12 @@ def to_bytes(model: TrainedModel) -> bytes:
     document = {name: getattr(model, name) for name in _PLAIN_FIELDS} | {
         "format": FORMAT,
         "schema": model.schema.to_json(),
-        "terms": [{"term": type(term).__name__, **asdict(term)} for term in model.features.terms],
+        "terms": [_term_document(term) for term in model.features.terms],
         "target": asdict(model.target),
         "threshold": model.features.scaling.threshold,
         "constant": model.constant,
+        "penalty": model.penalty,
+        "inputs": model.features.inputs and [_term_document(term) for term in model.features.inputs],
         "loss": model.loss and {key: value for key, value in asdict(model.loss).items() if value != math.inf},
         "inference": model.inference and asdict(model.inference),
     }
@@ -48,6 +51,7 @@ def to_bytes(model: TrainedModel) -> bytes:
         _DOCUMENT: np.frombuffer(json.dumps(document).encode(), np.uint8),
         "weights": model.weights,
         "prior": model.prior,
+        "idf": model.features.idf,
         "class_weights": model.class_weights,
         **{f"scaling.{name}": getattr(model.features.scaling, name) for name in _SCALING_ARRAYS},
         **{f"memory.{name}": value for name, value in model.memory.items()},
@@ -85,15 +89,19 @@ def _assemble(document: dict[str, Any], arrays: dict[str, Any]) -> TrainedModel:
     schema, target = Schema.from_json(document["schema"]), document["target"]
     scaling = {name: arrays[f"scaling.{name}"].astype(dtype) for name, dtype in _SCALING_ARRAYS.items()}
     # Format 1 had no terms of its own: its features were its columns.
+    inputs = tuple(_term(own, ()) for own in document.get("inputs") or ())
     terms = (
         terms_of(schema, every_feature=True)
         if document["format"] == 1
-        else tuple(map(_term, document["terms"]))
+        else tuple(_term(own, inputs) for own in document["terms"])
     )
+    idf = arrays["idf"].astype(np.float32) if "idf" in arrays else None
     width = sum(term.width for term in terms)
     return TrainedModel(
         schema=schema,
-        features=FeatureMap(terms, Scaling(width, threshold=document["threshold"], **scaling)),
+        features=FeatureMap(
+            terms, Scaling(width, threshold=document["threshold"], **scaling), inputs or None, idf
+        ),
         target=Target(target["purpose"], tuple(target["classes"]), target["against_rest"]),
         weights=arrays["weights"].astype(np.float64),
         prior=arrays["prior"],
@@ -104,15 +112,51 @@ def _assemble(document: dict[str, Any], arrays: dict[str, Any]) -> TrainedModel:
             if key.startswith("memory.")
         },
         constant=document.get("constant"),
+        penalty=document.get("penalty"),
         loss=Loss(**document["loss"]) if document.get("loss") else None,
         inference=Inference(**with_tuples(document["inference"])) if document.get("inference") else None,
         **{name: document[name] for name in _PLAIN_FIELDS},
     )
 
 
-def _term(document: dict[str, Any]) -> Term:
+def _term_document(term: Term) -> dict[str, Any]:
+    if not isinstance(term, Grid):
+        return {"term": type(term).__name__, **asdict(term)}
+    return {"term": "Grid", "axes": [vars(axis) | {"source": axis.source.title} for axis in term.axes]}
+
+
+def _term(document: dict[str, Any], inputs: tuple[Term, ...]) -> Term:
     fields = with_tuples(document)
+    if fields["term"] == "Grid":
+        sources = {term.title: term for term in inputs}
+        return Grid.of(
+            *(
+                Axis(sources[own["source"]], tuple(own["knots"]), tuple(own["levels"]))
+                for own in fields["axes"]
+            )
+        )
     return TERMS[fields.pop("term")](**fields)
+
+
+def _check_derivation(features: FeatureMap) -> None:
+    inputs = {term.title: term for term in features.plain_terms}
+    fits = len(inputs) == len(features.plain_terms) and not features.is_indexed
+    fits &= features.idf is None or features.idf.shape == (sum(term.width for term in inputs.values()),)
+    for term in features.terms:
+        if not isinstance(term, Grid):
+            fits &= term == inputs[term.title] or (
+                isinstance(term, Words) and term.slots == inputs[term.title].slots
+            )
+            continue
+        fits &= len(term.axes) in (1, 2)
+        for axis in term.axes:
+            cells = np.array(axis.knots if isinstance(axis.source, Number) else axis.levels, np.float64)
+            fits &= len(cells) == axis.size - 1 and bool(
+                np.isfinite(cells).all() and (np.diff(cells) > 0).all()
+            )
+            fits &= len(cells) > 1 if axis.knots else 0 <= cells[0] <= cells[-1] < axis.source.width
+    if not fits:
+        raise ValueError("a derived term does not fit its columns")
 
 
 def _checked(model: TrainedModel) -> TrainedModel:
@@ -131,6 +175,8 @@ def _checked(model: TrainedModel) -> TrainedModel:
     )
     if slots.min() < -1 or slots.max() >= model.features.slots:
         raise ValueError("a term has a feature outside its slots")
+    if model.features.inputs:
+        _check_derivation(model.features)
     if model.link not in get_args(Link) or target.purpose not in get_args(Purpose):
         raise ValueError("the model is of an unknown kind")
     if (classes > 1) != (target.purpose == "classifier"):

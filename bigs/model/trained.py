@@ -57,6 +57,10 @@ class TrainedModel:
     constant: float | None = None
     """The margin of the best regressor that has no features. Without it, that is the mean label."""
     inference: Inference | None = None
+    penalty: float | None = None
+    """The penalty's value, where each term had its own."""
+    loss_errors: dict[str, float] = field(default_factory=dict)
+    """If the loss was chosen, each cost function's RMSE on left-out rows. Only the stage's report keeps it."""
 
     @property
     def has_probabilities(self) -> bool:

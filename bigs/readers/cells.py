@@ -19,6 +19,7 @@ _SAMPLED_CELLS = 2**10
 ISO_DATE = "%Y-%m-%d"
 _TIME_OF_DAY = "%H:%M"
 _TIMES = ("", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p")
+_ZONE = r":\d\d(?:\.\d+)? ?([+-])(\d\d):?(\d\d)?$"
 _DATE_LIKE = (
     r"^(\p{L}{3,9},? )?(\d{1,4}[-/.]\d\d?([-/.]\d{1,4})?|\d\d?[-/ ]\p{L}{3,9}[-/ ]\d{2,4}"
     r"|\p{L}{3,9}( \d\d?,)? \d{4})($|[ T,:])|^\d\d?:\d\d(:[\d.]+)?( [AaPp][Mm])?$"
@@ -199,6 +200,20 @@ def parse_dates(cells: pl.Series, date_format: str, options: ParserOptions) -> p
         found = (moments.dt.epoch("us") / 1e6).set((moments.dt.year() < 100).fill_null(False), None)
         seconds = seconds.scatter(rows, found)
     return seconds
+
+
+def zone_offsets(cells: pl.Series) -> NDArray[np.float64]:
+    """The seconds by which each date's clock is ahead of UTC."""
+    if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
+        ahead = (cells.dt.base_utc_offset() + cells.dt.dst_offset()).dt.total_seconds()
+    elif cells.dtype.is_temporal() or not (text := as_text(cells)).str.contains(_ZONE).any():
+        return np.zeros(len(cells))
+    else:
+        sign, hours, minutes = text.str.extract_groups(_ZONE).struct.unnest()
+        ahead = (hours.cast(pl.Int64) * 60 + minutes.cast(pl.Int64).fill_null(0)) * (sign + "60").cast(
+            pl.Int64
+        )
+    return ahead.fill_null(0).cast(pl.Float64).to_numpy()
 
 
 def looks_like_dates(text: pl.Series) -> bool:

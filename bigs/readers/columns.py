@@ -4,6 +4,7 @@ import itertools
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -20,6 +21,7 @@ from bigs.readers.cells import (
     parse_dates,
     parse_numbers,
 )
+from bigs.readers.codes import is_code, is_row_id
 from bigs.readers.options import ParserOptions
 from bigs.readers.parsed import FLOAT32_MAX, FileInfo, ParsedRows
 from bigs.readers.roles import given_roles
@@ -43,10 +45,15 @@ def decide_schema(
     """The schema with no categories, labels or counts yet."""
     names = info.names
     chosen: dict[str, str] = {}
+    automatic = set()
+    reserved = {"auto", "none"} - {name.casefold() for name in names}
     for key in ("categorical", "text", "ignore"):
-        if info.is_indexed and getattr(options, key):
+        references = [text for text in getattr(options, key) if text.casefold() not in reserved]
+        if "auto" in reserved and "auto" in map(str.casefold, getattr(options, key)):
+            automatic.add(key)
+        if info.is_indexed and references:
             raise options.error(key, f"{key} needs named columns, and {info.file} is {info.form}.")
-        chosen |= {options.find_column(key, reference, names): key for reference in getattr(options, key)}
+        chosen |= {options.find_column(key, reference, names): key for reference in references}
     roles = given_roles(options, info)
     for role, name in roles.columns().items():
         if name == label_name:
@@ -66,12 +73,22 @@ def decide_schema(
         return Schema((), label, range(1, 1), has_header=False)
     columns = []
     plain = _plain_numbers(sample, options)
+    if automatic:
+        chosen = (
+            _ids_and_codes(
+                sample,
+                [name for name in names if name != label_name and name not in chosen],
+                automatic,
+                options,
+            )
+            | chosen
+        )
     for name in names:
         if name == label_name or chosen.get(name) == "ignore":
             continue
         if name in plain and name not in chosen:
             values, offset = plain[name]
-            if _is_row_id(name, values):
+            if is_row_id(name, values):
                 warnings.append(_row_id_warning(name))
             columns.append(Column(name, "numeric", offset))
             continue
@@ -80,6 +97,7 @@ def decide_schema(
             columns.append(Column(name, "text") if chosen[name] == "text" else _categorical(name))
         else:
             columns.append(_decide_column(cells, sample, options, warnings))
+    columns = [replace(own, ngrams=options.ngrams or 1) if own.kind == "text" else own for own in columns]
     if options.date_format and not any(column.date_format == options.date_format for column in columns):
         message = f'dateFormat "{options.date_format}" fits no column. An example is %d/%m/%Y for 31/01/2024.'
         raise options.error("dateFormat", message)
@@ -89,6 +107,29 @@ def decide_schema(
             "Set separator if it is misjudged, or label: none if there is no label."
         )
     return Schema(tuple(columns), label, None, names, info.has_header, roles=roles)
+
+
+def _ids_and_codes(
+    sample: ParsedRows, names: list[str], keys: set[str], options: ParserOptions
+) -> dict[str, str]:
+    """For the keys that are auto, the key that each of these columns belongs in."""
+    found = {}
+    for name in names:
+        cells, warnings = sample.column(name), list[str]()
+        if cells.dtype.is_float() and (cells % 1).sum():
+            continue
+        column = _decide_column(cells, sample, options, warnings)
+        if _row_id_warning(name) in warnings:
+            found[name] = "ignore"
+        elif column.kind == "numeric":
+            values = parse_numbers(cells, options, sample.decimal_comma).to_numpy()
+            if is_code(name, values[np.isfinite(values)]) or (
+                cells.dtype == pl.String and cells.str.contains(_CODE).any()
+            ):
+                found[name] = "categorical"
+    if list(found.values()).count("ignore") == len(names):  # a table's only feature is no id
+        return {}
+    return {name: key for name, key in found.items() if key in keys}
 
 
 def _plain_numbers(
@@ -162,11 +203,11 @@ def _decide_column(
     if is_numeric:
         values = numbers.to_numpy()
         values = values[np.isfinite(values)]
-        if _is_row_id(name, values):
+        if is_row_id(name, values):
             warnings.append(_row_id_warning(name))
-        elif cells.dtype == pl.String and (is_code := cells.str.contains(_CODE)).any():
+        elif cells.dtype == pl.String and (is_padded := cells.str.contains(_CODE)).any():
             warnings.append(
-                f'Column "{name}" is read as numbers, but {quoted(cells.filter(is_code)[0])} looks like a '
+                f'Column "{name}" is read as numbers, but {quoted(cells.filter(is_padded)[0])} looks like a '
                 f"code. To read codes as categories, set categorical: {name}"
             )
         return Column(name, "numeric", offset_for(values))
@@ -192,15 +233,6 @@ def _decide_column(
     elif len(text) >= 20 and text.n_unique() == len(text):
         warnings.append(_row_id_warning(name))
     return _categorical(name)
-
-
-def _is_row_id(name: str, values: NDArray[np.float64]) -> bool:
-    if len(values) < 10:
-        return False
-    if values[1] - values[0] == 1 and (np.diff(values) == 1).all():
-        return True
-    is_called_id = name.lower() in ("id", "index") or name.endswith(("_id", "Id", "ID", " id"))
-    return is_called_id and len(np.unique(values)) == len(values)
 
 
 def offset_for(values: NDArray[np.float64]) -> float:
@@ -242,7 +274,9 @@ def known_names(options: ParserOptions, expected: Schema | None) -> set[str]:
     ]
     names += [options.label] if options.label and options.has_label else []
     names += expected.file_columns if expected else []
-    return {name.casefold() for name in names if any(map(str.isalpha, name))}
+    return {name.casefold() for name in names if any(map(str.isalpha, name))} - (
+        {"auto", "none"} if expected is None else set()
+    )
 
 
 def column_names(

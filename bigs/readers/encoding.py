@@ -21,12 +21,14 @@ from bigs.readers.cells import (
     number_remedy,
     parse_dates,
     parse_numbers,
+    zone_offsets,
 )
 from bigs.readers.columns import check_features
 from bigs.readers.options import ParserOptions
 from bigs.readers.parsed import FLOAT32_MAX, MAX_INDEX, FileInfo, ParsedRows, UnparsedRows, first_true
 from bigs.readers.roles import role_arrays
 from bigs.readers.words import word_features
+from bigs.table.calendar import calendar_codes
 from bigs.table.records import MAX_DICTIONARY, Records, joined_dictionary, no_entries
 from bigs.table.roles import Roles
 from bigs.table.schema import (
@@ -85,16 +87,22 @@ class RecordBuilder:
             if MISSING_CATEGORY in categories[name]:
                 is_missing = np.array([category == MISSING_CATEGORY for category in categories[name]])
                 missing[name] = int(np.count_nonzero(is_missing.take(codes)))
-        numbers = self._encode_numbers(parsed, missing)
+        calendars: list[NDArray[np.uint16]] = []
+        numbers = self._encode_numbers(parsed, missing, calendars)
         entries = parsed.entries or self._count_words(parsed, missing)
         records = Records.of_features(numbers, np.empty((len(parsed), 0), np.uint64), entries)
         records = replace(records, **role_arrays(parsed, roles, self._options))
+        records = replace(records, calendars=np.column_stack(calendars)) if calendars else records
         hashes = dict(zip(categories, (distinct for distinct, _ in coded), strict=True))
         return EncodedRows(parsed, _with_categories(records, coded), missing, categories, hashes)
 
-    def _encode_numbers(self, parsed: ParsedRows, missing: Counter[str]) -> NDArray[np.float32]:
+    def _encode_numbers(
+        self, parsed: ParsedRows, missing: Counter[str], calendars: list[NDArray[np.uint16]]
+    ) -> NDArray[np.float32]:
+        """It adds to `missing`, and to `calendars` for each date."""
         rows, width = len(parsed), len(self._numbers)
         if not width or not rows:
+            calendars += [np.empty(0, np.uint16) for column in self._numbers if column.kind == "date"]
             return np.empty((rows, width), np.float32)
         # NumPy transposes a few columns slowly, and writes one among many slowly.
         numbers = np.empty((rows, width), np.float32, order="C" if width <= _FEW_COLUMNS else "F")
@@ -105,6 +113,8 @@ class RecordBuilder:
                     continue
                 values = self._parse(parsed, parsed.column(column.name), column).to_numpy()
                 numbers[:, place] = values - np.float64(column.offset) if column.offset else values
+                if column.kind == "date":
+                    calendars.append(calendar_codes(values + zone_offsets(parsed.column(column.name))))
         if not np.isfinite(numbers).all():
             if (infinite := np.isinf(numbers)).any():
                 row = int(np.nonzero(infinite)[0].min())
@@ -160,8 +170,8 @@ class RecordBuilder:
             if self._options.missing:
                 text = text.set(text.is_in(self._options.missing), "")
             missing[column.name] = int((text == "").sum())
-            rows, features = word_features(text)
-            keys.append((rows << 32) + place * HASHED_WIDTH + features)
+            rows, features = word_features(text, column.ngrams)
+            keys.append((rows << 32) + place * column.width + features)
         if len(keys) == 1:
             return no_entries(len(parsed))
         distinct, counts = np.unique(np.concatenate(keys), return_counts=True)
@@ -195,8 +205,11 @@ class ColumnTally:
         self._texts = [column.name for column in schema.columns if column.kind == "text"]
         # The system gives memory only to the pages that are written.
         self._entries = np.zeros(
-            MAX_INDEX + 1 if schema.indices is not None else HASHED_WIDTH * len(self._texts), np.bool_
+            MAX_INDEX + 1 if schema.indices is not None else schema.text_width * len(self._texts), np.bool_
         )
+        has_runs = any(column.ngrams > 1 for column in schema.columns)
+        self._met = np.zeros_like(self._entries) if has_runs else None
+        """Most runs of words are in just one row, so `_entries` has only those that are met again."""
         self._slots = defaultdict[str, NDArray[np.bool_]](lambda: np.zeros(HASHED_WIDTH, np.bool_))
 
     def add(self, encoded: EncodedRows) -> None:
@@ -208,7 +221,12 @@ class ColumnTally:
         for name, hashes in encoded.hashes.items():
             if name not in self._categories:
                 self._slots[name][hashes % HASHED_WIDTH] = True
-        self._entries[encoded.records.indices] = True
+        if self._met is None:
+            self._entries[encoded.records.indices] = True
+        else:
+            entries = np.sort(encoded.records.indices)
+            self._entries[entries[self._met[entries] | (np.diff(entries, append=-1) == 0)]] = True
+            self._met[entries] = True
         if self._indices is not None and len(indices := encoded.records.indices):
             start, stop = min(self._indices.start, int(indices.min())), int(indices.max()) + 1
             self._indices = range(start, max(self._indices.stop, stop))
@@ -237,7 +255,7 @@ class ColumnTally:
         if column.is_number or column.name in self._categories:
             return None
         if column.kind == "text":
-            seen = self._entries.reshape(-1, HASHED_WIDTH)[self._texts.index(column.name)]
+            seen = self._entries.reshape(-1, column.width)[self._texts.index(column.name)]
         else:
             seen = self._slots[column.name]
         found = packed_set(np.flatnonzero(seen))

@@ -52,9 +52,19 @@ class ParserOptions(Configurable):
     )
     rename_labels: tuple[str, ...] = parameter((), "Labels to respell, as pairs: old -> new.")
     columns: tuple[str, ...] = parameter((), "Names for a file with no header. Default: their numbers.")
-    ignore: tuple[str, ...] = parameter((), "Columns to leave out, by name or number.")
-    categorical: tuple[str, ...] = parameter((), "Columns to read as categories, even if they hold numbers.")
+    ignore: tuple[str, ...] = parameter(
+        (), "Columns to leave out, by name or number. auto adds those that are row ids."
+    )
+    categorical: tuple[str, ...] = parameter(
+        (), "Columns to read as categories, even if they hold numbers. auto adds those that look like codes."
+    )
     text: tuple[str, ...] = parameter((), "Columns to read as free text, whose words are counted.")
+    ngrams: int | None = parameter(
+        None,
+        "The longest run of words that is a feature. Default: 1, or what the table or model has.",
+        at_least=1,
+        at_most=3,
+    )
     weight: str | None = parameter(None, "A column of row weights, 0 or more. Weight 2 is the row twice.")
     offset: str | None = parameter(None, "A column that is added to z, with no weight of its own.")
     exposure: str | None = parameter(

@@ -50,13 +50,18 @@ class _Reader:
     ) -> Iterator[EncodedRows]:
         """Features are encoded in threads. Labels are not, since their codes depend on the rows before."""
         options = self._options
+        for column in schema.columns:
+            if column.kind == "text" and options.ngrams not in (None, column.ngrams):
+                raise options.error(
+                    "ngrams", f"The text was first read with ngrams: {column.ngrams}. Leave that key out."
+                )
         for encoded in map_ahead(
             RecordBuilder(schema, options, partial(self._roles_of, schema)).encode, stream, 2
         ):
             if labels:
                 info = encoded.parsed.info
-                column = info.names[-1] if self._has_own_labels else matched_label(info, schema, options)
-                records = replace(encoded.records, labels=labels.code(encoded.parsed, column))
+                name = info.names[-1] if self._has_own_labels else matched_label(info, schema, options)
+                records = replace(encoded.records, labels=labels.code(encoded.parsed, name))
                 encoded = encoded._replace(records=records)
             yield encoded
 

@@ -12,7 +12,7 @@ import polars as pl
 import xxhash
 
 from bigs.kernels.layout import Integers
-from bigs.table.schema import HASHED_WIDTH
+from bigs.table.schema import hashed_width
 
 Hashes = Any
 """An array of uint64, which NumPy's type stubs take for signed after a shift."""
@@ -26,8 +26,8 @@ _FOLDING = bytes(byte if byte in _ASCII_WORD or byte > 127 else 0 for byte in ra
 _WORDS_AT_ONCE = 2**16  # Their temporary arrays stay in the CPU's cache.
 
 
-def word_features(text: pl.Series) -> tuple[Integers, Integers]:
-    """For each word of the cells, its row and its feature."""
+def word_features(text: pl.Series, ngrams: int = 1) -> tuple[Integers, Integers]:
+    """For each word of the cells, and each run of up to `ngrams` words, its row and its feature."""
     text = _with_plain_spaces(text)
     # The padding lets 8 bytes be read from any word.
     data = b"".join([b" ", text.str.join(" ").cast(pl.Binary).item(), bytes(8)]).translate(_FOLDING)
@@ -36,11 +36,24 @@ def word_features(text: pl.Series) -> tuple[Integers, Integers]:
     starts, stops = edges[::2], edges[1::2]
     row_ends = np.cumsum(text.str.len_bytes().to_numpy().astype(np.int64) + 1)
     rows = np.repeat(np.arange(len(text)), np.diff(np.searchsorted(starts, row_ends), prepend=0))
-    features = np.empty(len(starts), np.int64)
+    hashes = np.empty(len(starts), np.uint64)
     for first in range(0, len(starts), _WORDS_AT_ONCE):
         part = slice(first, first + _WORDS_AT_ONCE)
-        features[part] = _hashes(data, starts[part], stops[part]) & (HASHED_WIDTH - 1)
-    return rows, features
+        hashes[part] = _hashes(data, starts[part], stops[part])
+    all_rows, all_hashes, runs = [rows], [hashes], hashes
+    for more in range(1, ngrams):
+        runs, is_in_one_row = run_hashes(runs[:-1], hashes[more:]), rows[more:] == rows[:-more]
+        all_rows.append(rows[more:][is_in_one_row])
+        all_hashes.append(runs[is_in_one_row])
+    if ngrams > 1:
+        rows, hashes = np.concatenate(all_rows), np.concatenate(all_hashes)
+    return rows, (hashes & np.uint64(hashed_width(ngrams) - 1)).view(np.int64)
+
+
+def run_hashes(before: Hashes, last: Hashes) -> Hashes:
+    """From the hashes of a run of words and of the word after it. Models depend on it, so it can never change."""
+    mixed = before * 0x9E3779B97F4A7C15 + last
+    return mixed ^ mixed >> 32
 
 
 def _with_plain_spaces(text: pl.Series) -> pl.Series:

@@ -31,12 +31,17 @@ def duality_gap(objective: ConvexObjective, point: Point, preconditioner: Precon
     A free bias needs slopes that sum to zero, which a Newton step in the bias alone gives.
     """
     penalty, weights = objective.penalty, point.weights
-    if not penalty.strength or (not penalty.l2 and objective.loss.is_users):
+    is_strongly_convex = bool(objective.l2[:-1].all()) and not penalty.is_zero
+    if not is_strongly_convex and (not penalty.l1 or objective.loss.is_users):
         return math.inf if point.gradient.any() else 0.0
     gradient, of_bias = point.gradient, 0.0
     if not penalty.on_bias:
         of_bias = preconditioner.bias_decrement(gradient)
         gradient, weights = preconditioner.centred(gradient)[:, :-1], weights[:, :-1]
+    if penalty.leading is not None:
+        l2 = objective.l2[:-1]
+        steps = np.where(objective.is_bounded[:-1], np.maximum(-gradient / l2, -weights), -gradient / l2)
+        return of_bias - float((steps * (gradient + l2 * steps / 2)).sum())
     if not penalty.l1:
         return of_bias + float(np.vdot(gradient, gradient)) / (2 * penalty.l2)
     slopes, value = gradient - penalty.l2 * weights, penalty.value(point.weights)

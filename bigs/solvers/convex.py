@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from bigs.kernels.layout import Doubles, Integers, Rules
+from bigs.kernels.layout import Doubles, Rules
 from bigs.losses.loss import Loss, evaluate
 from bigs.serialization import serializable
+from bigs.solvers.basis import Basis
 from bigs.solvers.objective import Objective
 from bigs.solvers.scans import Batch, PartitionReader, Scan, Steps, View
 from bigs.solvers.sgd import SgdOptions
@@ -18,6 +19,7 @@ from bigs.table.products import Combination, Combination64, Multiplier, Multipli
 Observer = Callable[[int, Batch, Rules, Doubles, Doubles, Doubles], None]
 """Is shown each span's number and batch, the rule, and the margins with their slopes and curvatures."""
 
+_STIFFNESS, _NEAR_ZERO = 0.5, 0.01
 _FOLDED_SHIFT = 16
 """Past this many deviations from zero, a column must be centred before float32 can multiply it well."""
 
@@ -40,20 +42,20 @@ class Point:
 @serializable
 @dataclass(frozen=True, eq=False)
 class AtWeights(Scan):
-    """A scan at given weights of the active features, which are followed by the bias."""
+    """A scan at given coordinates of the weights."""
 
     objective: Objective
     view: View
-    active: Integers
+    basis: Basis
     weights: Doubles
     smoothing: float
     """μ of the loss's Moreau envelope, min over u of ℓ(u) + (z − u)² / 2μ."""
 
     def widened(self, weights: Doubles) -> Doubles:
-        return _widened(weights, self.active, self.objective.width)
+        return self.basis.weights(weights)
 
     def narrowed(self, sums: Doubles) -> Doubles:
-        return sums.take(np.append(self.active, -1), axis=1)
+        return self.basis.sums(sums)
 
 
 @serializable
@@ -118,12 +120,13 @@ class HessianProduct(AtWeights):
         return self.narrowed(scaling.scaled_sums(product.total()))
 
 
-def _widened(weights: Doubles, active: Integers, width: int) -> Doubles:
-    if len(active) == width:
-        return weights
-    wide = np.zeros((len(weights), width + 1))
-    wide[:, active], wide[:, -1] = weights[:, :-1], weights[:, -1]
-    return wide
+def _l1_stiffness(weights: Doubles, l1: Doubles) -> Doubles | None:
+    """Curvature for L1's kink, by a weight's nearness to it. Without it, dependent columns give no bounded step."""
+    if not l1.any():
+        return None
+    sizes = np.abs(weights)
+    typical = sizes[:, :-1].sum() / max(np.count_nonzero(sizes[:, :-1]), 1) or 1.0
+    return _STIFFNESS * l1 / np.where(sizes > 0, sizes + _NEAR_ZERO * typical, typical)
 
 
 def only_filled(view: View) -> View:
@@ -131,15 +134,19 @@ def only_filled(view: View) -> View:
 
 
 class ConvexObjective:
-    """A problem's mean loss plus its penalty, as a function of the active features' weights and the bias."""
+    """A problem's mean loss plus its penalty, as a function of the coordinates in its basis."""
 
     def __init__(self, problem: Problem[SgdOptions], users_kink: float) -> None:
         """`users_kink` is the jump that was found in the slope of a user's loss, or 0."""
-        self.problem, self.penalty = problem, problem.objective.penalty
+        self.problem, self.penalty, basis = problem, problem.objective.penalty, problem.basis
+        if not basis.is_plain:
+            self.penalty = replace(self.penalty, leading=basis.penalties)
         self.loss: Loss = problem.objective.loss(problem.outputs)
         if users_kink:
             self.loss = replace(self.loss, kink=0.0, max_slope=users_kink)
-        self.l2, self.l1 = self.penalty.by_weight(len(problem.active) + 1)
+        self.l2, self.l1 = self.penalty.by_weight(basis.size + 1)
+        self.is_bounded = np.pad(basis.is_bounded, (0, basis.size + 1 - len(basis.is_bounded)))
+        self.stops_at_zero = self.is_bounded | (self.l1 > 0)
         has_units = problem.view.target.purpose == "regressor" and self.loss.link != "log"
         self.margin_scale = (problem.stats.label_deviation or 1.0) / 2 if has_units else 1.0
         self.kink_slope = 1.0 if self.loss.kink is None else self.loss.max_slope
@@ -158,13 +165,20 @@ class ConvexObjective:
         balanced: Doubles = weights - weights.mean(axis=0) * (self.l1 == 0)
         return balanced
 
-    def at(self, weights: Doubles, smoothing: float) -> tuple[Objective, View, Integers, Doubles, float]:
+    def at(self, weights: Doubles, smoothing: float) -> tuple[Objective, View, Basis, Doubles, float]:
         """The fields of `AtWeights`."""
-        return self.problem.objective, self.problem.view, self.problem.active, weights, smoothing
+        return self.problem.objective, self.problem.view, self.problem.basis, weights, smoothing
 
     def widened(self, weights: Doubles) -> Doubles:
-        """With zeros for the features that are not active."""
-        return _widened(weights, self.problem.active, self.problem.width)
+        """From coordinates to a weight for every feature."""
+        return self.problem.basis.weights(weights)
+
+    def within_bounds(self, weights: Doubles) -> Doubles:
+        return np.where(self.is_bounded & (weights < 0), 0.0, weights)
+
+    def stiffness(self, weights: Doubles) -> Doubles | None:
+        """None if the free weights never change."""
+        return np.zeros_like(weights) if self.is_bounded.any() else _l1_stiffness(weights, self.l1)
 
     def repenalised(self, point: Point, other: "ConvexObjective") -> Point:
         """A point of `other`, which differs only in its penalty, as one of this objective."""
@@ -190,11 +204,16 @@ class ConvexObjective:
 
     def subgradient(self, weights: Doubles, gradient: Doubles) -> Doubles:
         """Of the subgradients, the shortest."""
+        if self.is_bounded.any():
+            return np.where(self.is_bounded & (weights <= 0), np.minimum(gradient, 0), gradient)
         if not self.penalty.l1:
             return gradient
         at_zero = np.sign(gradient) * np.maximum(np.abs(gradient) - self.l1, 0)
         return np.where(weights == 0, at_zero, gradient + self.l1 * np.sign(weights))
 
     def mean_squares(self) -> Doubles:
-        squares = self.problem.mean_squares
-        return np.append(squares[squares > 0], 1)
+        problem = self.problem
+        squares = np.zeros(problem.width)
+        squares[problem.stats.moments.features] = problem.mean_squares
+        singles = squares[problem.basis.singles]  # an inner split's rows may lack some
+        return np.concatenate([np.ones(problem.basis.shapes), np.where(singles > 0, singles, 1), [1]])

@@ -118,7 +118,7 @@ class Derivatives(NamedTuple):
 class ExactSums(AtWeights):
     @cached_property
     def design(self) -> Design:
-        return Design(self.view.features, self.active)
+        return Design(self.view.features, self.basis.singles)
 
     def run(self, source: PartitionReader) -> Steps[Any]:
         return self.quadratic(source, lambda _: None)

@@ -49,7 +49,7 @@ class HessianBudget:
 
     @staticmethod
     def of(problem: Problem[Any], reads_all: bool, sample_stride: int = 1) -> "HessianBudget":
-        stats, outputs, size = problem.stats, problem.outputs, len(problem.active) + 1
+        stats, outputs, size = problem.stats, problem.outputs, problem.basis.size + 1
         is_sparse = problem.view.features.is_sparse
         entry = _ENTRY * (6 if is_sparse else 1)
         one_pass = _ROUND + stats.rows * outputs * (_MARGIN + entry * stats.entries)
@@ -57,6 +57,7 @@ class HessianBudget:
         if not has_matrices(size, outputs):
             return HessianBudget(1 if reads_all else _diagonal_stride(problem), 0.0, 2, is_large)
         is_coupled = problem.objective.loss(outputs).couples_outputs and outputs * size <= _MAX_COUPLED
+        is_sparse &= not problem.basis.blocks
         if is_coupled:
             outputs, size, is_sparse = 1, outputs * size, False
         stride = 1 if reads_all or is_coupled else max(int(stats.rows / max(_LEAST_READ, 256 * size)), 1)
@@ -76,7 +77,7 @@ class HessianBudget:
 
 def _diagonal_stride(problem: Problem[Any]) -> int:
     """A feature that the sample misses is left with the penalty's curvature, which must outweigh its own."""
-    stats, l2 = problem.stats, problem.objective.penalty.l2
+    stats, l2 = problem.stats, problem.objective.penalty.l2 * problem.basis.is_plain
     entry_square = problem.mean_squares.sum() / stats.entries
     return max(int(stats.rows * min(l2 / entry_square, 1 / _LEAST_READ)), 1)
 
@@ -88,6 +89,7 @@ def has_matrices(size: int, outputs: int) -> bool:
 _BARRIER = 30
 """Measured on hinge and ε-insensitive problems, tall and wide."""
 _MOST_MIXED = 0.5
+_PROJECTED_ROWS = 4_096
 _DOUBLE_GRAM = 128
 """Above this many features, products are summed in float32."""
 
@@ -140,7 +142,7 @@ class _HessianSums:
         self._totals, self._powers = np.zeros(outputs), np.zeros((outputs, 0 if self._grams else width, 2))
         # A row's norm after this is about its leverage, which is large where it has a rare feature.
         self._whitening = aligned_zeros(2, width)
-        self._whitening[1, scan.active] = 1 / scan.spreads
+        self._whitening[1, scan.basis.singles] = 1 / scan.spreads[scan.basis.shapes :]
         if self._scaling:
             self._whitening[0, :width] = scaling.everywhere[0]
             self._whitening[1, :width] *= scaling.everywhere[1]
@@ -176,7 +178,10 @@ class _HessianSums:
 
     def total(self) -> Curvatures:
         if not self._grams:
-            powers = self._powers[:, self._scan.active]
+            basis = self._scan.basis
+            # A block's shapes are centred, and of unit size.
+            of_shapes = np.repeat((self._totals[:, None] * [0, 1])[:, None], basis.shapes, axis=1)
+            powers = np.concatenate([of_shapes, self._powers[:, basis.singles]], axis=1)
             sums, squares = (np.c_[powers[:, :, power], self._totals] for power in (0, 1))
             return Curvatures(self._rows, sums, squares, None)
         matrices, (outputs, size) = (
@@ -222,8 +227,8 @@ class _Gram:
 
     def __init__(self, scan: AtWeights, budget: HessianBudget) -> None:
         self._outputs = len(scan.weights) if budget.is_coupled else 1
-        self._active, self._width = scan.active, scan.objective.width
-        size = self._outputs * (len(scan.active) + 1)
+        self._basis, self._active, self._width = scan.basis, scan.basis.singles, scan.objective.width
+        size = self._outputs * (scan.basis.size + 1)
         self._sum: Doubles = np.zeros((size, size), np.float64 if size <= _DOUBLE_GRAM else np.float32)
         self._half: Doubles | None = None
         self._waiting: list[Doubles] = []
@@ -231,6 +236,12 @@ class _Gram:
     def add(self, rows: Rows, factors: Doubles) -> None:
         if isinstance(rows, np.ndarray):
             self._add_roots(self._with_ones(rows) * np.sqrt(factors).astype(self._sum.dtype)[:, None])
+            return
+        if self._basis.blocks:
+            for own in np.array_split(np.arange(len(factors)), len(factors) // _PROJECTED_ROWS + 1):
+                self._add_roots(
+                    self._with_ones(take(rows, own)) * np.sqrt(factors[own], dtype=np.float32)[:, None]
+                )
             return
         places, size = np.full(self._width, NO_FEATURE, np.uint32), len(self._sum)
         places[self._active] = np.arange(size - 1)
@@ -245,8 +256,11 @@ class _Gram:
         self._add_roots(spread.reshape(len(roots), len(self._sum)))
 
     def _with_ones(self, rows: Rows) -> Doubles:
-        dense = np.ones((row_count(rows), len(self._active) + 1), self._sum.dtype)
-        dense[:, :-1] = densify(narrowed(rows, self._active, self._width), len(self._active))
+        dense = np.ones((row_count(rows), self._basis.size + 1), self._sum.dtype)
+        if self._basis.blocks:
+            dense[:, :-1] = self._basis.projected(rows)
+        else:
+            dense[:, :-1] = densify(narrowed(rows, self._active, self._width), len(self._active))
         return dense
 
     def matrix(self) -> Doubles:
@@ -389,13 +403,17 @@ class Preconditioner:
 
 def _cholesky(matrix: Doubles, diagonal: Doubles, free: Mask) -> Doubles:
     """Duplicated and one-hot columns make it singular but for the ridge, which rounding can undo."""
-    jitter = float(np.finfo(matrix.dtype).eps) ** 0.7
+    own = matrix.astype(np.float64)
+    own[~free], own[:, ~free] = 0, 0
+    return jittered_cholesky(own, diagonal, float(np.finfo(matrix.dtype).eps) ** 0.7)
+
+
+def jittered_cholesky(matrix: Doubles, diagonal: Doubles, jitter: float) -> Doubles:
+    """It overwrites the matrix's diagonal, with as much more than `diagonal` as it takes."""
     while True:
-        damped = matrix.astype(np.float64)
-        damped[~free], damped[:, ~free] = 0, 0
-        np.fill_diagonal(damped, diagonal + jitter)
+        np.fill_diagonal(matrix, diagonal + jitter)
         try:
-            return np.linalg.cholesky(damped).astype(np.float64, copy=False)
+            return np.linalg.cholesky(matrix).astype(np.float64, copy=False)
         except np.linalg.LinAlgError:
             jitter *= 10
 

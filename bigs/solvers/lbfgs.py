@@ -1,35 +1,26 @@
 """Where to go next: L-BFGS over a preconditioner, and for L1 its orthant-wise form (Andrew and Gao, 2007)."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from bigs.kernels.layout import Doubles
-from bigs.solvers.hessian import Preconditioner
+from bigs.solvers.hessian import Mask, Preconditioner
 
 Pairs = list[tuple[Doubles, Doubles]]
 """Recent steps, each with the change in the gradient that it made."""
-
-_STIFFNESS, _NEAR_ZERO = 0.5, 0.01
 
 
 def inner(a: Doubles, b: Doubles) -> float:
     return float(np.vdot(a, b))
 
 
-def within_orthant(candidate: Doubles, weights: Doubles, slope: Doubles, l1: Doubles) -> Doubles:
-    """A weight stops at zero before it changes sign, and leaves zero only downhill."""
-    if not l1.any():
+def within_orthant(candidate: Doubles, weights: Doubles, slope: Doubles, stops: Mask) -> Doubles:
+    """A weight that `stops` at zero does so before it changes sign, and leaves zero only downhill."""
+    if not stops.any():
         return candidate
     side = np.where(weights == 0, -slope, weights)
-    return np.where((candidate * side <= 0) & (l1 > 0), 0.0, candidate)
-
-
-def stiffness(weights: Doubles, l1: Doubles) -> Doubles | None:
-    """Curvature for L1's kink, by a weight's nearness to it. Without it, dependent columns give no bounded step."""
-    if not l1.any():
-        return None
-    sizes = np.abs(weights)
-    typical = sizes[:, :-1].sum() / max(np.count_nonzero(sizes[:, :-1]), 1) or 1.0
-    return _STIFFNESS * l1 / np.where(sizes > 0, sizes + _NEAR_ZERO * typical, typical)
+    return np.where((candidate * side <= 0) & stops, 0.0, candidate)
 
 
 def lbfgs_direction(slope: Doubles, pairs: Pairs, preconditioner: Preconditioner) -> Doubles:
@@ -37,15 +28,19 @@ def lbfgs_direction(slope: Doubles, pairs: Pairs, preconditioner: Preconditioner
     free = preconditioner.free
     if not np.all(free):
         pairs = [(step * free, change * free) for step, change in pairs]
+    return two_loop_direction(slope * free, pairs, preconditioner.solve)
+
+
+def two_loop_direction(slope: Doubles, pairs: Pairs, solve: Callable[[Doubles], Doubles]) -> Doubles:
     usable = [(step, change, bend) for step, change in pairs if (bend := inner(step, change)) > 0]
-    rest, shares = slope * free, []
+    rest, shares = slope.copy(), []
     for step, change, bend in reversed(usable):
         shares.append(inner(step, rest) / bend)
         rest -= shares[-1] * change
-    direction = preconditioner.solve(rest)
+    direction = solve(rest)
     if usable:
         _, change, bend = usable[-1]
-        direction *= bend / inner(change, preconditioner.solve(change))
+        direction *= bend / inner(change, solve(change))
     for (step, change, bend), share in zip(usable, reversed(shares), strict=True):
         direction += (share - inner(change, direction) / bend) * step
     return -direction

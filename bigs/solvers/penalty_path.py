@@ -147,7 +147,7 @@ class PenaltyPath(Solver):
                 if least_squares.suits(inner):
                     self.fits.append(InnerFit(least_squares.LeastSquares.begin(inner, self.baseline, {})))
                 else:
-                    self.fits.append(InnerFit(after_warmup(inner, self.baseline, None, {})))
+                    self.fits.append(InnerFit(after_warmup(inner, self.baseline, inner.guess, {})))
         if not self.fits:
             raise _too_few_rows()
 
@@ -159,7 +159,9 @@ class PenaltyPath(Solver):
         # The constant is a sample's. To first order, this is the gradient at the best one.
         shift, factor, _ = (array[moments.features] for array in problem.scaling.everywhere)
         means = (moments.mean - shift) * factor * problem.options.fit_bias
-        steepest = np.abs(gradient[:, moments.features] - gradient[:, -1:] * means).max(initial=0)
+        basis = problem.basis
+        shared = np.isin(moments.features, basis.singles[len(basis.penalties) - basis.shapes :])
+        steepest = np.abs(gradient[:, moments.features] - gradient[:, -1:] * means)[:, shared].max(initial=0)
         penalty, least = problem.objective.penalty, _LEAST_L1_RATIO
         if problem.objective.loss(problem.outputs).is_quadratic:  # its L2 penalty has no units
             least *= min(problem.stats.label_deviation or 1, 1)

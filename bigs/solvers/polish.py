@@ -26,7 +26,11 @@ _MOST_PRODUCTS = 1e10
 def is_worth_polishing(problem: Problem[Any]) -> bool:
     """Least squares with no penalty. Its cost can be at its least while the coefficients are far from theirs."""
     objective, options, size = problem.objective, problem.options, len(problem.active)
-    is_plain = objective.loss(problem.outputs).is_quadratic and not objective.penalty.strength
+    is_plain = (
+        objective.loss(problem.outputs).is_quadratic
+        and not objective.penalty.strength
+        and problem.basis.is_plain
+    )
     is_cheap = (
         problem.outputs == 1 and size <= MAX_FEATURES and problem.stats.rows * size**2 <= _MOST_PRODUCTS
     )

@@ -29,7 +29,6 @@ from bigs.solvers.lbfgs import (
     Pairs,
     inner,
     lbfgs_direction,
-    stiffness,
     within_orthant,
 )
 from bigs.solvers.scans import Scan
@@ -109,11 +108,11 @@ class QuasiNewton(Solver):
         warmup: dict[str, Any],
         samples_first: bool = False,
     ) -> "QuasiNewton":
-        solver = QuasiNewton(problem, baseline, weights.take(np.append(problem.active, -1), axis=1), warmup)
+        solver = QuasiNewton(problem, baseline, problem.basis.coordinates(weights), warmup)
         objective = solver._objective
         stride = min(int(problem.stats.rows // _SAMPLE_ROWS), min(map(len, problem.stats.sizes)))
         solver.stride = stride if samples_first and stride >= _LEAST_STRIDE else 1
-        solver.candidate = objective.balanced(solver.candidate)
+        solver.candidate = objective.within_bounds(objective.balanced(solver.candidate))
         solver.smoothing = objective.smoothing_for(objective.margin_scale)
         solver.damping = _FIRST_DAMPING if solver.smoothing else _SOFTMAX_DAMPING * solver._budget.is_coupled
         return solver
@@ -132,7 +131,9 @@ class QuasiNewton(Solver):
         if kink == 0:
             return tolerance_of(self.problem, _KINKED_TOLERANCE)
         is_quick = budget.share and not budget.is_large and not kink and not self._objective.penalty.l1
-        return tolerance_of(self.problem, QUICK_TOLERANCE if is_quick else TOLERANCE)
+        return tolerance_of(
+            self.problem, QUICK_TOLERANCE if is_quick and self.problem.basis.is_plain else TOLERANCE
+        )
 
     def chosen(self) -> dict[str, Any]:
         return self.warmup | {"tolerance": self._tolerance}
@@ -197,7 +198,7 @@ class QuasiNewton(Solver):
         may_retreat, self.may_retreat = self.may_retreat, False
         # The baseline's cost is a sample's, which can miss the rows that cost most.
         if may_retreat and not tried.cost <= self.baseline.cost + abs(self.baseline.cost):
-            self.candidate = self.baseline.weights(len(self.problem.active))
+            self.candidate = self.baseline.weights(self.problem.basis.size)
             return None
         if before is None and not math.isfinite(tried.cost):
             raise DivergedError(
@@ -328,25 +329,25 @@ class QuasiNewton(Solver):
         """A cost that is as good as none. Separable rows with no penalty have no optimum to stop at."""
         if self._objective.loss.is_users and min(cost, self.baseline.cost) < 0:
             return False
-        if self.problem.view.target.purpose == "classifier" and not self._objective.penalty.strength:
+        if self.problem.view.target.purpose == "classifier" and self._objective.penalty.is_zero:
             return cost <= 1e-3 / self.problem.stats.rows
         return cost <= 1e-13 * self.baseline.cost  # the square of float32's rounding, with room to spare
 
     def _free(self, point: Point, slope: Doubles) -> Mask:
         """The weights that a step may move."""
-        free: Mask = (point.weights != 0) | (self._objective.l1 == 0) | (slope != 0)
+        free: Mask = (point.weights != 0) | ~self._objective.stops_at_zero | (slope != 0)
         free[:, -1] &= self.problem.options.fit_bias
         return free
 
     def _direction(self, point: Point, slope: Doubles) -> Doubles:
         assert self.preconditioner is not None
         objective = self._objective
-        may_enter, free = (point.weights == 0) & (objective.l1 > 0), self._free(point, slope)
+        may_enter, free = (point.weights == 0) & objective.stops_at_zero, self._free(point, slope)
         if self._is_proximal:
             l1 = np.append(objective.l1[:-1], objective.l1[-1] if self.problem.options.fit_bias else np.inf)
             return objective.balanced(self.preconditioner.proximal_step(point.weights, point.gradient, l1))
         for _ in range(_RESOLVES):
-            self.preconditioner = self.preconditioner.on(free, stiffness(point.weights, objective.l1))
+            self.preconditioner = self.preconditioner.on(free, objective.stiffness(point.weights))
             direction = objective.balanced(lbfgs_direction(slope, self.pairs, self.preconditioner))
             # The others' steps must not count on a weight that will be kept at zero.
             if not (uphill := may_enter & (direction * slope > 0)).any():
@@ -372,7 +373,7 @@ class QuasiNewton(Solver):
         self.candidate = (
             moved
             if may_cross
-            else within_orthant(moved, point.weights, self._slope(point), self._objective.l1)
+            else within_orthant(moved, point.weights, self._slope(point), self._objective.stops_at_zero)
         )
 
     def _measure_again(self) -> None:
@@ -387,7 +388,8 @@ class QuasiNewton(Solver):
         self._measure_again()
         earlier, self.rounder_optimum = self.rounder_optimum, self.candidate
         if earlier is not None:  # the optimum is piecewise linear in the smoothing
-            self.candidate = self.candidate + (self.candidate - earlier) * (self.candidate != 0) / _SHARPENING
+            ahead = self.candidate + (self.candidate - earlier) * (self.candidate != 0) / _SHARPENING
+            self.candidate = self._objective.within_bounds(ahead)
         return None
 
     def _prove(self) -> Outcome | None:
@@ -396,9 +398,7 @@ class QuasiNewton(Solver):
         self.wants_proof = True
         if self.in_float64:
             free = self._free(self.point, self._slope(self.point))
-            self.preconditioner = self.preconditioner.on(
-                free, stiffness(self.point.weights, self._objective.l1)
-            )
+            self.preconditioner = self.preconditioner.on(free, self._objective.stiffness(self.point.weights))
             self.conjugate = ConjugateGradients.begin(self._objective, self.point, self.preconditioner)
         else:
             self.in_float64 = self.reads_all = True

@@ -1,7 +1,7 @@
 """A scan is a pure function of one partition. The scans of a task go in step, to share their reading."""
 
 from collections.abc import Generator, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -13,7 +13,7 @@ from bigs.engine.protocol import Output, Partition
 from bigs.features.encoder import Block, Encoder
 from bigs.features.feature_map import FeatureMap
 from bigs.features.terms import Term
-from bigs.kernels.layout import Doubles, Indices, Integers, Rows, Singles
+from bigs.kernels.layout import Doubles, Indices, Integers, MixedRows, Rows, Singles
 from bigs.model.target import Target
 from bigs.serialization import serializable
 from bigs.table.csr import entry_count, stack, take
@@ -24,6 +24,7 @@ R = TypeVar("R")
 Steps = Generator[None, None, R]
 """A computation that yields after each block."""
 
+_KEPT_TERM_VALUES = 2**21
 UNKNOWN_LABEL_REMEDY = "If it is another spelling of one of them, import with renameLabels: old -> new."
 
 
@@ -191,7 +192,7 @@ class PartitionReader:
 class _Reader:
     def __init__(self, source: PartitionReader, view: View) -> None:
         self._partition, self._table, self._view = source.partition, source.access.table, view
-        self.encoder = source.access.encoder(view.features.terms)
+        self.encoder = source.access.encoder(view.features.plain_terms)
         self._y_by_code = source.access.y_by_code(view.target)
         self._scratch: Singles = np.empty(0, np.float32)
         self._last: tuple[int, Block, Batch] | None = None
@@ -203,9 +204,9 @@ class _Reader:
         return self._last[1:]
 
     def _batch(self, block: Block, span: int) -> Batch:
-        view, rows = self._view, block.rows
+        view, rows = self._view, self._derived(block, span)
         y = block.labels if self._y_by_code is None else self._y_by_code.take(block.codes)
-        size = entry_count(rows)
+        size = rows.numbers.size if isinstance(rows, MixedRows) else entry_count(rows)
         if len(self._scratch) < size:
             self._scratch = np.empty(size, np.float32)
         rows = view.features.scaling.apply(rows, block.has_missing, self._scratch)
@@ -214,6 +215,18 @@ class _Reader:
         if weights is not None and not weights.all():
             counts = np.where(weights > 0, 1.0 if counts is None else counts, 0.0)
         return Batch(rows, y, counts, view.row_weights(y, weights), offsets)
+
+    def _derived(self, block: Block, span: int) -> Rows:
+        """Curves and pairs make rows many times larger, so a large table's are derived anew in each pass."""
+        features = self._view.features
+        if not features.inputs:
+            return block.rows
+        if self._table.rows * len(features.terms) > _KEPT_TERM_VALUES:
+            return features.derived(block.rows)
+        key = self.encoder.key, features.derivation_key
+        return self._partition.derived(
+            span, key, lambda: replace(block, rows=features.derived(block.rows))
+        ).rows
 
     def _counts(self, split: Split, block: Block, span: int) -> Doubles:
         def compact() -> NDArray[Any]:

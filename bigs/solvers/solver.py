@@ -15,6 +15,7 @@ from bigs.kernels.layout import Doubles, Integers
 from bigs.losses.loss import Link
 from bigs.model.trained import Form, TrainedModel
 from bigs.serialization import serializable
+from bigs.solvers.basis import Basis
 from bigs.solvers.objective import Objective
 from bigs.solvers.scans import Batch, Scan, View
 from bigs.solvers.statistics import ColumnStats
@@ -45,6 +46,13 @@ class Options:
     positive_class: str | None = None
     classes: tuple[str, ...] = ()
     seed: int = 0
+    curves: tuple[str, ...] = ()
+    pairs: tuple[str, ...] = ()
+    increasing: tuple[str, ...] = ()
+    decreasing: tuple[str, ...] = ()
+    word_weights: Literal["counts", "tfidf"] = "counts"
+    candidates: "tuple[Options, ...]" = ()
+    """For `costFunction: auto`, the same options with each of the losses that it may choose."""
 
     @classmethod
     def of(cls, given: object, **defaults: Any) -> Self:
@@ -55,6 +63,12 @@ class Options:
     @property
     def form(self) -> Form:
         return form_of(self.algorithm)
+
+    @property
+    def has_grids(self) -> bool:
+        """Whether curves or pairs are asked for."""
+        named = (*self.curves, *self.pairs, *self.increasing, *self.decreasing)
+        return any(name.lower() != "none" for name in named)
 
     @property
     def takes_offsets(self) -> bool:
@@ -151,6 +165,12 @@ class Problem(Generic[OwnOptions]):
     """For the cost function's keys that are auto."""
     is_rough: bool = False
     """Whether the model only serves to choose a key, and so need not come as near to the optimum."""
+    learned: Basis | None = None
+    """For curves and pairs."""
+    guess: Doubles | None = None
+    """Weights near the optimum."""
+    loss_errors: dict[str, float] = field(default_factory=dict)
+    """If the loss was chosen, each cost function's RMSE on left-out rows."""
 
     @staticmethod
     def of(
@@ -210,6 +230,10 @@ class Problem(Generic[OwnOptions]):
         """The features that are not zero in every scaled training row."""
         return self.stats.moments.features[self.mean_squares > 0]
 
+    @cached_property
+    def basis(self) -> Basis:
+        return self.learned or Basis(self.width, self.active)
+
     def scaled(self, sample: Batch) -> Batch:
         weights = self.view.row_weights(sample.y, sample.weights)
         return replace(sample, rows=self.scaling.apply(sample.rows), weights=weights)
@@ -226,6 +250,10 @@ class Problem(Generic[OwnOptions]):
         self, weights: Doubles, memory: dict[str, Any], link: Link = "none", **fields: Any
     ) -> TrainedModel:
         options, view, stats = self.options, self.view, self.stats
+        fields["loss_errors"] = self.loss_errors
+        if self.learned:
+            penalty = replace(self.objective.penalty, leading=self.learned.penalties)
+            fields["penalty"] = penalty.value(self.learned.coordinates(weights))
         prior = stats.class_counts if view.target.purpose == "classifier" else stats.labels.mean
         fields.setdefault("prior", prior)
         loss = self.objective.loss(self.outputs)

@@ -46,6 +46,9 @@ def check_standard_errors(options: Options, kind: ErrorKind, view: View) -> None
             penalty_of(options.algorithm).l1 > 0
         ),
         f"for {name}, whose loss has a corner and no curvature. Use a smooth loss": loss.kink == 0,
+        "for curves and pairs, which are chosen and smoothed by the same rows. Set curves and pairs to none": (
+            options.has_grids
+        ),
         "for more than two classes. Set positiveClass": view.target.outputs > 1,
         f"for {hashed}, a column that is hashed, so that a weight may stand for several words or "
         "categories. Ignore it, or raise maxCategories": bool(hashed),

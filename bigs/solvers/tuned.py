@@ -5,7 +5,9 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from bigs.custom.base import automatic_keys, loss_of, penalty_of
+from bigs.errors import SettingError
 from bigs.solvers import least_squares, wide
+from bigs.solvers.additive.request import TermRequest
 from bigs.solvers.baseline import Baseline, baseline_of
 from bigs.solvers.hessian import has_matrices
 from bigs.solvers.penalty_path import PenaltyPath
@@ -30,6 +32,12 @@ class OptimumOptions(SgdOptions):
     def check(self, view: View) -> None:
         if self.standard_errors != "none":
             check_standard_errors(self, self.standard_errors, view)
+        if self.has_grids:
+            request = TermRequest.of(self, view.features.terms)
+            if (request.increasing or request.decreasing) and view.target.outputs > 1:
+                raise SettingError(
+                    "increasing and decreasing are for a number or two classes. Set positiveClass."
+                )
 
     def solver(self, problem: Problem[Any], sample: Batch) -> Solver:
         baseline = baseline_of(problem, sample)
@@ -42,7 +50,11 @@ class OptimumOptions(SgdOptions):
         rows = round(problem.stats.rows / len(problem.stats.sizes))
         chosen = _NO_WARMUP | {"instancesPerDataPartition": rows}
         if "regularization" in automatic_keys(self.algorithm):
-            return PenaltyPath(problem, baseline, chosen)
+            if problem.learned is None or len(problem.learned.penalties) < problem.learned.size:
+                return PenaltyPath(problem, baseline, chosen)
+            problem = problem.choosing(regularization=0.0)  # no term is left for it
+        if problem.guess is not None:
+            return after_warmup(problem, baseline, problem.guess, chosen)
         if problem.start:
             return after_warmup(problem, baseline, problem.start.weights, {})
         if least_squares.suits(problem):
@@ -63,7 +75,7 @@ class OptimumOptions(SgdOptions):
         is_polished = self.standard_errors != "none" or (
             loss.is_quadratic and not penalty_of(self.algorithm).strength
         )
-        if is_polished or automatic_keys(self.algorithm):
+        if is_polished or automatic_keys(self.algorithm) or self.candidates:
             return None
         own = (getattr(self, key.name) for key in fields(self) if key.name != "algorithm")
         return *own, *(self.algorithm.values() | {"regularization": None}).items()

@@ -52,7 +52,7 @@ def suits(problem: Problem[Any]) -> bool:
     objective, active = problem.objective, len(problem.active)
     loss, penalty = objective.loss(problem.outputs), objective.penalty
     is_smooth = loss.kink is None and not loss.is_users
-    is_ridge = penalty.l2 > 0 and not penalty.l1 and not penalty.on_bias
+    is_ridge = penalty.l2 > 0 and not penalty.l1 and not penalty.on_bias and problem.basis.is_plain
     is_wide = not has_matrices(active + 1, problem.outputs) and 4 * active > problem.width
     return is_smooth and is_ridge and is_wide and problem.view.features.is_sparse
 

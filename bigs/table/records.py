@@ -48,7 +48,7 @@ class Records:
     """(rows + 1,), from 0: where each row's entries begin in `indices` and `values`."""
     indices: Annotated[Indices, ArraySpec("<u4", "entry", "feature")]
     """Ascending within a row. A feature index as written in the file, or for a word
-    `HASHED_WIDTH` × (its column's place among the text columns) + its hash % `HASHED_WIDTH`."""
+    `Schema.text_width` × (its column's place among the text columns) + its hash % that width."""
     values: Annotated[Singles, ArraySpec("<f4", "entry", "feature")]
     """The feature's value, or the word's count."""
     labels: Annotated[Doubles, ArraySpec("<f8", "row", "label")]
@@ -62,6 +62,8 @@ class Records:
     """(rows, categorical columns): in place of `categories`, each cell's index in `dictionary`."""
     dictionary: Annotated[NDArray[np.uint64] | None, ArraySpec("<u8", "category", "feature")] = None
     """Ascending `stable_hashes`, for all the columns. It may have some that no row has."""
+    calendars: Annotated[NDArray[np.uint16] | None, ArraySpec("<u2", "row", "feature")] = None
+    """(rows, date columns): the `calendar_codes` of the clock times as written. Store format 1 had none."""
     weights: Annotated[Doubles | None, ArraySpec("<f8", "row", "weight")] = None
     offsets: Annotated[Doubles | None, ArraySpec("<f8", "row", "offset")] = None
     exposures: Annotated[Doubles | None, ArraySpec("<f8", "row", "exposure")] = None
@@ -101,7 +103,7 @@ class Records:
 
     @property
     def nbytes(self) -> int:
-        """The nominal size, in which a category is always a hash.
+        """The nominal size, in which a category is always a hash and a date has no calendar.
 
         The shuffle, blocks and partitions go by it, so that a model does not depend on how rows are held.
         """
@@ -116,6 +118,8 @@ class Records:
         row_bytes = item_bytes("row") + item_bytes("boundary")
         if (codes := self.category_codes) is not None:
             row_bytes += (_HASH_BYTES - codes.itemsize) * codes.shape[1]
+        if self.calendars is not None:
+            row_bytes -= self.calendars.itemsize * self.calendars.shape[1]
         return row_bytes * row + item_bytes("entry") * self.starts[row]
 
     def slice(self, start: int, stop: int) -> "Records":

@@ -17,9 +17,15 @@ MAX_CATEGORIES = 1_000
 MAX_CLASSES = 1_000
 HASHED_WIDTH = 2**18
 """The features of a text column or of a hashed categorical one."""
+NGRAM_WIDTH = 2**22
+"""The features of a text column whose runs of words count too."""
 MISSING_CATEGORY = ""
 
 Kind = Literal["numeric", "date", "categorical", "text"]
+
+
+def hashed_width(ngrams: int) -> int:
+    return HASHED_WIDTH if ngrams == 1 else NGRAM_WIDTH
 
 
 def stable_hashes(texts: Iterable[str]) -> NDArray[np.uint64]:
@@ -54,6 +60,8 @@ class Column:
     missing: int = 0
     occurring: str | None = None
     """For a hashed or text column, its features that some row has, as a `packed_set`. None if not known."""
+    ngrams: int = 1
+    """For a text, the longest run of words that is a feature. Above 1, `occurring` lacks those of just one row."""
 
     @property
     def is_number(self) -> bool:
@@ -63,7 +71,7 @@ class Column:
     def width(self) -> int:
         if self.is_number:
             return 1
-        return HASHED_WIDTH if self.categories is None else len(self.categories)
+        return hashed_width(self.ngrams) if self.categories is None else len(self.categories)
 
 
 @dataclass(frozen=True)
@@ -108,6 +116,11 @@ class Schema:
     def width(self) -> int:
         """The number of features."""
         return len(self.indices) if self.indices is not None else sum(c.width for c in self.columns)
+
+    @cached_property
+    def text_width(self) -> int:
+        """That of each text column."""
+        return next((column.width for column in self.columns if column.kind == "text"), HASHED_WIDTH)
 
     @cached_property
     def is_sparse(self) -> bool:

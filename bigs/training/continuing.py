@@ -21,6 +21,10 @@ _FORMS = {"linear": "a linear model", "centroids": "k-means", "custom": "a model
 
 def laid_out_for(model: TrainedModel, table: Table) -> TrainedModel:
     """The model with the table's new categories and indices too, at weight 0."""
+    if model.features.inputs:
+        raise BigsError(
+            "initialModel has curves, pairs or tf-idf, which were chosen from its own rows. Train anew."
+        )
     Encoder(table.schema, model.features.terms, f'table "{table.name}"')
     check_same_offsets(model.schema, table)
     schema, moved_slots = widened(model.schema, table.schema)
@@ -59,6 +63,10 @@ def laid_out_for(model: TrainedModel, table: Table) -> TrainedModel:
 
 def check_continuation(model: TrainedModel, options: Options, table: Table, user: str) -> None:
     target = model.target
+    if options.has_grids or options.candidates or options.word_weights != "counts":
+        raise SettingError(
+            "initialModel has its features and its loss, so they cannot be chosen. Train anew."
+        )
     if options.form != model.form:
         raise SettingError(f"initialModel is {_FORMS[model.form]}, but {user} trains {_FORMS[options.form]}.")
     if options.algorithm.purpose not in (None, target.purpose):

@@ -104,7 +104,7 @@ class EvaluationStage(StageRunner):
             raise BigsError(
                 "there is no model to use. Put a training stage before this one, or give it a model."
             )
-        Encoder(table.schema, view.features.terms, f'table "{table.name}"')
+        Encoder(table.schema, view.features.plain_terms, f'table "{table.name}"')
         if stage.metric and stage.metric not in (metrics := METRICS[view.target.purpose]):
             raise BigsError(f"the model has no {stage.metric}. Set metric to one of {', '.join(metrics)}.")
         if view.target.purpose != "unsupervised" and (self._is_cost or table.schema.label):
@@ -159,7 +159,8 @@ class EvaluationStage(StageRunner):
 
     def _cost(self, model: TrainedModel, sums: Sums) -> dict[str, Any]:
         objective, weights = Cost(self.stage, model).objective()
-        cost, weight = sums.loss + sums.rows * objective.penalty.value(weights), sums.rows or 1
+        penalty = objective.penalty.value(weights) if model.penalty is None else model.penalty
+        cost, weight = sums.loss + sums.rows * penalty, sums.rows or 1
         if not math.isfinite(cost):
             raise BigsError(
                 f'stage {self.stage.number}: the cost overflows. Check the units of table "{self.table.name}".'

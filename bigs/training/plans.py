@@ -7,14 +7,16 @@ from functools import cached_property
 from bigs.custom.base import loss_of, penalty_of
 from bigs.errors import BigsError, SettingError
 from bigs.features.feature_map import FeatureMap
+from bigs.features.terms import terms_of
 from bigs.model.target import list_labels
 from bigs.modules.learning.learner import Learner
+from bigs.solvers.additive.request import with_calendars
 from bigs.solvers.scans import View
 from bigs.solvers.solver import Options
 from bigs.table.table import Table
 from bigs.training.continuing import check_continuation, laid_out_for
 from bigs.training.stages import Setting, Stage
-from bigs.training.targets import check_loss, check_roles, target_for
+from bigs.training.targets import check_loss, check_roles, target_for, with_loss_for
 from bigs.validation.metrics import LOSS_METRICS, METRICS, default_metric
 from bigs.validation.splits import Split
 
@@ -51,11 +53,7 @@ class Plans:
         self.schema = (
             replace(self.start.schema, roles=self.table.schema.roles) if self.start else self.table.schema
         )
-        self.features = (
-            self.start.features.unscaled()
-            if self.start
-            else FeatureMap.of(self.schema, self._needs_every_feature())
-        )
+        self.features = self.start.features.unscaled() if self.start else self._plain_features()
         if stage.validation:
             stage.validation.check(self.table)
         for setting in stage.settings:
@@ -70,7 +68,8 @@ class Plans:
 
     def _metric(self) -> str:
         """A loss can rank the settings only if they all have it."""
-        losses = {loss_of(plan.options.algorithm, 1) for plan in self.valid.values()}
+        every = (own for plan in self.valid.values() for own in plan.options.candidates or [plan.options])
+        losses = {loss_of(options.algorithm, 1) for options in every}
         shared, asked = losses.pop() if len(losses) == 1 else None, self.stage.metric
         default = default_metric(self.first.view.target.purpose, shared)
         if asked in LOSS_METRICS and asked != default:
@@ -80,12 +79,11 @@ class Plans:
             )
         return asked or default
 
-    def _needs_every_feature(self) -> bool:
+    def _plain_features(self) -> FeatureMap:
         valid = (setting for setting in self.stage.settings if not setting.error)
-        return any(
-            isinstance(s.process, Learner) and s.process.options(s.algorithm).needs_every_feature()
-            for s in valid
-        )
+        every = [s.process.options(s.algorithm) for s in valid if isinstance(s.process, Learner)]
+        terms = terms_of(self.schema, any(options.needs_every_feature() for options in every))
+        return FeatureMap.plain(with_calendars(terms, every[0]) if every[0].has_grids else terms)
 
     @cached_property
     def splits(self) -> list[Split | None]:
@@ -117,8 +115,12 @@ class Plans:
         if setting.error:
             raise SettingError(setting.error)
         assert isinstance(setting.process, Learner)
-        options, table, start = setting.process.options(setting.algorithm), self.table, self.start
-        user = type(setting.algorithm or setting.process).__name__
+        options, table, start = (
+            with_loss_for(setting.process.options(setting.algorithm), self.table),
+            self.table,
+            self.start,
+        )
+        user = type((setting.algorithm and options.algorithm) or setting.process).__name__
         if start:
             check_continuation(start, options, table, user)
         target = start.target if start else target_for(options, table, user)

@@ -9,6 +9,9 @@ from typing import Any, Literal, NotRequired, TypedDict
 import numpy as np
 
 from bigs.engine.protocol import Payload
+from bigs.features.feature_map import FeatureMap
+from bigs.features.grids import Grid, term_sources
+from bigs.features.terms import Term
 from bigs.kernels.layout import Doubles, Integers
 from bigs.model.file import from_bytes, to_bytes
 from bigs.model.target import Purpose
@@ -61,6 +64,10 @@ class SettingReport(TypedDict):
     """For the cost function's keys that are auto, what the model of the whole table has."""
     path: NotRequired[list[list[float]]]
     """Pairs of a penalty that was tried for that model, and its mean loss on held-out training rows."""
+    losses_tried: NotRequired[dict[str, float]]
+    """If the cost function was chosen, each one's RMSE on left-out training rows."""
+    terms: NotRequired[dict[str, list[str]]]
+    """If they were chosen, their names by kind."""
 
 
 class Cost(TypedDict):
@@ -89,6 +96,27 @@ class StageReport(TypedDict):
     best: int
     settings: list[SettingReport]
     cost: NotRequired[Cost]
+
+
+def term_kinds(features: FeatureMap) -> dict[str, list[str]]:
+    def kind_of(term: Term) -> str:
+        if not isinstance(term, Grid):
+            return {"categorical": "categories", "text": "words"}.get(term.kind, "lines")
+        if len(term.axes) == 2:
+            return "pairs"
+        return "calendar" if not term.axes[0].knots else "curves" if term.width > 3 else "lines"
+
+    kinds: dict[str, list[str]] = {
+        kind: [] for kind in ("curves", "lines", "calendar", "categories", "pairs", "words")
+    }
+    for term in features.terms:
+        kinds[kind_of(term)].append(term.title)
+    sources = (source for term in features.terms for source in term_sources(term))
+    used = {source.column for source in sources}
+    kinds["no effect"] = list(
+        dict.fromkeys(term.column for term in features.plain_terms if term.column not in used)
+    )
+    return {kind: names for kind, names in kinds.items() if names}
 
 
 def pack_report(report: StageReport) -> Payload:

@@ -2,14 +2,37 @@
 
 from dataclasses import replace
 
+from bigs.custom.base import LinearCostFunction
 from bigs.errors import BigsError, SettingError, did_you_mean
 from bigs.losses.loss import PROBABILITY_LINKS, Loss
 from bigs.model.target import Purpose, Target, list_labels, same_label
+from bigs.modules.learning.sgd import functions
 from bigs.solvers.solver import Options
 from bigs.table.schema import MAX_CLASSES, Label, Schema
 from bigs.table.table import Table
 
 _FEW_VALUES = 20
+
+
+def with_loss_for(options: Options, table: Table) -> Options:
+    """For `costFunction: auto`, the options of the loss that suits the label, or of those that may."""
+    if not isinstance(options.algorithm, functions.AutoCostFunction):
+        return options
+    label, values = checked_label(table, "unsupervised", "costFunction: auto"), options.algorithm.values()
+    classes: list[type[LinearCostFunction]] = [functions.SquaredCostFunction]
+    if table.schema.roles.exposure:
+        is_count = bool(label.values) and all(
+            _are_numbers((v,)) and float(v).is_integer() for v in label.values
+        )
+        classes = [functions.PoissonCostFunction if is_count else functions.TweedieCostFunction]
+    elif label.is_class:
+        classes = [functions.LogRegressionCostFunction]
+    elif not label.first_negative:
+        classes += [functions.PoissonCostFunction] + [functions.GammaCostFunction] * (not label.first_zero)
+    first, *others = (
+        replace(options, algorithm=cls.with_values(values), cost_function=cls.__name__) for cls in classes
+    )
+    return replace(first, candidates=(first, *others)) if others else first
 
 
 def purpose_of(options: Options, label: Label | None) -> Purpose:
@@ -82,14 +105,6 @@ def check_domain(loss: Loss | None, label: Label | None, user: str) -> None:
         raise SettingError(
             f'{label.first_zero}: the label "{label.name}" is 0, and {user} needs it above 0. '
             "Remove such rows, or use TweedieCostFunction with a power below 2."
-        )
-
-
-def check_least_label(loss: Loss, least: float) -> None:
-    """For a table that does not know where its labels were read: an array, or one of store format 1."""
-    if (loss.domain != "any" and least < 0) or (loss.domain == "positive" and least == 0):
-        raise SettingError(
-            f"has the label {least:g}, and its loss needs {loss.domain} ones. Remove such rows."
         )
 
 

@@ -1,18 +1,20 @@
 """A training stage runs its search's trials in waves, whose members keep in step and so share their passes."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bigs.custom import running
 from bigs.custom.base import automatic_keys, has_own_loss, with_choices
 from bigs.errors import BigsError, DivergedError, SettingError
+from bigs.features.terms import Number
 from bigs.model.trained import TrainedModel
 from bigs.serialization import serializable
 from bigs.solvers.solver import Solution
 from bigs.table.table import Table
 from bigs.training.dependence import DependenceSearch
 from bigs.training.plans import Plans
-from bigs.training.results import model_name, pack_model
+from bigs.training.results import model_name, pack_model, term_kinds
 from bigs.training.search import GridSearch
 from bigs.training.stages import Round, Stage, StageRunner
 from bigs.training.targets import labelled_for
@@ -36,11 +38,14 @@ class TrainingStage(StageRunner):
         self._plans = plans = Plans(stage, table)
         self.view = plans.first.view
         self._dependence = DependenceSearch(stage.validation, table, self.view)
-        all_options = [plan.options for plan in plans.valid.values()]
+        all_options = [
+            own for plan in plans.valid.values() for own in (plan.options, *plan.options.candidates)
+        ]
         self.shared = [
             plans.start,
             plans.schema,
             plans.features.terms,
+            *(term for term in plans.features.terms if not isinstance(term, Number)),
             *all_options,
             *(options.algorithm for options in all_options),
         ]
@@ -96,7 +101,16 @@ class TrainingStage(StageRunner):
         }
         if solution.converged is not None:
             report["converged"] = solution.converged
-        if keys := automatic_keys(trial.options.algorithm):
+        if "costFunction" in report["in_force"]:
+            report["in_force"]["costFunction"] = model.cost_function
+        if model.loss_errors:
+            report["losses_tried"] = {
+                name: rmse for name, rmse in model.loss_errors.items() if math.isfinite(rmse)
+            }
+        if model.features.inputs:
+            report["terms"] = term_kinds(model.features)
+        keys = automatic_keys(trial.options.algorithm)
+        if keys := [key for key in keys if key != "regularization" or solution.path is not None]:
             report["chosen"] = {key: model.cost_parameters[key] for key in keys}
         if solution.path is not None:
             report["path"] = solution.path.tolist()
@@ -109,7 +123,11 @@ class TrainingStage(StageRunner):
         if model.form == "custom" or has_own_loss(trial.options.algorithm):
             round_.remarks.append(
                 running.how_it_runs(
-                    with_choices(trial.options.algorithm, report.get("chosen", {})), model.weights
+                    with_choices(
+                        trial.options.algorithm,
+                        {key: model.cost_parameters[key] for key in automatic_keys(trial.options.algorithm)},
+                    ),
+                    model.weights,
                 )
             )
 

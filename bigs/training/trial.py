@@ -6,21 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from bigs.custom.base import automatic_keys
 from bigs.custom.running import predict
-from bigs.errors import SettingError
 from bigs.kernels.layout import Doubles, Rows
 from bigs.model.trained import TrainedModel
 from bigs.modules.learning.sgd import SgdAlgorithm
 from bigs.serialization import serializable
-from bigs.solvers.baseline import constant_of
-from bigs.solvers.epsilon import chosen_epsilon
 from bigs.solvers.scans import Batch, PartitionReader, Scan, Steps, View
-from bigs.solvers.solver import Options, Problem, Solution, Solver
-from bigs.solvers.statistics import Survey, merge_surveys
+from bigs.solvers.solver import Options, Solution, Solver
+from bigs.solvers.start import first_solver, first_survey, surveyed
 from bigs.table.roles import RoleValues
 from bigs.table.schema import Schema
-from bigs.training.targets import check_least_label
 from bigs.validation.dependence import Dependence
 from bigs.validation.metrics import EXACT_SCORES, Tally, summarise, tally
 
@@ -51,7 +46,7 @@ class Score(Scan):
         totals = [[Tally() for _ in scan.models] for scan in scans]
         for rows, y, roles, has_missing in _held_out(source, self._unscaled):
             for scan, own in zip(scans, totals, strict=True):
-                scaled = scan.models[0].features.scaling.apply(rows, has_missing)
+                scaled = scan.models[0].features.apply(rows, has_missing)
                 for model, total in zip(scan.models, own, strict=True):
                     predictions = predict(model, scaled, scan.algorithm, roles)
                     total.add(tally(model, y, predictions, rounds_scores(source, model), roles))
@@ -72,9 +67,6 @@ def _held_out(source: PartitionReader, view: View) -> Iterator[tuple[Rows, Doubl
             gathered = Batch.joined(batches)
             yield gathered.rows, gathered.y, RoleValues.joined(roles), has_missing
             waiting, has_missing = [], False
-
-
-_SAMPLE_VALUES = 2**22
 
 
 @serializable
@@ -111,10 +103,15 @@ class Trial:
 
     def scans(self) -> list[Scan]:
         if self.is_trained:
-            return [Score([solution.model for solution in self.solutions], self.options.algorithm, self.view)]
+            models = [solution.model for solution in self.solutions]
+            if (
+                self.options.candidates
+            ):  # the splits may have chosen losses whose deviances cannot be compared
+                models = [replace(model, loss=None) for model in models]
+            return [Score(models, self.options.algorithm, self.view)]
         if self.solver:
             return self.solver.scans()
-        return [Survey(self.view, -(-self._sample_rows() // self.partitions))]
+        return [first_survey(self.options, self.view, self.partitions)]
 
     def advance(self, results: list[list[Any]]) -> None:
         if self.is_trained:
@@ -123,7 +120,10 @@ class Trial:
         elif self.solver:
             self._solve(self.solver, results)
         else:
-            self.solver = self._begin(results[0])
+            problem, sample = surveyed(
+                self.options, self.view, results[0], self.schema, self.start, self.dependence
+            )
+            self.solver = first_solver(replace(problem, penalties=len(self.path)), sample)
 
     def _solve(self, solver: Solver, results: list[list[Any]]) -> None:
         while isinstance(outcome := solver.advance(results), Solution):
@@ -138,21 +138,3 @@ class Trial:
                 return
             results = []
         self.solver = outcome
-
-    def _sample_rows(self) -> int:
-        wanted, needed = self.options.sample_rows(self.view.features)
-        return max(min(wanted, _SAMPLE_VALUES // len(self.view.features.terms)), needed)
-
-    def _begin(self, surveys: list[Any]) -> Solver:
-        stats, sample = merge_surveys(surveys)
-        if sample is None:
-            if self.view.split is None:
-                raise SettingError("has no row whose weight is above 0. Check the weight column.")
-            raise SettingError("has a split with no rows to train on. Give it more rows, or fewer splits.")
-        problem = Problem.of(self.options, self.view, stats, self.schema, self.start, self.dependence)
-        check_least_label(problem.objective.loss(problem.outputs), stats.least_label)
-        sample = problem.scaled(sample)
-        problem = replace(problem, penalties=len(self.path), constant=constant_of(problem, sample))
-        if "epsilon" in automatic_keys(self.options.algorithm):
-            problem = problem.choosing(epsilon=chosen_epsilon(problem, sample))
-        return self.options.solver(problem, sample)

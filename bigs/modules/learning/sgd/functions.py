@@ -161,6 +161,22 @@ class TweedieCostFunction(LinearCostFunction):
         return replace(_GAMMA, formula=formula, parameter=self.power, domain="non-negative")
 
 
+class AutoCostFunction(LinearCostFunction):
+    """Written as auto: logistic for classes; for a number, least squares, Poisson or gamma, by held-out RMSE."""
+
+    def _loss(self, outputs: int) -> Loss:
+        return Loss("squared", 1.0, is_quadratic=True, dispersion="pearson")  # until it is chosen
+
+
+AUTOMATIC_CHOICES: tuple[type[LinearCostFunction], ...] = (
+    LogRegressionCostFunction,
+    SquaredCostFunction,
+    PoissonCostFunction,
+    GammaCostFunction,
+    TweedieCostFunction,
+)
+
+
 class example(AdalineCostFunction):
     """The example class of BIGS: Adaline, with `parameter1` as γ."""
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from bigs.custom.base import LinearCostFunction, SgdAlgorithm, automatic_keys, form_of, loss_of, penalty_of
 from bigs.errors import SettingError
 from bigs.modules.learning.learner import ClassKeys, Learner, PassKeys, Process, StepKeys
+from bigs.modules.learning.sgd.functions import AutoCostFunction
 from bigs.parameters import REQUIRED, parameter
 from bigs.solvers.five_methods import FiveMethodsOptions
 from bigs.solvers.kmeans import RESTARTS, KmeansOptions
@@ -22,10 +23,16 @@ _TEXTBOOK = {
 }
 
 
+def _columns(help: str) -> Any:
+    return parameter(("none",), help, sweeps=False, gives_way=True)
+
+
 class Sgd(ClassKeys, Learner, PassKeys, StepKeys):
     """In each iteration, every partition descends from the same weights, and the results are averaged."""
 
-    cost_function: str = parameter(REQUIRED, "A built-in cost function, or the import path of your own.")
+    cost_function: str = parameter(
+        REQUIRED, "A built-in cost function, auto, or the import path of your own."
+    )
     method: Literal["textbook", "tuned"] | None = parameter(
         None, "Default: textbook if a numeric stepSize or a schedule is given, else tuned."
     )
@@ -36,6 +43,15 @@ class Sgd(ClassKeys, Learner, PassKeys, StepKeys):
         "Of the coefficients, which bigs explain prints. With a group, robust ones are clustered. "
         "They make regularization default to 0.",
         gives_way=True,
+    )
+    curves: tuple[str, ...] = _columns(
+        "none, auto, or the numbers and dates that get a smooth curve. A date also gets its month, weekday and hour."
+    )
+    pairs: tuple[str, ...] = _columns("none, auto, or pairs of columns that act together, such as lat*long.")
+    increasing: tuple[str, ...] = _columns("Columns whose curve must never fall. They join no pair.")
+    decreasing: tuple[str, ...] = _columns("Columns whose curve must never rise. They join no pair.")
+    word_weights: Literal["counts", "tfidf"] = parameter(
+        "counts", "tfidf weighs a word by how rare it is, and scales each text to one length.", gives_way=True
     )
 
     def cost_defaults(self, cls: type[SgdAlgorithm]) -> dict[str, Any]:
@@ -82,13 +98,22 @@ class Sgd(ClassKeys, Learner, PassKeys, StepKeys):
             )
 
     def _check_needs_of_the_optimum(self, algorithm: SgdAlgorithm) -> None:
+        options = self.options(algorithm)
+        if options.has_grids and (penalty_of(algorithm).l1 or not options.fit_bias or self.penalize_bias):
+            raise SettingError(
+                "curves and pairs need an L2 penalty and a free bias. Remove l1Ratio, fitBias and penalizeBias."
+            )
+        if self.word_weights == "tfidf" and options.form == "custom":
+            raise SettingError("wordWeights: tfidf is not for a class with the five methods. Remove it.")
         asked = {
+            "a curve or pair": options.has_grids,
+            "costFunction: auto": isinstance(algorithm, AutoCostFunction),
             "standardErrors": self.standard_errors != "none",
             "regularization: auto": "regularization" in automatic_keys(algorithm),
             "epsilon: auto": "epsilon" in automatic_keys(algorithm) and form_of(algorithm) != "linear",
         }
         key = next((key for key, is_asked in asked.items() if is_asked), None)
-        if key is None or isinstance(options := self.options(algorithm), OptimumOptions):
+        if key is None or isinstance(options, OptimumOptions):
             return
         if options.method == "textbook" and options.form == "linear":
             remedy = "Remove stepSize and schedule, or set method: tuned."

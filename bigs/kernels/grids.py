@@ -1,0 +1,200 @@
+"""Tables of weights over one axis or two, which are interpolated between their cells.
+
+A row's position on an axis is a cell's index plus the fraction of the way to the next. `second` is empty
+for a table of one axis. A table of two has `width` cells for each of the first axis.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from bigs.kernels.compiling import inline, kernel
+from bigs.kernels.layout import (
+    BytesIn2,
+    DoublesIn,
+    DoublesIn2,
+    DoublesOut,
+    DoublesOut2,
+    IndicesIn,
+    IndicesOut,
+    IntegersIn2,
+    IntegersOut,
+    Rows,
+    SinglesIn,
+    SinglesIn2,
+    SinglesOut,
+    SinglesOut2,
+)
+from bigs.kernels.rows import entries, entry
+
+_ONE = np.uint64(1)
+
+
+@kernel
+def locate(numbers: SinglesIn2, column: int, knots: DoublesIn, out: DoublesOut) -> None:
+    """Among two or more knots. A number beyond them is at the nearest, and a missing one after the last."""
+    last = np.uint64(len(knots) - 1)
+    for i in range(len(out)):
+        x = np.float64(numbers[i, np.uint64(column)])
+        below, left = np.uint64(0), last
+        while left > _ONE:
+            half = left >> _ONE
+            below += half * np.uint64(knots[below + half] <= x)
+            left -= half
+        fraction = (x - knots[below]) / (knots[below + _ONE] - knots[below])
+        out[i] = len(knots) if math.isnan(x) else below + min(max(fraction, 0.0), 1.0)
+
+
+@inline
+def _split(position: float) -> tuple[Any, Any, Any]:
+    """The cell, the step to the next, and the fraction. The last cell has no next, and needs none."""
+    cell = np.int64(position)
+    return np.uint64(cell), np.uint64(position > cell), position - cell
+
+
+@inline
+def _corners(first: float, second: float, width: int) -> Any:
+    (i, down, a), (j, across, b) = _split(first), _split(second)
+    cell, below = i * np.uint64(width) + j, (i + down) * np.uint64(width) + j
+    return (cell, cell + across, below, below + across), ((1 - a) * (1 - b), (1 - a) * b, a * (1 - b), a * b)
+
+
+@kernel
+def add_values(
+    first: DoublesIn, second: DoublesIn, width: int, table: DoublesIn2, factors: DoublesIn, out: DoublesOut2
+) -> None:
+    """out += factors × the table's values at the rows. `factors` may be empty."""
+    for k in range(np.uint64(out.shape[1])):
+        for i in range(len(first)):
+            if len(second):
+                (p, q, r, s), (a, b, c, d) = _corners(first[i], second[i], width)
+                value = (a * table[p, k] + b * table[q, k]) + (c * table[r, k] + d * table[s, k])
+            else:
+                p, step, a = _split(first[i])
+                value = (1 - a) * table[p, k] + a * table[p + step, k]
+            out[i, k] += value * factors[i] if len(factors) else value
+
+
+@kernel
+def add_sums(first: DoublesIn, second: DoublesIn, width: int, values: DoublesIn2, out: DoublesOut2) -> None:
+    """Share each row's values among its cells."""
+    for k in range(np.uint64(out.shape[1])):
+        for i in range(len(first)):
+            value = values[i, k]
+            if len(second):
+                (p, q, r, s), (a, b, c, d) = _corners(first[i], second[i], width)
+                out[p, k] += a * value
+                out[q, k] += b * value
+                out[r, k] += c * value
+                out[s, k] += d * value
+            else:
+                p, step, a = _split(first[i])
+                out[p, k] += (1 - a) * value
+                out[p + step, k] += a * value
+
+
+@kernel
+def add_moments(
+    first: DoublesIn, second: DoublesIn, width: int, factors: DoublesIn, out: DoublesOut2
+) -> None:
+    """For each cell, 3 × 3 sums: of (1 − f)², f (1 − f) and f² on one axis, times the same on the other."""
+    for i in range(len(first)):
+        (p, _, a), (q, _, b) = _split(first[i]), _split(second[i] if len(second) else 0.0)
+        sums, factor = out[p * np.uint64(width) + q], factors[i]
+        down, across = ((1 - a) ** 2, a * (1 - a), a * a), ((1 - b) ** 2, b * (1 - b), b * b)
+        for m in range(3):
+            for n in range(3):
+                sums[3 * m + n] += factor * down[m] * across[n]
+
+
+@kernel
+def fill_columns(
+    first: DoublesIn, second: DoublesIn, width: int, tables: SinglesIn2, start: int, out: SinglesOut2
+) -> None:
+    """The values at the rows of each column of `tables`, into the columns of `out` from `start`."""
+    for i in range(len(first)):
+        (p, q, r, s), (a, b, c, d) = _corners(first[i], second[i] if len(second) else 0.0, width)
+        e, f, g, h = np.float32(a), np.float32(b), np.float32(c), np.float32(d)
+        row, pp, qq, rr, ss = out[i, start:], tables[p], tables[q], tables[r], tables[s]
+        for k in range(np.uint64(tables.shape[1])):
+            row[k] = (e * pp[k] + f * qq[k]) + (g * rr[k] + h * ss[k])
+
+
+@kernel
+def add_two_way_sums(bins: BytesIn2, first: int, width: int, values: DoublesIn2, out: DoublesOut2) -> None:
+    """For each axis after `first`, a table of `width`² cells in `out`, of the sums of the rows' values."""
+    size = np.uint64(width)
+    for other in range(first + 1, len(bins)):
+        table, own, others = out[(other - first - 1) * width * width :], bins[first], bins[other]
+        for i in range(len(values)):
+            cell = np.uint64(own[i]) * size + np.uint64(others[i])
+            table[cell, 0] += values[i, 0]
+            for k in range(_ONE, np.uint64(values.shape[1])):
+                table[cell, k] += values[i, k]
+
+
+@kernel
+def expand(
+    words: Rows,
+    places: IndicesIn,
+    positions: DoublesIn2,
+    grids: IntegersIn2,
+    starts: IntegersOut,
+    indices: IndicesOut,
+    values: SinglesOut,
+) -> None:
+    """Sparse rows of each grid's corners, and then of the words, as their `places`. Zeros are left out.
+
+    A grid is its two rows of `positions`, of which the second may be −1, its width and its first feature.
+    `indices` and `values` have room for every entry, and one more.
+    """
+    at = np.uint64(0)
+    for i in range(len(starts) - 1):
+        for grid in range(len(grids)):
+            first, other = positions[np.uint64(grids[grid, 0]), i], grids[grid, 1]
+            feature = np.uint64(grids[grid, 3])
+            if other < 0:
+                cell, step, fraction = _split(first)
+                indices[at], values[at] = feature + cell, 1 - fraction
+                indices[at + _ONE], values[at + _ONE] = feature + cell + step, fraction
+                at += _ONE + step
+            else:
+                cells, shares = _corners(first, positions[np.uint64(other), i], grids[grid, 2])
+                for corner in range(4):
+                    indices[at], values[at] = feature + cells[corner], shares[corner]
+                    at += np.uint64(shares[corner] != 0)
+        start, stop = entries(words, i)
+        for word in range(start, stop):
+            j, value = entry(words, i, word)
+            indices[at], values[at] = places[j], value
+            at += np.uint64(value != 0)
+        starts[i + 1] = at
+
+
+@kernel
+def weigh_words(words: Rows, count: int, first: int, idf: SinglesIn, out: SinglesOut) -> None:
+    """For the features of one column, from `first` on: (1 + log count) × idf, scaled to a length of 1."""
+    for i in range(count):
+        start, stop = entries(words, i)
+        squares = 0.0
+        for at in range(start, stop):
+            j, value = entry(words, i, at)
+            if (own := j - np.uint64(first)) < np.uint64(len(idf)):
+                out[at] = idf[own] * (1 + math.log(value)) if value > 1 else idf[own]
+                squares += out[at] * out[at]
+        for at in range(start, stop if squares > 0 else start):
+            if entry(words, i, at)[0] - np.uint64(first) < np.uint64(len(idf)):
+                out[at] *= 1 / math.sqrt(squares)
+
+
+@kernel
+def project(rows: Rows, runs: IntegersIn2, matrices: SinglesIn, out: SinglesOut2) -> None:
+    """out += rows × a matrix of blocks. A feature's run is its start in `matrices` and in `out`, and its length."""
+    for i in range(len(out)):
+        start, stop = entries(rows, i)
+        for at in range(start, stop):
+            j, value = entry(rows, i, at)
+            source, target = matrices[runs[j, 0] :], out[i, runs[j, 1] :]
+            for k in range(np.uint64(runs[j, 2])):
+                target[k] += value * source[k]

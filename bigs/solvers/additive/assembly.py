@@ -1,0 +1,59 @@
+"""From learned terms to a feature map, and to the basis in which all the rows are then fitted."""
+
+from typing import Any
+
+import numpy as np
+
+from bigs.custom.base import automatic_keys
+from bigs.features.feature_map import FeatureMap
+from bigs.features.scaling import Scaling
+from bigs.features.terms import Number, Term, Words
+from bigs.kernels.layout import Doubles
+from bigs.solvers.additive.learner import Learned
+from bigs.solvers.basis import Basis
+from bigs.solvers.solver import Problem
+from bigs.solvers.tfidf import weighted_words
+
+
+def derived_features(
+    problem: Problem[Any], learned: Learned | None, word_counts: Doubles | None
+) -> FeatureMap:
+    """Not yet scaled."""
+    plain = problem.view.features.unscaled()
+    if learned is None and word_counts is None:
+        return plain
+    terms: list[Term] = list(plain.terms)
+    if learned:
+        terms = [own.term for own in learned.terms] + [term for term in terms if isinstance(term, Words)]
+    idf = None
+    if word_counts is not None:
+        texts, idf = weighted_words(
+            plain, word_counts, problem.stats.rows, problem.view.weight_scale, problem.outputs
+        )
+        terms = [texts[term.title] if isinstance(term, Words) else term for term in terms]
+    return FeatureMap(tuple(terms), Scaling.identity(sum(term.width for term in terms)), plain.terms, idf)
+
+
+def basis_of(problem: Problem[Any], learned: Learned) -> tuple[Basis, Doubles]:
+    """With the sample's weights. Under `regularization: auto`, every term but a text has a penalty of its own."""
+    is_automatic = "regularization" in automatic_keys(problem.options.algorithm)
+    weights, is_shared = np.zeros((problem.outputs, problem.width + 1)), np.zeros(problem.width, np.bool_)
+    weights[:, -1], is_shared[problem.active] = learned.biases, True
+    blocks, bounds, singles = [], [np.empty(0, np.bool_)], [np.empty(0, np.int64)]
+    of_blocks, of_singles = [np.empty(0)], []
+    for own, first in zip(learned.terms, problem.view.features.starts.tolist(), strict=False):
+        features, unit = slice(first, first + own.term.width), 1.0
+        if isinstance(own.term, Number):
+            unit = problem.mean_squares[np.searchsorted(problem.stats.moments.features, first)] or 1.0
+        weights[:, features] = own.weights.T / unit**0.5
+        if own.shapes is not None:
+            blocks.append((first, own.shapes))
+            of_blocks.append(own.penalties)
+            bounds.append(np.arange(len(own.penalties)) < own.is_bounded * (len(own.penalties) - 1))
+        elif is_automatic:
+            singles.append(first + np.flatnonzero(is_shared[features]))
+            of_singles.append(np.full(len(singles[-1]), own.penalties[0] * unit))
+        is_shared[features] &= own.shapes is None and not is_automatic
+    singles.append(np.flatnonzero(is_shared))
+    penalties = np.concatenate([*of_blocks, *of_singles])
+    return Basis(problem.width, np.concatenate(singles), blocks, penalties, np.concatenate(bounds)), weights

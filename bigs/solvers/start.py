@@ -1,0 +1,178 @@
+"""From a survey to the first solver, by way of choosing the features and the loss where those are asked for."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from bigs.custom.base import automatic_keys, loss_of
+from bigs.errors import SettingError
+from bigs.features.feature_map import FeatureMap
+from bigs.features.terms import Indexed, Words
+from bigs.kernels.layout import Doubles
+from bigs.losses.loss import Loss
+from bigs.model.trained import TrainedModel
+from bigs.serialization import serializable
+from bigs.solvers.additive.assembly import basis_of, derived_features
+from bigs.solvers.additive.learner import Learned, learn
+from bigs.solvers.additive.request import TermRequest
+from bigs.solvers.baseline import baseline_of, constant_of
+from bigs.solvers.epsilon import chosen_epsilon
+from bigs.solvers.objective import Objective
+from bigs.solvers.scans import Batch, PartitionReader, Scan, Steps, View
+from bigs.solvers.solver import Options, Problem, Solution, Solver, no_costs
+from bigs.solvers.statistics import Survey, merge_surveys
+from bigs.solvers.tfidf import DocumentCounts
+from bigs.table.schema import Schema
+from bigs.validation.dependence import Dependence
+
+_SAMPLE_VALUES = 2**22
+_LEARNING_ROWS, _LEARNING_VALUES = 2**19, 2**23
+_FIRST_ROWS = 8_000
+"""Of a sample to learn from, those that give the constant model."""
+
+
+def _learns(options: Options, features: FeatureMap) -> bool:
+    has_columns = not all(isinstance(term, Words | Indexed) for term in features.plain_terms)
+    return has_columns and not features.inputs and (options.has_grids or bool(options.candidates))
+
+
+def _weighs_words(options: Options, features: FeatureMap) -> bool:
+    return options.word_weights == "tfidf" and any(isinstance(term, Words) for term in features.terms)
+
+
+def first_survey(options: Options, view: View, partitions: int) -> Survey:
+    (wanted, needed), most = options.sample_rows(view.features), _SAMPLE_VALUES
+    if _learns(options, view.features):
+        wanted, most = _LEARNING_ROWS, _LEARNING_VALUES
+    rows = max(min(wanted, most // max(len(view.features.terms), 1)), needed)
+    return Survey(view, -(-rows // partitions))
+
+
+def surveyed(
+    options: Options,
+    view: View,
+    results: list[Any],
+    schema: Schema,
+    start: TrainedModel | None,
+    dependence: Dependence,
+) -> tuple[Problem[Any], Batch]:
+    """With a sample of its rows, not yet scaled."""
+    stats, sample = merge_surveys(results)
+    if sample is None:
+        if view.split is None:
+            raise SettingError("has no row whose weight is above 0. Check the weight column.")
+        raise SettingError("has a split with no rows to train on. Give it more rows, or fewer splits.")
+    return Problem.of(options, view, stats, schema, start, dependence), sample
+
+
+def first_solver(problem: Problem[Any], sample: Batch) -> Solver:
+    options, features = problem.options, problem.view.features
+    if _learns(options, features) or (_weighs_words(options, features) and not problem.start):
+        return FeatureLearning(problem, sample if _learns(options, features) else None)
+    return _own_solver(problem, sample)
+
+
+def _own_solver(problem: Problem[Any], sample: Batch) -> Solver:
+    problem, sample = _prepared(problem, sample)
+    solver: Solver = problem.options.solver(problem, sample)
+    return solver
+
+
+def _prepared(problem: Problem[Any], sample: Batch) -> tuple[Problem[Any], Batch]:
+    """With what the sample decides, and the sample scaled."""
+    loss, least = problem.objective.loss(problem.outputs), problem.stats.least_label
+    # Only an array, or a table of store format 1, gets this far: others know the line to name.
+    if not _admits(loss, least):
+        raise SettingError(
+            f"has the label {least:g}, and its loss needs {loss.domain} ones. Remove such rows."
+        )
+    sample = problem.scaled(sample)
+    problem = replace(problem, constant=constant_of(problem, sample))
+    if "epsilon" in automatic_keys(problem.options.algorithm):
+        problem = problem.choosing(epsilon=chosen_epsilon(problem, sample))
+    return problem, sample
+
+
+def _admits(loss: Loss, label: float) -> bool:
+    return loss.domain == "any" or label > 0 or (label == 0 and loss.domain == "non-negative")
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class Learning(Scan):
+    """It reads no rows. It is a task, for the first partition alone, so that the splits' run side by side."""
+
+    objectives: list[tuple[Objective, Doubles]]
+    view: View
+    request: TermRequest
+    sample: Batch
+    rows: float
+
+    def run(self, source: PartitionReader) -> Steps[Learned | None]:
+        yield
+        if source.partition.index:
+            return None
+        inputs, is_class = self.view.features.terms, self.view.target.purpose == "classifier"
+        return learn(self.objectives, inputs, self.request, self.sample, self.rows, is_class)
+
+
+@serializable
+@dataclass(eq=False)
+class FeatureLearning(Solver):
+    """One round learns the terms and counts the words. A second surveys the rows again, as the new features."""
+
+    problem: Problem[Any]
+    sample: Batch | None
+    costs: Doubles = field(default_factory=no_costs)
+    learned: Learned | None = None
+    view: View | None = None
+
+    def progress(self) -> tuple[int, int | None]:
+        return 0, None
+
+    @property
+    def _candidates(self) -> list[Options]:
+        options, stats = self.problem.options, self.problem.stats
+        fitting = (own for own in options.candidates if _admits(loss_of(own.algorithm, 1), stats.least_label))
+        return [own for own in fitting if stats.labels.mean[0] > 0] or [options]
+
+    @property
+    def _options(self) -> Options:
+        return self._candidates[self.learned.objective] if self.learned else self.problem.options
+
+    def scans(self) -> list[Scan]:
+        problem = self.problem
+        if self.view:
+            return [first_survey(replace(self._options, candidates=()), self.view, len(problem.stats.sizes))]
+        plain = replace(problem.view, features=problem.view.features.unscaled(), class_weights=None)
+        scans: list[Scan] = [DocumentCounts(plain)] * _weighs_words(problem.options, plain.features)
+        if self.sample is None:
+            return scans
+        first, objectives = self.sample.take(np.arange(min(len(self.sample), _FIRST_ROWS))), []
+        for options in self._candidates:
+            own, scaled = _prepared(replace(problem, options=options), first)
+            objectives.append((own.objective, baseline_of(own, scaled).biases))
+        sample = replace(self.sample, weights=problem.view.row_weights(self.sample.y, self.sample.weights))
+        request = TermRequest.of(problem.options, plain.features.terms)
+        return [*scans, Learning(objectives, plain, request, sample, problem.stats.rows)]
+
+    def advance(self, results: list[list[Any]]) -> Solver | Solution:
+        before, options = self.problem, self._options
+        if self.view is None:
+            self.learned, self.sample = results[-1][0] if self.sample else None, None
+            counts = (
+                sum(results[0][1:], results[0][0]) if _weighs_words(options, before.view.features) else None
+            )
+            features = derived_features(before, self.learned if options.has_grids else None, counts)
+            self.view = replace(before.view, features=features, class_weights=None, weight_scale=1.0)
+            return self
+        problem, sample = surveyed(options, self.view, results[0], before.schema, None, before.dependence)
+        problem = replace(problem, penalties=before.penalties)
+        if self.learned:
+            names = (own.cost_function for own in self._candidates)
+            problem = replace(problem, loss_errors=dict(zip(names, self.learned.errors, strict=False)))
+        if self.learned and options.has_grids:
+            basis, guess = basis_of(problem, self.learned)
+            problem = replace(problem, learned=basis, guess=guess)
+        return _own_solver(problem, sample)
