@@ -29,6 +29,8 @@ class Basis:
     """The L2 penalties of the leading coordinates. The others have `regularization`."""
     is_bounded: NDArray[np.bool_] = field(default_factory=lambda: np.empty(0, np.bool_))
     """Which of the leading coordinates cannot go below 0."""
+    is_core: NDArray[np.bool_] | None = None
+    """The coordinates that a Hessian's matrix covers, if not all. The rest are mostly held by their penalty."""
 
     @cached_property
     def _ends(self) -> list[int]:
@@ -47,6 +49,19 @@ class Basis:
     def is_plain(self) -> bool:
         """Whether it only leaves out the features that are zero in every row."""
         return not len(self.penalties)
+
+    @cached_property
+    def core(self) -> "Basis":
+        if self.is_core is None:
+            return self
+        masks = np.split(self.is_core, self._ends[1:])
+        blocks = [(first, shapes[:, own]) for (first, shapes), own in zip(self.blocks, masks, strict=False)]
+        return Basis(self.width, self.singles[masks[-1]], blocks)
+
+    @property
+    def core_coordinates(self) -> Integers | None:
+        """With the bias."""
+        return None if self.is_core is None else np.flatnonzero(np.append(self.is_core, True))
 
     def weights(self, coordinates: Doubles) -> Doubles:
         """(outputs, features + 1)"""
@@ -69,8 +84,7 @@ class Basis:
     def coordinates(self, weights: Doubles) -> Doubles:
         """Of the nearest weights that the basis has."""
         own = [
-            np.linalg.lstsq(shapes, weights[:, first : first + len(shapes)].T)[0].T
-            for first, shapes in self.blocks
+            _least_squares(shapes, weights[:, first : first + len(shapes)]) for first, shapes in self.blocks
         ]
         return np.concatenate([*own, weights.take(np.append(self.singles, -1), axis=1)], axis=1)
 
@@ -90,3 +104,9 @@ class Basis:
             matrices.append(shapes.ravel())
             stored += shapes.size
         return runs, np.concatenate(matrices).astype(np.float32)
+
+
+def _least_squares(shapes: Doubles, weights: Doubles) -> Doubles:
+    gram = shapes.T @ shapes
+    gram[np.diag_indices(len(gram))] *= 1 + 1e-14
+    return np.asarray(np.linalg.solve(gram, shapes.T @ weights.T).T, np.float64)

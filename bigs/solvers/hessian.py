@@ -28,6 +28,7 @@ _MOST_SMALL_ROWS = 2**18
 _LEAST_READ = 2**16
 _WORTH_NEWTON = 4
 """Curvature that costs no more passes than this is measured in every iteration."""
+_INTERVAL_FROM_A_GUESS = 16
 # Rough nanoseconds, of which only the ratios matter.
 _ROUND, _MARGIN, _ENTRY, _DENSE_PRODUCT, _MATRIX_ENTRY = 5e6, 10.0, 0.3, 0.04, 15.0
 
@@ -49,7 +50,7 @@ class HessianBudget:
 
     @staticmethod
     def of(problem: Problem[Any], reads_all: bool, sample_stride: int = 1) -> "HessianBudget":
-        stats, outputs, size = problem.stats, problem.outputs, problem.basis.size + 1
+        stats, outputs, size = problem.stats, problem.outputs, problem.basis.core.size + 1
         is_sparse = problem.view.features.is_sparse
         entry = _ENTRY * (6 if is_sparse else 1)
         one_pass = _ROUND + stats.rows * outputs * (_MARGIN + entry * stats.entries)
@@ -72,6 +73,8 @@ class HessianBudget:
         cost = one_pass / stride / 2 + sampled * per_row + matrices
         passes = math.ceil(cost / one_pass)
         interval = passes if passes > _WORTH_NEWTON and sample_stride == 1 else 1
+        if problem.guess is not None:  # so near the optimum, the curvature hardly changes
+            interval = max(interval, _INTERVAL_FROM_A_GUESS)
         return HessianBudget(stride, sampled / read, interval, is_large, outputs, is_coupled)
 
 
@@ -139,10 +142,15 @@ class _HessianSums:
         outputs, width, scaling = len(scan.weights), scan.objective.width, scan.view.features.scaling
         self._loss, self._scaling = scan.objective.loss(outputs), scaling if scan.folds_scaling else None
         self._grams = [_Gram(scan, scan.budget) for _ in range(scan.budget.matrices)]
-        self._totals, self._powers = np.zeros(outputs), np.zeros((outputs, 0 if self._grams else width, 2))
+        self._has_diagonal = not self._grams or scan.basis.is_core is not None
+        self._totals, self._powers = np.zeros(outputs), np.zeros((outputs, width * self._has_diagonal, 2))
         # A row's norm after this is about its leverage, which is large where it has a rare feature.
         self._whitening = aligned_zeros(2, width)
         self._whitening[1, scan.basis.singles] = 1 / scan.spreads[scan.basis.shapes :]
+        if scan.basis.is_core is not None:
+            self._whitening[1, scan.basis.singles] *= scan.basis.is_core[scan.basis.shapes :]
+        for first, shapes in scan.basis.core.blocks:
+            self._whitening[1, first : first + len(shapes)] = np.linalg.norm(shapes, axis=1)
         if self._scaling:
             self._whitening[0, :width] = scaling.everywhere[0]
             self._whitening[1, :width] *= scaling.everywhere[1]
@@ -158,9 +166,10 @@ class _HessianSums:
         if self._scan.damping:
             curvatures = curvatures + self._damping(z, batch.y, slopes)
         curvatures = batch.weighted(curvatures)
-        if not self._grams:
+        if self._has_diagonal:
             self._totals += curvatures.sum(axis=0)
             _add_powers(self._scaled(batch.rows), curvatures, self._powers)
+        if not self._grams:
             return
         leverages, share = np.zeros(len(batch)), self._scan.budget.share
         if share < 1:
@@ -177,22 +186,22 @@ class _HessianSums:
             gram.add(self._scaled(rows), factors * column[chosen])
 
     def total(self) -> Curvatures:
-        if not self._grams:
-            basis = self._scan.basis
+        basis, outputs = self._scan.basis, len(self._totals)
+        sums, squares = np.empty((2, outputs, basis.size + 1))
+        if self._has_diagonal:
             # A block's shapes are centred, and of unit size.
             of_shapes = np.repeat((self._totals[:, None] * [0, 1])[:, None], basis.shapes, axis=1)
             powers = np.concatenate([of_shapes, self._powers[:, basis.singles]], axis=1)
             sums, squares = (np.c_[powers[:, :, power], self._totals] for power in (0, 1))
+        if not self._grams:
             return Curvatures(self._rows, sums, squares, None)
-        matrices, (outputs, size) = (
-            np.array([gram.matrix() for gram in self._grams]),
-            self._scan.weights.shape,
-        )
+        own = matrices = np.array([gram.matrix() for gram in self._grams])
         if self._scan.budget.is_coupled:
-            own = matrices.reshape(outputs, size, outputs, size)[range(outputs), :, range(outputs)]
-        else:
-            own = matrices
-        sums, squares = own[:, -1].astype(np.float64), np.diagonal(own, axis1=1, axis2=2).astype(np.float64)
+            own = matrices.reshape(outputs, basis.core.size + 1, outputs, -1)[
+                range(outputs), :, range(outputs)
+            ]
+        core = slice(None) if basis.core_coordinates is None else basis.core_coordinates
+        sums[:, core], squares[:, core] = own[:, -1], np.diagonal(own, axis1=1, axis2=2)
         return Curvatures(self._rows, sums, squares, matrices)
 
     def _scaled(self, rows: Rows) -> Rows:
@@ -227,8 +236,12 @@ class _Gram:
 
     def __init__(self, scan: AtWeights, budget: HessianBudget) -> None:
         self._outputs = len(scan.weights) if budget.is_coupled else 1
-        self._basis, self._active, self._width = scan.basis, scan.basis.singles, scan.objective.width
-        size = self._outputs * (scan.basis.size + 1)
+        self._basis, self._active, self._width = (
+            scan.basis.core,
+            scan.basis.core.singles,
+            scan.objective.width,
+        )
+        size = self._outputs * (self._basis.size + 1)
         self._sum: Doubles = np.zeros((size, size), np.float64 if size <= _DOUBLE_GRAM else np.float32)
         self._half: Doubles | None = None
         self._waiting: list[Doubles] = []
@@ -330,12 +343,16 @@ class Preconditioner:
     matrices: Doubles | None
     """Scaled by `scales` to a unit diagonal. Kept only if the free weights can change."""
     scales: Doubles
+    core: Integers | None = None
+    """The coordinates that the matrices cover, if not all."""
     factors: Doubles | None = None
     free: Mask | bool = True
     stiffness: Doubles | float = 0.0
 
     @staticmethod
-    def of(mean: Curvatures, ridge: Doubles, fit_bias: bool) -> "Preconditioner":
+    def of(
+        mean: Curvatures, ridge: Doubles, fit_bias: bool, core: Integers | None = None
+    ) -> "Preconditioner":
         """`ridge` is added to the diagonal, and is positive."""
         squares = mean.squares + ridge
         centre = mean.sums[:, :-1] / squares[:, -1:] * fit_bias
@@ -343,20 +360,21 @@ class Preconditioner:
         diagonal[:, :-1] = np.maximum(squares[:, :-1] - centre * mean.sums[:, :-1], 1e-9 * squares[:, :-1])
         if mean.products is None:
             return Preconditioner(centre, diagonal, None, np.empty(0))
-        scales = 1 / np.sqrt(squares.reshape(len(mean.products), -1))
+        scales = 1 / np.sqrt(_within(core, squares).reshape(len(mean.products), -1))
         matrices = mean.products * scales[:, :, None].astype(mean.products.dtype)
         matrices *= scales[:, None, :].astype(matrices.dtype)
         if not np.isfinite(matrices).all():
             return Preconditioner(centre, diagonal, None, np.empty(0))
-        return Preconditioner(centre, diagonal, matrices, scales)
+        return Preconditioner(centre, diagonal, matrices, scales, core)
 
     def on(self, free: Mask, stiffness: Doubles | None) -> "Preconditioner":
         """For the free weights alone. Without `stiffness`, which adds to the diagonal, they never change."""
         ready = replace(self, free=free, stiffness=0.0 if stiffness is None else stiffness)
         if self.matrices is None:
             return ready
-        diagonals = 1 + np.resize(ready.stiffness, self.scales.shape) * self.scales**2
-        by_matrix = zip(self.matrices, diagonals, free.reshape(self.scales.shape), strict=True)
+        added = 0.0 if stiffness is None else _within(self.core, stiffness).reshape(self.scales.shape)
+        is_free = _within(self.core, free).reshape(self.scales.shape)
+        by_matrix = zip(self.matrices, 1 + added * self.scales**2, is_free, strict=True)
         factors = np.array([_cholesky(*own) for own in by_matrix])
         return replace(ready, matrices=None if stiffness is None else self.matrices, factors=factors)
 
@@ -390,15 +408,28 @@ class Preconditioner:
         return float((np.square(gradient[:, -1]) / self.diagonal[:, -1]).sum()) / 2
 
     def solve(self, gradient: Doubles) -> Doubles:
-        if self.factors is None:
-            solution = self.centred(gradient) * self.free / (self.diagonal + self.stiffness)
-            solution[:, -1] -= (self.centre * solution[:, :-1]).sum(axis=1)
-            return solution
-        scaled = (gradient * self.free).reshape(self.scales.shape) * self.scales
-        for factor, row in zip(self.factors, scaled, strict=True):
+        if self.factors is not None and self.core is None:
+            return self._solve_matrices(self.factors, gradient * self.free)
+        solution = self.centred(gradient) * self.free / (self.diagonal + self.stiffness)
+        if self.factors is not None:
+            solution[:, self.core] = 0
+        solution[:, -1] -= (self.centre * solution[:, :-1]).sum(axis=1)
+        if self.factors is not None:
+            solution[:, self.core] += self._solve_matrices(
+                self.factors, _within(self.core, gradient * self.free)
+            )
+        return solution
+
+    def _solve_matrices(self, factors: Doubles, gradient: Doubles) -> Doubles:
+        scaled = gradient.reshape(self.scales.shape) * self.scales
+        for factor, row in zip(factors, scaled, strict=True):
             kernels.products.substitute(factor, True, row)
         solved: Doubles = (scaled * self.scales).reshape(gradient.shape)
         return solved
+
+
+def _within(core: Integers | None, by_coordinate: NDArray[Any]) -> NDArray[Any]:
+    return by_coordinate if core is None else by_coordinate.take(core, axis=-1)
 
 
 def _cholesky(matrix: Doubles, diagonal: Doubles, free: Mask) -> Doubles:
@@ -435,6 +466,6 @@ def pinned(mean: Curvatures, objective: ConvexObjective) -> Curvatures:
     outputs = len(mean.squares)
     if mean.products is None or len(mean.products) == outputs:
         return mean
-    shared = np.diag(mean.squares.mean(axis=0) * (objective.l1 == 0) / outputs).astype(mean.products.dtype)
-    squares = mean.squares + np.diagonal(shared)
+    added = (mean.squares.mean(axis=0) * (objective.l1 == 0) / outputs).astype(mean.products.dtype)
+    shared, squares = np.diag(_within(objective.problem.basis.core_coordinates, added)), mean.squares + added
     return replace(mean, squares=squares, products=mean.products + np.tile(shared, (outputs, outputs)))

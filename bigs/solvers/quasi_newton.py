@@ -204,7 +204,7 @@ class QuasiNewton(Solver):
             raise DivergedError(
                 f"has a cost that overflows.{self.problem.largest_column()} Set standardize: true."
             )
-        is_accepted = before is None or tried.smoothed < before.smoothed + 1e-4 * self._expected(before)
+        is_accepted = before is None or self._is_lower(tried, before)
         hessians = None
         # An expensive Hessian is kept even from a rejected candidate, which is near enough to precondition.
         if self.measures and (is_accepted or self._budget.interval > 1):
@@ -217,9 +217,23 @@ class QuasiNewton(Solver):
         self._accept(tried)
         return self._aim(hessians) if self.stride == 1 else self._aim_on_sample(tried)
 
+    def _is_lower(self, tried: Point, before: Point) -> bool:
+        """A weakly penalised shape needs a smaller gradient for its proof than a cost in float32 can steer to.
+
+        The slope along the step then shows the descent (Hager and Zhang, 2005).
+        """
+        expected = self._expected(before)
+        if (
+            self.problem.basis.is_plain
+            or not abs(tried.smoothed - before.smoothed) < _ROUNDING * before.smoothed
+        ):
+            return tried.smoothed < before.smoothed + 1e-4 * expected
+        return abs(inner(tried.gradient, tried.weights - before.weights)) < -0.9 * expected
+
     def _precondition(self, mean: Curvatures) -> None:
         ridge = ridge_of(self._objective, self.smoothing, is_diagonal=mean.products is None)
-        self.preconditioner = Preconditioner.of(mean, ridge, self.problem.options.fit_bias)
+        core = self.problem.basis.core_coordinates
+        self.preconditioner = Preconditioner.of(mean, ridge, self.problem.options.fit_bias, core)
         self.curvatures = mean if self.problem.penalties > 1 and self._is_newton else None
 
     def _slope(self, point: Point) -> Doubles:
@@ -237,7 +251,8 @@ class QuasiNewton(Solver):
     @property
     def _is_whole(self) -> bool:
         """Whether the matrices leave out no block of the Hessian."""
-        return self._budget.is_coupled or not self._objective.loss.couples_outputs
+        has_all_outputs = self._budget.is_coupled or not self._objective.loss.couples_outputs
+        return has_all_outputs and self.problem.basis.is_core is None
 
     @property
     def _is_newton(self) -> bool:
@@ -294,7 +309,8 @@ class QuasiNewton(Solver):
             slack / patience, (allowed + point.slack) / 2
         ):
             return self._sharpen()
-        if self.wants_proof or (estimate * _LOOSE_BOUND <= gap and estimate <= allowed / 16):
+        is_loose = estimate * _LOOSE_BOUND <= gap and self.problem.basis.is_plain
+        if self.wants_proof or (is_loose and estimate <= allowed / 16):
             return self._prove()
         self._try(direction, 1.0)
         self.measures = self.age >= max(self._budget.interval, len(self.recent) // 4)

@@ -1,18 +1,23 @@
 """From learned terms to a feature map, and to the basis in which all the rows are then fitted."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bigs.custom.base import automatic_keys
 from bigs.features.feature_map import FeatureMap
 from bigs.features.scaling import Scaling
 from bigs.features.terms import Number, Term, Words
 from bigs.kernels.layout import Doubles
+from bigs.solvers.additive.joint import strongest
 from bigs.solvers.additive.learner import Learned
 from bigs.solvers.basis import Basis
 from bigs.solvers.solver import Problem
 from bigs.solvers.tfidf import weighted_words
+
+_FEW, _MOST_CORE = 200, 700
 
 
 def derived_features(
@@ -56,4 +61,18 @@ def basis_of(problem: Problem[Any], learned: Learned) -> tuple[Basis, Doubles]:
         is_shared[features] &= own.shapes is None and not is_automatic
     singles.append(np.flatnonzero(is_shared))
     penalties = np.concatenate([*of_blocks, *of_singles])
-    return Basis(problem.width, np.concatenate(singles), blocks, penalties, np.concatenate(bounds)), weights
+    basis = Basis(problem.width, np.concatenate(singles), blocks, penalties, np.concatenate(bounds))
+    return replace(basis, is_core=_core(problem, basis, learned.curvature)), weights
+
+
+def _core(problem: Problem[Any], basis: Basis, curvature: float) -> NDArray[np.bool_] | None:
+    """The coordinates on which the rows outweigh the penalty most."""
+    features, sizes = problem.view.features, np.zeros(problem.width)
+    sizes[problem.stats.moments.features] = problem.mean_squares
+    sizes *= np.repeat([not isinstance(term, Words) for term in features.terms], np.diff(features.starts))
+    penalties = np.pad(basis.penalties, (0, basis.size - len(basis.penalties)), constant_values=1e-4)
+    signals = curvature * np.append(np.ones(basis.shapes), sizes[basis.singles]) / penalties
+    signals[np.flatnonzero(basis.is_bounded)] = np.inf
+    most = int(_MOST_CORE / problem.outputs ** (1 / 3))
+    is_core = strongest(signals, most) if basis.size > _FEW else np.ones(basis.size, np.bool_)
+    return None if is_core.all() else is_core

@@ -66,6 +66,18 @@ class Effect:
         if len(information):
             self.components.append(Component(turned, information, np.zeros((len(information), outputs))))
 
+    def reweigh(self, curvatures: Doubles) -> None:
+        """Turn the shapes so that they are orthogonal under these curvatures."""
+        gram = None
+        for own in self.components:
+            if own.shapes is None:
+                own.information = self.sums(curvatures[:, None])[:, 0]
+                continue
+            gram = self.gram(curvatures) if gram is None else gram
+            information, rotation = np.linalg.eigh(own.shapes.T @ gram @ own.shapes)
+            own.information, rotation = np.maximum(information[::-1], 0), rotation[:, ::-1]
+            own.shapes, own.coefficients = own.shapes @ rotation, rotation.T @ own.coefficients
+
     def table(self) -> Doubles:
         return sum((own.table(own.coefficients) for own in self.components), np.zeros((self.cells, 1)))
 

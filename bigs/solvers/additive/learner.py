@@ -12,7 +12,8 @@ from bigs.kernels.layout import Doubles
 from bigs.serialization import serializable
 from bigs.solvers.additive.axes import AxisSampler, SampledAxis
 from bigs.solvers.additive.effects import Component, Effect, diagonalised
-from bigs.solvers.additive.fit import FAINT, AdditiveFit
+from bigs.solvers.additive.fit import AdditiveFit
+from bigs.solvers.additive.joint import FAINT
 from bigs.solvers.additive.pairs import PairSearch
 from bigs.solvers.additive.request import TermRequest
 from bigs.solvers.objective import Objective
@@ -46,6 +47,8 @@ class Learned:
     """Which of those offered."""
     terms: list[LearnedTerm]
     biases: Doubles
+    curvature: float
+    """The loss's mean."""
     errors: list[float]
     """If there was a choice, each objective's RMSE on left-out rows."""
 
@@ -73,7 +76,7 @@ def learn(
         chosen = int(np.argmin(errors)) if errors else 0
         _add_pairs(fit := fits[chosen], sampler, inputs, request)
     terms = [term for effect in fit.effects if (term := _learned_term(fit, effect, request))]
-    return Learned(chosen, terms, fit.biases, errors)
+    return Learned(chosen, terms, fit.biases, float(fit.curvatures.mean()), errors)
 
 
 def _main_axis(sampler: AxisSampler, term: Term, request: TermRequest) -> SampledAxis | None:
@@ -137,7 +140,7 @@ def _add_pairs(
             break
         fit.refine()
         changes = 0
-    fit.refine()
+    fit.refine(updates_variances=False)
 
 
 def _learned_term(fit: AdditiveFit, effect: Effect, request: TermRequest) -> LearnedTerm | None:
