@@ -22,7 +22,7 @@ def _lines(explanation: Explanation) -> Iterator[str]:
     rows, errors = explanation["coefficients"], explanation["standard_errors"]
     if rows is None or errors is None:
         yield "This model has no standard errors, and so no table of coefficients."
-        yield "For a linear model of a number or two classes, train with: --set standardErrors=robust"
+        yield "For a smooth loss, of a number or two classes, train with: --set standardErrors=robust"
         return
     yield from [*_table(rows, errors), "", _kind(errors)]
     yield from _how_to_read(errors, explanation["classes"], any(row["feature"] == BIAS for row in rows))
@@ -55,7 +55,8 @@ def _kind(errors: StandardErrors) -> str:
         return f"Standard errors are robust, and clustered in {errors['groups']:,} groups."
     if errors["kind"] == "robust":
         return "Standard errors are robust (HC0)."
-    return f"Standard errors are classic, with a dispersion of {errors['dispersion']:.5g}."
+    how = "an estimated" if errors["degrees_of_freedom"] else "an assumed"
+    return f"Standard errors are classic, with {how} dispersion of {errors['dispersion']:.5g}."
 
 
 def _how_to_read(errors: StandardErrors, classes: list[str] | None, has_bias: bool) -> Iterator[str]:

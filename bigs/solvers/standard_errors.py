@@ -32,6 +32,7 @@ MAX_FEATURES = 2_000
 _GROUP_BYTES = 2**26
 """Of the groups' scores in one round."""
 _FEW_GROUPS = 30
+_OVERDISPERSED, _SURVEY_WEIGHT = 2, 100
 _MATTERS = 0.1
 """A penalty that moves a coefficient by this many standard errors."""
 _DRIFTING = 0.1
@@ -92,14 +93,15 @@ class VariabilitySums(ExactSums):
 
     def run(self, source: PartitionReader) -> Steps[tuple[Quadratic, Variability]]:
         loss, design, sums = self.objective.loss(1), self.design, np.zeros(2)
-        is_expected_apart = loss.link == "log" and loss.dispersion == "pearson"
+        is_log = loss.link == "log" and not loss.is_users
+        is_expected_apart = is_log and loss.dispersion == "pearson"
         is_sandwich = self.kind == "robust" and source.access.table.schema.roles.group is None
         has_products = is_sandwich or (self.kind == "classic" and is_expected_apart)
         half = np.zeros((design.size, design.size) if has_products else 0)
 
         def add(span: Derivatives) -> None:
             batch, own = span.batch, span.block.roles.weights
-            expected = evaluate(span.z, np.exp(span.z[:, 0]), loss.rule())[2] if is_expected_apart else 1.0
+            expected = evaluate(span.z, np.exp(span.z[:, 0]), loss.rule())[2] if is_log else 1.0
             sums[0] += len(batch) if own is None else own.sum()
             sums[1] += batch.total((np.square(span.slopes) / expected)[:, 0])
             if has_products:
@@ -201,7 +203,18 @@ class StandardErrors(Solver):
                 "Classic errors take the rows of a group as independent. Robust ones are clustered."
             )
         weight = problem.stats.weight
-        dispersion = 1.0 if loss.dispersion == "one" else sums.pearson * weight / rows / freedom
+        pearson = sums.pearson * weight / rows / freedom
+        dispersion = 1.0 if loss.dispersion == "one" else pearson
+        if loss.dispersion == "one" and loss.link == "log" and pearson > _OVERDISPERSED:
+            errors.caveats.append(
+                f"The counts vary {pearson:,.1f} times as much as Poisson's, which classic errors assume, "
+                "so the errors are too small. Set standardErrors: robust."
+            )
+        if count > _SURVEY_WEIGHT * rows:
+            errors.caveats.append(
+                f"Classic errors take the weights as counts, so {rows:,.0f} rows stand for {count:,.0f}. "
+                "If they are a survey's weights, set standardErrors: robust."
+            )
         if sums.products is not None:
             is_free = np.diagonal(inverse) != 0
             information = sums.products / rows + np.diag(ConvexObjective(problem, 0).l2)

@@ -88,7 +88,7 @@ class DependenceSearch:
         if column in self._table.schema.file_columns:
             raise BigsError(
                 f'TimeSeries.column is "{column}", which is not read as a feature of dates or numbers. '
-                "Take it out of ignore or set dateFormat, or sort the file by it and leave column out."
+                "Sort the file by it and leave column out, or make it a feature: see ignore and dateFormat."
             )
         raise BigsError(
             f'TimeSeries.column is "{column}", but there is no such column.{did_you_mean(column, names)}'

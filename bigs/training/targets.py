@@ -110,17 +110,17 @@ def check_domain(loss: Loss | None, label: Label | None, user: str) -> None:
 
 def check_roles(options: Options, loss: Loss, target: Target, table: Table, user: str) -> None:
     roles = table.schema.roles
+    if roles.exposure and options.takes_offsets and loss.link != "log":
+        raise SettingError(
+            f'the exposure "{roles.exposure}" needs a log link, and {user} has none. Set costFunction to '
+            "PoissonCostFunction, GammaCostFunction or TweedieCostFunction."
+        )
     for role in ("offset", "exposure"):
         if (column := getattr(roles, role)) and (not options.takes_offsets or target.outputs > 1):
             raise SettingError(
                 f'the {role} "{column}" needs a linear model of a number or of two classes, '
                 f"and this is none. Leave {role} out, and ignore that column."
             )
-    if roles.exposure and loss.link != "log":
-        raise SettingError(
-            f'the exposure "{roles.exposure}" needs a log link, and {user} has none. Set costFunction to '
-            "PoissonCostFunction, GammaCostFunction or TweedieCostFunction."
-        )
 
 
 def check_same_offsets(model: Schema, table: Table) -> None:

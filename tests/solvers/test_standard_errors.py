@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 
+import bigs
 from bigs.errors import BigsError
 from bigs.solvers import standard_errors
 from tests.solvers.claims import COEFFICIENTS, FEATURES, claims_table, design, fitted, policies
@@ -153,3 +154,16 @@ def test_hashed_and_very_wide_tables_are_refused():
         fit(table(FRAME[["area"]], FRAME.score, maxCategories=2), **keys)
     with pytest.raises(BigsError, match="up to 2,000 features"):
         fit(np.eye(30, 2_001), FRAME.score[:30], **keys)
+
+
+def test_classic_errors_say_when_their_assumptions_fail():
+    clumped = fitted(FRAME.assign(claims=5 * FRAME.claims), "claims", "Poisson", standardErrors="classic")
+    peer = sm.GLM(5 * FRAME.claims, design(FRAME), sm.families.Poisson()).fit()
+    assert f"vary {peer.pearson_chi2 / peer.df_resid:.1f} times as much" in clumped.model.inference.caveats[0]
+    survey = fitted(FRAME.assign(w=1000), "score", "Squared", {"weight": "w"}, standardErrors="classic")
+    assert "600 rows stand for 600,000" in survey.model.inference.caveats[0]
+
+
+def test_an_exposure_without_a_cost_function_asks_for_poisson():
+    with pytest.raises(BigsError, match="Set costFunction to PoissonCostFunction"):
+        bigs.train(FRAME[["age", "years", "claims"]], keys={"exposure": "years"})

@@ -93,7 +93,7 @@ def test_dates_out_of_order_give_a_warning():
     ("parser", "keys", "said"),
     [
         ({}, {"validation": "TimeSeries", "column": "dai"}, 'Did you mean "day"'),
-        ({"ignore": "day"}, {"validation": "TimeSeries", "column": "day"}, "Take it out of ignore"),
+        ({"ignore": "day"}, {"validation": "TimeSeries", "column": "day"}, "Sort the file by it"),
         ({}, {"validation": "TimeSeries", "column": "gaps"}, "has empty cells"),
         ({"group": "three"}, {"validation": "TimeSeries"}, "cut through the groups"),
         ({"group": "three"}, {"validation": "CrossValidation"}, "3 groups, too few"),

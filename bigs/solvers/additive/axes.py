@@ -38,12 +38,12 @@ class SampledAxis:
         """With a variance of 1."""
         line = self.centred(np.array(self.axis.knots)[:, None])
         deviation = float(np.mean(np.square(np.interp(self.positions, range(self.size), line[:, 0]))) ** 0.5)
-        return line / (deviation or 1)
+        return line / float(deviation or 1)
 
     def last_cell(self) -> Doubles:
         """One shape if some row is in it, and else none."""
         shape = np.eye(self.size)[:, -1:] - self.shares[-1]
-        return shape if self.shares[-1] > 0 else shape[:, :0]
+        return np.asarray(shape if self.shares[-1] > 0 else shape[:, :0])
 
     @cached_property
     def waves(self) -> tuple[Doubles, Doubles]:

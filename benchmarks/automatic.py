@@ -1,0 +1,98 @@
+"""The speed of `train --auto`, with no validation. Unless a file is named, from a frame in a warm process."""
+
+import sys
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+
+import bigs
+from benchmarks.accuracy import TABLES, Split
+from benchmarks.floor import MOTOR_COPIES
+from benchmarks.harness import BIGS, CORES, Row, command, fastest, seconds, watched, watched_program
+
+_LIGHTGBM = """
+import sys, lightgbm, polars as pl
+frame = pl.read_csv(sys.argv[1])
+texts = [name for name, kind in frame.schema.items() if kind == pl.String]
+frame = frame.with_columns(pl.col(name).cast(pl.Enum(frame[name].unique())).to_physical() for name in texts)
+x, years = frame.drop("ClaimNb", "Exposure"), frame["Exposure"].to_numpy()
+lightgbm.LGBMRegressor(objective="poisson", verbose=-1).fit(
+    x.cast(pl.Float32).to_numpy(), frame["ClaimNb"].to_numpy() / years, sample_weight=years,
+    categorical_feature=[x.columns.index(name) for name in texts],
+)
+"""
+
+
+def against_ebm(name, data, folder):
+    split = TABLES[name].split(data)
+    peer = (ExplainableBoostingRegressor if split.is_number else ExplainableBoostingClassifier)(n_jobs=CORES)
+    (ours,), theirs = fastest(lambda: split.train(auto=True)), seconds(lambda: peer.fit(*split.training))
+    errors = f"error {split.error(split.train(auto=True)):.5g} against {split.error(peer):.5g}"
+    yield Row(f"{name}, over EBM", theirs / ours, 50, detail=f"{ours:.2f} s against {theirs:.0f} s; {errors}")
+
+
+def large_file(data, folder):
+    file, models = folder / "motor.csv", [folder / "plain.model", folder / "auto.model"]
+    frame = pd.read_csv(data / "freMTPL2freq.csv.gz").drop(columns="IDpol")
+    header, _, lines = frame.to_csv(index=False).partition("\n")
+    file.write_text(header + "\n" + lines * MOTOR_COPIES)
+    keys = ["costFunction=PoissonCostFunction", "exposure=Exposure", "validation=none"]
+    train = ["train", file, "--label", "ClaimNb", *(f"--set={key}" for key in keys), "-o"]
+    command(*BIGS, *train, models[0])
+    pairs = [
+        (watched(*train, models[1], "--auto"), watched_program(sys.executable, "-c", _LIGHTGBM, file))
+        for _ in range(2)
+    ]
+    (ours, peak), (theirs, their_peak) = (min(own) for own in zip(*pairs, strict=True))
+    detail = f"{ours:.1f} s against {theirs:.1f} s and {their_peak:.0f} MiB"
+    yield Row("a file of motor repeated to 5.4M rows, over LightGBM", theirs / ours, 1, detail=detail)
+    yield Row("its peak anonymous memory", peak, at_most=1024, unit=" MiB")
+    plain, auto = fastest(*(partial(watched, "predict", model, file) for model in models))
+    detail = f"{auto:.2f} s against {plain:.2f} s"
+    yield Row("`predict` on that file, against the plain model's", auto / plain, at_most=1.5, detail=detail)
+
+
+def _friedman(rows, columns):
+    """Friedman's first function (1991): five columns matter, and two of them together."""
+    random = np.random.default_rng(0)
+    x = random.random((rows, columns))
+    y = 10 * np.sin(np.pi * x[:, 0] * x[:, 1]) + 20 * (x[:, 2] - 0.5) ** 2 + 10 * x[:, 3] + 5 * x[:, 4]
+    split = Split(pd.DataFrame(x).add_prefix("x"), y + random.normal(size=rows), np.zeros(rows, bool), True)
+    return partial(split.train, auto=True)
+
+
+def growth(data, folder):
+    for title, sizes, most in [
+        ("ten times the rows, from 30,000", [(30_000, 10), (300_000, 10)], 11),
+        ("ten times the rows, from 300,000", [(300_000, 10), (3_000_000, 10)], 11),
+        ("ten times the columns, from 50", [(20_000, 50), (20_000, 500)], 30),
+    ]:
+        small, large = fastest(*(_friedman(*size) for size in sizes), repeats=2)
+        yield Row(title, large / small, at_most=most, detail=f"{large:.1f} s against {small:.2f} s")
+
+
+def imdb(data, folder):
+    frame = pd.read_csv(data / "imdb_train.csv.gz")
+    peer = make_pipeline(TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True), LinearSVC())
+    ours, theirs = fastest(
+        lambda: bigs.train(frame, label="label", auto=True, keys={"validation": "none"}),
+        lambda: peer.fit(frame.text, frame.label),
+        repeats=2,
+    )
+    yield Row(
+        "IMDB, over tf-idf and LinearSVC", theirs / ours, 2, detail=f"{ours:.1f} s against {theirs:.1f} s"
+    )
+
+
+PARTS = {name: partial(against_ebm, name) for name in ("adult", "bank", "california")}
+PARTS |= {"large-file": large_file, "growth": growth, "imdb": imdb}
+
+
+def rows(folder, data):
+    for part in PARTS.values():
+        yield from part(data, folder)
