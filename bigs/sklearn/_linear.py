@@ -13,8 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 from bigs.custom.base import has_probabilities
 from bigs.kernels.layout import Doubles
 from bigs.modules.learning.sgd import LinearCostFunction, functions
-from bigs.sklearn._estimator import Estimator
-from bigs.sklearn._matrices import Matrix, class_label, scaled_rows
+from bigs.parameters import Entry
+from bigs.sklearn._estimator import Estimator, learns_in_batches
+from bigs.sklearn._matrices import Matrix, class_label
 from bigs.sklearn._weights import sample_weights, times_class_weights
 from bigs.table.products import margins
 from bigs.table.schema import MAX_CLASSES, Label
@@ -50,8 +51,14 @@ class LinearEstimator(Estimator):
             raise ValueError('partial_fit cannot choose alpha="auto". Give a number, or call fit first.')
         cost_function = self._LOSSES[self.loss]
         named = _NAMED | {key: key for key in _OF_SOME_LOSSES if key in cost_function.parameters()}
-        keys |= {"proc": "Sgd", "costFunction": cost_function.__name__, **(_ONE_PASS if is_partial else {})}
+        keys |= {"proc": "Sgd", **(_ONE_PASS if is_partial else {})}
+        if not self._is_left_to_auto("loss"):
+            keys["costFunction"] = cost_function.__name__
         self._train(X, y, weights, label, named, keys)
+
+    def _restates_loss(self, entry: Entry) -> bool:
+        """The one way to keep the default loss from being chosen."""
+        return self._is_left_to_auto("loss") and entry.text == self._LOSSES[self.loss].__name__
 
     def _weights(self) -> Doubles:
         check_is_fitted(self)
@@ -62,6 +69,11 @@ class LinearEstimator(Estimator):
         if key not in self._model.cost_parameters:
             raise AttributeError(f"The fitted loss has no {key}.")
         return float(self._model.cost_parameters[key])
+
+    @property
+    def loss_(self) -> str:
+        check_is_fitted(self)
+        return next(name for name, cls in self._LOSSES.items() if cls.__name__ == self._model.cost_function)
 
     @property
     def alpha_(self) -> float:
@@ -89,15 +101,19 @@ class BigsClassifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]
     class_weight : None, "balanced" or dict
         A dict gives a weight for each class, by default 1. It multiplies `sample_weight`.
     keys : dict or None
-        Any other keys of `Sgd` or of the cost function, such as {"iterations": 5}.
+        Any other keys of `Sgd`, of the cost function or of the parser, such as {"iterations": 5}.
     random_state : int, RandomState or None
     n_threads : int or None
         None uses every core. It does not change the result.
+    auto : bool
+        As `bigs.train` has it: choose curves, pairs, penalties and more. It overrides only the parameters
+        that are at their defaults. There is then no `partial_fit`.
 
     Attributes
     ----------
     alpha_ : float, as given or chosen
     classes_ : (classes,)
+    feature_names_ : (features,), of which a column of categories or text, or a curve, has many
     coef_ : (1, features) for two classes, else (classes, features)
     intercept_ : (1,) or (classes,)
     """
@@ -123,8 +139,9 @@ class BigsClassifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]
         keys: Mapping[str, Any] | None = None,
         random_state: Any = 0,
         n_threads: int | None = None,
+        auto: bool = False,
     ) -> None:
-        self.loss, self.alpha, self.l1_ratio = loss, alpha, l1_ratio
+        self.loss, self.alpha, self.l1_ratio, self.auto = loss, alpha, l1_ratio, auto
         self.fit_intercept, self.standardize, self.class_weight = fit_intercept, standardize, class_weight
         self.keys, self.random_state, self.n_threads = keys, random_state, n_threads
 
@@ -134,6 +151,7 @@ class BigsClassifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]
         check_classification_targets(y)
         return self._learn(X, y, sample_weight, np.unique(y), is_partial=False)
 
+    @available_if(learns_in_batches)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, classes: Any = None, *, sample_weight: Any = None) -> Self:
         """Make one pass, with schedule invscaling and powerT 0.25. The first call needs all the `classes`."""
         is_first = not self.__sklearn_is_fitted__()
@@ -159,8 +177,11 @@ class BigsClassifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]
 
     def decision_function(self, X: Any) -> Doubles:
         """(rows,) for two classes, where positive is the second, and else (rows, classes)."""
-        X = self._fitted_input(X)
-        z = np.concatenate([margins(rows, self._model.weights) for rows in scaled_rows(X, self._model)])
+        parts = []
+        for rows, roles in self._rows(self._fitted_input(X)):
+            z, offsets = margins(rows, self._model.weights), roles.total_offsets
+            parts.append(z if offsets is None else z + offsets[:, None])
+        z = np.concatenate(parts)
         return z[:, 0] if len(self.classes_) == 2 else z
 
     @available_if(lambda self: has_probabilities(self._LOSSES[self.loss]))  # type: ignore[untyped-decorator]
@@ -205,12 +226,14 @@ class BigsRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
         For "tweedie": from 1, which is Poisson, to 2, which is gamma.
     quantile : float
         For "quantile": 0.5 is the median.
-    alpha, l1_ratio, fit_intercept, standardize, keys, random_state, n_threads
-        As for `BigsClassifier`.
+    alpha, l1_ratio, fit_intercept, standardize, keys, random_state, n_threads, auto
+        As for `BigsClassifier`. With `auto`, the default loss is chosen too.
 
     Attributes
     ----------
     alpha_, epsilon_ : float, as given or chosen
+    loss_ : str, as given or chosen
+    feature_names_ : (features,)
     coef_ : (features,)
     intercept_ : (1,)
     """
@@ -239,9 +262,10 @@ class BigsRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
         n_threads: int | None = None,
         power: float = 1.5,
         quantile: float = 0.5,
+        auto: bool = False,
     ) -> None:
         self.loss, self.alpha, self.l1_ratio, self.epsilon = loss, alpha, l1_ratio, epsilon
-        self.power, self.quantile = power, quantile
+        self.power, self.quantile, self.auto = power, quantile, auto
         self.fit_intercept, self.standardize = fit_intercept, standardize
         self.keys, self.random_state, self.n_threads = keys, random_state, n_threads
 
@@ -254,6 +278,7 @@ class BigsRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
         """Train until the objective stops falling."""
         return self._learn(X, y, sample_weight, is_partial=False)
 
+    @available_if(learns_in_batches)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, *, sample_weight: Any = None) -> Self:
         """Make one pass, with schedule invscaling and powerT 0.25."""
         return self._learn(X, y, sample_weight, is_partial=True)

@@ -14,9 +14,7 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite
 
 from bigs.api.in_memory import LoadedTable, loaded_table
-from bigs.features.encoder import Encoder
-from bigs.kernels.layout import Doubles, Integers, Rows
-from bigs.model.trained import TrainedModel
+from bigs.kernels.layout import Doubles, Integers
 from bigs.readers.columns import offset_for, sample_rows
 from bigs.readers.encoding import LabelRanker
 from bigs.readers.shuffle import BLOCK_BYTES, BLOCK_ROWS
@@ -65,12 +63,11 @@ def shuffled_table(
     return loaded_table("X", schema, blocks)
 
 
-def scaled_rows(X: Matrix, model: TrainedModel) -> Iterator[Rows]:
-    encode, step = Encoder(model.schema, model.features.terms, "X"), _block_rows(X, model.schema)
+def ordered_records(X: Matrix, schema: Schema) -> Iterator[Records]:
+    step = _block_rows(X, schema)
     for start in range(0, X.shape[0], step):
         rows = np.arange(start, min(start + step, X.shape[0]))
-        records = _records(X[start : start + step], np.zeros(len(rows)), rows, model.schema)
-        yield model.features.scaling.apply(encode(records).rows)
+        yield _records(X[start : start + step], np.zeros(len(rows)), rows, schema)
 
 
 def _block_rows(X: Matrix, schema: Schema) -> int:
