@@ -33,7 +33,9 @@ EXPECTED_FAILURES = {
 EACH = pytest.mark.parametrize(("estimator", "X", "y"), CASES.values(), ids=CASES)
 
 
-@pytest.mark.parametrize("estimator", [BigsClassifier(), BigsRegressor(), BigsKMeans(2)], ids=CASES)
+@pytest.mark.parametrize(
+    "estimator", [BigsClassifier(), BigsRegressor(), BigsKMeans(2), BigsRegressor(auto=True)], ids=repr
+)
 def test_scikit_learns_checks_pass(estimator):
     expected = {} if isinstance(estimator, BigsKMeans) else EXPECTED_FAILURES
     results = check_estimator(estimator, expected_failed_checks=expected, on_skip=None)
