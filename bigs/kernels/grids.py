@@ -180,7 +180,8 @@ def weigh_words(words: Rows, count: int, first: int, idf: SinglesIn, out: Single
         squares = 0.0
         for at in range(start, stop):
             j, value = entry(words, i, at)
-            if (own := j - np.uint64(first)) < np.uint64(len(idf)):
+            own = j - np.uint64(first)
+            if own < np.uint64(len(idf)):
                 out[at] = idf[own] * (1 + math.log(value)) if value > 1 else idf[own]
                 squares += out[at] * out[at]
         for at in range(start, stop if squares > 0 else start):

@@ -104,9 +104,9 @@ def new_rule(**fields: float) -> Rules:
 
 def aligned_zeros(count: int, width: int) -> Singles:
     """Rows that are padded to whole vectors, none of which straddles two cache lines."""
-    size = count * -(-width // LANES) * LANES
-    room = np.zeros(size + LINE, np.float32)
-    return room[-room.ctypes.data // room.itemsize % LINE :][:size].reshape(count, -1 if size else 0)
+    stride = -(-width // LANES) * LANES
+    room = np.zeros(count * stride + LINE, np.float32)
+    return room[-room.ctypes.data // room.itemsize % LINE :][: count * stride].reshape(count, stride)
 
 
 def padded(weights: Doubles) -> Singles:

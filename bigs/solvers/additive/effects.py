@@ -19,6 +19,8 @@ _NO_FACTORS = np.empty(0)
 class Component:
     """Shapes that are orthogonal over the rows (Demmler and Reinsch, 1975), with coefficients of one variance."""
 
+    kind: str
+    """Components of one kind are taken to be about as often of use."""
     shapes: Doubles | None
     """(cells, shapes). None where each cell is a shape, and they are too many for a matrix."""
     information: Doubles
@@ -60,11 +62,13 @@ class Effect:
     def titles(self) -> tuple[str, ...]:
         return tuple(axis.axis.source.title for axis in self.axes)
 
-    def add_component(self, shapes: Doubles, gram: Doubles, outputs: int) -> None:
+    def add_component(self, kind: str, shapes: Doubles, gram: Doubles, outputs: int) -> None:
         """Under the prior, these shapes have independent coefficients of one variance."""
         information, turned = diagonalised(shapes, gram)
         if len(information):
-            self.components.append(Component(turned, information, np.zeros((len(information), outputs))))
+            self.components.append(
+                Component(kind, turned, information, np.zeros((len(information), outputs)))
+            )
 
     def reweigh(self, curvatures: Doubles) -> None:
         """Turn the shapes so that they are orthogonal under these curvatures."""

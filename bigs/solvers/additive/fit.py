@@ -4,16 +4,21 @@ The loss is taken as quadratic about the present margins. Variances climb the ma
 descend the true loss.
 """
 
+import math
+from collections import Counter
+
 import numpy as np
 
 from bigs.kernels.layout import Doubles, Rules
 from bigs.losses.loss import Loss, evaluate
 from bigs.solvers.additive.effects import Component, Effect, likeliest_ratio
-from bigs.solvers.additive.joint import FAINT, Joint
+from bigs.solvers.additive.joint import FAINT, POOLED, Joint
 from bigs.solvers.lbfgs import two_loop_direction
 from bigs.solvers.scans import Batch
 
-LEAST_GAIN = 0.3
+_LEAST_GAIN = 0.3
+_ODDS = 0.0
+_START = 0.3
 """In log likelihood, for a component to be taken up."""
 _STEPS = 20
 _LONGEST_STEP = 8
@@ -31,6 +36,7 @@ class AdditiveFit:
         self.biases, self.outputs = biases.copy(), len(biases)
         self.free_outputs = self.outputs - loss.couples_outputs
         self._joint: Joint | None = None
+        self._least_gains: dict[str, float] = {}
         self.freedom = 1.0
         """The effective number of coefficients of an output."""
         self.z = sample.offset(np.tile(biases, (len(sample), 1)))
@@ -83,7 +89,7 @@ class AdditiveFit:
         for own in idle:
             scores = own.sums(by_cell) + own.information[:, None] * own.coefficients
             ratio, gain = self._likeliest(own, scores)
-            if gain > LEAST_GAIN or own.variance:
+            if gain > self._least_gains.get(own.kind, _LEAST_GAIN) or own.variance:
                 own.variance = ratio * self.dispersion
                 table = own.table(scores / (own.information + 1 / ratio)[:, None] - own.coefficients)
                 if own is not idle[-1]:
@@ -113,14 +119,22 @@ class AdditiveFit:
 
     # All together.
 
+    def begin(self, effects: list[Effect]) -> None:
+        """With the pooled components sharing the variance of the label."""
+        self.effects = effects
+        share = self.dispersion / float(self.curvatures.mean()) / max(len(effects), 1)
+        for own in (own for effect in effects for own in effect.components if own.kind in POOLED):
+            own.variance = share * (_START if own.kind != "line" else 1)
+
     def refine(self, updates_variances: bool = True) -> None:
         """Take up idle components, descend, and update all the variances."""
-        residuals = self.residuals.copy()
+        residuals, self._least_gains = self.residuals.copy(), self._thresholds()
         for effect in self.effects:
             if len(effect.axes) == 1 and self._joint and not self.loss.is_quadratic:
                 effect.reweigh(self.curvatures)
-            self.take_up(effect, residuals)
-            self.estimate_dispersion(residuals)
+            if self._joint or not any(own.variance for own in effect.components):
+                self.take_up(effect, residuals)
+                self.estimate_dispersion(residuals)
         least, dispersion = FAINT * self.dispersion / self.growth, self.dispersion
         self._joint = joint = Joint(self.effects, self.biases, len(self.z), least)
         if joint.has_dropped:
@@ -132,6 +146,13 @@ class AdditiveFit:
         self._linearise()
         if updates_variances:
             joint.update_variances(dispersion, self.free_outputs)
+
+    def _thresholds(self) -> dict[str, float]:
+        """By kind, the log odds against a component being of use, going by the others of its kind."""
+        every = [own for effect in self.effects for own in effect.components]
+        offered, used = Counter(own.kind for own in every), Counter(own.kind for own in every if own.variance)
+        odds = {kind: (count - used[kind] + 0.5) / (used[kind] + 0.5) for kind, count in offered.items()}
+        return {kind: max(math.log(own) + _ODDS, _LEAST_GAIN) for kind, own in odds.items()}
 
     def _descend(self, joint: Joint, dispersion: float) -> Doubles:
         """A few steps of L-BFGS, of which the first is nearly Newton's."""

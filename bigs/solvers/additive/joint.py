@@ -1,5 +1,6 @@
 """All the effects' coefficients as one array, with an estimate of their Hessian, and the update of their variances."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -17,6 +18,10 @@ _MOST_CORE = 600
 _GRAM_PRODUCTS, _GRAM_ROWS_PER_SHAPE = 2e9, 16
 _CHUNK = 2_048
 _UPDATES = 3
+POOLED = ("line", "wave")
+"""Each variance of these kinds is drawn toward their geometric mean, with the weight of one coefficient.
+Alone, each would drop a column that nearly repeats another, where sharing the weight predicts better."""
+_HASTE = 2
 
 
 def strongest(signals: Doubles, most: int) -> NDArray[np.bool_]:
@@ -31,6 +36,7 @@ class Joint:
         self._rows, self.has_dropped = rows, False
         self._parts: list[tuple[Component, slice]] = []
         self._tables: list[tuple[Effect, slice, Doubles | None]] = []
+        self._idle_variances: dict[str, list[float]] = defaultdict(list)
         start = 0
         for effect in effects:
             first, shapes = start, []
@@ -42,6 +48,8 @@ class Joint:
                 if count:
                     self._parts.append((own, slice(start, start := start + count)))
                     shapes += [] if own.shapes is None else [own.shapes[:, :count]]
+                elif own.information[0]:
+                    self._idle_variances[own.kind].append(least_signal / own.information[0])
             if start > first:
                 self._tables.append((effect, slice(first, start), np.hstack(shapes) if shapes else None))
         counts = [at.stop - at.start for _, at in self._parts]
@@ -116,9 +124,17 @@ class Joint:
                 self._factorise(dispersion)
                 best = u - self.solve((self.penalties(dispersion) - before)[:, None] * u)
             sizes = np.bincount(self._owners, np.square(best[:-1]).sum(axis=1)) / free_outputs
-            freedoms = np.bincount(self._owners, self._freedoms[:-1].clip(1e-6, 1))
-            for (own, _), size, freedom in zip(self._parts, sizes, freedoms, strict=True):
-                own.variance = float(np.clip(size / freedom, own.variance / 30, own.variance * 10))
+            freedoms = np.bincount(self._owners, self._freedoms[:-1].clip(1e-6, 1)).astype(np.float64)
+            variances = np.array([own.variance for own, _ in self._parts])
+            for kind in POOLED:
+                if (is_alike := np.array([own.kind == kind for own, _ in self._parts], np.bool_)).any():
+                    alike = np.append(variances[is_alike], self._idle_variances[kind])
+                    # Where the whole kind is of no use, the update alone would take long to say so.
+                    fall = min((sizes / variances)[is_alike].sum() / freedoms[is_alike].sum(), 1) ** _HASTE
+                    sizes[is_alike] = (sizes[is_alike] + np.exp(np.log(alike).mean())) * fall
+                    freedoms[is_alike] += 1
+            for (own, _), wanted in zip(self._parts, sizes / freedoms, strict=True):
+                own.variance = float(np.clip(wanted, own.variance / 30, own.variance * 10))
 
     def margin_variances(self, count: int) -> Doubles:
         """Of the first rows, over the dispersion."""

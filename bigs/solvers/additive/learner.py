@@ -22,7 +22,7 @@ from bigs.solvers.scans import Batch
 _KNOTS, _MOST_DISCRETE, _MONOTONE_KNOTS = 48, 128, 32
 _DENSE_LEVELS = 256
 """A column of more categories is fitted without a matrix."""
-_CURVE_ROUNDS, _PAIR_ROUNDS = 3, 3
+_CURVE_ROUNDS, _PAIR_ROUNDS = 4, 3
 _WIGGLY_KNOTS = 8
 
 
@@ -69,7 +69,7 @@ def learn(
         for objective, biases in objectives:
             loss, rule = objective.loss(len(biases)), stack.enter_context(objective.rule(len(biases)))
             fits.append(fit := AdditiveFit(sample, loss, rule, biases, is_class, rows / len(sample)))
-            fit.effects = [_main_effect(fit, axis, request) for axis in axes.values() if axis]
+            fit.begin([_main_effect(fit, axis, request) for axis in axes.values() if axis])
             for _ in range(_CURVE_ROUNDS):
                 fit.refine()
         errors = [_left_out_error(fit) for fit in fits] if len(fits) > 1 else []
@@ -95,20 +95,25 @@ def _main_effect(fit: AdditiveFit, axis: SampledAxis, request: TermRequest) -> E
     effect = Effect([axis], is_required=term.title in request.required_curves)
     if not isinstance(term, Number | Calendar) and axis.size > _DENSE_LEVELS:
         information = effect.sums(fit.curvatures[:, None])[:, 0]
-        effect.components.append(Component(None, information, np.zeros((axis.size, fit.outputs))))
+        effect.components.append(Component("levels", None, information, np.zeros((axis.size, fit.outputs))))
         return effect
-    priors = [axis.line()] if isinstance(term, Number) else []
+    priors = {"line": axis.line()} if isinstance(term, Number) else {}
     if not isinstance(term, Number | Calendar):
-        priors.append(np.eye(axis.size)[:, :-1])
+        priors["levels"] = np.eye(axis.size)[:, :-1]
     elif request.direction(term.title):
-        priors = [_steps(axis), axis.last_cell()]
+        priors = {"steps": _steps(axis), "missing": axis.last_cell()}
     elif isinstance(term, Calendar) or term.title in request.curves:
         (waves, roughness), knots = axis.waves, axis.size - 1
-        powers = [2] * (knots > 2) + [1] * (knots > _WIGGLY_KNOTS) + [0] * (axis.is_discrete and knots > 3)
-        priors += [*(waves * roughness ** (-power / 2) for power in powers), axis.last_cell()]
+        for kind, power, is_offered in [
+            ("wave", 1, knots > 2),
+            ("walk", 0.5, knots > _WIGGLY_KNOTS),
+            ("noise", 0, axis.is_discrete and knots > 3),
+        ]:
+            priors |= {kind: waves / roughness**power} if is_offered else {}
+        priors["missing"] = axis.last_cell()
     gram = effect.gram(fit.curvatures)
-    for shapes in priors:
-        effect.add_component(shapes, gram, fit.outputs)
+    for kind, shapes in priors.items():
+        effect.add_component(kind, shapes, gram, fit.outputs)
     return effect
 
 
