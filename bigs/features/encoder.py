@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from bigs.errors import BigsError, did_you_mean
 from bigs.features.terms import Calendar, HashedCategories, Indexed, Number, OneHot, Term, Words
 from bigs.kernels.layout import NO_FEATURE, Doubles, Indices, Integers, MixedRows, Rows, Singles, SparseRows
+from bigs.table.booleans import boolean_spellings
 from bigs.table.calendar import calendar_codes
 from bigs.table.records import Records, no_entries
 from bigs.table.roles import NO_ROLES, RoleValues
@@ -172,6 +173,16 @@ class Encoder:
         )
         return stable_hashes(spellings), inverse
 
+    def _respelled(self, hashes: NDArray[np.uint64], wanted: Term) -> NDArray[np.uint64]:
+        """With the source's booleans spelled as the model's."""
+        if not isinstance(wanted, OneHot) or not (spellings := boolean_spellings(wanted.categories)):
+            return hashes
+        for own in self._places[wanted.column][0].categories or ("0", "1"):
+            if (known := spellings.get(own.lower(), own)) != own:
+                old, new = stable_hashes([own, known])
+                hashes = np.where(hashes == old, new, hashes)
+        return hashes
+
     def _mixed(self, records: Records, numbers: Singles) -> tuple[MixedRows, int]:
         firsts = np.cumsum([0, *(term.width for term in self._terms)]).astype(np.uint32)
         placed = list(zip(self._terms, firsts, strict=False))
@@ -186,7 +197,7 @@ class Encoder:
                 undated += int(np.count_nonzero(features == NO_FEATURE))
             else:
                 hashes, cells = self._hashes(records, term)
-                features = term.features(hashes)
+                features = term.features(self._respelled(hashes, term))
             features = np.where(features == NO_FEATURE, features, features + first)
             codes[:, at] = features if cells is None else features.take(cells)
         unseen = int(np.count_nonzero(codes == NO_FEATURE)) - undated

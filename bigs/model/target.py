@@ -7,6 +7,7 @@ import numpy as np
 
 from bigs.errors import BigsError
 from bigs.kernels.layout import Doubles, Integers
+from bigs.table.booleans import boolean_spellings
 from bigs.table.schema import Label
 
 Purpose = Literal["classifier", "regressor", "unsupervised"]
@@ -18,6 +19,8 @@ def same_label(text: str) -> float | str:
         number = float(text)
     except ValueError:
         return text
+    if abs(number) >= 2**53 and text.lstrip("+-").isdecimal():
+        return text.removeprefix("+")  # A float would join ids that differ in their last digits.
     return number if np.isfinite(number) else text
 
 
@@ -43,6 +46,10 @@ class Target:
             raise BigsError(f'the label "{label.name}" of {name} has too many values to be a class.')
         by_meaning = {same_label(text): index for index, text in enumerate(self.classes)}
         known = by_meaning | {text: index for index, text in enumerate(self.classes)}
+        if (spellings := boolean_spellings(self.classes)) and boolean_spellings(label.values):
+            known = {
+                v: known[own] for v in label.values if (own := spellings.get(v.lower(), "")) in known
+            } | known
         indices = [known.get(value, known.get(same_label(value))) for value in label.values]
         if None in indices and not self.against_rest:
             raise BigsError(

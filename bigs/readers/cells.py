@@ -6,9 +6,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from bigs.readers.number_forms import DECORATED, swap_marks, undecorated
 from bigs.readers.options import ParserOptions
 from bigs.readers.parsed import ParsedRows
-from bigs.table.schema import MISSING_CATEGORY
+from bigs.table.booleans import TRUTH
+from bigs.table.schema import MISSING_CATEGORY, NumberForm
 from bigs.wording import quoted
 
 MISSING_NUMBERS = ("", "?", "na", "n/a", "#n/a", "nan", "null")
@@ -18,11 +20,24 @@ _SAMPLED_CELLS = 2**10
 
 ISO_DATE = "%Y-%m-%d"
 _TIME_OF_DAY = "%H:%M"
-_TIMES = ("", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p")
-_ZONE = r":\d\d(?:\.\d+)? ?([+-])(\d\d):?(\d\d)?$"
+_TIMES: tuple[str, ...] = (
+    "",
+    " %H:%M:%S%.f",
+    " %H:%M",
+    " %H:%M:%S%.f%#z",
+    " %H:%M%#z",
+    " %I:%M:%S %p",
+    " %I:%M %p",
+)
+_COMPACT_TIMES = (" %H%M", " %H%M%S%.f", " %H%M%#z", " %H%M%S%.f%#z")
+_COMPACT_DATE = "%Y%m%d"
+_ZONE = r"(?::|[T ]\d\d|[T ]\d{4})\d\d(?:\.\d+)? ?([+-])(\d\d):?(\d\d)?$"
 _DATE_LIKE = (
     r"^(\p{L}{3,9},? )?(\d{1,4}[-/.]\d\d?([-/.]\d{1,4})?|\d\d?[-/ ]\p{L}{3,9}[-/ ]\d{2,4}"
     r"|\p{L}{3,9}( \d\d?,)? \d{4})($|[ T,:])|^\d\d?:\d\d(:[\d.]+)?( [AaPp][Mm])?$"
+    r"|^(19|20)\d\d[01]\d[0-3]\d[T _-][0-2]\d:?[0-5]\d(:?[0-5]\d(\.\d+)?)?(Z| ?[+-][\d:]{2,5}| UTC)?$"
+    r"|^\d\d?(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\d\d(\d\d)?($|[ :])"
+    r"|^(\p{L}{3} )?\p{L}{3,9} +\d\d? (\d\d:\d\d:\d\d )?\d{4}($| \d)|^\d{4}-?(W\d\d|Q[1-4]$)"
 )
 # The formats of one group can be taken for each other.
 _DATE_FORMATS = (
@@ -40,6 +55,12 @@ _DATE_FORMATS = (
     ("%B %d, %Y",),
     ("%a, %d %B %Y",),
     ("%d/%B/%Y:%H:%M:%S %z",),
+    (_COMPACT_DATE,),
+    ("%d%B%Y",),
+    ("%d%B%y",),
+    ("%d%B%Y:%H:%M:%S",),
+    ("%B %d %Y",),
+    ("%a %B %d %H:%M:%S %Y",),
     ("%Y-%m",),
     (_TIME_OF_DAY,),
 )
@@ -59,25 +80,55 @@ def is_missing(text: pl.Series, options: ParserOptions) -> pl.Series:
     return text.str.head(max(map(len, spellings)) + 1).str.to_lowercase().is_in(spellings)
 
 
-def parse_numbers(cells: pl.Series, options: ParserOptions, decimal_comma: bool) -> pl.Series:
+def parse_numbers(
+    cells: pl.Series,
+    options: ParserOptions,
+    decimal_comma: bool,
+    form: NumberForm | None = None,
+    is_boolean: bool = False,
+) -> pl.Series:
     """Float64, with NaN for a missing cell and null for one that is no number."""
+    mark = form.decimal if form else None
+    if given := options.decimal or mark:
+        decimal_comma = given == "comma"
     if cells.dtype == pl.Duration:
         cells = cells.dt.total_microseconds() / 1e6
     if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
         numbers = cells.cast(pl.Float64).fill_null(np.nan)
     else:
-        text = cells.cast(pl.String)
-        numbers = (_swap_marks(text) if decimal_comma else text).cast(pl.Float64, strict=False)
-        if numbers.has_nulls():
-            failed = numbers.is_null().arg_true()
-            numbers = numbers.scatter(
-                failed, _parse_irregular_numbers(as_text(text.gather(failed)), options, decimal_comma)
+        text, is_grouped = cells.cast(pl.String), mark is not None or options.has_thousands
+        numbers = _parse_text(text, options, form, decimal_comma, is_grouped)
+        if is_boolean and numbers.has_nulls():
+            truths = (
+                as_text(text).str.to_lowercase().replace_strict(TRUTH, default=None, return_dtype=pl.Float64)
             )
+            numbers = numbers.fill_null(truths)
+        # A mark that is only remembered gives way to cells which all fit the other one.
+        is_remembered = options.known and not options.decimal and (mark or options.known.decimal == "comma")
+        if is_remembered and numbers.has_nulls():
+            other = _parse_text(text, options, form, not decimal_comma, mark is not None)
+            is_in_doubt = (
+                as_text(text).filter(numbers.is_null()).str.contains(r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$")
+            )
+            numbers = numbers if other.has_nulls() or is_in_doubt.all() else other
     if options.missing:
         # Numbers, such as -999, that stand for a missing value.
-        codes = pl.Series(options.missing).cast(pl.Float64, strict=False).drop_nulls().to_list()
-        numbers = numbers.set(numbers.is_in(codes).fill_null(False), np.nan)
+        codes = pl.Series(options.missing).cast(pl.Float64, strict=False).drop_nulls()
+        codes = codes.cast(pl.Float32) if cells.dtype == pl.Float32 else codes
+        numbers = numbers.set(numbers.is_in(codes.to_list()).fill_null(False), np.nan)
     return numbers
+
+
+def _parse_text(
+    text: pl.Series, options: ParserOptions, form: NumberForm | None, decimal_comma: bool, is_grouped: bool
+) -> pl.Series:
+    numbers = (swap_marks(text) if decimal_comma else text).cast(pl.Float64, strict=False)
+    if not numbers.has_nulls():
+        return numbers
+    failed = numbers.is_null().arg_true()
+    others = as_text(text.gather(failed))
+    found = undecorated(others, form, decimal_comma, is_grouped)
+    return numbers.scatter(failed, found.set(is_missing(others, options), np.nan))
 
 
 def number_remedy(cell: object, column: str) -> str:
@@ -85,28 +136,14 @@ def number_remedy(cell: object, column: str) -> str:
     text = str(cell).strip()
     if text == column:
         return "The row repeats the header: remove it, or import the parts as a folder of files."
-    if re.fullmatch(r"[-+−]?[0-9.,'\s]*[0-9]", text):
-        return "For thousands separators or another decimal mark, set decimal: point or decimal: comma."
-    if re.fullmatch(r"\(.*\d.*\)|.*\d-", text):
-        return "Write a negative number with a minus sign before it."
+    marks = "For thousands separators or another decimal mark, set decimal: point or decimal: comma."
+    if re.fullmatch(r"[-+−(]?[0-9.,'\s]*[0-9][-)]?", text):
+        return marks
+    if re.fullmatch(DECORATED, text):
+        return f"The numbers of a column must share one currency or percent sign, or all have none. {marks}"
     if re.search(r"\d", text) and not text.startswith("#"):
-        return "Write the number alone, in the digits 0 to 9, with no unit, currency or percent sign."
+        return "Write the number in the digits 0 to 9, and as the others of its column are written."
     return "Fix it, remove a row of titles, units or totals, or list it in the missing key."
-
-
-def _parse_irregular_numbers(text: pl.Series, options: ParserOptions, decimal_comma: bool) -> pl.Series:
-    missing = is_missing(text, options)
-    text = text.str.replace("−", "-", literal=True)
-    if decimal_comma:
-        text = _swap_marks(text)
-    if options.decimal:
-        is_grouped = text.str.contains(r"^[-+]?[1-9]\d{0,2}([,'\s]\d{3})+(\.\d*)?$")
-        text = text.str.replace_all(r"[,'\s]", "").zip_with(is_grouped, text)
-    return text.cast(pl.Float64, strict=False).set(missing, np.nan)
-
-
-def _swap_marks(text: pl.Series) -> pl.Series:
-    return text.str.replace_many([",", "."], [".", ","])
 
 
 def count_phrases(text: pl.Series) -> int:
@@ -169,24 +206,32 @@ def as_categories(cells: pl.Series, options: ParserOptions) -> pl.Series:
     text = as_text(cells).str.normalize("NFC")
     lower = text.str.to_lowercase()
     text = lower.zip_with(lower.is_in(["true", "false"]), text).str.replace(r"^(-?\d+)\.0+$", "$1")
-    return (
-        text.set(lower.is_in(list(map(str.lower, options.missing))), MISSING_CATEGORY)
-        if options.missing
-        else text
-    )
+    if not options.missing:
+        return text
+    marks = [re.sub(r"^(-?\d+)\.0+$", r"\1", mark.lower()) for mark in options.missing]
+    return text.set(text.str.to_lowercase().is_in(marks), MISSING_CATEGORY)
 
 
 def parse_dates(cells: pl.Series, date_format: str, options: ParserOptions) -> pl.Series:
     """Unix seconds, with NaN and null as for numbers. A time of day may follow; with no zone it is UTC."""
     if cells.dtype in (pl.Date, pl.Datetime):
-        return (cells.dt.epoch("us") / 1e6).fill_null(np.nan)
+        seconds = (cells.dt.epoch("us") / 1e6).fill_null(np.nan)
+        if options.missing:
+            marks, plain = pl.Series(options.missing), ParserOptions.configured([])
+            codes = parse_dates(marks, date_format, plain).fill_null(parse_dates(marks, ISO_DATE, plain))
+            seconds = seconds.set(seconds.is_in(codes.drop_nulls().to_list()), np.nan)
+        return seconds
     text = as_text(cells)
+    if date_format.replace("%", "").isalpha():
+        text = text.str.replace(r"^(\d+)\.0$", "$1")  # pandas makes floats of whole numbers with gaps.
     seconds = pl.repeat(None, len(text), dtype=pl.Float64, eager=True).set(is_missing(text, options), np.nan)
     if date_format == _TIME_OF_DAY:
         text, date_format = "1970-01-01 " + text, ISO_DATE
     if "T" not in date_format:
         text = text.str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r" (UTC|GMT)$", "")
     times = ("",) if any(code in date_format for code in ("%H", "%I", "%T", "%s")) else _TIMES
+    if date_format == _COMPACT_DATE:
+        text, times = text.str.replace(r"^(\d{8})[_-]", "$1 "), times + _COMPACT_TIMES
     for pattern in [date_format + time for time in times]:
         rows = seconds.is_null().arg_true()
         if rows.is_empty():

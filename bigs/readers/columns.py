@@ -4,7 +4,7 @@ import itertools
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -21,17 +21,42 @@ from bigs.readers.cells import (
     parse_dates,
     parse_numbers,
 )
-from bigs.readers.codes import is_code, is_row_id
+from bigs.readers.codes import find_compact_date, find_sentinel, is_code, is_row_id
+from bigs.readers.number_forms import DECORATED, find_form, is_in_doubt
 from bigs.readers.options import ParserOptions
 from bigs.readers.parsed import FLOAT32_MAX, FileInfo, ParsedRows
 from bigs.readers.roles import given_roles
-from bigs.table.schema import Column, Label, Schema
+from bigs.table.schema import MAX_CLASSES, Column, Label, NumberForm, Schema
 from bigs.wording import abridged, counted, quoted
 
-_FORMATTED_NUMBER = r"^[-+−(]?[$€£¥]?\s?-?(\d{1,3}([,.'\s]\d{3})+|\d+)([.,]\d+)?\s?[%$€£)-]?$"
+MAX_WHOLE_NUMBER_CLASSES = 20
+ROW_NAMES = "row.names"
+_MISSING_MARK = r"^([-–—−._*?/]+|#[A-Z/0]+[!?]?|\\N|<NA>|NaT|(?i:n\.[ad]\.?|n/d|missing))$"
 _CODE = r"^\s*0\d{3,}\s*$"
 _MANY_COLUMNS = 16
 _NUMBER_WITH_UNIT = r"^[-+]?\d[\d.,]*\s?[\p{L}°/]{1,8}$"
+
+
+@dataclass
+class Remarks:
+    """What deciding a schema has to tell."""
+
+    warnings: list[str] = field(default_factory=list)
+    forms: dict[str, NumberForm] = field(default_factory=dict)
+    examples: dict[str, str] = field(default_factory=dict)
+    """For each of `forms`, a cell and its number."""
+    automatic: dict[str, list[str]] = field(default_factory=dict)
+    """For each key that is auto, the columns that it chose."""
+
+    def lines(self) -> list[str]:
+        """For the report."""
+        examples = [f"{name} ({example})" for name, example in self.examples.items()]
+        titles = {"ignore": "Left out as row ids", "categorical": "Codes read as categories"}
+        return [f"Read as numbers: {abridged(examples, 20)}"] * bool(examples) + [
+            f"{titles[key]} ({key}: auto): {abridged(names, 20)}"
+            for key, names in self.automatic.items()
+            if names
+        ]
 
 
 def sample_rows(columns: int) -> int:
@@ -40,11 +65,11 @@ def sample_rows(columns: int) -> int:
 
 
 def decide_schema(
-    info: FileInfo, sample: ParsedRows, options: ParserOptions, label_name: str | None, warnings: list[str]
+    sample: ParsedRows, options: ParserOptions, label_name: str | None, remarks: Remarks
 ) -> Schema:
     """The schema with no categories, labels or counts yet."""
-    names = info.names
-    chosen: dict[str, str] = {}
+    info, names = sample.info, sample.info.names
+    chosen = {names[0]: "ignore"} if info.first_column == "row names" and label_name != names[0] else {}
     automatic = set()
     reserved = {"auto", "none"} - {name.casefold() for name in names}
     for key in ("categorical", "text", "ignore"):
@@ -61,6 +86,8 @@ def decide_schema(
                 role, f'{role} names "{name}", which is the label. Set label to another column.'
             )
         chosen[name] = "ignore"
+        if role != "group":
+            _read_numbers(sample.column(name), sample, options, remarks)
     label = None
     if label_name is not None:
         if chosen.get(label_name) in ("ignore", "text"):
@@ -68,35 +95,27 @@ def decide_schema(
             raise options.error(
                 key, f'{key} names "{label_name}", which is the label. Set label to another column.'
             )
-        label = _decide_label(sample, label_name, label_name in chosen, options, info)
+        label = _decide_label(sample, label_name, label_name in chosen, options, remarks)
     if info.is_indexed:
         return Schema((), label, range(1, 1), has_header=False)
     columns = []
     plain = _plain_numbers(sample, options)
     if automatic:
-        chosen = (
-            _ids_and_codes(
-                sample,
-                [name for name in names if name != label_name and name not in chosen],
-                automatic,
-                options,
-            )
-            | chosen
-        )
+        free = [name for name in names if name != label_name and name not in chosen]
+        found = _ids_and_codes(sample, free, automatic, options)
+        remarks.automatic = {key: [n for n in found if found[n] == key] for key in sorted(automatic)}
+        chosen |= found
     for name in names:
         if name == label_name or chosen.get(name) == "ignore":
             continue
         if name in plain and name not in chosen:
-            values, offset = plain[name]
-            if is_row_id(name, values):
-                warnings.append(_row_id_warning(name))
-            columns.append(Column(name, "numeric", offset))
+            columns.append(_numeric(name, *plain[name], info, remarks))
             continue
         cells = sample.column(name)
         if name in chosen:
             columns.append(Column(name, "text") if chosen[name] == "text" else _categorical(name))
         else:
-            columns.append(_decide_column(cells, sample, options, warnings))
+            columns.append(_decide_column(cells, sample, options, remarks))
     columns = [replace(own, ngrams=options.ngrams or 1) if own.kind == "text" else own for own in columns]
     if options.date_format and not any(column.date_format == options.date_format for column in columns):
         message = f'dateFormat "{options.date_format}" fits no column. An example is %d/%m/%Y for 31/01/2024.'
@@ -106,7 +125,17 @@ def decide_schema(
             f"{info.file} has no column left to learn from ({info.form}). "
             "Set separator if it is misjudged, or label: none if there is no label."
         )
-    return Schema(tuple(columns), label, None, names, info.has_header, roles=roles)
+    return Schema(
+        tuple(columns),
+        label,
+        None,
+        names,
+        info.has_header,
+        roles=roles,
+        decimal=options.decimal or info.decimal,
+        has_thousands=options.decimal is not None,
+        number_forms=tuple((name, form.unit, form.decimal) for name, form in remarks.forms.items()),
+    )
 
 
 def _ids_and_codes(
@@ -115,13 +144,13 @@ def _ids_and_codes(
     """For the keys that are auto, the key that each of these columns belongs in."""
     found = {}
     for name in names:
-        cells, warnings = sample.column(name), list[str]()
+        cells, remarks = sample.column(name), Remarks()
         if cells.dtype.is_float() and (cells % 1).sum():
             continue
-        column = _decide_column(cells, sample, options, warnings)
-        if _row_id_warning(name) in warnings:
+        column = _decide_column(cells, sample, options, remarks)
+        if _row_id_warning(name) in remarks.warnings:
             found[name] = "ignore"
-        elif column.kind == "numeric":
+        elif column.kind == "numeric" and not remarks.forms:
             values = parse_numbers(cells, options, sample.decimal_comma).to_numpy()
             if is_code(name, values[np.isfinite(values)]) or (
                 cells.dtype == pl.String and cells.str.contains(_CODE).any()
@@ -134,8 +163,8 @@ def _ids_and_codes(
 
 def _plain_numbers(
     sample: ParsedRows, options: ParserOptions
-) -> dict[str, tuple[NDArray[np.float64], float]]:
-    """The finite values and the offset of each column of text in which every cell is a number or missing.
+) -> dict[str, tuple[NDArray[np.float64], float, float, float]]:
+    """The finite values, offset, least and greatest of each column of text in which every cell is a number or missing.
 
     They are read as one series, since a call to polars for each column would be most of a wide file's import.
     """
@@ -144,13 +173,20 @@ def _plain_numbers(
         return {}
     joined, shape = pl.concat(texts, rechunk=True), (len(texts), sample.frame.height)
     numbers = parse_numbers(joined, options, sample.decimal_comma)
-    is_doubtful = (numbers.is_null() | joined.str.contains(_CODE).fill_null(False)).to_numpy().reshape(shape)
+    is_doubtful = (
+        (numbers.is_null() | joined.str.contains(_CODE + r"|^\s*\(").fill_null(False))
+        .to_numpy()
+        .reshape(shape)
+    )
     values = numbers.to_numpy().reshape(shape)
     is_finite = np.isfinite(values)
-    offsets = _offsets_for(values)
+    lowest, highest = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+    summaries = list(
+        zip(_offsets_for(values, lowest, highest), lowest.tolist(), highest.tolist(), strict=True)
+    )
     plain = {}
     for at in np.flatnonzero(~is_doubtful.any(axis=1)).tolist():
-        plain[texts[at].name] = values[at][is_finite[at]], offsets[at]
+        plain[texts[at].name] = values[at][is_finite[at]], *summaries[at]
     return plain
 
 
@@ -162,55 +198,144 @@ def _categorical(name: str) -> Column:
     return Column(name, "categorical", categories=())
 
 
+def _numeric(
+    name: str,
+    values: NDArray[np.float64],
+    offset: float,
+    lowest: float,
+    highest: float,
+    info: FileInfo,
+    remarks: Remarks,
+) -> Column:
+    is_first = name == info.names[0]
+    if name not in remarks.forms and is_row_id(
+        name, values, is_first, is_first and info.first_column == "unnamed"
+    ):
+        remarks.warnings.append(_row_id_warning(name))
+    elif date_format := find_compact_date(values, lowest, highest):
+        remarks.warnings.append(
+            f'Column "{name}" is read as numbers, but {values[0]:.0f} looks like a date. '
+            f"To read dates, set dateFormat: {date_format}"
+        )
+    else:
+        _warn_of_sentinel(name, values, lowest, highest, remarks)
+    is_boolean = lowest in (0, 1) and highest in (0, 1) and np.count_nonzero(values) == values.sum()
+    return Column(name, "numeric", offset, is_boolean=bool(is_boolean))
+
+
+def _warn_of_sentinel(
+    name: str, values: NDArray[np.float64], lowest: float, highest: float, remarks: Remarks
+) -> None:
+    if sentinel := find_sentinel(values, lowest, highest):
+        remarks.warnings.append(
+            f'Column "{name}" often has {sentinel}, far from its other values. '
+            f"If that stands for a missing value, set missing: {sentinel}"
+        )
+
+
+def _finite(numbers: pl.Series) -> tuple[NDArray[np.float64], float, float]:
+    """The finite values, their least and their greatest."""
+    values = numbers.to_numpy()
+    values = values[np.isfinite(values)]
+    return (values, float(values.min()), float(values.max())) if len(values) else (values, np.nan, np.nan)
+
+
+def _read_numbers(
+    cells: pl.Series, sample: ParsedRows, options: ParserOptions, remarks: Remarks
+) -> tuple[pl.Series, bool]:
+    """The cells as numbers, and whether the column is numeric. A form that they have is noted."""
+    numbers = parse_numbers(cells, options, sample.decimal_comma)
+    if cells.dtype != pl.String or not (numbers.has_nulls() or cells.str.contains("(", literal=True).any()):
+        return numbers, _is_numeric(cells, numbers)
+    text = as_text(cells)
+    form = find_form(
+        text.filter(numbers.is_not_nan().fill_null(True)), options.decimal or sample.info.decimal
+    )
+    if form is None:
+        return numbers, _is_numeric(cells, numbers)
+    read = parse_numbers(cells, options, sample.decimal_comma, form)
+    if not _is_numeric(cells, read):
+        return numbers, False
+    if (doubtful := text.filter(is_in_doubt(text, form))).len():
+        raise BigsError(
+            f'{sample.info.file}, column "{cells.name}": {quoted(doubtful[0])} may have decimals or thousands. '
+            "Set decimal: point or decimal: comma, whichever marks the decimals."
+        )
+    is_decorated = read.is_finite() & ((numbers != read).fill_null(True) | text.str.starts_with("("))
+    if len(rows := is_decorated.arg_true()):
+        remarks.forms[cells.name] = form
+        remarks.examples[cells.name] = f"{quoted(text[rows[0]])} as {read[rows[0]]:.15g}"
+    return read, True
+
+
 def _decide_label(
-    sample: ParsedRows, name: str, is_text: bool, options: ParserOptions, info: FileInfo
+    sample: ParsedRows, name: str, is_text: bool, options: ParserOptions, remarks: Remarks
 ) -> Label:
-    cells = sample.column(name)
+    cells, position = sample.column(name), sample.info.names.index(name)
     if options.renames or not cells.dtype.is_numeric():
         cells = as_text(cells).replace(options.renames)
-    numbers = parse_numbers(cells, options, sample.decimal_comma)
-    is_numeric = options.label_type == "number" or (not is_text and _is_numeric(cells, numbers))
-    if options.label_type == "class" and numbers.has_nulls():
-        is_numeric = False
-    return Label(name, not is_numeric, is_numeric, position=info.names.index(name))
+    if options.label_type == "class":
+        numbers = parse_numbers(cells, options, sample.decimal_comma)
+        is_text = (
+            is_text or numbers.has_nulls() or (cells.dtype == pl.String and cells.str.ends_with(")").any())
+        )
+    if is_text and options.label_type != "number":
+        return Label(name, True, False, position=position)
+    numbers, is_numeric = _read_numbers(cells, sample, options, remarks)
+    values, lowest, highest = _finite(numbers)
+    if options.label_type == "number":
+        is_numeric = True
+    elif is_numeric and max(-lowest, highest) >= 2**53 and as_text(cells).str.contains(r"^-?\d+$").all():
+        # Ids this long are not told apart by floats.
+        repeated = min(len(cells) // 2, MAX_CLASSES)
+        is_numeric = options.label_type is None and cells.n_unique() > max(repeated, MAX_WHOLE_NUMBER_CLASSES)
+    if is_numeric:
+        _warn_of_sentinel(name, values, lowest, highest, remarks)
+    return Label(name, not is_numeric, is_numeric, position=position)
 
 
 def _is_numeric(cells: pl.Series, numbers: pl.Series) -> bool:
-    """Also true when a few cells are no numbers: they are then refused, and never made categories."""
+    """Also true when some cells are no numbers: they are then refused, and never made categories."""
     if not numbers.has_nulls():
         return True
     others = as_text(cells).filter(numbers.is_null())
     present = len(cells) - int(numbers.is_nan().sum())
-    others = others.filter(~others.str.contains(_FORMATTED_NUMBER))
-    return len(others) <= present / 10 or (len(others) <= present / 2 and others.n_unique() <= 2)
+    distinct = others.unique()
+    words = distinct.filter(~distinct.str.contains(DECORATED))
+    count = len(others) if len(words) == len(distinct) else int(others.is_in(words.implode()).sum())
+    if count <= present / 10 or (count <= present / 2 and len(words) <= 2):
+        return True
+    # However many cells they fill, a few marks among numbers stand for missing values.
+    if count == present or len(words) > 3:
+        return False
+    levels = numbers.drop_nulls().drop_nans().n_unique() + len(distinct) - len(words)
+    return levels > MAX_WHOLE_NUMBER_CLASSES or (levels > 1 and words.str.contains(_MISSING_MARK).all())
 
 
-def _decide_column(
-    cells: pl.Series, sample: ParsedRows, options: ParserOptions, warnings: list[str]
-) -> Column:
-    name = cells.name
+def _decide_column(cells: pl.Series, sample: ParsedRows, options: ParserOptions, remarks: Remarks) -> Column:
+    name, warnings = cells.name, remarks.warnings
     if cells.dtype in (pl.Date, pl.Datetime):
         return _date(cells, ISO_DATE, options)
     if isinstance(cells.dtype, pl.Boolean | pl.Categorical | pl.Enum):
+        if _is_unique(cells.drop_nulls()):
+            warnings.append(_row_id_warning(name))
         return _categorical(name)
-    numbers = parse_numbers(cells, options, sample.decimal_comma)
-    is_numeric = _is_numeric(cells, numbers)
+    numbers, is_numeric = _read_numbers(cells, sample, options, remarks)
     if not is_numeric or options.date_format:
         text = as_text(cells)
         text = text.filter(~is_missing(text, options))
         if date_format := find_date_format(text, sample, options, is_numeric):
             return _date(cells, date_format, options)
     if is_numeric:
-        values = numbers.to_numpy()
-        values = values[np.isfinite(values)]
-        if is_row_id(name, values):
-            warnings.append(_row_id_warning(name))
-        elif cells.dtype == pl.String and (is_padded := cells.str.contains(_CODE)).any():
+        values, lowest, highest = _finite(numbers)
+        column = _numeric(name, values, offset_for(values), lowest, highest, sample.info, remarks)
+        is_padded = cells.str.contains(_CODE) if cells.dtype == pl.String else None
+        if is_padded is not None and is_padded.any() and _row_id_warning(name) not in warnings[-1:]:
             warnings.append(
                 f'Column "{name}" is read as numbers, but {quoted(cells.filter(is_padded)[0])} looks like a '
                 f"code. To read codes as categories, set categorical: {name}"
             )
-        return Column(name, "numeric", offset_for(values))
+        return column
     is_distinct = text.n_unique() > len(text) / 2
     if looks_like_dates(text) and text.n_unique() > min(len(text) / 2, 50):
         warnings.append(
@@ -230,9 +355,14 @@ def _decide_column(
             f'Column "{name}" is read as categories, because it has cells like {example} among numbers. '
             "If they stand for missing values, list them in the missing key."
         )
-    elif len(text) >= 20 and text.n_unique() == len(text):
+    elif _is_unique(text):
         warnings.append(_row_id_warning(name))
     return _categorical(name)
+
+
+def _is_unique(cells: pl.Series) -> bool:
+    """But for a few rows that are repeated."""
+    return len(cells) >= 20 and cells.n_unique() >= 0.99 * len(cells)
 
 
 def offset_for(values: NDArray[np.float64]) -> float:
@@ -245,9 +375,10 @@ def offset_for(values: NDArray[np.float64]) -> float:
     return float(values[0]) if is_far or is_blurred else 0.0
 
 
-def _offsets_for(columns: NDArray[np.float64]) -> list[float]:
+def _offsets_for(
+    columns: NDArray[np.float64], lowest: NDArray[np.float64], highest: NDArray[np.float64]
+) -> list[float]:
     """`offset_for` each row's finite values. Most rows are seen at once to need none."""
-    highest, lowest = np.fmax.reduce(columns, axis=1), np.fmin.reduce(columns, axis=1)
     with np.errstate(over="ignore", invalid="ignore"):
         size = np.maximum(highest, -lowest)
         # float32 errs by at most 2**-24 of a normal number.
@@ -294,11 +425,17 @@ def column_names(
             message = f"columns gives {counted(len(options.columns), 'name')}, but {file} has {width:,}."
             raise options.error("columns", message)
     elif expected and (header is None or (is_numbered and not set(header) <= set(expected.file_columns))):
+        if header and header[0] in ("", ROW_NAMES) and not expected.has_header:
+            return (ROW_NAMES, *_by_position(file, width - 1, expected))
         return _by_position(file, width, expected)
     if header is None:
         return _numbered_names(width)
     names = [" ".join(unicodedata.normalize("NFC", name).split()) for name in header]
-    names = [name or number for name, number in zip(names, _numbered_names(width), strict=True)]
+    taken = set(names)
+    names = [
+        name or (f"unnamed {number}" if number in taken else number)
+        for name, number in zip(names, _numbered_names(width), strict=True)
+    ]
     if expected:
         present = set(names)
         known = set(expected.file_columns)

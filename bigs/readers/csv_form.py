@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 from bigs.errors import BigsError
 from bigs.readers.cells import MISSING_NUMBERS
-from bigs.readers.columns import column_names, known_names
+from bigs.readers.codes import YEARS
+from bigs.readers.columns import ROW_NAMES, column_names, known_names
+from bigs.readers.number_forms import DECORATED
 from bigs.readers.options import NO_SEPARATOR, SEPARATORS, ParserOptions
 from bigs.readers.parsed import MAX_COLUMNS, FileInfo
 from bigs.readers.sources import TextChunk
-from bigs.table.schema import Schema
+from bigs.table.schema import Mark, Schema
 from bigs.wording import quoted
 
 _TEXT_HEADERS = {
@@ -30,7 +32,7 @@ _TEXT_HEADERS = {
 _HEAD_BYTES = 2**16
 _HEAD_LINES = 40
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?(?<!,)|[-+]?inf(inity)?", re.IGNORECASE)
-_DATE = re.compile(r"\d{1,4}[-/]\d\d?[-/]\d{1,4}([ T]\d.*)?")
+_DATE = re.compile(r"\d{1,4}[-/]\d\d?[-/]\d{1,4}([ T]\d.*)?|\d{8}T\d{4}.*")
 
 
 class _Row(NamedTuple):
@@ -78,24 +80,37 @@ def detect_form(
     if max(len(row.cells) for row in rows) > MAX_COLUMNS:
         raise BigsError(f"{file} has more than {MAX_COLUMNS:,} columns. Write such wide data as LIBSVM.")
 
-    start, has_header = _find_start(file, rows, names, options, expected)
+    has_row_names = options.header is not False and _has_row_names(rows, head, chunk.first_line, quote)
+    if has_row_names:
+        rows[0].cells.insert(0, ROW_NAMES)
+    start, has_header = (0, True) if has_row_names else _find_start(file, rows, names, options, expected)
     first, body = rows[start], rows[start + has_header :]
     cells, width = _widths(first, body, has_header, expected)
     header = (first.cells + [""] * width)[:width] if has_header else None
-    decimal_comma = (
-        options.decimal == "comma" if options.decimal else _has_decimal_commas(file, body, separator)
-    )
+    text = "" if options.decimal else "\n".join("\n".join(row.cells) for row in body)
+    decimal = options.decimal or _shown_mark(text)
+    decimal_comma = decimal == "comma" if decimal else _assumes_commas(file, text, body, separator, expected)
     spelled = {mark: word for word, mark in SEPARATORS.items()}.get(separator, f'"{separator}"')
     form = [
         "one column" if separator == NO_SEPARATOR else f"{spelled}-separated",
         "with a header" if has_header else "no header",
         *["decimal commas"] * decimal_comma,
+        *["row names"] * has_row_names,
         *["an empty last column left out"] * (cells > width),
     ]
     lines = head.split("\n", first.line - chunk.first_line)
     skipped = {row.line: lines[row.line - chunk.first_line] for row in rows[:start]}
     columns = column_names(file, header, width, options, expected)
-    info = FileInfo(file, ", ".join(form), columns, has_header, skipped=skipped)
+    info = FileInfo(
+        file,
+        ", ".join(form),
+        columns,
+        has_header,
+        skipped=skipped,
+        decimal=decimal,
+        first_column="row names" if has_row_names else "unnamed" if header and not header[0] else "named",
+        second_header=body[0].line if has_header and _is_second_header(body) else None,
+    )
     first_line = first.next_line if has_header else first.line
     return CsvForm(info, separator, quote, decimal_comma, cells, first_line)
 
@@ -156,15 +171,52 @@ def _widths(first: _Row, body: list[_Row], has_header: bool, expected: Schema | 
     return cells, width
 
 
-def _has_decimal_commas(file: str, rows: list[_Row], separator: str) -> bool:
-    """False when in doubt. An ambiguous 1,234 is then refused, with its line and the `decimal` key."""
-    text = "\n".join("\n".join(row.cells) for row in rows)
-    if re.search(r"(?m)^[-+]?(\d*\.(\d\d?|\d{4,})|(0|\d{4,})?\.\d+|\d\.\d+[eE][-+]?\d+)$", text):
+def _has_row_names(rows: list[_Row], head: str, first_line: int, quote: str) -> bool:
+    """R's write.table starts each row with its name, and gives that column no cell in the header."""
+    header, *body = rows
+    if not body or any(len(row.cells) != len(header.cells) + 1 for row in body):
         return False
-    commas = re.findall(r"(?m)^[-+]?(\d*,\d+)(?:[eE][-+]?\d+)?$", text) if "," in text else []
+    if any(map(_is_value, header.cells)) or not any(row.cells[-1] for row in body):
+        return False
+    names, lines = [row.cells[0] for row in body], head.split("\n")
+    if quote and all(lines[row.line - first_line].startswith(quote) for row in rows):
+        return len(set(names)) == len(names) and (len(header.cells) > 1 or names[0] == "1")
+    return len(body) > 2 and len(header.cells) > 1 and names == [str(n + 1) for n in range(len(body))]
+
+
+def _is_second_header(body: list[_Row]) -> bool:
+    if len(body) < 2 or any(map(_is_value, body[0].cells)):
+        return False
+    return any(_is_value(cell) for row in body[1:3] for cell in row.cells)
+
+
+def _shown_mark(text: str) -> Mark | None:
+    """The decimal mark that some cell, of those on the lines of `text`, can only be read with."""
+    if re.search(r"(?m)^[-+]?(\d*\.(\d\d?|\d{4,})|(0|\d{4,})?\.\d+|\d\.\d+[eE][-+]?\d+)$", text):
+        return "point"
+    if "," in text and re.search(r"(?m)^[-+]?(?![1-9]\d{0,2},\d{3}$)\d*,\d+([eE][-+]?\d+)?$", text):
+        return "comma"
+    marks: dict[Mark, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}
+    for mark, (own, other) in marks.items():
+        shown = rf"(?m)^(?!\(\d+,\d+\))[^\d\n]{{0,5}}\d+([{other}]\d{{3}})*[{own}]\d\d?[^\d\n]{{0,5}}$"
+        if own in text and any(re.fullmatch(DECORATED, cell[0]) for cell in re.finditer(shown, text)):
+            return mark
+    return None
+
+
+def _assumes_commas(file: str, text: str, rows: list[_Row], separator: str, expected: Schema | None) -> bool:
+    """Where no cell shows the mark. If False, an ambiguous 1,234 is refused, with the `decimal` key."""
+    known = expected.decimal if expected else None
+    if expected and expected.has_thousands:
+        return known == "comma"
+    commas = "," in text and re.search(r"(?m)^[-+]?\d+,\d{3}$", text)
     if separator != ";":
-        return not all(re.fullmatch(r"[1-9]\d{0,2},\d{3}", number) for number in commas)
+        return bool(commas) and known == "comma"
+    if not commas and expected and (known or expected.forms):
+        return known != "point"
     # Where semicolons separate cells, points commonly separate thousands.
+    if re.search(r"(?m)^[-+]?[1-9]\d{0,2}(\.\d{3}){2}$", text):
+        return True
     if not commas and (doubtful := re.search(r"(?m)^[-+]?\d{1,3}\.\d{3}$", text)):
         line = next(row.line for row in rows if doubtful[0] in "\n".join(row.cells))
         raise BigsError(
@@ -239,7 +291,7 @@ def _choose_separator(head: str, line: int, options: ParserOptions) -> tuple[str
         numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) / max(len(cells), 1)
         share = _usual_width(splits[mark])[1]
         # Spaces also stand between words, so they win only between numbers or if no other separator fits.
-        if mark == " " and numbers <= 0.5:
+        if mark == " " and numbers <= 0.5 and not re.match(r'("[^"\n]*" )+"[^"\n]*"\n"[^"\n]*" ', head):
             return (0.45 if share >= 0.9 else 0), 0
         return share, numbers
 
@@ -301,7 +353,9 @@ def _is_title(row: _Row, width: int) -> bool:
 
 
 def _is_value(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell) or _DATE.fullmatch(cell))
+    if _NUMBER.fullmatch(cell) or _DATE.fullmatch(cell):
+        return True
+    return not cell.isidentifier() and bool(re.fullmatch(DECORATED, cell))
 
 
 def _is_header(file: str, row: _Row, below: list[_Row], names: set[str], expected: Schema | None) -> bool:
@@ -312,7 +366,9 @@ def _is_header(file: str, row: _Row, below: list[_Row], names: set[str], expecte
     # The first often settles it, which spares a wide file the others.
     over_values = list(itertools.islice(tops, 1))
     if expected is not None:
-        return _is_header_without_words(row, bool(over_values), expected)
+        return _is_numbered_by_pandas(row, below) or _is_header_without_words(
+            row, bool(over_values), expected
+        )
     has_values = any(map(_is_value, row.cells))
     if not below or (over_values and not has_values):
         return not has_values
@@ -330,10 +386,64 @@ def _is_header(file: str, row: _Row, below: list[_Row], names: set[str], expecte
             f"{file}, line {row.line}: {quoted(words[0])} stands above numbers, but the row has numbers too. "
             "Set header: true if it names the columns; otherwise fix the cell, or set header: false."
         )
+    if numbers and not words and _numbers_are_names(file, row, below, columns):
+        return True
     if over_values:
         above_decimals = any(top in numbers and all("." in cell for cell in cells) for top, cells in columns)
         return bool(words) or (counts_up and numbers[0] == "0" and above_decimals and len(below) > 2)
     return not any(top and (top in cells or _is_phrase_among_phrases(top, cells)) for top, cells in columns)
+
+
+def _is_numbered_by_pandas(row: _Row, below: list[_Row]) -> bool:
+    """A blank above an index, then 0, 1 and so on, and perhaps a name."""
+    if row.cells[:3] != ["", "0", "1"]:
+        return False
+    index = {other.cells[0] for other in below if other.cells[0].isdecimal()}
+    counts_up = all(cell == str(at) or not _is_value(cell) for at, cell in enumerate(row.cells[1:]))
+    return (
+        counts_up and len(index) == len(below) > 1 and any(other.cells[1:3] != ["0", "1"] for other in below)
+    )
+
+
+def _numbers_are_names(
+    file: str, row: _Row, below: list[_Row], columns: list[tuple[str, tuple[str, ...]]]
+) -> bool:
+    """Whether a first row's numbers name their columns, as years and dates do. In doubt the file is refused."""
+    words = [(top, cells) for top, cells in columns if top and not _is_value(top)]
+    if any(top in cells for top, cells in words):
+        return False
+    if any(_DATE.fullmatch(top) and all(map(_NUMBER.fullmatch, cells)) for top, cells in columns):
+        return True
+    places = [at for at, (top, _) in enumerate(columns) if _is_value(top)]
+
+    def steps(cells: list[str]) -> set[int]:
+        if not all(cells[at].isdecimal() and len(cells[at]) < 10 for at in places):
+            return {0}
+        return {int(cells[after]) - int(cells[before]) for before, after in itertools.pairwise(places)}
+
+    if 0 in (own := steps(row.cells)):
+        return False
+    tops = [int(row.cells[at]) for at in places]
+    is_alone = sum(steps(other.cells) == own for other in below) <= len(below) / 10
+    if all(top in YEARS for top in tops) and (len(tops) == 1 or min(own) * max(own) > 0):
+        cells = [cell for at in places for cell in columns[at][1]]
+        years = sum(cell.isdecimal() and len(cell) == 4 and int(cell) in YEARS for cell in cells)
+        if len(tops) > 1 and years <= len(cells) / 2 and (len(own) == 1 and max(map(abs, own)) <= 10):
+            return True
+        is_near = any(len(cell.partition(".")[0]) >= 4 for cell in cells)
+        is_doubtful = not is_near or (len(tops) > 2 and len(own) == 1 and is_alone)
+    elif _is_numbered_by_pandas(row, below) or (
+        tops[0] == 0 and own == {1} and is_alone and words and len(below) > 4
+    ):
+        return True  # As pandas numbers an array's columns.
+    else:
+        is_doubtful = bool(words) and len(tops) > 2 and len(own) == 1 and is_alone and len(below) > 9
+    if is_doubtful:
+        raise BigsError(
+            f"{file}, line {row.line}: numbers such as {tops[0]} may name the columns, or be data. "
+            "Set header: true or header: false."
+        )
+    return False
 
 
 def _is_phrase_among_phrases(top: str, cells: tuple[str, ...]) -> bool:

@@ -18,16 +18,18 @@ from bigs.readers.cells import (
     as_categories,
     as_text,
     factorize,
+    looks_like_dates,
     number_remedy,
     parse_dates,
     parse_numbers,
     zone_offsets,
 )
-from bigs.readers.columns import check_features
+from bigs.readers.columns import MAX_WHOLE_NUMBER_CLASSES, check_features
 from bigs.readers.options import ParserOptions
 from bigs.readers.parsed import FLOAT32_MAX, MAX_INDEX, FileInfo, ParsedRows, UnparsedRows, first_true
 from bigs.readers.roles import role_arrays
 from bigs.readers.words import word_features
+from bigs.table.booleans import boolean_spellings
 from bigs.table.calendar import calendar_codes
 from bigs.table.records import MAX_DICTIONARY, Records, joined_dictionary, no_entries
 from bigs.table.roles import Roles
@@ -37,6 +39,7 @@ from bigs.table.schema import (
     MISSING_CATEGORY,
     Column,
     Label,
+    NumberForm,
     Schema,
     joined_sets,
     packed_set,
@@ -44,7 +47,6 @@ from bigs.table.schema import (
 )
 from bigs.wording import abridged, quoted
 
-MAX_WHOLE_NUMBER_CLASSES = 20
 _FEW_COLUMNS = 16
 _MANY_COLUMNS = 256
 _FEW_LABELS = 16
@@ -75,14 +77,19 @@ class RecordBuilder:
         check_features(unparsed.info, self._schema)
         roles = self._roles_of(unparsed.info)
         parsed = unparsed.parse(
-            self._numeric | set(replace(roles, group=None).columns().values()) - {roles.group}
+            (self._numeric | set(replace(roles, group=None).columns().values()) - {roles.group}).difference(
+                self._schema.forms
+            )
         )
         missing: Counter[str] = Counter()
         categories: dict[str, list[str]] = {}
         coded = []
-        for name in (column.name for column in self._schema.columns if column.kind == "categorical"):
-            distinct, codes = factorize(parsed.column(name))
+        for column in (column for column in self._schema.columns if column.kind == "categorical"):
+            name, cells = column.name, parsed.column(column.name)
+            distinct, codes = factorize(cells)
             categories[name] = as_categories(distinct, self._options).to_list()
+            if column.categories:
+                categories[name] = _respelled(categories[name], column.categories, cells.dtype.is_numeric())
             coded.append((stable_hashes(categories[name]), codes))
             if MISSING_CATEGORY in categories[name]:
                 is_missing = np.array([category == MISSING_CATEGORY for category in categories[name]])
@@ -91,7 +98,7 @@ class RecordBuilder:
         numbers = self._encode_numbers(parsed, missing, calendars)
         entries = parsed.entries or self._count_words(parsed, missing)
         records = Records.of_features(numbers, np.empty((len(parsed), 0), np.uint64), entries)
-        records = replace(records, **role_arrays(parsed, roles, self._options))
+        records = replace(records, **role_arrays(parsed, roles, self._schema, self._options))
         records = replace(records, calendars=np.column_stack(calendars)) if calendars else records
         hashes = dict(zip(categories, (distinct for distinct, _ in coded), strict=True))
         return EncodedRows(parsed, _with_categories(records, coded), missing, categories, hashes)
@@ -143,7 +150,9 @@ class RecordBuilder:
         if column.kind == "numeric":
             if (series.dtype.is_float() or series.dtype in _NUMPY_INTEGERS) and not options.missing:
                 return series
-            numbers = parse_numbers(series, options, parsed.decimal_comma)
+            form = self._schema.forms.get(column.name)
+            is_boolean = column.is_boolean and options.known is not None
+            numbers = parse_numbers(series, options, parsed.decimal_comma, form, is_boolean)
         else:
             numbers = pl.repeat(None, len(series), dtype=pl.Float64, eager=True)
             for date_format in filter(None, (options.date_format, column.date_format, ISO_DATE)):
@@ -159,6 +168,8 @@ class RecordBuilder:
                     f"is not a date of the form {options.date_format or column.date_format}. Fix it, "
                     "remove a row of units or totals, list it in the missing key, or set dateFormat."
                 )
+            if column.kind == "numeric" and looks_like_dates(as_text(series[row : row + 1])):
+                problem = "is a date, and the first rows have none. Move a row with one up, or set ignore."
             otherwise = f"If the column holds categories, import it with categorical: {column.name}"
             raise parsed.error(row, f"{quoted(series[row])} {problem} {otherwise}", column.name)
         return numbers
@@ -177,6 +188,20 @@ class RecordBuilder:
         distinct, counts = np.unique(np.concatenate(keys), return_counts=True)
         starts = np.searchsorted(distinct, np.arange(len(parsed) + 1) << 32)
         return SparseRows(starts, distinct.astype(np.uint32), counts.astype(np.float32))
+
+
+def _respelled(found: list[str], known: tuple[str, ...], were_numbers: bool) -> list[str]:
+    """Categories as a table or a model spells them: its booleans, and codes such as 007 that lost their zeros."""
+    if spellings := boolean_spellings(known):
+        return [spellings.get(category.lower(), category) for category in found]
+    # Longer codes are not told apart by floats.
+    numbers = [text for text in found if 0 < len(text) < 16 and (were_numbers or text.isdecimal())]
+    if not numbers or not (new := set(numbers).difference(known)):
+        return found
+    padded = pl.Series(known).filter(pl.Series(known).str.contains(r"^0\d|\.\d*0$"))
+    by_number = dict(zip(padded.cast(pl.Float64, strict=False), padded, strict=True))
+    spellings = {text: by_number.get(float(text), text) for text in new if were_numbers or text[0] != "0"}
+    return [spellings.get(category, category) for category in found]
 
 
 def _with_categories(records: Records, columns: list[tuple[NDArray[np.uint64], NDArray[np.intp]]]) -> Records:
@@ -267,7 +292,16 @@ class ColumnTally:
 class LabelCoder:
     """Codes labels as `label` does. A new label is added with `can_add`, and refused without."""
 
-    def __init__(self, label: Label, options: ParserOptions, *, can_add: bool, is_new: bool = False) -> None:
+    def __init__(
+        self,
+        label: Label,
+        form: NumberForm | None,
+        options: ParserOptions,
+        *,
+        can_add: bool,
+        is_new: bool = False,
+    ) -> None:
+        self._form, self._booleans = form, boolean_spellings(label.values)
         self._label, self._options, self._can_add = label, options, can_add
         self._values, self._counts = list(label.values), list(label.counts)
         self._places = {self._identity(value): place for place, value in enumerate(label.values)}
@@ -298,7 +332,9 @@ class LabelCoder:
     def _numbers(self, parsed: ParsedRows, cells: pl.Series) -> NDArray[np.float64]:
         is_repeated = self._is_listed and cells.dtype == pl.String
         distinct, codes = factorize(cells) if is_repeated else (cells, None)
-        series = parse_numbers(distinct, self._options, parsed.decimal_comma)
+        series = parse_numbers(
+            distinct, self._options, parsed.decimal_comma, self._form, bool(self._booleans)
+        )
         numbers: NDArray[np.float64] = series.to_numpy() + 0.0  # Adding 0 makes -0 the same label as 0.
         numbers = numbers if codes is None else numbers.take(codes, mode="clip")
         if not (usable := np.abs(numbers) <= FLOAT32_MAX).all():
@@ -351,6 +387,8 @@ class LabelCoder:
             value, count = values[code], counts[code]
             if value.lower() in missing:
                 raise _missing_label(parsed, first_true(codes == code), cells.name)
+            if folded(value) not in self._lookalikes:
+                value = self._booleans.get(value.lower().removesuffix(".0"), value)
             if self._identity(value) not in self._places:
                 self._add(parsed, cells, first_true(codes == code), value)
             places[code] = place = self._places[self._identity(value)]

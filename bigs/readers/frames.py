@@ -1,6 +1,7 @@
 """Data whose columns already have types: Parquet files, arrays, sparse matrices and data frames."""
 
 import functools
+import json
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -12,7 +13,7 @@ import polars as pl
 
 from bigs.errors import BigsError
 from bigs.readers.cells import as_categorical
-from bigs.readers.columns import column_names
+from bigs.readers.columns import column_names, known_names
 from bigs.readers.options import ParserOptions
 from bigs.readers.parsed import (
     INDEXED_LABEL,
@@ -25,7 +26,7 @@ from bigs.readers.parsed import (
 )
 from bigs.readers.sources import InMemory
 from bigs.table import csr
-from bigs.table.schema import Schema
+from bigs.table.schema import Mark, Schema
 
 _CELLS_AT_ONCE = 2**20
 _NAME = "the data"
@@ -36,20 +37,47 @@ def read_parquet_rows(
 ) -> Iterator[UnparsedRows]:
     try:
         scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
-        # pandas saves an index that is not the default one as a further column.
-        header = [name for name in scan.collect_schema() if not name.startswith("__index_level_")]
+        index, categorical = _pandas_columns(path)
+        columns, wanted = list(scan.collect_schema()), known_names(options, expected)
+        # An index that a key or the model names is a column, but never the last, which is the default label.
+        header = [name for name in columns if name in index and name.casefold() in wanted]
+        header += [name for name in columns if name not in index and not name.startswith("__index_level_")]
         names = _names(str(path), header, len(header), options, expected)
-        info = FileInfo(str(path), "Parquet", names, unit="row")
+        left_out = [name for name in index if name not in header and not name.startswith("__")]
+        form = f"Parquet, without its index ({', '.join(left_out)})" if left_out else "Parquet"
+        info = FileInfo(str(path), form, names, unit="row", decimal=_decimal(options, expected))
         rows, done = scan.select(pl.len()).collect().item(), 0
         for frame in scan.select(map(pl.selectors.by_name, header)).collect_batches(
             chunk_size=_rows_at_once(len(header))
         ):
+            for name in categorical.intersection(header):
+                if frame[name].dtype.is_numeric():
+                    frame = frame.with_columns(as_categorical(frame[name].cast(pl.String)))
             yield UnparsedRows(info, functools.partial(_named_rows, info, frame, done))
             done += frame.height
             on_share(done / rows)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         reason = str(error).partition("\n")[0]
         raise BigsError(f"{path} is not a whole Parquet file ({reason}). Write or copy it again.") from error
+
+
+def _pandas_columns(path: Path) -> tuple[list[str], set[str]]:
+    """The columns that pandas or Dask saved as the index, and those that were categorical."""
+    with path.open("rb") as file:
+        text = pl.read_parquet_metadata(file).get("pandas")
+    try:
+        saved = json.loads(text) if text else {"index_columns": [], "columns": []}
+        # An index that only counts the rows is described, and is no column.
+        index = [name for name in saved["index_columns"] if isinstance(name, str)]
+        categorical = [column for column in saved["columns"] if column["pandas_type"] == "categorical"]
+        return index, {column.get("field_name", column["name"]) for column in categorical}
+    except (ValueError, KeyError, TypeError) as error:
+        raise BigsError(f"{path} has damaged pandas metadata. Write it again.") from error
+
+
+def _decimal(options: ParserOptions, expected: Schema | None) -> Mark | None:
+    """Of the numbers in columns of text."""
+    return options.decimal or (expected.decimal if expected else None)
 
 
 def read_memory_rows(
@@ -82,7 +110,14 @@ def read_memory_rows(
         while label in names:
             label += "_"
         names += (label,)
-    info = FileInfo(_NAME, "a data frame" if is_frame else "an array", names, has_header=is_frame, unit="row")
+    info = FileInfo(
+        _NAME,
+        "a data frame" if is_frame else "an array",
+        names,
+        has_header=is_frame,
+        unit="row",
+        decimal=_decimal(options, expected),
+    )
     data = data.tocsr() if is_sparse else _frame(data) if is_frame else data
 
     def parse(start: int, stop: int, _numeric: frozenset[str]) -> ParsedRows:
@@ -115,7 +150,7 @@ def _named_rows(
 ) -> ParsedRows:
     frame = frame.clone()
     frame.columns = list(info.names)
-    return ParsedRows(info, frame, np.arange(frame.height) + rows_before + 1)
+    return ParsedRows(info, frame, np.arange(frame.height) + rows_before + 1, None, info.decimal == "comma")
 
 
 def _frame(data: Any) -> pl.DataFrame:
@@ -139,8 +174,11 @@ def _series(values: Any) -> pl.Series:
         return categories.extend_constant(None, 1).gather(held.codes)  # The code of a missing value is -1.
     if str(dtype) in ("str", "string") and getattr(dtype, "storage", None) == "pyarrow":
         return pl.Series(held.__arrow_array__())
-    if getattr(dtype, "tz", None):
-        values = values.dt.tz_convert(None)
+    if zone := getattr(dtype, "tz", None):
+        # The zone is kept, since a date's hour and weekday are those of its clock.
+        if name := getattr(zone, "key", "UTC" if str(zone) == "UTC" else None):
+            return _series(values.dt.tz_convert(None)).dt.replace_time_zone("UTC").dt.convert_time_zone(name)
+        values = values.astype(object)  # polars has no zone such as +05:30, but reads it from text.
     array = np.asarray(values)
     if array.ndim != 1:
         raise BigsError(

@@ -1,5 +1,6 @@
 """The keys of a parser file."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Literal, Self
@@ -7,6 +8,7 @@ from typing import Literal, Self
 from bigs.errors import BigsError, did_you_mean
 from bigs.parameters import Configurable, Entry, parameter
 from bigs.table.roles import Roles
+from bigs.table.schema import Schema
 from bigs.wording import abridged
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
@@ -88,7 +90,9 @@ class ParserOptions(Configurable):
     quote: str | None = parameter(None, 'The character that encloses cells, or none. Default: ".')
     header: bool | None = parameter(None, "Whether the first row names the columns. Default: detected.")
     skip_rows: int = parameter(0, "Lines to skip at the top of each file.", at_least=0)
-    missing: tuple[str, ...] = parameter((), "Further spellings of a missing value, in any column.")
+    missing: tuple[str, ...] = parameter(
+        (), "Further spellings of a missing value, in any column. A table and its models remember them."
+    )
     date_format: str | None = parameter(None, "How dates are written, such as %d/%m/%Y. Default: detected.")
     encoding: str = parameter("utf-8", "The text encoding, such as cp1252 or utf-16.")
     shuffle: bool = parameter(True, "Make each partition a random sample. false keeps the file's order.")
@@ -96,6 +100,7 @@ class ParserOptions(Configurable):
 
     _title = "The parser"
     _entries: dict[str, Entry]
+    _known: Schema | None = None
 
     @classmethod
     def configured(cls, entries: Iterable[Entry]) -> Self:
@@ -129,6 +134,21 @@ class ParserOptions(Configurable):
         except (LookupError, ValueError):
             message = f'"{self.encoding}" is no known encoding. Usual ones are utf-8, cp1252 and utf-16.'
             raise self.error("encoding", message) from None
+
+    def remembering(self, schema: Schema) -> Self:
+        """For reading more cells as those of a table or a model were read."""
+        options = copy.copy(self)
+        options.missing, options._known = tuple(dict.fromkeys(schema.missing + self.missing)), schema
+        return options
+
+    @property
+    def known(self) -> Schema | None:
+        """The schema that is remembered."""
+        return self._known
+
+    @property
+    def has_thousands(self) -> bool:
+        return self.decimal is not None or (self._known is not None and self._known.has_thousands)
 
     @property
     def file_parser(self) -> type[FileParser] | None:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from bigs.errors import BigsError
 from bigs.kernels.layout import SparseRows
+from bigs.table.schema import Mark
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 MAX_COLUMNS = 100_000
@@ -31,6 +32,12 @@ class FileInfo:
     """The lines above the table, by number."""
     unit: Literal["line", "row"] = "line"
     """What messages count in this file."""
+    decimal: Mark | None = None
+    """If it is given, or some number shows it."""
+    first_column: Literal["named", "unnamed", "row names"] = "named"
+    """The header's first cell may be blank, or absent as R leaves it."""
+    second_header: int | None = None
+    """The line below the header, if it has words where later rows have numbers."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,10 @@ class ParsedRows:
 
     def error(self, row: int, message: str, column: str | None = None) -> BigsError:
         within = "" if column is None else f', column "{column}"'
+        if column is not None and self.lines[row] == self.info.second_header:
+            message += (
+                f". If this line is a second header, set skipRows: {self.lines[row]} and give the names in columns."
+            )[message.endswith(".") :]
         return BigsError(f"{self.place(row)}{within}: {message}")
 
 

@@ -8,19 +8,19 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 from bigs.errors import BigsError
 from bigs.parameters import Entry
 from bigs.readers import report, shuffle
-from bigs.readers.columns import check_texts, decide_schema, matched_label, sample_rows
+from bigs.readers.columns import Remarks, check_texts, decide_schema, matched_label
 from bigs.readers.csv_rows import read_csv_rows
 from bigs.readers.encoding import ColumnTally, EncodedRows, LabelCoder, LabelRanker, RecordBuilder
 from bigs.readers.frames import read_memory_rows, read_parquet_rows
 from bigs.readers.libsvm import looks_like_libsvm, read_libsvm_rows
 from bigs.readers.options import LibsvmFileParser, ParquetFileParser, ParserOptions
-from bigs.readers.parsed import FileInfo, ParsedRows, UnparsedRows
+from bigs.readers.parsed import FileInfo, UnparsedRows
 from bigs.readers.roles import given_roles, matched_roles
+from bigs.readers.sampling import LateOffsets, take_sample
 from bigs.readers.sources import (
     InMemory,
     InputFile,
@@ -93,6 +93,9 @@ class TableReader(_Reader):
         super().__init__(source, entries, on_progress)
         self._base, self._scratch, self._memory = base, scratch, memory
         self.shuffled = self._options.shuffle and (base is None or base.shuffled)
+        if base:
+            self._options = self._options.remembering(base.schema)
+        self._remarks = Remarks(self.warnings)
         self.report: list[str] = []
         self.nbytes = 0
         """Of the rows read so far. A shuffle reads them all before it gives a block."""
@@ -114,7 +117,10 @@ class TableReader(_Reader):
         base, options = self._base, self._options
         stream = _source_rows(self._source, options, base.schema if base else None, self._on_progress)
         with contextlib.closing(stream):
-            schema, rest = (base.schema, stream) if base else self._decide(stream)
+            schema, empty, rest = (base.schema, [], stream) if base else self._decide(stream)
+            if base:
+                empty = [column.name for column in schema.columns if column.missing == base.rows]
+            late = LateOffsets(schema, empty, options)
             if base and schema.label and not options.has_label:
                 raise options.error(
                     "label", f'Table "{base.name}" has a label, so rows added to it need one.'
@@ -122,44 +128,31 @@ class TableReader(_Reader):
             if options.max_categories:
                 schema = _with_max_categories(schema, options.max_categories, options)
             tally, log = ColumnTally(schema, is_new=base is None), report.ReadLog()
-            labels = (
-                LabelCoder(schema.label, options, can_add=True, is_new=not base) if schema.label else None
-            )
+            labels = None
+            if schema.label:
+                form = schema.forms.get(schema.label.name)
+                labels = LabelCoder(schema.label, form, options, can_add=True, is_new=not base)
             for encoded in self._encode(rest, schema, labels):
                 first_row = log.rows + (base.rows if base else 0)
+                late.subtract(encoded)
                 tally.add(encoded)
                 log.add(encoded.parsed)
                 self.nbytes += encoded.records.nbytes
                 yield _numbered(encoded.records, first_row)
         if not log.rows:
             raise self._no_rows()
-        self._finish(replace(tally.schema, label=labels.label if labels else None), tally, log)
+        schema = replace(tally.schema, label=labels.label if labels else None, missing=options.missing)
+        self._finish(late.applied_to(schema), tally, log)
 
-    def _decide(self, stream: Iterator[UnparsedRows]) -> tuple[Schema, Iterator[UnparsedRows]]:
-        """The schema that the first rows suggest, and all the rows again."""
-        seen: list[UnparsedRows] = []
-        parts: list[ParsedRows] = []
-        for unparsed in stream:
-            seen.append(unparsed)
-            info = seen[0].info
-            wanted = sample_rows(len(info.names))
-            if set(unparsed.info.names) != set(info.names):
-                break
-            parts.append(unparsed.parse(frozenset()))
-            if sum(map(len, parts)) >= wanted or (info.is_indexed and len(parts[-1])):
-                break
-        if not (parts := [part for part in parts if len(part)]):
+    def _decide(self, stream: Iterator[UnparsedRows]) -> tuple[Schema, list[str], Iterator[UnparsedRows]]:
+        """The schema that the first rows suggest, the columns that are empty so far, and all the rows again."""
+        sample, empty, rows = take_sample(stream, self._options)
+        if sample is None:
             raise self._no_rows()
-        names = list(info.names)
-        frames = [part.frame if part.frame.columns == names else part.frame[:, names] for part in parts]
-        # Relaxing goes through a query plan, which is slow for many columns.
-        is_uniform = all(frame.dtypes == frames[0].dtypes for frame in frames[1:])
-        joined = pl.concat(frames, how="vertical" if is_uniform else "vertical_relaxed")
-        sample = replace(parts[0], frame=joined.head(wanted))
-        schema = decide_schema(info, sample, self._options, self._label_name(info), self.warnings)
-        if isinstance(self._source, InMemory) and info.is_indexed:
+        schema = decide_schema(sample, self._options, self._label_name(sample.info), self._remarks)
+        if isinstance(self._source, InMemory) and sample.info.is_indexed:
             schema = replace(schema, indices=range(self._source.data.shape[1]))
-        return schema, itertools.chain(seen, stream)
+        return schema, empty, rows
 
     def _label_name(self, info: FileInfo) -> str | None:
         options = self._options
@@ -179,6 +172,7 @@ class TableReader(_Reader):
             raise BigsError(f"{source_name(self._source)} has labels but no index:value pairs to learn from.")
         self.schema = schema
         self.report = report.describe(log, schema, tally.missing, self._options.skip_rows)
+        self.report += self._remarks.lines()
         self.warnings += report.warnings_for(log, schema, tally.missing)
         known = set(schema.file_columns)
         extra = {n: None for info in log.files.values() for n in info.names if n not in known}
@@ -208,6 +202,7 @@ class MatchedReader(_Reader):
         on_progress: OnProgress | None = None,
     ) -> None:
         super().__init__(source, entries, on_progress)
+        self._options = self._options.remembering(schema)
         self.schema, self._need_label, self._need_weight = schema, need_label, need_weight
         self.label: Label | None = None
         """The schema's, with where this source has its first 0 and its first negative number."""
@@ -231,9 +226,9 @@ class MatchedReader(_Reader):
         """The rows in input order. No part is empty."""
         source, schema, options = self._source, self.schema, self._options
         log = report.ReadLog()
-        labels = (
-            LabelCoder(schema.label, options, can_add=False) if self._need_label and schema.label else None
-        )
+        labels = None
+        if self._need_label and schema.label:
+            labels = LabelCoder(schema.label, schema.forms.get(schema.label.name), options, can_add=False)
         # Rows of empty cells get a prediction, so that lines match up, unless they only pad a file's end.
         blanks: list[Records] = []
         done = 0
@@ -309,7 +304,12 @@ def _source_rows(
                 if expected is None:
                     info = unparsed.info
                     expected = Schema(
-                        (), None, range(0) if info.is_indexed else None, info.names, info.has_header
+                        (),
+                        None,
+                        range(0) if info.is_indexed else None,
+                        info.names,
+                        info.has_header,
+                        decimal=info.decimal,
                     )
                 yield unparsed
         done += size or 0

@@ -12,7 +12,7 @@ from bigs.readers.cells import as_categories, factorize, number_remedy, parse_nu
 from bigs.readers.options import ParserOptions
 from bigs.readers.parsed import FLOAT32_MAX, FileInfo, ParsedRows, first_true
 from bigs.table.roles import Roles
-from bigs.table.schema import MISSING_CATEGORY, stable_hashes
+from bigs.table.schema import MISSING_CATEGORY, NumberForm, Schema, stable_hashes
 from bigs.wording import quoted
 
 _RANGES = {"weight": "0 or more", "offset": "within ±3.4e38", "exposure": "above 0"}
@@ -40,19 +40,23 @@ def matched_roles(known: Roles, options: ParserOptions, info: FileInfo, owner: s
     return roles
 
 
-def role_arrays(parsed: ParsedRows, roles: Roles, options: ParserOptions) -> dict[str, NDArray[Any]]:
+def role_arrays(
+    parsed: ParsedRows, roles: Roles, schema: Schema, options: ParserOptions
+) -> dict[str, NDArray[Any]]:
     """By their names in `Records`."""
     return {
         f"{role}s": _groups(parsed, column, options)
         if role == "group"
-        else _numbers(parsed, role, column, options)
+        else _numbers(parsed, role, column, schema.forms.get(getattr(schema.roles, role)), options)
         for role, column in roles.columns().items()
     }
 
 
-def _numbers(parsed: ParsedRows, role: str, column: str, options: ParserOptions) -> NDArray[np.float64]:
+def _numbers(
+    parsed: ParsedRows, role: str, column: str, form: NumberForm | None, options: ParserOptions
+) -> NDArray[np.float64]:
     cells = parsed.column(column)
-    series = parse_numbers(cells, options, parsed.decimal_comma)
+    series = parse_numbers(cells, options, parsed.decimal_comma, form)
     numbers: NDArray[np.float64] = series.to_numpy()
     is_valid = np.abs(numbers) <= FLOAT32_MAX
     if role != "offset":

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import xxhash
@@ -22,6 +22,16 @@ NGRAM_WIDTH = 2**22
 MISSING_CATEGORY = ""
 
 Kind = Literal["numeric", "date", "categorical", "text"]
+Mark = Literal["point", "comma"]
+
+
+class NumberForm(NamedTuple):
+    """How the numbers of a column are written."""
+
+    unit: str = ""
+    """What may stand before or after each, such as US$ or %."""
+    decimal: Mark | None = None
+    """Where the column has a mark of its own, it may also have thousands separators."""
 
 
 def hashed_width(ngrams: int) -> int:
@@ -62,6 +72,8 @@ class Column:
     """For a hashed or text column, its features that some row has, as a `packed_set`. None if not known."""
     ngrams: int = 1
     """For a text, the longest run of words that is a feature. Above 1, `occurring` lacks those of just one row."""
+    is_boolean: bool = field(default=False, compare=False)
+    """Whether the numbers were all 0 or 1, so that true and false may stand for them."""
 
     @property
     def is_number(self) -> bool:
@@ -111,6 +123,18 @@ class Schema:
     max_categories: int = MAX_CATEGORIES
     """A categorical column with more distinct values than this is hashed."""
     roles: Roles = field(default_factory=Roles)
+    missing: tuple[str, ...] = ()
+    """The further spellings of a missing value that the rows were read with."""
+    decimal: Mark | None = field(default=None, compare=False)
+    """The decimal mark, if it was given or some number showed it."""
+    has_thousands: bool = field(default=False, compare=False)
+    """Whether every column may have thousands separators, as it may when the decimal mark is given."""
+    number_forms: tuple[tuple[str, str, Mark | None], ...] = field(default=(), compare=False)
+    """The name and the `NumberForm` of each column of decorated numbers, the label and the roles included."""
+
+    @cached_property
+    def forms(self) -> dict[str, NumberForm]:
+        return {name: NumberForm(unit, decimal) for name, unit, decimal in self.number_forms}
 
     @cached_property
     def width(self) -> int:
@@ -144,6 +168,10 @@ class Schema:
             occurring=document.get("occurring"),
             max_categories=document.get("max_categories", MAX_CATEGORIES),
             roles=Roles(**document.get("roles", {})),
+            missing=tuple(document.get("missing", ())),
+            decimal=document.get("decimal"),
+            has_thousands=document.get("has_thousands", False),
+            number_forms=tuple(map(tuple, document.get("number_forms", ()))),
         )
 
 

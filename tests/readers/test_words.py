@@ -1,10 +1,14 @@
 import re
 import string
+from collections import Counter
 
 import numpy as np
 import polars as pl
+import pytest
 import xxhash
+from scipy.sparse import csr_array
 
+from bigs.errors import BigsError
 from bigs.readers.words import word_features
 
 
@@ -18,3 +22,22 @@ def test_words_of_every_length_have_their_xxh3_hash():
         for word in re.findall(r"\w+", cell.lower())
     ]
     assert list(zip(*word_features(pl.Series(cells)), strict=True)) == expected
+
+
+@pytest.mark.parametrize("ngrams", [2, 3])
+def test_runs_of_words_are_counted_within_each_row(read, match, ngrams):
+    texts = ["to be or not to be", "be to", "or", "", "Not to BE, or not"]
+    content = "x\ty\n" + "".join(f"{text}\t0\n" for text in texts)
+    result = read(content, text="x", ngrams=ngrams)
+    runs = [
+        Counter(tuple(words[at : at + n]) for n in range(1, ngrams + 1) for at in range(len(words) - n + 1))
+        for words in (text.lower().replace(",", "").split() for text in texts)
+    ]
+    for rows in (result.rows, match(content, result.schema, separator="tab").rows):
+        counts = csr_array((rows.values, rows.indices, rows.starts))
+        # The products of the rows do not depend on which feature each run has.
+        assert (counts @ counts.T).toarray().tolist() == [
+            [sum(a[run] * b[run] for run in a) for b in runs] for a in runs
+        ]
+    with pytest.raises(BigsError, match=f"first read with ngrams: {ngrams}"):
+        match(content, result.schema, ngrams=1)
