@@ -262,7 +262,8 @@ def zone_offsets(cells: pl.Series) -> NDArray[np.float64]:
 
 
 def looks_like_dates(text: pl.Series) -> bool:
-    return text.str.contains(_DATE_LIKE).sum() > len(text) / 2
+    # The search for a digit is far quicker, and rules out most columns.
+    return all(text.str.contains(pattern).sum() > len(text) / 2 for pattern in ("[0-9]", _DATE_LIKE))
 
 
 def find_date_format(

@@ -45,7 +45,7 @@ def find_sentinel(values: NDArray[np.float64], lowest: float, highest: float) ->
     """A number, such as -999, that many cells hold and that lies far from all the others."""
     for extreme in (lowest, highest):
         # This spares nearly every column a look at its values.
-        if extreme == 0 or -1 < extreme < 99 or round(extreme, 2) != extreme:
+        if not (abs(extreme) >= 99 or (extreme < 0 and extreme % 1 == 0)):
             continue
         spelled = f"{extreme:.12g}"
         is_usual = bool(_SENTINEL.fullmatch(spelled))

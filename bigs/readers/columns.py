@@ -173,11 +173,8 @@ def _plain_numbers(
         return {}
     joined, shape = pl.concat(texts, rechunk=True), (len(texts), sample.frame.height)
     numbers = parse_numbers(joined, options, sample.decimal_comma)
-    is_doubtful = (
-        (numbers.is_null() | joined.str.contains(_CODE + r"|^\s*\(").fill_null(False))
-        .to_numpy()
-        .reshape(shape)
-    )
+    is_odd = joined.str.contains(_CODE) | joined.str.starts_with("(")
+    is_doubtful = (numbers.is_null() | is_odd.fill_null(False)).to_numpy().reshape(shape)
     values = numbers.to_numpy().reshape(shape)
     is_finite = np.isfinite(values)
     lowest, highest = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
@@ -207,6 +204,8 @@ def _numeric(
     info: FileInfo,
     remarks: Remarks,
 ) -> Column:
+    if lowest % 1 and -99 < lowest <= highest < 99:
+        return Column(name, "numeric", offset)  # Small fractions are no ids, dates, marks or booleans.
     is_first = name == info.names[0]
     if name not in remarks.forms and is_row_id(
         name, values, is_first, is_first and info.first_column == "unnamed"
@@ -245,8 +244,10 @@ def _read_numbers(
 ) -> tuple[pl.Series, bool]:
     """The cells as numbers, and whether the column is numeric. A form that they have is noted."""
     numbers = parse_numbers(cells, options, sample.decimal_comma)
-    if cells.dtype != pl.String or not (numbers.has_nulls() or cells.str.contains("(", literal=True).any()):
+    if cells.dtype != pl.String or not (numbers.has_nulls() or cells.str.starts_with("(").any()):
         return numbers, _is_numeric(cells, numbers)
+    if not cells.str.contains("[0-9]").any():
+        return numbers, False
     text = as_text(cells)
     form = find_form(
         text.filter(numbers.is_not_nan().fill_null(True)), options.decimal or sample.info.decimal

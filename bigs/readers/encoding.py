@@ -18,7 +18,6 @@ from bigs.readers.cells import (
     as_categories,
     as_text,
     factorize,
-    looks_like_dates,
     number_remedy,
     parse_dates,
     parse_numbers,
@@ -168,8 +167,8 @@ class RecordBuilder:
                     f"is not a date of the form {options.date_format or column.date_format}. Fix it, "
                     "remove a row of units or totals, list it in the missing key, or set dateFormat."
                 )
-            if column.kind == "numeric" and looks_like_dates(as_text(series[row : row + 1])):
-                problem = "is a date, and the first rows have none. Move a row with one up, or set ignore."
+            if column.kind == "numeric" and parse_dates(series[row : row + 1], ISO_DATE, options).count():
+                problem = "is a date, but the first rows have none. Move a row with a date up, or set ignore."
             otherwise = f"If the column holds categories, import it with categorical: {column.name}"
             raise parsed.error(row, f"{quoted(series[row])} {problem} {otherwise}", column.name)
         return numbers

@@ -70,7 +70,9 @@ def undecorated(text: pl.Series, form: NumberForm | None, decimal_comma: bool, i
 
 def find_form(text: pl.Series, file_mark: Mark | None) -> NumberForm | None:
     """The form of a sample's cells, none of them missing. None if they are mostly no numbers."""
-    if text.head(100).str.contains(r"^\D{0,12}\d[\d.,'’\s]*\D{0,12}$").sum() == 0:
+    # Taking cells apart is slow, and each distinct one says all that there is to know.
+    text = text.unique(maintain_order=True)
+    if not text.head(100).str.contains(r"^\D{0,12}\d[\d.,'’\s]*\D{0,12}$").any():
         return None
     parts = text.str.extract_groups(_WITH_ANY_UNIT).struct.unnest().drop_nulls("digits")
     if parts.is_empty():
@@ -98,7 +100,8 @@ def _is_unit(unit: str, own: pl.DataFrame, nonzero: int, text: pl.Series) -> boo
     if own["before"].count():
         is_amount = own["digits"].str.contains(r"[.,]\d\d$").all()
         return is_amount and (len(unit) > 1 or text.str.contains(f"{unit} ", literal=True).any())
-    return unit[0] not in ".,:@" and not own["digits"].str.contains(r"^0\d").any()
+    is_seat = text.str.contains(r"^\d+[A-Z]$").all()
+    return not (is_seat or unit[0] in ".,:@" or own["digits"].str.contains(r"^0\d").any())
 
 
 def proven_marks(digits: pl.Series) -> list[Mark]:

@@ -68,7 +68,7 @@ def test_labels_and_roles_have_forms_too(read, match, monkeypatch):
     "cells",
     [
         [f"R{n}" for n in range(30)],
-        [f"{n}A" for n in range(9)],
+        [f"{n}A" for n in range(30)],
         ["<=50", ">50"],
         ["$0-$10", "$10-$20"],
         ["1-2", "3-4"],
