@@ -17,8 +17,6 @@ from bigs.solvers.lbfgs import two_loop_direction
 from bigs.solvers.scans import Batch
 
 _LEAST_GAIN = 0.3
-_ODDS = 0.0
-_START = 0.3
 """In log likelihood, for a component to be taken up."""
 _STEPS = 20
 _LONGEST_STEP = 8
@@ -124,7 +122,7 @@ class AdditiveFit:
         self.effects = effects
         share = self.dispersion / float(self.curvatures.mean()) / max(len(effects), 1)
         for own in (own for effect in effects for own in effect.components if own.kind in POOLED):
-            own.variance = share * (_START if own.kind != "line" else 1)
+            own.variance = share * (1 if own.kind == "line" else 0.3)
 
     def refine(self, updates_variances: bool = True) -> None:
         """Take up idle components, descend, and update all the variances."""
@@ -152,7 +150,7 @@ class AdditiveFit:
         every = [own for effect in self.effects for own in effect.components]
         offered, used = Counter(own.kind for own in every), Counter(own.kind for own in every if own.variance)
         odds = {kind: (count - used[kind] + 0.5) / (used[kind] + 0.5) for kind, count in offered.items()}
-        return {kind: max(math.log(own) + _ODDS, _LEAST_GAIN) for kind, own in odds.items()}
+        return {kind: max(math.log(own), _LEAST_GAIN) for kind, own in odds.items()}
 
     def _descend(self, joint: Joint, dispersion: float) -> Doubles:
         """A few steps of L-BFGS, of which the first is nearly Newton's."""

@@ -18,10 +18,9 @@ _MOST_CORE = 600
 _GRAM_PRODUCTS, _GRAM_ROWS_PER_SHAPE = 2e9, 16
 _CHUNK = 2_048
 _UPDATES = 3
-POOLED = ("line", "wave")
+POOLED = ("line", "wave", "walk")
 """Each variance of these kinds is drawn toward their geometric mean, with the weight of one coefficient.
 Alone, each would drop a column that nearly repeats another, where sharing the weight predicts better."""
-_HASTE = 2
 
 
 def strongest(signals: Doubles, most: int) -> NDArray[np.bool_]:
@@ -130,7 +129,7 @@ class Joint:
                 if (is_alike := np.array([own.kind == kind for own, _ in self._parts], np.bool_)).any():
                     alike = np.append(variances[is_alike], self._idle_variances[kind])
                     # Where the whole kind is of no use, the update alone would take long to say so.
-                    fall = min((sizes / variances)[is_alike].sum() / freedoms[is_alike].sum(), 1) ** _HASTE
+                    fall = min((sizes / variances)[is_alike].sum() / freedoms[is_alike].sum(), 1) ** 2
                     sizes[is_alike] = (sizes[is_alike] + np.exp(np.log(alike).mean())) * fall
                     freedoms[is_alike] += 1
             for (own, _), wanted in zip(self._parts, sizes / freedoms, strict=True):

@@ -20,7 +20,6 @@ _SCREENED_WAVES = 8
 _SMOOTHNESS = (1, 2)
 """The powers of its roughness by which a shape's variance may fall: as a membrane's, or as a thin plate's."""
 _MOST_PAIRS, _PAIRS_PER_ROUND = 60, 24
-_LEAST_GAIN, _PER_COLUMN = 1.0, 1.0
 _BUSY = 0.3
 """A pair that uses more than this share of its shapes is tried on a finer grid."""
 
@@ -46,7 +45,7 @@ class PairSearch:
         if len(axes) < 2:
             return 0
         # The more pairs there are to choose from, the more the best of them gains by chance.
-        least = _LEAST_GAIN + _PER_COLUMN * math.log(len(axes))
+        least = 1 + math.log(len(axes))
         queue = [
             (-gain, i, j)
             for gain, i, j in self._screened(axes)
