@@ -29,7 +29,11 @@ class PlainLayout:
         """Each row's cell, plus the fraction of the way to the next."""
         out = np.empty(row_count(rows)) if out is None else out
         if axis.knots:
-            kernels.grids.locate(numbers_of(rows), self.columns[axis.source.title], np.array(axis.knots), out)
+            knots, room = (
+                np.array(axis.knots, np.float32),
+                (np.empty(512, np.float32), np.empty(512, np.uint32)),
+            )
+            kernels.grids.locate(numbers_of(rows), self.columns[axis.source.title], knots, *room, out)
             return out
         cells = np.full(axis.source.width + 1, len(axis.levels), np.float64)
         cells[list(axis.levels)] = np.arange(len(axis.levels))

@@ -32,18 +32,27 @@ _ONE = np.uint64(1)
 
 
 @kernel
-def locate(numbers: SinglesIn2, column: int, knots: DoublesIn, out: DoublesOut) -> None:
-    """Among two or more knots. A number beyond them is at the nearest, and a missing one after the last."""
-    last = np.uint64(len(knots) - 1)
-    for i in range(len(out)):
-        x = np.float64(numbers[i, np.uint64(column)])
-        below, left = np.uint64(0), last
-        while left > _ONE:
-            half = left >> _ONE
-            below += half * np.uint64(knots[below + half] <= x)
-            left -= half
-        fraction = (x - knots[below]) / (knots[below + _ONE] - knots[below])
-        out[i] = len(knots) if math.isnan(x) else below + min(max(fraction, 0.0), 1.0)
+def locate(
+    numbers: SinglesIn2, column: int, knots: SinglesIn, values: SinglesOut, cells: IndicesOut, out: DoublesOut
+) -> None:
+    """Among two or more knots. A number beyond them is at the nearest, and a missing one after the last.
+
+    `values` and `cells` are room for a few rows. Counting the knots below many at once beats a binary search.
+    """
+    for start in range(0, len(out), len(values)):
+        rows, own = numbers[start:], out[start:]
+        count = np.uint64(min(len(values), len(own)))
+        for i in range(count):
+            values[i], cells[i] = rows[i, np.uint64(column)], 0
+        for k in range(_ONE, np.uint64(len(knots) - 1)):
+            knot = knots[k]
+            for i in range(count):
+                cells[i] += np.uint32(knot <= values[i])
+        for i in range(count):
+            x, below = np.float64(values[i]), np.float64(knots[cells[i]])
+            own[i] = (x - below) / (np.float64(knots[np.uint64(cells[i]) + _ONE]) - below)
+        for i in range(count):
+            own[i] = len(knots) if math.isnan(values[i]) else cells[i] + min(max(own[i], 0.0), 1.0)
 
 
 @inline
@@ -65,33 +74,53 @@ def add_values(
     first: DoublesIn, second: DoublesIn, width: int, table: DoublesIn2, factors: DoublesIn, out: DoublesOut2
 ) -> None:
     """out += factors × the table's values at the rows. `factors` may be empty."""
-    for k in range(np.uint64(out.shape[1])):
+    outputs = np.uint64(out.shape[1])
+    if outputs > 1:
         for i in range(len(first)):
-            if len(second):
-                (p, q, r, s), (a, b, c, d) = _corners(first[i], second[i], width)
-                value = (a * table[p, k] + b * table[q, k]) + (c * table[r, k] + d * table[s, k])
-            else:
-                p, step, a = _split(first[i])
-                value = (1 - a) * table[p, k] + a * table[p + step, k]
-            out[i, k] += value * factors[i] if len(factors) else value
+            (p, q, r, s), (a, b, c, d) = _corners(first[i], second[i] if len(second) else 0.0, width)
+            factor, row = factors[i] if len(factors) else 1.0, out[i]
+            pp, qq, rr, ss = table[p], table[q], table[r], table[s]
+            for k in range(outputs):
+                row[k] += factor * ((a * pp[k] + b * qq[k]) + (c * rr[k] + d * ss[k]))
+        return
+    for i in range(len(first)):
+        if len(second):
+            (p, q, r, s), (a, b, c, d) = _corners(first[i], second[i], width)
+            value = (a * table[p, 0] + b * table[q, 0]) + (c * table[r, 0] + d * table[s, 0])
+        else:
+            p, step, a = _split(first[i])
+            value = (1 - a) * table[p, 0] + a * table[p + step, 0]
+        out[i, 0] += value * factors[i] if len(factors) else value
+
+
+@inline
+def _add_share(share: float, values: Any, out: Any) -> None:
+    if share:
+        for k in range(np.uint64(len(out))):
+            out[k] += share * values[k]
 
 
 @kernel
 def add_sums(first: DoublesIn, second: DoublesIn, width: int, values: DoublesIn2, out: DoublesOut2) -> None:
     """Share each row's values among its cells."""
-    for k in range(np.uint64(out.shape[1])):
+    if out.shape[1] > 1:
         for i in range(len(first)):
-            value = values[i, k]
-            if len(second):
-                (p, q, r, s), (a, b, c, d) = _corners(first[i], second[i], width)
-                out[p, k] += a * value
-                out[q, k] += b * value
-                out[r, k] += c * value
-                out[s, k] += d * value
-            else:
-                p, step, a = _split(first[i])
-                out[p, k] += (1 - a) * value
-                out[p + step, k] += a * value
+            cells, shares = _corners(first[i], second[i] if len(second) else 0.0, width)
+            for corner in range(4):
+                _add_share(shares[corner], values[i], out[cells[corner]])
+        return
+    for i in range(len(first)):
+        value = values[i, 0]
+        if len(second):
+            (p, q, r, s), (a, b, c, d) = _corners(first[i], second[i], width)
+            out[p, 0] += a * value
+            out[q, 0] += b * value
+            out[r, 0] += c * value
+            out[s, 0] += d * value
+        else:
+            p, step, a = _split(first[i])
+            out[p, 0] += (1 - a) * value
+            out[p + step, 0] += a * value
 
 
 @kernel

@@ -150,7 +150,7 @@ def _check_derivation(features: FeatureMap) -> None:
             continue
         fits &= len(term.axes) in (1, 2)
         for axis in term.axes:
-            cells = np.array(axis.knots if isinstance(axis.source, Number) else axis.levels, np.float64)
+            cells = np.array(axis.knots if isinstance(axis.source, Number) else axis.levels, np.float32)
             fits &= len(cells) == axis.size - 1 and bool(
                 np.isfinite(cells).all() and (np.diff(cells) > 0).all()
             )

@@ -14,7 +14,7 @@ import numpy as np
 from bigs.errors import SettingError
 from bigs.kernels.layout import Doubles
 from bigs.serialization import serializable
-from bigs.solvers import least_squares
+from bigs.solvers import least_squares, wide
 from bigs.solvers.baseline import Baseline
 from bigs.solvers.objective import Measure, Objective, Sums
 from bigs.solvers.scans import PartitionReader, Scan, Steps, View
@@ -176,7 +176,7 @@ class PenaltyPath(Solver):
             self.best_weights = np.mean([fit.weights for fit in self.fits if fit.weights is not None], axis=0)
         self.path = np.concatenate([self.path, [[self.penalty, loss]]])
         if (weaker := self._next_penalty()) is None:
-            problem = self.problem.choosing(regularization=float(self.path[self.path[:, 1].argmin(), 0]))
+            problem = self.problem.choosing(regularization=self._best_penalty())
             self.final, self.fits = after_warmup(problem, self.baseline, self.best_weights, self.warmup), []
             return
         self.penalty = weaker
@@ -185,6 +185,18 @@ class PenaltyPath(Solver):
             fit.weights = None
             if not fit.solver.scans():
                 fit.advance([])
+
+    @property
+    def _is_wide(self) -> bool:
+        """Each penalty then takes many passes, so few are tried, and the best is interpolated."""
+        return not self._is_small and wide.suits(self.problem.choosing(regularization=self.penalty))
+
+    def _best_penalty(self) -> float:
+        (penalties, losses), best = self.path.T, int(self.path[:, 1].argmin())
+        if not (self._is_wide and 0 < best < len(losses) - 1):
+            return float(penalties[best])
+        before, after = losses[[best - 1, best + 1]] - losses[best]
+        return float(f"{penalties[best] * 10 ** ((after - before) / (after + before) / 2):.3g}")
 
     def _next_penalty(self) -> float | None:
         (penalties, losses), best = self.path.T, self.path[:, 1].argmin()
@@ -196,7 +208,7 @@ class PenaltyPath(Solver):
             return None
         has_l1 = self.problem.objective.penalty.l1 > 0
         is_idle = is_flat[-1] if len(is_flat) else not has_l1
-        steps_per_decade = 1 if is_idle else (3 if self._is_small else 2) + 2 * has_l1
+        steps_per_decade = 1 if is_idle or self._is_wide else (3 if self._is_small else 2) + 2 * has_l1
         return float(f"{self.penalty / 10 ** (1 / steps_per_decade):.3g}")
 
 

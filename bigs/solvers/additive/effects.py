@@ -62,9 +62,9 @@ class Effect:
     def titles(self) -> tuple[str, ...]:
         return tuple(axis.axis.source.title for axis in self.axes)
 
-    def add_component(self, kind: str, shapes: Doubles, gram: Doubles, outputs: int) -> None:
-        """Under the prior, these shapes have independent coefficients of one variance."""
-        information, turned = diagonalised(shapes, gram)
+    def add_component(self, kind: str, shapes: Doubles, products: Doubles, outputs: int) -> None:
+        """Under the prior, the shapes have independent coefficients of one variance. `products` is their Gram."""
+        information, turned = diagonalised(shapes, products)
         if len(information):
             self.components.append(
                 Component(kind, turned, information, np.zeros((len(information), outputs)))
@@ -110,8 +110,8 @@ class Effect:
         )
 
 
-def diagonalised(shapes: Doubles, gram: Doubles) -> tuple[Doubles, Doubles]:
+def diagonalised(shapes: Doubles, products: Doubles) -> tuple[Doubles, Doubles]:
     """The information and the shapes after a rotation that makes them orthogonal, without those that no row sees."""
-    information, rotation = np.linalg.eigh(shapes.T @ gram @ shapes)
+    information, rotation = np.linalg.eigh(products)
     seen = np.flatnonzero(information > 1e-10 * information.max(initial=0))[::-1]
     return information[seen], shapes @ rotation[:, seen]

@@ -113,7 +113,7 @@ def _main_effect(fit: AdditiveFit, axis: SampledAxis, request: TermRequest) -> E
         priors["missing"] = axis.last_cell()
     gram = effect.gram(fit.curvatures)
     for kind, shapes in priors.items():
-        effect.add_component(kind, shapes, gram, fit.outputs)
+        effect.add_component(kind, shapes, shapes.T @ gram @ shapes, fit.outputs)
     return effect
 
 
@@ -173,9 +173,8 @@ def _learned_term(fit: AdditiveFit, effect: Effect, request: TermRequest) -> Lea
         return LearnedTerm(grid, np.hstack([direction * _steps(axis), last]), noise / variances, table, True)
     priors = [own.shapes * own.variance**0.5 for own in live if own.shapes is not None]
     faint = [own.variance * own.information * fit.growth / fit.dispersion < FAINT / 4 for own in live]
-    information, shapes = diagonalised(
-        np.hstack([own[:, ~weak] for own, weak in zip(priors, faint, strict=True)]), gram
-    )
+    spanning = np.hstack([own[:, ~weak] for own, weak in zip(priors, faint, strict=True)])
+    information, shapes = diagonalised(spanning, spanning.T @ gram @ spanning)
     kept = information * fit.growth / fit.dispersion > FAINT
     if not kept.any():
         return None

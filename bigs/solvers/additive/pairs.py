@@ -105,15 +105,20 @@ class PairSearch:
         """With its gain, under the likelier prior."""
         fit, effect = self._fit, Effect(axes, is_required)
         (first, down), (second, across) = (axis.shapes for axis in axes)
-        shapes, roughness, gram = (
-            np.kron(first, second),
-            np.add.outer(down, across).ravel(),
-            effect.gram(fit.curvatures),
-        )
+        shapes, roughness = np.kron(first, second), np.add.outer(down, across).ravel()
+        gram = effect.gram(fit.curvatures).reshape(len(first), len(second), len(first), len(second))
+        for factor in (
+            first,
+            second,
+            first,
+            second,
+        ):  # far quicker than multiplying by their Kronecker product
+            gram = np.tensordot(gram, factor, (0, 0))
+        products = gram.reshape(len(roughness), len(roughness))
         scores = np.square(shapes.T @ effect.sums(residuals)).sum(axis=1) / fit.dispersion
-        information = ((gram @ shapes) * shapes).sum(axis=0)
-        power = _SMOOTHNESS[int(np.argmax(self._rough_gains(information, scores, roughness)))]
-        effect.add_component("pair", shapes * roughness ** (-power / 2), gram, fit.outputs)
+        power = _SMOOTHNESS[int(np.argmax(self._rough_gains(np.diagonal(products), scores, roughness)))]
+        scales = roughness ** (-power / 2)
+        effect.add_component("pair", shapes * scales, products * scales * scales[:, None], fit.outputs)
         return fit.gain_of(effect, residuals), effect
 
     def _rough_gains(self, information: Doubles, scores: Doubles, roughness: Doubles) -> Doubles:
