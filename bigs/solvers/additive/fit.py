@@ -122,7 +122,7 @@ class AdditiveFit:
         self.effects = effects
         share = self.dispersion / float(self.curvatures.mean()) / max(len(effects), 1)
         for own in (own for effect in effects for own in effect.components if own.kind in POOLED):
-            own.variance = share * (1 if own.kind == "line" else 0.3)
+            own.variance = share * (1 if own.kind in ("line", "levels") else 0.3)
 
     def refine(self, updates_variances: bool = True) -> None:
         """Take up idle components, descend, and update all the variances."""

@@ -18,7 +18,7 @@ _MOST_CORE = 600
 _GRAM_PRODUCTS, _GRAM_ROWS_PER_SHAPE = 2e9, 16
 _CHUNK = 2_048
 _UPDATES = 3
-POOLED = ("line", "wave", "walk")
+POOLED = ("line", "wave", "walk", "levels")
 """Each variance of these kinds is drawn toward their geometric mean, with the weight of one coefficient.
 Alone, each would drop a column that nearly repeats another, where sharing the weight predicts better."""
 
