@@ -8,6 +8,7 @@ from bigs.parameters import spell
 from bigs.training.results import Cost, SettingReport, StageReport
 
 _ONLY_FOR_PLOTS = ("roc", "examples")
+_LABEL_KINDS = {"class": "is a class", "number": "is a number", "rate": "has an exposure"}
 
 
 class StageSummary(StageReport):
@@ -92,6 +93,19 @@ def baseline_name(setting: SettingReport) -> str:
     if "pinball" in baseline:
         return "always the quantile"
     return "always the mean" if "rmse" in baseline else "always the majority"
+
+
+def why_this_loss(setting: SettingReport) -> str | None:
+    """Its name and the reason, if the cost function was chosen."""
+    if "loss_chosen_for" not in setting:
+        return None
+    name, tried = setting["in_force"]["costFunction"], setting.get("losses_tried", {})
+    if len(tried) < 2:
+        return f"{name}, since the label {_LABEL_KINDS[setting['loss_chosen_for']]}"
+    errors = (
+        f"{own.removesuffix('CostFunction')} {tried[own]:.5g}" for own in sorted(tried, key=tried.__getitem__)
+    )
+    return f"{name}, by held-out RMSE: {', '.join(errors)}"
 
 
 def is_weighted(setting: SettingReport) -> bool:

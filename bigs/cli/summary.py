@@ -15,10 +15,13 @@ from bigs.api.summary import (
     spell_score,
     spell_value,
     swept_keys,
+    why_this_loss,
 )
 from bigs.cli.terminal import aligned, fits_terminal, say, say_json
 from bigs.progress import current_progress
 from bigs.training.results import SettingReport, Spread, StageReport
+
+_MOST_NAMES = 30
 
 
 def say_summary(summary: Summary, as_json: bool) -> None:
@@ -78,7 +81,21 @@ def _cluster_sizes(setting: SettingReport) -> list[str]:
 
 def _chosen(setting: SettingReport) -> list[str]:
     values = ", ".join(f"{key} {value:.4g}" for key, value in setting.get("chosen", {}).items())
-    return ["", f"Chosen for auto: {values}"] if values else []
+    lines = [f"Loss: {reason}"] if (reason := why_this_loss(setting)) else []
+    lines += [_names(kind.capitalize(), names) for kind, names in setting.get("terms", {}).items()]
+    lines += [f"Chosen for auto: {values}"] if values else []
+    return ["", *lines] if lines else []
+
+
+def _names(heading: str, names: list[str]) -> str:
+    """One line, with as many of them as there is room for."""
+    if len(names) == 1 or fits_terminal([line := f"{heading}: {', '.join(names)}"]):
+        return f"{heading}: {', '.join(names)}"
+    for count in range(min(len(names) - 1, _MOST_NAMES), 0, -1):
+        line = f"{heading}: {', '.join(names[:count])} and {len(names) - count:,} more (see --json)"
+        if fits_terminal([line]):
+            break
+    return line
 
 
 def _unscored_lines(stage: StageReport, is_stored: bool) -> Iterator[str]:

@@ -142,6 +142,7 @@ def _check_derivation(features: FeatureMap) -> None:
     inputs = {term.title: term for term in features.plain_terms}
     fits = len(inputs) == len(features.plain_terms) and not features.is_indexed
     fits &= features.idf is None or features.idf.shape == (sum(term.width for term in inputs.values()),)
+    fits &= features.idf is None or bool(np.isfinite(features.idf).all())
     for term in features.terms:
         if not isinstance(term, Grid):
             fits &= term == inputs[term.title] or (
@@ -154,6 +155,7 @@ def _check_derivation(features: FeatureMap) -> None:
             fits &= len(cells) == axis.size - 1 and bool(
                 np.isfinite(cells).all() and (np.diff(cells) > 0).all()
             )
+            fits &= not isinstance(axis.source, Words) and all(type(level) is int for level in axis.levels)
             fits &= len(cells) > 1 if axis.knots else 0 <= cells[0] <= cells[-1] < axis.source.width
     if not fits:
         raise ValueError("a derived term does not fit its columns")
@@ -171,9 +173,9 @@ def _checked(model: TrainedModel) -> TrainedModel:
     slots = (
         model.features.feature_slots()
         if any(getattr(term, "occurring", None) for term in model.features.terms)
-        else np.zeros(1)
+        else np.empty(0)
     )
-    if slots.min() < -1 or slots.max() >= model.features.slots:
+    if slots.min(initial=-1) < -1 or slots.max(initial=-1) >= model.features.slots:
         raise ValueError("a term has a feature outside its slots")
     if model.features.inputs:
         _check_derivation(model.features)

@@ -56,6 +56,11 @@ def _check(model: TrainedModel) -> None:
             f"This model predicts through the Python code of {model.cost_function}, "
             f"which ONNX cannot run. {instead}"
         )
+    if model.features.inputs:
+        raise BigsError(
+            "This model's features are derived from its columns, by --auto or by curves, pairs, increasing, "
+            f"decreasing or wordWeights, and the onnx format cannot hold those. {instead}"
+        )
     for column in model.schema.columns:
         if not column.is_number and column.categories is None:
             what = (

@@ -9,6 +9,7 @@ from bigs.custom.base import automatic_keys, has_own_loss, with_choices
 from bigs.errors import BigsError, DivergedError, SettingError
 from bigs.features.terms import Number
 from bigs.model.trained import TrainedModel
+from bigs.modules.learning.sgd.functions import AutoCostFunction
 from bigs.serialization import serializable
 from bigs.solvers.solver import Solution
 from bigs.table.table import Table
@@ -103,6 +104,9 @@ class TrainingStage(StageRunner):
             report["converged"] = solution.converged
         if "costFunction" in report["in_force"]:
             report["in_force"]["costFunction"] = model.cost_function
+        if isinstance(setting.algorithm, AutoCostFunction):
+            kind = "rate" if model.schema.roles.exposure else "number"
+            report["loss_chosen_for"] = "class" if model.target.classes else kind
         if model.loss_errors:
             report["losses_tried"] = {
                 name: rmse for name, rmse in model.loss_errors.items() if math.isfinite(rmse)

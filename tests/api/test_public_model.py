@@ -35,6 +35,9 @@ def test_classifier_metrics_are_scikit_learns(monkeypatch, y, exact_scores, tole
             y, probabilities[:, 1] if is_binary else probabilities, multi_class="ovr"
         ),
         "log_loss": metrics.log_loss(y, probabilities),
+        "average_precision": metrics.average_precision_score(y == 7, probabilities[:, 1])
+        if is_binary
+        else metrics.average_precision_score(y, probabilities),
     }
     assert scores(model.evaluate(X, y)) == pytest.approx(expected, abs=tolerance)
 

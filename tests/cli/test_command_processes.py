@@ -75,7 +75,12 @@ def test_terminated_train_removes_its_temporary_store(bigs, tmp_path):
             if has_store := bool(list(scratch.glob("*/bigs.db-wal"))):
                 break
         process.send_signal(signal.SIGTERM)
-        assert (has_store, process.communicate()[1].strip(), process.returncode) == (True, b"Aborted!", 1)
+        notice, *rest = filter(None, process.communicate()[1].splitlines())
+        assert b"temporary store" in notice and (has_store, rest, process.returncode) == (
+            True,
+            [b"Aborted!"],
+            1,
+        )
     assert not list(scratch.iterdir()) and not Path("m").exists()
 
 

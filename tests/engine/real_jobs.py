@@ -36,6 +36,17 @@ stage.01.validation: Holdout
 stage.02.proc: SgdPredict
 stage.02.input.table: claims
 """
+CURVES = """
+stage.01.proc: Sgd
+stage.01.Sgd.costFunction: auto
+stage.01.Sgd.curves: auto
+stage.01.Sgd.pairs: auto, b*colour
+stage.01.Sgd.increasing: a
+stage.01.input.table: rows
+stage.01.validation: Holdout
+stage.02.proc: SgdPredict
+stage.02.input.table: rows
+"""
 KMEANS = """
 stage.01.proc: OnlineKmeans
 stage.01.OnlineKmeans.numberOfCentroids: 3

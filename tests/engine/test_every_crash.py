@@ -8,7 +8,7 @@ import pytest
 import bigs
 from bigs.store import StoreFile, processes
 from bigs.store.database import Database
-from tests.engine.real_jobs import TEXTBOOK, finished, outputs, submitted, write_rows
+from tests.engine.real_jobs import CURVES, TEXTBOOK, finished, outputs, submitted, write_rows
 from tests.store.inspection import assert_whole, count
 
 
@@ -70,8 +70,9 @@ def test_a_stopped_import_leaves_the_old_table_or_the_new(tmp_path, monkeypatch,
     assert 6 <= sum(were_old) < len(copies)
 
 
-def test_a_stopped_job_with_validation_and_two_stages_ends_with_the_same_bits(tmp_path):
-    path = submitted(tmp_path / "bigs.db", TEXTBOOK, partitions=2)
+@pytest.mark.parametrize("job", [TEXTBOOK, CURVES], ids=["textbook", "curves"])
+def test_a_stopped_job_with_validation_and_two_stages_ends_with_the_same_bits(tmp_path, job):
+    path = submitted(tmp_path / "bigs.db", job, partitions=2)
     with crashes(path) as copies, bigs.Store(path) as store:
         store.work(threads=1)
     assert len(copies) > 15

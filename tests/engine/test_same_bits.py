@@ -6,10 +6,10 @@ import pytest
 from distributed import Client
 
 from bigs.engine.dask_driver import ClusterExecutor
-from tests.engine.real_jobs import CLAIMS, KMEANS, TEXTBOOK, TUNED, USERS, finished, submitted
+from tests.engine.real_jobs import CLAIMS, CURVES, KMEANS, TEXTBOOK, TUNED, USERS, finished, submitted
 from tests.store.inspection import assert_whole, sql
 
-BUILT_IN = TEXTBOOK, TUNED, KMEANS, CLAIMS
+BUILT_IN = TEXTBOOK, TUNED, KMEANS, CLAIMS, CURVES
 
 
 @pytest.fixture(scope="module")
@@ -34,8 +34,8 @@ def test_two_workers_finish_what_a_killed_one_began(tmp_path, spawn, undisturbed
 
 def test_a_cluster_that_can_read_no_file_loses_its_driver_and_a_worker(tmp_path, spawn, cluster, monkeypatch):
     workers = {name: cluster.add_worker(name) for name in ("first", "second")}
-    expected = finished(submitted(tmp_path / "calm.db", TEXTBOOK, USERS, CLAIMS))
-    path = submitted(tmp_path / "bigs.db", TEXTBOOK, USERS, CLAIMS)
+    expected = finished(submitted(tmp_path / "calm.db", TEXTBOOK, USERS, CLAIMS, CURVES))
+    path = submitted(tmp_path / "bigs.db", TEXTBOOK, USERS, CLAIMS, CURVES)
     with Client(cluster.address, set_as_default=False) as client:
         client.wait_for_workers(2, timeout=120)
         names = {address: worker["name"] for address, worker in client.scheduler_info()["workers"].items()}

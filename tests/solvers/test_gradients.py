@@ -22,7 +22,7 @@ def penalty_key(name):
 
 
 def test_every_linear_cost_function_has_a_definition_here():
-    assert set(LOSSES) == set(functions.__all__) - {"KmeansCostFunction"}
+    assert set(LOSSES) == set(functions.__all__) - {"KmeansCostFunction", "AutoCostFunction"}
 
 
 @pytest.mark.parametrize("name", LOSSES)
