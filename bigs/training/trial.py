@@ -101,22 +101,23 @@ class Trial:
     def is_done(self) -> bool:
         return self.is_trained and (bool(self.summaries) or not self.is_scored)
 
+    @property
+    def _scored_models(self) -> list[TrainedModel]:
+        """The splits may have chosen different losses, whose deviances cannot be compared."""
+        models = [solution.model for solution in self.solutions]
+        return [replace(model, loss=None) for model in models] if self.options.candidates else models
+
     def scans(self) -> list[Scan]:
         if self.is_trained:
-            models = [solution.model for solution in self.solutions]
-            if (
-                self.options.candidates
-            ):  # the splits may have chosen losses whose deviances cannot be compared
-                models = [replace(model, loss=None) for model in models]
-            return [Score(models, self.options.algorithm, self.view)]
+            return [Score(self._scored_models, self.options.algorithm, self.view)]
         if self.solver:
             return self.solver.scans()
         return [first_survey(self.options, self.view, self.partitions)]
 
     def advance(self, results: list[list[Any]]) -> None:
         if self.is_trained:
-            by_model = zip(self.solutions, *results[0], strict=True)
-            self.summaries = [summarise(solution.model, tallies) for solution, *tallies in by_model]
+            by_model = zip(self._scored_models, *results[0], strict=True)
+            self.summaries = [summarise(model, tallies) for model, *tallies in by_model]
         elif self.solver:
             self._solve(self.solver, results)
         else:

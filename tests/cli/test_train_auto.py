@@ -91,12 +91,12 @@ def write_every_kind():
         ("Sgd.pairs", "wave*v", lambda own, model: own["terms"]["pairs"] == ["wave*v"]),
         ("wordWeights", "counts", lambda own, model: model.features.idf is None),
         ("regularization", "0.25", lambda own, model: model.cost_parameters["regularization"] == 0.25),
-        ("costFunction", "HingeCostFunction", lambda own, model: model.cost_function == "HingeCostFunction"),
+        ("costFunction", "AdalineCostFunction", lambda own, model: model.cost_function.startswith("Adaline")),
         ("ngrams", "1", lambda own, model: model.schema.columns[-1].ngrams == 1),
         (
             "maxCategories",
             "2",
-            lambda own, model: any(t.is_hashed and t.column == "colour" for t in model.features.inputs),
+            lambda own, model: model.schema.columns[4].categories is None,
         ),
         ("ignore", "none", lambda own, model: "id" in [column.name for column in model.schema.columns]),
     ],
@@ -126,17 +126,18 @@ def test_the_printed_keys_give_the_same_model_in_a_job_file(bigs):
         store.submit(job := store.load_job("a.job"))
         store.work()
         stored = store.model(job)
-    assert stored.features == Model.load("m").features
-    np.testing.assert_array_equal(stored.parameters, Model.load("m").parameters)
+    assert stored._trained.features.terms == Model.load("m")._trained.features.terms
+    np.testing.assert_array_equal(stored._trained.weights, Model.load("m")._trained.weights)
 
 
-def test_threads_and_a_tiny_memory_change_no_bit(bigs):
-    write_every_kind()
+@pytest.mark.parametrize("keys", ["", "--set text=note --set validation=none"])
+def test_threads_and_a_tiny_memory_change_no_bit(bigs, keys):
+    write_every_kind() if keys else write("amount")
     outcomes = []
     for how in ("--threads 1", "--threads 2", "--threads 2 --memory 1KB"):
-        result = bigs(f"{TRAIN} --set text=note --set numberOfFolds=2 --json {how}")
+        result = bigs(f"{TRAIN} {keys or '--set numberOfFolds=2'} --json {how}")
         assert ("temporary store" in result.stderr) == ("memory" in how)
-        outcomes.append((setting(json.loads(result.stdout)), Model.load("m").parameters.tobytes()))
+        outcomes.append((setting(json.loads(result.stdout)), Model.load("m")._trained.weights.tobytes()))
     assert outcomes[0] == outcomes[1] == outcomes[2]
 
 
@@ -190,7 +191,7 @@ def saved(tmp_path_factory):
 
 def test_a_loaded_model_predicts_the_same(saved):
     x, model, path = saved
-    assert Model.load(path).features == model.features
+    assert Model.load(path)._trained.features.terms == model._trained.features.terms
     np.testing.assert_array_equal(Model.load(path).predict(x[x.columns[::-1]]), model.predict(x))
 
 

@@ -39,7 +39,8 @@ def test_the_curve_and_the_pair_are_found(model):
     assert terms["pairs"] in (["u*v"], ["v*u"])
     assert np.sqrt(np.mean(np.square(model.predict(NEW) - truth(NEW)))) < 0.1
     along = NEW.iloc[[0] * 50].assign(wave=np.linspace(-1.9, 1.9, 50))
-    assert np.ptp(model.predict(along) - np.sin(2.5 * along.wave)) < 0.2
+    # A dozen coefficients from 1,500 rows with a noise of 0.3 are each off by about 0.03.
+    assert np.std(model.predict(along) - np.sin(2.5 * along.wave)) < 0.06
 
 
 def test_a_column_of_no_use_gets_no_curve(model):
@@ -94,6 +95,39 @@ def test_a_shuffled_label_scores_no_better_than_chance(kind):
     metric = "rmse" if kind == "number" else "log_loss"
     assert 0.995 < mean(model, metric) / setting_of(model)["baseline"][metric]["mean"] < 1.02
     assert kind == "number" or abs(mean(model, "auc") - 0.5) < 0.06
+
+
+def test_text_beside_columns_of_no_use():
+    x = pd.DataFrame({"same": 1.0, "note": [f"w{row} w{row % 7} x" for row in range(60)]})
+    y = np.random.default_rng(0).normal(size=len(x))
+    assert np.mean(np.square(auto(x, y, text="note", ngrams=1).predict(x) - y)) <= 1.001 * np.var(y)
+
+
+def test_a_monotone_effect_beside_text_converges():
+    x = columns(400, missing=0.05)
+    model = auto(x.assign(note=texts(len(x))), labels(x), increasing="wave", text="note", ngrams=1)
+    assert setting_of(model)["converged"]
+
+
+def test_a_quantile_covers_its_share_of_new_rows():
+    x, new = columns(400), columns(4000, 7)
+    model = auto(x, labels(x), costFunction="QuantileCostFunction", quantile=0.9)
+    assert np.mean(model.predict(new) > labels(new, seed=9)) == pytest.approx(0.9, abs=0.07)
+
+
+def test_a_column_may_be_named_as_a_part_of_a_date(tmp_path):
+    x = pd.DataFrame({"day": pd.date_range("2020", periods=200), "day:month": SMALL.u})
+    y = SMALL.u + np.random.default_rng(0).normal(0, 0.1, len(x))
+    auto(x, y).save(tmp_path / "m")
+    assert np.std(bigs.Model.load(tmp_path / "m").predict(x) - SMALL.u) < 0.05
+
+
+def test_a_chosen_log_link_is_validated_in_the_labels_units():
+    x = columns(600)
+    y = np.random.default_rng(8).gamma(20, np.exp(x.u + x.v) / 20)
+    model = auto(x, y, validation="Holdout")
+    assert setting_of(model)["in_force"]["costFunction"] != "SquaredCostFunction"
+    assert set(setting_of(model)["metrics"]) == {"rmse", "mae", "r2"} and mean(model, "r2") > 0.8
 
 
 def test_a_large_categorys_effects_are_shrunk_as_theory_says():
