@@ -152,7 +152,7 @@ class TrainKeys:
     def names_only_regressors(self) -> bool:
         """A user's class is not loaded yet, so its purpose is unknown."""
         if self._process != "Sgd" or "costFunction" not in self._given:
-            return False
+            return self._is_automatic and any(entry.key == "exposure" for entry in self.parser_entries)
         (keys,) = self._job("train", "t", 0, _REGRESSOR).keys_in_force().values()
         names = spell_value(keys["Sgd.costFunction"]).split(", ")
         return all(name in COST_FUNCTIONS and COST_FUNCTIONS[name].purpose == "regressor" for name in names)

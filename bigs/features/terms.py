@@ -97,9 +97,9 @@ class Calendar(Term):
 
     @staticmethod
     def of(terms: tuple[Term, ...]) -> "tuple[Calendar, ...]":
-        return tuple(
-            Calendar(term.column, part) for term in terms if isinstance(term, Date) for part in PARTS
-        )
+        parts = (Calendar(term.column, part) for term in terms if isinstance(term, Date) for part in PARTS)
+        taken = {term.column for term in terms}
+        return tuple(part for part in parts if part.title not in taken)
 
     @property
     def title(self) -> str:

@@ -174,7 +174,10 @@ class ConvexObjective:
         return self.problem.basis.weights(weights)
 
     def within_bounds(self, weights: Doubles) -> Doubles:
-        return np.where(self.is_bounded & (weights < 0), 0.0, weights)
+        """One that only rounding keeps off its bound is put on it, or it would block every step."""
+        return np.where(
+            self.is_bounded & (weights < 1e-9 * np.abs(weights[:, :-1]).max(initial=0)), 0.0, weights
+        )
 
     def stiffness(self, weights: Doubles) -> Doubles | None:
         """None if the free weights never change."""

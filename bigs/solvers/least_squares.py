@@ -30,7 +30,7 @@ _CANCELLATION = 1e-12
 def suits(problem: Problem[Any]) -> bool:
     is_cheap = problem.penalties > 1 and problem.stats.entries <= _ENTRIES_PER_PENALTY * problem.penalties
     is_quadratic = problem.objective.loss(problem.outputs).is_quadratic
-    return is_quadratic and is_cheap and problem.basis.is_plain and has_matrices(len(problem.active) + 1, 1)
+    return is_quadratic and is_cheap and problem.learned is None and has_matrices(len(problem.active) + 1, 1)
 
 
 @serializable

@@ -110,9 +110,9 @@ def test_a_monotone_effect_beside_text_converges():
 
 
 def test_a_quantile_covers_its_share_of_new_rows():
-    x, new = columns(400), columns(4000, 7)
+    x, new = columns(4000), columns(4000, 7)
     model = auto(x, labels(x), costFunction="QuantileCostFunction", quantile=0.9)
-    assert np.mean(model.predict(new) > labels(new, seed=9)) == pytest.approx(0.9, abs=0.07)
+    assert np.mean(model.predict(new) > labels(new, seed=9)) == pytest.approx(0.9, abs=0.03)
 
 
 def test_a_column_may_be_named_as_a_part_of_a_date(tmp_path):

@@ -18,6 +18,8 @@ from bigs.solvers.scans import Batch
 
 _LEAST_GAIN = 0.3
 """In log likelihood, for a component to be taken up."""
+_NEGLIGIBLE = 4
+"""A χ² of two standard errors."""
 _STEPS = 20
 _LONGEST_STEP = 8
 """Under a link, no row asks for its margin to move further than this. A confidently wrong one would."""
@@ -35,6 +37,7 @@ class AdditiveFit:
         self.free_outputs = self.outputs - loss.couples_outputs
         self._joint: Joint | None = None
         self._least_gains: dict[str, float] = {}
+        self._noise = 1.0
         self.freedom = 1.0
         """The effective number of coefficients of an output."""
         self.z = sample.offset(np.tile(biases, (len(sample), 1)))
@@ -57,6 +60,9 @@ class AdditiveFit:
             own = np.maximum(
                 own, np.abs(slopes).max(axis=1, keepdims=True) / _LONGEST_STEP / self.free_outputs
             )
+        if loss.kink == 0:  # the last fit has the sharp corner, whose slopes are noisier
+            sharp = evaluate(z, sample.y, loss.rule())[1]
+            self._noise = max(float(np.vdot(sharp, sharp) / (np.vdot(slopes, slopes) or 1)), 1)
         self.residuals, self.curvatures = -sample.weighted(slopes), sample.weighted(own)[:, 0]
         self.estimate_dispersion(self.residuals)
 
@@ -67,7 +73,7 @@ class AdditiveFit:
             self.dispersion = 1.0 if weights is None else float(weights @ self.curvatures / total)
             return
         unexplained = max(1 - self.freedom / len(self.z), 0.05)
-        dispersion = float(np.vdot(residuals, residuals) / total / self.outputs / unexplained)
+        dispersion = float(np.vdot(residuals, residuals) / total / self.outputs / unexplained) * self._noise
         self._first_dispersion: float = getattr(self, "_first_dispersion", dispersion or 1.0)
         self.dispersion = max(dispersion, 1e-10 * self._first_dispersion)
 
@@ -144,6 +150,15 @@ class AdditiveFit:
         self._linearise()
         if updates_variances:
             joint.update_variances(dispersion, self.free_outputs)
+
+    def prune(self) -> None:
+        """Drop what pooling has kept, but is lost in the noise and in the other terms. It would only clutter."""
+        free = [own for effect in self.effects if not effect.is_required for own in effect.components]
+        sizes = [float(own.information @ np.square(own.coefficients).sum(axis=1)) for own in free]
+        noise, total = _NEGLIGIBLE * self.dispersion / self.growth, sum(sizes)
+        for own, size in zip(free, sizes, strict=True):
+            if size < min(noise, total / 500) or total < noise:
+                own.variance, own.coefficients = 0.0, np.zeros_like(own.coefficients)
 
     def _thresholds(self) -> dict[str, float]:
         """By kind, the log odds against a component being of use, going by the others of its kind."""

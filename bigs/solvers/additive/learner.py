@@ -146,6 +146,7 @@ def _add_pairs(
         fit.refine()
         changes = 0
     fit.refine(updates_variances=False)
+    fit.prune()
 
 
 def _learned_term(fit: AdditiveFit, effect: Effect, request: TermRequest) -> LearnedTerm | None:
