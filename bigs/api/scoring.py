@@ -12,7 +12,8 @@ from bigs.model.trained import Predictions, TrainedModel
 from bigs.parameters import Entry
 from bigs.progress import current_progress
 from bigs.readers import MatchedReader, Source
-from bigs.readers.sources import source_name
+from bigs.readers.sources import map_ahead, source_name
+from bigs.table.records import Records
 from bigs.table.roles import RoleValues
 from bigs.table.schema import Schema
 from bigs.training.results import SettingReport, StageReport
@@ -107,12 +108,23 @@ class Scoring:
         model, schema, progress = self.model, reader.schema, current_progress.get()
         encode, unseen = Encoder(schema, model.features.plain_terms, source_name(self.source)), 0
         step = max(_PIECE_SCORES // max(model.target.outputs, len(model.weights)), 1)
-        for records in reader.records():
-            for start in range(0, len(records), step):
-                block = encode(records.slice(start, min(start + step, len(records))))
-                unseen += block.unseen
-                rows = model.features.apply(block.rows, block.has_missing)
-                yield block, predict(model, rows, self.algorithm, block.roles)
+        pieces = (
+            records.slice(start, min(start + step, len(records)))
+            for records in reader.records()
+            for start in range(0, len(records), step)
+        )
+
+        def predicted(piece: Records) -> tuple[Block, Predictions]:
+            block = encode(piece)
+            rows = model.features.apply(block.rows, block.has_missing)
+            return block, predict(model, rows, self.algorithm, block.roles)
+
+        # Deriving features takes as long as reading does.
+        for block, predictions in (
+            map_ahead(predicted, pieces, 2) if model.features.inputs else map(predicted, pieces)
+        ):
+            unseen += block.unseen
+            yield block, predictions
         progress.end()
         progress.info(reader.report)
         for warning in reader.warnings:

@@ -18,8 +18,6 @@ from bigs.solvers.scans import Batch
 
 _LEAST_GAIN = 0.3
 """In log likelihood, for a component to be taken up."""
-_NEGLIGIBLE = 4
-"""A χ² of two standard errors."""
 _STEPS = 20
 _LONGEST_STEP = 8
 """Under a link, no row asks for its margin to move further than this. A confidently wrong one would."""
@@ -155,9 +153,10 @@ class AdditiveFit:
         """Drop what pooling has kept, but is lost in the noise and in the other terms. It would only clutter."""
         free = [own for effect in self.effects if not effect.is_required for own in effect.components]
         sizes = [float(own.information @ np.square(own.coefficients).sum(axis=1)) for own in free]
-        noise, total = _NEGLIGIBLE * self.dispersion / self.growth, sum(sizes)
+        noise, total = self.dispersion / self.growth, sum(sizes)
         for own, size in zip(free, sizes, strict=True):
-            if size < min(noise, total / 500) or total < noise:
+            # Over the noise, a size is a χ²: 9 is three standard errors.
+            if size < min(9 * noise, total / 500) or total < 4 * noise:
                 own.variance, own.coefficients = 0.0, np.zeros_like(own.coefficients)
 
     def _thresholds(self) -> dict[str, float]:
