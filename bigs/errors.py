@@ -2,7 +2,16 @@
 
 import difflib
 import importlib
+import shlex
+import sys
 from collections.abc import Iterable
+
+EXTRAS = {
+    "dask": ["dask[distributed]"],
+    "onnx": ["onnx"],
+    "report": ["Jinja2", "matplotlib"],
+    "sklearn": ["scikit-learn"],
+}
 
 
 class BigsError(Exception):
@@ -35,6 +44,10 @@ def require_extra(extra: str, module: str, purpose: str) -> None:
         importlib.import_module(module)
     except ImportError as error:
         raise BigsError(
-            f'{purpose} needs the "{extra}" extra ({error}). '
-            f'Install it from the bigs checkout with: pip install ".[{extra}]"'
+            f'{purpose} needs the "{extra}" extra ({error}). Install it with: {_installing(extra)}'
         ) from error
+
+
+def _installing(extra: str) -> str:
+    """It names the extra's packages, since bigs itself may have come from a folder that is gone."""
+    return shlex.join([sys.executable, "-m", "pip", "install", *EXTRAS[extra]])

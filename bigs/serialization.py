@@ -19,6 +19,7 @@ from bigs.features.terms import TERMS
 from bigs.kernels.layout import MixedRows, SparseRows
 from bigs.losses.loss import Loss
 from bigs.model.inference import Inference
+from bigs.model.profile import Profile
 from bigs.model.target import Target
 from bigs.model.trained import TrainedModel
 from bigs.table.roles import Roles
@@ -44,7 +45,7 @@ def serializable(cls: type[T]) -> type[T]:
 
 
 _OF_FEATURES = (Column, Label, Roles, Schema, Scaling, FeatureMap, Axis, Grid, *TERMS.values())
-for _cls in (*_OF_FEATURES, Loss, Inference, Target, TrainedModel):
+for _cls in (*_OF_FEATURES, Loss, Inference, Profile, Target, TrainedModel):
     serializable(_cls)
 
 

@@ -121,14 +121,6 @@ def count_format(confusion: list[list[float]]) -> str:
     return f",.{decimals}f"
 
 
-def has_standard_errors(summary: Summary) -> bool:
-    stages = [*summary["stages"], *summary["unscored"]]
-    return any(
-        best_setting(stage).get("in_force", {}).get("standardErrors") in ("classic", "robust")
-        for stage in stages
-    )
-
-
 def _remarks(report: StageReport) -> Iterator[str]:
     if len(report["settings"]) > 1 and report["validation"] is None:
         yield "These scores are on the training rows, which flatters overfitting. Add a validation."

@@ -1,33 +1,91 @@
 """What a model learned, as text."""
 
+import shlex
 from collections.abc import Iterator
 
-from bigs.api.coefficients import CoefficientRow, StandardErrors
 from bigs.api.explanation import Explanation
-from bigs.cli.terminal import aligned, say, say_json
+from bigs.api.explanation.coefficients import CoefficientRow, StandardErrors
+from bigs.api.explanation.parts import Part
+from bigs.api.explanation.sentences import leading_output, spell_effect, spell_number
+from bigs.api.explanation.text import how_to_read
+from bigs.cli.terminal import aligned, say, say_json, wrapped
 from bigs.model.inference import BIAS
+from bigs.progress import current_progress
+
+LEADING_TERMS, _LEADING_CLUSTERS, _LISTED = 5, 10, 24
 
 
 def say_explanation(explanation: Explanation, as_json: bool) -> None:
     if as_json:
         say_json(explanation)
     else:
-        say(_lines(explanation))
+        say(explanation_lines(explanation))
 
 
-def _lines(explanation: Explanation) -> Iterator[str]:
+def say_leading_terms(explanation: Explanation, model: str) -> None:
+    if explanation["clusters"]:
+        say(["", *_cluster_lines(explanation)[: _LEADING_CLUSTERS + 1]])
+    elif explanation["terms"]:
+        say(
+            ["", "What matters most:", *_term_lines(explanation, with_levels=False), how_to_read(explanation)]
+        )
+    current_progress.get().info(f"For all that it learned, run: bigs explain {shlex.quote(model)}")
+
+
+def explanation_lines(explanation: Explanation) -> Iterator[str]:
     columns = {"label": explanation["label"], **explanation["roles"]}
     named = [f'{role} "{name}"' for role, name in columns.items() if name]
-    yield from [", ".join([explanation["cost_function"], *named]), ""]
+    yield ", ".join([explanation["cost_function"], *named])
+    if explanation["clusters"]:
+        yield from ["", *_cluster_lines(explanation), "", *_term_lines(explanation, with_levels=False)]
+    elif explanation["terms"]:
+        yield from ["", *_term_lines(explanation, with_levels=True), "", how_to_read(explanation)]
+        yield "A category is compared with the average row. Importance is a term's mean absolute contribution to z."
+    elif not explanation["lacks"]:
+        yield from ["", "No column has an effect, so every row gets the same prediction."]
+    if explanation["lacks"]:
+        yield from ["", *explanation["lacks"]]
     rows, errors = explanation["coefficients"], explanation["standard_errors"]
     if rows is None or errors is None:
-        yield "This model has no standard errors, and so no table of coefficients."
-        yield "For a smooth loss, of a number or two classes, train with: --set standardErrors=robust"
         return
-    yield from [*_table(rows, errors), "", _kind(errors)]
+    yield from ["", *_table(rows, errors), "", _kind(errors)]
     yield from _how_to_read(errors, explanation["classes"], any(row["feature"] == BIAS for row in rows))
     if errors["caveats"]:
         yield from ["", *errors["caveats"]]
+
+
+def _cluster_lines(explanation: Explanation) -> list[str]:
+    clusters = sorted(explanation["clusters"] or [], key=lambda cluster: -cluster["size"])
+    rows = [
+        [str(own["number"]), f"{own['size']:,}", f"{own['share']:.1%}", own["effect"]] for own in clusters
+    ]
+    return wrapped([["cluster", "rows", "share", "what sets it apart"], *rows])
+
+
+def _term_lines(explanation: Explanation, with_levels: bool) -> list[str]:
+    rows = [["term", "importance", "effect"]]
+    for term in explanation["terms"]:
+        importance = "-" if term["importance"] is None else spell_number(float(f"{term['importance']:.3g}"))
+        rows.append([term["name"], importance, term["effect"]])
+        if with_levels and term["importance"] != 0:
+            rows += [["", "", text] for part in term["parts"] for text in _levels(explanation, part)]
+    return wrapped(rows)
+
+
+def _levels(explanation: Explanation, part: Part) -> Iterator[str]:
+    """Each category's effect, or each class's leading words."""
+    labels, outputs = part.get("labels", []), explanation["outputs"]
+    if part["kind"] == "words" and len(outputs) > 1:
+        for name, effects in zip(outputs, part["effects"], strict=True):
+            best = sorted(zip(effects, labels, strict=True), reverse=True)[: _LISTED // 4]
+            yield f"{name}: {', '.join(label for effect, label in best if effect > 0)}"
+    elif len(labels) > 2:
+        pairs = list(zip(labels, part["effects"][leading_output(part)], strict=True))
+        pairs = pairs if part["kind"] == "calendar" else sorted(pairs, key=lambda pair: -pair[1])
+        texts = [f"{label} {spell_effect(effect, bool(explanation['ratio']))}" for label, effect in pairs]
+        if part["total"] > _LISTED:
+            texts[_LISTED // 2 : -_LISTED // 2] = [f"({part['total'] - _LISTED:,} more)"]
+        yield f"[{', '.join(texts)}]"
 
 
 def _table(rows: list[CoefficientRow], errors: StandardErrors) -> list[str]:

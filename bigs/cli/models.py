@@ -1,6 +1,5 @@
 """The commands that go from a data file to a model file, and from there to predictions."""
 
-import shlex
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -54,7 +53,8 @@ def train(
       bigs train sales.csv --label price --auto -o price.model
       bigs train sales.csv --label price -o price.model --set regularization=0.1:0.001
     """
-    from bigs.api.summary import has_standard_errors
+    from bigs.api.explanation import explanation_of
+    from bigs.cli.explanation import LEADING_TERMS, say_leading_terms
     from bigs.cli.summary import say_summary
     from bigs.engine.machine import usable_cores
     from bigs.kernels.precompiling import precompiling
@@ -75,8 +75,8 @@ def train(
     assert model.summary is not None
     say_summary(model.summary, as_json)
     current_progress.get().info(f"Wrote the model to {output}.")
-    if has_standard_errors(model.summary):
-        current_progress.get().info(f"For its coefficients, run: bigs explain {shlex.quote(str(output))}")
+    if not as_json and model._trained.form != "custom":
+        say_leading_terms(explanation_of(model._trained, LEADING_TERMS), str(output))
 
 
 @click.command("predict")

@@ -9,6 +9,7 @@ import logging
 import re
 import shutil
 import sys
+import textwrap
 import threading
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
@@ -76,11 +77,28 @@ def aligned(rows: Sequence[Sequence[str]], left: Iterable[int] = (0,)) -> list[s
     return [_GAP.join(padded(column, cell) for column, cell in enumerate(row)).rstrip() for row in cells]
 
 
+def wrapped(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Aligned, with the last column as text that goes on over further lines."""
+    from rich.cells import cell_len
+
+    heads = aligned([[*row[:-1], "|"] for row in rows])
+    indent = cell_len(heads[0]) - 1
+    width, lines = max(_columns() - indent, 40), []
+    for head, row in zip(heads, rows, strict=True):
+        first, *rest = textwrap.wrap(escaped(row[-1]), width, break_on_hyphens=False) or [""]
+        lines += [(head[:-1] + first).rstrip(), *(" " * indent + line for line in rest)]
+    return lines
+
+
+def _columns() -> int:
+    return shutil.get_terminal_size((100, 24)).columns
+
+
 def fits_terminal(lines: Iterable[str]) -> bool:
     """Whether the lines fit the terminal, or 100 columns where there is none."""
     from rich.cells import cell_len
 
-    return max(map(cell_len, lines)) <= shutil.get_terminal_size((100, 24)).columns
+    return max(map(cell_len, lines)) <= _columns()
 
 
 def size(nbytes: float) -> str:

@@ -16,6 +16,7 @@ from bigs.features.scaling import Scaling
 from bigs.features.terms import TERMS, Number, Term, Words, terms_of
 from bigs.losses.loss import Link, Loss
 from bigs.model.inference import Inference
+from bigs.model.profile import Profile
 from bigs.model.target import Purpose, Target
 from bigs.model.trained import TrainedModel
 from bigs.table.schema import Schema, with_tuples
@@ -43,6 +44,7 @@ def to_bytes(model: TrainedModel) -> bytes:
         "threshold": model.features.scaling.threshold,
         "constant": model.constant,
         "penalty": model.penalty,
+        "report": model.report,
         "inputs": model.features.inputs and [_term_document(term) for term in model.features.inputs],
         "loss": model.loss and {key: value for key, value in asdict(model.loss).items() if value != math.inf},
         "inference": model.inference and asdict(model.inference),
@@ -54,6 +56,9 @@ def to_bytes(model: TrainedModel) -> bytes:
         "idf": model.features.idf,
         "class_weights": model.class_weights,
         **{f"scaling.{name}": getattr(model.features.scaling, name) for name in _SCALING_ARRAYS},
+        **{
+            f"profile.{name}": array for name, array in (vars(model.profile) if model.profile else {}).items()
+        },
         **{f"memory.{name}": value for name, value in model.memory.items()},
     }
     file = io.BytesIO()
@@ -97,6 +102,7 @@ def _assemble(document: dict[str, Any], arrays: dict[str, Any]) -> TrainedModel:
     )
     idf = arrays["idf"].astype(np.float32) if "idf" in arrays else None
     width = sum(term.width for term in terms)
+    profile = {key.removeprefix("profile."): own for key, own in arrays.items() if key.startswith("profile.")}
     return TrainedModel(
         schema=schema,
         features=FeatureMap(
@@ -113,6 +119,8 @@ def _assemble(document: dict[str, Any], arrays: dict[str, Any]) -> TrainedModel:
         },
         constant=document.get("constant"),
         penalty=document.get("penalty"),
+        profile=Profile(**profile) if profile else None,
+        report=document.get("report"),
         loss=Loss(**document["loss"]) if document.get("loss") else None,
         inference=Inference(**with_tuples(document["inference"])) if document.get("inference") else None,
         **{name: document[name] for name in _PLAIN_FIELDS},
@@ -195,6 +203,7 @@ def _checked(model: TrainedModel) -> TrainedModel:
         (weights, shape),
         (model.prior, (len(weights) if model.form == "centroids" else max(classes, 1),)),
         (model.class_weights, (classes,)),
+        *((getattr(model.profile, name, None), (width,)) for name in ("means", "deviations", "errors")),
         *((getattr(scaling, name), (scaling.features.size,)) for name in _SCALING_ARRAYS),
         *((value, remembered.get(name, np.shape(value))) for name, value in model.memory.items()),
     ]

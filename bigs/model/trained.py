@@ -11,6 +11,7 @@ from bigs.features.feature_map import FeatureMap
 from bigs.kernels.layout import Doubles, Integers, Rows, padded
 from bigs.losses.loss import PROBABILITY_LINKS, Link, Loss, softmax
 from bigs.model.inference import Inference
+from bigs.model.profile import Profile
 from bigs.model.target import Target
 from bigs.table.csr import row_count
 from bigs.table.products import Multiplier
@@ -59,6 +60,10 @@ class TrainedModel:
     inference: Inference | None = None
     penalty: float | None = None
     """The penalty's value, where each term had its own."""
+    profile: Profile | None = None
+    """Only a model of a whole table has one, and none of format 1."""
+    report: dict[str, Any] | None = None
+    """How it was trained and how well it did: a `StageReport` of its own setting, without any row."""
     loss_errors: dict[str, float] = field(default_factory=dict)
     """If the loss was chosen, each cost function's RMSE on left-out rows. Only the stage's report keeps it."""
 

@@ -11,8 +11,9 @@ from bigs.custom.base import SgdAlgorithm, automatic_keys, form_of, loss_of
 from bigs.errors import SettingError
 from bigs.features.feature_map import FeatureMap
 from bigs.features.scaling import Scaling
-from bigs.kernels.layout import Doubles, Integers
+from bigs.kernels.layout import Doubles, Integers, Singles
 from bigs.losses.loss import Link
+from bigs.model.profile import Profile
 from bigs.model.trained import Form, TrainedModel
 from bigs.serialization import serializable
 from bigs.solvers.basis import Basis
@@ -169,6 +170,8 @@ class Problem(Generic[OwnOptions]):
     """For curves and pairs."""
     guess: Doubles | None = None
     """Weights near the optimum."""
+    errors: Singles | None = None
+    """As for a `Profile`."""
     loss_errors: dict[str, float] = field(default_factory=dict)
     """If the loss was chosen, each cost function's RMSE on left-out rows."""
 
@@ -272,8 +275,19 @@ class Problem(Generic[OwnOptions]):
             memory=memory,
             loss=loss if loss.metric or loss.fits_rates else None,
             constant=self.constant,
+            profile=None if view.split or options.form == "custom" else self._profile(memory),
             **fields,
         )
+
+    def _profile(self, memory: dict[str, Any]) -> Profile:
+        moments, (means, deviations) = self.stats.moments, np.zeros((2, self.width), np.float32)
+        shift, factor, _ = (array[moments.features] for array in self.scaling.everywhere)
+        means[moments.features] = (moments.mean - shift) * factor
+        deviations[moments.features] = np.sqrt(moments.squares / self.stats.rows) * factor
+        if self.scaling.threshold is not None:  # the survey saw the values, and not whether they are present
+            means[:] = memory["class_sums"][:, :-1].sum(axis=0) / memory["class_sums"][:, -1].sum()
+        spreads = np.nan_to_num(deviations) if self.options.form == "centroids" else None
+        return Profile(np.nan_to_num(means), spreads, self.errors)
 
 
 @serializable

@@ -13,7 +13,7 @@ from bigs.kernels.layout import Doubles
 from bigs.losses.loss import Loss
 from bigs.model.trained import TrainedModel
 from bigs.serialization import serializable
-from bigs.solvers.additive.assembly import basis_of, derived_features
+from bigs.solvers.additive.assembly import basis_of, derived_features, errors_of
 from bigs.solvers.additive.learner import Learned, learn
 from bigs.solvers.additive.request import TermRequest
 from bigs.solvers.baseline import baseline_of, constant_of
@@ -174,5 +174,7 @@ class FeatureLearning(Solver):
             problem = replace(problem, loss_errors=dict(zip(names, self.learned.errors, strict=False)))
         if self.learned and options.has_grids:
             basis, guess = basis_of(problem, self.learned)
-            problem = replace(problem, learned=basis, guess=guess)
+            problem = replace(
+                problem, learned=basis, guess=guess, errors=errors_of(self.view.features, self.learned)
+            )
         return _own_solver(problem, sample)

@@ -68,6 +68,8 @@ class SettingReport(TypedDict):
     """If the cost function was chosen, the kind of label that it had to suit."""
     losses_tried: NotRequired[dict[str, float]]
     """If the cost function was chosen, each one's RMSE on left-out training rows."""
+    clusterings: NotRequired[list[list[float]]]
+    """For `numberOfCentroids: auto`, each number that was tried, with its mean cost and silhouette on a sample."""
     terms: NotRequired[dict[str, list[str]]]
     """If they were chosen, their names by kind."""
 

@@ -120,6 +120,7 @@ class TrainingStage(StageRunner):
             report["path"] = solution.path.tolist()
         if model.form == "centroids":
             report["cluster_sizes"] = [round(size) for size in model.prior]
+        model = replace(model, report=self._kept_report(trial, model, report))
         state.search.leaderboard.add(report, self._plans.metric, model)
         round_.outputs.append(self.output(model_name(setting.number), pack_model(model)))
         which = f"(setting {setting.number}) " if len(self.stage.settings) > 1 else ""
@@ -134,6 +135,27 @@ class TrainingStage(StageRunner):
                     model.weights,
                 )
             )
+
+    def _kept_report(self, trial: Trial, model: TrainedModel, report: dict[str, Any]) -> dict[str, Any]:
+        """It names no job, table or setting, so that one model is one file wherever it was trained."""
+        own = {key: value for key, value in report.items() if key != "examples"} | {
+            "setting": 1,
+            "values": {},
+        }
+        return {
+            "stage": 1,
+            "kind": "training",
+            "process": type(self.stage.process).__name__,
+            "table": "",
+            "rows": self.table.rows,
+            "purpose": model.target.purpose,
+            "classes": list(model.target.classes) or None,
+            "method": trial.options.method if "method" in self.stage.process.parameters() else None,
+            "validation": self._validation_in_words(),
+            "metric": self._plans.metric if self._plans.is_scored else None,
+            "best": 1,
+            "settings": [own],
+        }
 
     def _in_force(self, trial: Trial, number: int, chosen: dict[str, Any]) -> dict[str, Any]:
         keys = self._plans.valid[number].setting.in_force

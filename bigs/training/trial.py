@@ -16,6 +16,7 @@ from bigs.solvers.solver import Options, Solution, Solver
 from bigs.solvers.start import first_solver, first_survey, surveyed
 from bigs.table.roles import RoleValues
 from bigs.table.schema import Schema
+from bigs.training.profiling import Profiling
 from bigs.validation.dependence import Dependence
 from bigs.validation.metrics import EXACT_SCORES, Tally, summarise, tally
 
@@ -83,6 +84,7 @@ class Trial:
     solver: Solver | None = None
     solutions: list[Solution] = field(default_factory=list)
     summaries: list[dict[str, Any]] = field(default_factory=list)
+    is_measured: bool = False
 
     @property
     def options(self) -> Options:
@@ -99,25 +101,26 @@ class Trial:
 
     @property
     def is_done(self) -> bool:
-        return self.is_trained and (bool(self.summaries) or not self.is_scored)
+        return self.is_trained and (self.is_measured or not self.scans())
 
-    @property
-    def _scored_models(self) -> list[TrainedModel]:
-        """The splits may have chosen different losses, whose deviances cannot be compared."""
+    def _measures(self) -> list[Score | Profiling]:
         models = [solution.model for solution in self.solutions]
-        return [replace(model, loss=None) for model in models] if self.options.candidates else models
+        # The splits may have chosen losses whose deviances cannot be compared.
+        scored = [replace(model, loss=None) for model in models] if self.options.candidates else models
+        scans: list[Score | Profiling] = [Score(scored, self.options.algorithm, self.view)] * self.is_scored
+        is_profiled = models[0].profile is not None and models[0].form == "linear"
+        return scans + [Profiling(models, self.view, self.partitions)] * is_profiled
 
     def scans(self) -> list[Scan]:
         if self.is_trained:
-            return [Score(self._scored_models, self.options.algorithm, self.view)]
+            return [*self._measures()]
         if self.solver:
             return self.solver.scans()
         return [first_survey(self.options, self.view, self.partitions)]
 
     def advance(self, results: list[list[Any]]) -> None:
         if self.is_trained:
-            by_model = zip(self._scored_models, *results[0], strict=True)
-            self.summaries = [summarise(model, tallies) for model, *tallies in by_model]
+            self._take_measures(results)
         elif self.solver:
             self._solve(self.solver, results)
         else:
@@ -125,6 +128,16 @@ class Trial:
                 self.options, self.view, results[0], self.schema, self.start, self.dependence
             )
             self.solver = first_solver(replace(problem, penalties=len(self.path)), sample)
+
+    def _take_measures(self, results: list[list[Any]]) -> None:
+        self.is_measured = True
+        for scan, parts in zip(self._measures(), results, strict=True):
+            if isinstance(scan, Profiling):
+                profiled = zip(self.solutions, scan.profiled(parts), strict=True)
+                self.solutions = [replace(solution, model=model) for solution, model in profiled]
+            else:
+                by_model = zip(scan.models, *parts, strict=True)
+                self.summaries = [summarise(model, tallies) for model, *tallies in by_model]
 
     def _solve(self, solver: Solver, results: list[list[Any]]) -> None:
         while isinstance(outcome := solver.advance(results), Solution):

@@ -10,7 +10,7 @@ from bigs.custom.base import automatic_keys
 from bigs.features.feature_map import FeatureMap
 from bigs.features.scaling import Scaling
 from bigs.features.terms import Number, Term, Words
-from bigs.kernels.layout import Doubles
+from bigs.kernels.layout import Doubles, Singles
 from bigs.solvers.additive.joint import strongest
 from bigs.solvers.additive.learner import Learned
 from bigs.solvers.basis import Basis
@@ -76,3 +76,10 @@ def _core(problem: Problem[Any], basis: Basis, curvature: float) -> NDArray[np.b
     most = int(_MOST_CORE / problem.outputs ** (1 / 3))
     is_core = strongest(signals, most) if basis.size > _FEW else np.ones(basis.size, np.bool_)
     return None if is_core.all() else is_core
+
+
+def errors_of(features: FeatureMap, learned: Learned) -> Singles:
+    errors = np.zeros(features.width, np.float32)
+    for own, first in zip(learned.terms, features.starts.tolist(), strict=False):
+        errors[first : first + own.term.width] = 0 if own.errors is None else own.errors
+    return np.nan_to_num(errors)

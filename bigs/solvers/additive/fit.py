@@ -194,6 +194,11 @@ class AdditiveFit:
             pairs.append((length * step, gradient - before))
         return u
 
+    def errors_of(self, effect: Effect) -> Doubles:
+        """The posterior deviation of each of its cells, once all the training rows are seen."""
+        assert self._joint is not None
+        return np.sqrt(self._joint.cell_variances(effect) * self.dispersion / self.growth)
+
     def left_out_margins(self) -> Doubles:
         """For the first rows, about the margin that a fit without each would give it (Rad and Maleki, 2020)."""
         assert self._joint is not None

@@ -145,6 +145,17 @@ class Joint:
             effect.add_values(inverse if shapes is None else np.square(shapes) @ inverse, rest)
         return np.asarray(np.concatenate(of_core) + rest[:count, 0])
 
+    def cell_variances(self, effect: Effect) -> Doubles:
+        """Of an effect's table, over the dispersion."""
+        for own, at, shapes in self._tables:
+            if own is effect and shapes is not None:
+                first, is_core = int(self._is_core[: at.start].sum()), self._is_core[at]
+                spread = self._root[:, first : first + int(is_core.sum())] @ shapes[:, is_core].T
+                return np.asarray(
+                    np.square(spread).sum(axis=0) + np.square(shapes) @ (1 / self._diagonal[at])
+                )
+        return np.zeros(effect.cells)
+
     def _designs(self, count: int) -> Iterator[tuple[slice, Singles]]:
         """The first rows' values of the core, a few rows at a time."""
         tables = [

@@ -38,6 +38,8 @@ class LearnedTerm:
     """(features, outputs), on the sample."""
     is_bounded: bool = False
     """Whether the shapes are steps that cannot be negative. The last is then that of a missing value."""
+    errors: Doubles | None = None
+    """For a curve, by feature."""
 
 
 @serializable
@@ -168,10 +170,13 @@ def _learned_term(fit: AdditiveFit, effect: Effect, request: TermRequest) -> Lea
         weights[list(axis.axis.levels)] = table[:-1]
         return LearnedTerm(source, None, np.array([noise / live[0].variance]), weights)
     grid, gram = Grid.of(*(own.axis for own in effect.axes)), effect.gram(fit.curvatures)
+    errors = None if others else fit.errors_of(effect)
     if direction := request.direction(source.title) * (not others):
         last = axis.last_cell() if axis.shares[-1] > 0 else np.eye(axis.size)[:, -1:]
         variances = np.append(np.full(axis.size - 2, live[0].variance), live[-1].variance)
-        return LearnedTerm(grid, np.hstack([direction * _steps(axis), last]), noise / variances, table, True)
+        return LearnedTerm(
+            grid, np.hstack([direction * _steps(axis), last]), noise / variances, table, True, errors
+        )
     priors = [own.shapes * own.variance**0.5 for own in live if own.shapes is not None]
     faint = [own.variance * own.information * fit.growth / fit.dispersion < FAINT / 4 for own in live]
     spanning = np.hstack([own[:, ~weak] for own, weak in zip(priors, faint, strict=True)])
@@ -180,12 +185,14 @@ def _learned_term(fit: AdditiveFit, effect: Effect, request: TermRequest) -> Lea
     if not kept.any():
         return None
     sizes = information[kept] / fit.curvatures.sum()
-    learned = LearnedTerm(grid, shapes[:, kept] / np.sqrt(sizes), noise / sizes, table)
+    learned = LearnedTerm(grid, shapes[:, kept] / np.sqrt(sizes), noise / sizes, table, errors=errors)
     is_line = not others and isinstance(source, Number) and live == effect.components[:1]
     return _between_its_ends(learned, axis.axis) if is_line else learned
 
 
 def _between_its_ends(line: LearnedTerm, axis: Axis) -> LearnedTerm:
-    assert line.shapes is not None
+    assert line.shapes is not None and line.errors is not None
     cells, ends = [0, -2, -1], replace(axis, knots=(axis.knots[0], axis.knots[-1]))
-    return replace(line, term=Grid.of(ends), shapes=line.shapes[cells], weights=line.weights[cells])
+    return LearnedTerm(
+        Grid.of(ends), line.shapes[cells], line.penalties, line.weights[cells], errors=line.errors[cells]
+    )

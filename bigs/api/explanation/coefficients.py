@@ -9,7 +9,7 @@ from bigs.model.inference import CONFIDENCE, Coefficient
 from bigs.model.trained import TrainedModel
 
 Ratio = Literal["rate", "odds"]
-_RATIOS: dict[Link, Ratio] = {"log": "rate", "logistic": "odds"}
+RATIOS: dict[Link, Ratio] = {"log": "rate", "logistic": "odds", "softmax": "odds"}
 _MAX_EXPONENT = math.log(sys.float_info.max)
 
 
@@ -36,7 +36,7 @@ def coefficients_of(model: TrainedModel) -> list[CoefficientRow] | None:
     if model.inference is None:
         return None
     rows = cast(list[CoefficientRow], model.inference.coefficients())
-    if model.link in _RATIOS:
+    if model.link in RATIOS:
         for row in rows:
             row["ratio"] = _exp(row["estimate"])
             row["ratio_lower"], row["ratio_upper"] = _exp(row["lower"]), _exp(row["upper"])
@@ -52,7 +52,7 @@ def standard_errors_of(model: TrainedModel) -> StandardErrors | None:
         degrees_of_freedom=inference.degrees_of_freedom,
         dispersion=inference.dispersion,
         groups=inference.groups,
-        ratio=_RATIOS.get(model.link),
+        ratio=RATIOS.get(model.link),
         references=list(inference.references),
         aliased=list(inference.aliased),
         caveats=list(inference.caveats),

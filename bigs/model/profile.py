@@ -1,0 +1,21 @@
+"""What a model keeps of its training rows, so that it can be explained without them. It is never the rows."""
+
+from dataclasses import dataclass
+
+from bigs.kernels.layout import Doubles, Singles
+
+QUANTILES = 41
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    means: Singles
+    """Of the scaled features. For a category or a cell of a grid, that is its share of the rows."""
+    deviations: Singles | None = None
+    """Of the same, for centroids."""
+    errors: Singles | None = None
+    """For the features of curves, the posterior deviation of their weight."""
+    importances: Doubles | None = None
+    """Each term's mean absolute contribution, in the order of `Contributions.names`."""
+    quantiles: Singles | None = None
+    """(number columns, `QUANTILES`): evenly from the least to the greatest of a sample, less the origin."""
