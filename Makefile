@@ -8,9 +8,14 @@ BIGS = $(BIN)/bigs --store $(DEMO)/bigs.db
 
 .PHONY: demo test lint bench soak docs
 
-# The iris workflow. It starts from an empty store, so its job is always job 1.
-demo: $(VENV)/installed
+# The BIGS workflow starts from an empty store, so its job is always job 1.
+demo: $(VENV)/installed-report
 	@rm -rf $(DEMO) && mkdir -p $(DEMO)
+	$(BIN)/bigs train datasets/flats.csv --label price --auto -o $(DEMO)/flats.model
+	$(BIN)/bigs explain $(DEMO)/flats.model
+	$(BIN)/bigs report $(DEMO)/flats.model -o $(DEMO)/flats.html
+	$(BIN)/bigs predict $(DEMO)/flats.model datasets/flats.csv --keep id -o $(DEMO)/prices.csv
+	$(BIN)/bigs export $(DEMO)/flats.model sql --table flats --keep id -o $(DEMO)/flats.sql
 	$(BIGS) drop.table test
 	$(BIGS) import.file datasets/iris0.csv test 1 jobs/annotatedCsv.parser
 	$(BIGS) job.load jobs/sgd-logit-iris.job

@@ -31,13 +31,16 @@ def test_the_readme(tmp_path):
     for name in ("datasets", "jobs"):
         shutil.copytree(ROOT / name, tmp_path / name)
     printed = run_commands(ROOT / "README.md", tmp_path)
-    assert "prediction\nsetosa\n" in printed
+    flats, prices = (pd.read_csv(tmp_path / name) for name in ("datasets/flats.csv", "prices.csv"))
+    assert prices.id.equals(flats.id) and np.std(np.log(prices.prediction / flats.price)) < 0.07
+    assert re.search(r"^(floor\*lift|lift\*floor) ", printed, re.MULTILINE)
+    assert (tmp_path / "flats.html").exists() and "SELECT" in (tmp_path / "flats.sql").read_text()
     assert "Job 1: sgd-logit-iris.job" in printed
 
 
 def test_the_tutorial(tmp_path):
     printed = run_commands(ROOT / "docs/tutorial.md", tmp_path)
-    assert re.search(r"^prediction,p\(setosa\).*\nsetosa,.*\nvirginica,", printed, re.MULTILINE)
+    assert re.search(r"^id,prediction\nA-17,[5-8]\d{5}\..*\nA-18,1\d{5}\.", printed, re.MULTILINE)
     assert "Job 2: sweep.job" in printed
     assert (tmp_path / "tutorial/report.html").exists()
 
