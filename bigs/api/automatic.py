@@ -1,5 +1,6 @@
 """The keys that `train --auto` stands for. It adds none that was given, or that those given rule out."""
 
+import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
@@ -54,7 +55,16 @@ def automatic_job_keys(stage: Stage, table: Table, given: Collection[str]) -> di
 
 def said_in_keys(parser_entries: Sequence[Entry], job_keys: Mapping[str, str], schema: Schema) -> str:
     """Without the keys for text, if there is none."""
-    keys = {entry.key: entry.text for entry in parser_entries if entry.where == _WHERE}
+    keys = {entry.key: entry.text for entry in parser_entries if entry.where == _WHERE or _adds(entry)}
     keys |= {key.rpartition(".")[2]: text for key, text in job_keys.items()}
     idle = () if any(column.kind == "text" for column in schema.columns) else ("ngrams", "wordWeights")
-    return "--auto sets: " + " ".join(f"{key}={text}" for key, text in keys.items() if key not in idle)
+    said = " ".join(shlex.quote(f"{key}={text}") for key, text in keys.items() if key not in idle)
+    lacks_curves = "wordWeights" in keys and not {"curves", "pairs"} & keys.keys() and schema.indices is None
+    return (
+        f"--auto sets: {said}"
+        + lacks_curves * "\nIt adds no curves or pairs, which the keys given rule out or set."
+    )
+
+
+def _adds(entry: Entry) -> bool:
+    return _PARSER_KEYS.get(entry.key) == "auto" and entry.text.endswith(", auto")

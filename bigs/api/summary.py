@@ -105,7 +105,7 @@ def why_this_loss(setting: SettingReport) -> str | None:
     errors = (
         f"{own.removesuffix('CostFunction')} {tried[own]:.5g}" for own in sorted(tried, key=tried.__getitem__)
     )
-    return f"{name}, by held-out RMSE: {', '.join(errors)}"
+    return f"{name}, by held-out RMSE without pairs: {', '.join(errors)}"
 
 
 def is_weighted(setting: SettingReport) -> bool:

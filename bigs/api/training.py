@@ -165,7 +165,7 @@ class TrainKeys:
         if label is None:
             raise BigsError(
                 f"{table.name} was read with no label, so it can only be clustered. Name the label with --label, "
-                "or add: --set proc=OnlineKmeans --set numberOfCentroids=3"
+                "or add: --set proc=OnlineKmeans --set numberOfCentroids=auto"
             )
         cost_function, name = (
             (_CLASSIFIER, "logistic regression") if label.is_class else (_REGRESSOR, "least squares")

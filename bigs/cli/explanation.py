@@ -47,6 +47,9 @@ def explanation_lines(explanation: Explanation) -> Iterator[str]:
         yield from ["", *explanation["lacks"]]
     rows, errors = explanation["coefficients"], explanation["standard_errors"]
     if rows is None or errors is None:
+        kinds = {part["kind"] for term in explanation["terms"] for part in term["parts"]}
+        if len(explanation["outputs"]) == 1 and kinds and kinds <= {"line", "categories"}:
+            yield "For standard errors, where the loss is smooth, train with: --set standardErrors=robust"
         return
     yield from ["", *_table(rows, errors), "", _kind(errors)]
     yield from _how_to_read(errors, explanation["classes"], any(row["feature"] == BIAS for row in rows))
@@ -79,7 +82,7 @@ def _levels(explanation: Explanation, part: Part) -> Iterator[str]:
         for name, effects in zip(outputs, part["effects"], strict=True):
             best = sorted(zip(effects, labels, strict=True), reverse=True)[: _LISTED // 4]
             yield f"{name}: {', '.join(label for effect, label in best if effect > 0)}"
-    elif len(labels) > 2:
+    elif len(labels) > (10 if part["kind"] == "words" else 4) or len(labels) == 3:
         pairs = list(zip(labels, part["effects"][leading_output(part)], strict=True))
         pairs = pairs if part["kind"] == "calendar" else sorted(pairs, key=lambda pair: -pair[1])
         texts = [f"{label} {spell_effect(effect, bool(explanation['ratio']))}" for label, effect in pairs]

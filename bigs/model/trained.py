@@ -64,8 +64,8 @@ class TrainedModel:
     """Only a model of a whole table has one, and none of format 1."""
     report: dict[str, Any] | None = None
     """How it was trained and how well it did: a `StageReport` of its own setting, without any row."""
-    loss_errors: dict[str, float] = field(default_factory=dict)
-    """If the loss was chosen, each cost function's RMSE on left-out rows. Only the stage's report keeps it."""
+    findings: dict[str, Any] = field(default_factory=dict)
+    """What training tried for the keys that were left to it, on its way into the setting's report."""
 
     @property
     def has_probabilities(self) -> bool:

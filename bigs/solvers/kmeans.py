@@ -21,6 +21,7 @@ from bigs.solvers.sgd import ParallelSgd, SgdOptions
 from bigs.solvers.sgd_pass import Position, Schedule
 from bigs.solvers.solver import Problem, Solution, Solver, with_cost
 from bigs.table.csr import densify, take
+from bigs.validation.silhouette import Silhouette
 
 _TUNED_MEMORY = 0.25
 """The share of a centroid's count that outlives an iteration: old rows were assigned by worse centroids."""
@@ -30,6 +31,7 @@ _SAMPLE_ROWS, _SAMPLE_VALUES = 32_000, 2**19
 """So many rows tell apart two local optima that differ by a hundredth. Wide rows make do with fewer."""
 
 RESTARTS = 10
+_MOST_CHOSEN, _CHOOSING_ROWS, _CHOOSING_RESTARTS = 15, 4_000, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +42,9 @@ class KmeansOptions(SgdOptions):
 
     @property
     def centroids(self) -> int:
-        return int(self.algorithm.values()["numberOfCentroids"])
+        """Or the most that may be chosen."""
+        count = self.algorithm.values()["numberOfCentroids"]
+        return _MOST_CHOSEN if count == "auto" else int(count)
 
     @property
     def initialization(self) -> str:
@@ -66,6 +70,8 @@ class KmeansOptions(SgdOptions):
         )
 
     def solver(self, problem: Problem[Any], sample: Batch) -> Solver:
+        if self.algorithm.values()["numberOfCentroids"] == "auto":
+            problem = _with_chosen_count(problem, sample)
         if problem.start is None and not self.asks_for_online_passes:
             return LloydKmeans.begin(problem, sample)
         return OnlineKmeansSgd.begin(problem, sample)
@@ -78,6 +84,30 @@ class KmeansOptions(SgdOptions):
 
     def weights(self, view: View) -> int:
         return self.centroids * (view.features.width + 1)
+
+
+def _count(problem: Problem[Any]) -> int:
+    return int(problem.objective.algorithm.values()["numberOfCentroids"])
+
+
+def _with_chosen_count(problem: Problem[Any], sample: Batch) -> Problem[Any]:
+    """The number of centroids whose clusters have the best silhouette on the sample."""
+    if problem.start:
+        return problem.choosing(number_of_centroids=len(problem.start.weights))
+    rows, tried = sample.take(np.arange(min(len(sample), _CHOOSING_ROWS))), []
+    silhouette, distances = (
+        Silhouette(rows.rows, problem.width, rows.weights),
+        _distances_side_by_side(rows.rows),
+    )
+    for count in range(2, max(min(_MOST_CHOSEN, len(rows) - 1), 2) + 1):
+        own = problem.choosing(number_of_centroids=count)
+        seedings = [_seeding(own, rows, restart, distances) for restart in range(_CHOOSING_RESTARTS)]
+        clusters, squared = nearest_centroids(rows.rows, best_refined(seedings, rows))
+        total, weight = silhouette.sums(clusters).tolist()
+        tried.append([count, float(np.average(squared, weights=rows.weights)) / 2, total / weight])
+    best = max(tried, key=lambda row: row[2])[0]
+    findings = {"clusterings": tried, "chosen": {"numberOfCentroids": best}}
+    return replace(problem.choosing(number_of_centroids=best), findings=findings)
 
 
 def matched(ends: list[Position]) -> list[Position]:
@@ -192,7 +222,7 @@ class LloydKmeans(OnlineKmeansSgd):
 
     @classmethod
     def begin(cls, problem: Problem[Any], sample: Batch) -> Self:
-        options, rows = problem.options, first_rows(sample, problem.options.centroids)
+        options, rows = problem.options, first_rows(sample, _count(problem))
         distances = _distances_side_by_side(rows.rows)
         seedings = [_seeding(problem, rows, restart, distances) for restart in range(options.restarts)]
         centroids = best_refined(seedings, sample)
@@ -256,7 +286,7 @@ def first_centroids(problem: Problem[KmeansOptions], sample: Batch) -> Doubles:
 def _seeding(problem: Problem[KmeansOptions], sample: Batch, restart: int, distances: _Distances) -> Doubles:
     random = generator(problem.options.seed, "centroids", restart)
     if problem.options.initialization == "random":
-        return _near_the_mean(problem, problem.options.centroids, random)
+        return _near_the_mean(problem, _count(problem), random)
     return _from_rows(problem, sample, random, distances)
 
 
@@ -290,7 +320,7 @@ def _from_rows(
     problem: Problem[KmeansOptions], sample: Batch, random: "np.random.Generator", distances: _Distances
 ) -> Doubles:
     """Greedy k-means++ (Arthur and Vassilvitskii, 2007), or any rows that differ."""
-    count, is_greedy = problem.options.centroids, problem.options.initialization == "kmeans++"
+    count, is_greedy = _count(problem), problem.options.initialization == "kmeans++"
     centroids, squared = np.empty((count, problem.width)), np.full(len(sample), np.inf)
     for k in range(count):
         odds = squared if k and is_greedy else (squared > 0).astype(np.float64)

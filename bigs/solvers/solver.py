@@ -172,8 +172,8 @@ class Problem(Generic[OwnOptions]):
     """Weights near the optimum."""
     errors: Singles | None = None
     """As for a `Profile`."""
-    loss_errors: dict[str, float] = field(default_factory=dict)
-    """If the loss was chosen, each cost function's RMSE on left-out rows."""
+    findings: dict[str, Any] = field(default_factory=dict)
+    """As for a `TrainedModel`."""
 
     @staticmethod
     def of(
@@ -253,7 +253,7 @@ class Problem(Generic[OwnOptions]):
         self, weights: Doubles, memory: dict[str, Any], link: Link = "none", **fields: Any
     ) -> TrainedModel:
         options, view, stats = self.options, self.view, self.stats
-        fields["loss_errors"] = self.loss_errors
+        fields["findings"] = self.findings
         if self.learned:
             penalty = replace(self.objective.penalty, leading=self.learned.penalties)
             fields["penalty"] = penalty.value(self.learned.coordinates(weights))

@@ -171,7 +171,10 @@ class FeatureLearning(Solver):
         problem = replace(problem, penalties=before.penalties)
         if self.learned:
             names = (own.cost_function for own in self._candidates)
-            problem = replace(problem, loss_errors=dict(zip(names, self.learned.errors, strict=False)))
+            tried = {
+                name: own for name, own in zip(names, self.learned.errors, strict=False) if np.isfinite(own)
+            }
+            problem = replace(problem, findings={"losses_tried": tried} if tried else {})
         if self.learned and options.has_grids:
             basis, guess = basis_of(problem, self.learned)
             problem = replace(

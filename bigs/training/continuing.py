@@ -72,7 +72,7 @@ def check_continuation(model: TrainedModel, options: Options, table: Table, user
     if options.algorithm.purpose not in (None, target.purpose):
         raise SettingError(f"initialModel is a {target.purpose}, and {user} is not. Use its cost function.")
     options.check_start(model, user)
-    if (wanted := getattr(options.algorithm, "number_of_centroids", None)) and wanted != len(model.weights):
+    if getattr(options.algorithm, "number_of_centroids", "auto") not in ("auto", len(model.weights)):
         raise SettingError(f"initialModel has {len(model.weights)} centroids. Set numberOfCentroids to that.")
     if target.purpose == "unsupervised":
         return

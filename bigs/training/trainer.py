@@ -1,6 +1,5 @@
 """A training stage runs its search's trials in waves, whose members keep in step and so share their passes."""
 
-import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -107,10 +106,7 @@ class TrainingStage(StageRunner):
         if isinstance(setting.algorithm, AutoCostFunction):
             kind = "rate" if model.schema.roles.exposure else "number"
             report["loss_chosen_for"] = "class" if model.target.classes else kind
-        if model.loss_errors:
-            report["losses_tried"] = {
-                name: rmse for name, rmse in model.loss_errors.items() if math.isfinite(rmse)
-            }
+        report |= model.findings
         if model.features.inputs:
             report["terms"] = term_kinds(model.features)
         keys = automatic_keys(trial.options.algorithm)

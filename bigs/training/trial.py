@@ -19,6 +19,7 @@ from bigs.table.schema import Schema
 from bigs.training.profiling import Profiling
 from bigs.validation.dependence import Dependence
 from bigs.validation.metrics import EXACT_SCORES, Tally, summarise, tally
+from bigs.validation.silhouette import Silhouette
 
 
 def rounds_scores(source: PartitionReader, model: TrainedModel) -> bool:
@@ -50,7 +51,11 @@ class Score(Scan):
                 scaled = scan.models[0].features.apply(rows, has_missing)
                 for model, total in zip(scan.models, own, strict=True):
                     predictions = predict(model, scaled, scan.algorithm, roles)
-                    total.add(tally(model, y, predictions, rounds_scores(source, model), roles))
+                    tallied = tally(model, y, predictions, rounds_scores(source, model), roles)
+                    if model.form == "centroids" and not total.rows:
+                        silhouette = Silhouette(scaled, model.features.width, roles.weights)
+                        tallied.sums["silhouette"] = silhouette.sums(predictions.values.astype(np.int64))
+                    total.add(tallied)
             yield
         return [[total.compact() for total in own] for own in totals]
 

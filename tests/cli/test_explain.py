@@ -23,7 +23,7 @@ def test_least_squares_gives_the_textbook_table(bigs):
     expected = np.c_[estimates, errors, estimates - reach, estimates + reach]
     np.testing.assert_allclose([[rows[name][key] for key in keys] for name in COEFFICIENTS], expected, 1e-3)
     text = bigs("explain m").stdout
-    cells = next(line.split() for line in text.splitlines() if line.startswith("power"))
+    cells = next(line.split() for line in reversed(text.splitlines()) if line.startswith("power"))
     np.testing.assert_allclose([float(cells[at]) for at in (1, 2, 5, 6)], expected[1], 1e-3)
     assert "compared with: area=south" in text and "no coefficient: twice" in text
     assert "ratio" not in text and "ratio" not in rows["age"]
@@ -53,10 +53,12 @@ def test_a_ratio_that_overflows_is_null(bigs):
         bigs, frame[["power", "claims"]], "claims", "costFunction=PoissonCostFunction standardErrors=robust"
     )
     assert bigs.json("explain m")["coefficients"][0]["ratio"] is None
-    assert bigs("explain m").stdout.splitlines()[3].endswith(" -")
+    assert [line for line in bigs("explain m").stdout.splitlines() if line.startswith("power")][-1].endswith(
+        " -"
+    )
 
 
 def test_a_model_without_errors_says_how_to_get_them(bigs):
-    assert "explain" not in bigs("train datasets/iris.csv -o m").stderr
+    assert "What matters most:\nterm" in bigs("train datasets/iris0.csv -o m").stdout
     assert bigs.json("explain m")["coefficients"] is None
     assert "--set standardErrors=" in bigs("explain m").stdout

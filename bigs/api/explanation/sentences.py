@@ -34,11 +34,13 @@ def spell_x(value: float, is_date: bool) -> str:
     return f"{_EPOCH + timedelta(seconds=round(value)):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
 
 
-def spell_effect(effect: float, is_ratio: bool) -> str:
-    """As a factor, or as an amount."""
+def spell_effect(effect: float, is_ratio: bool, most_digits: int = 3) -> str:
+    """As a factor, or as an amount. A factor near 1 may be given more digits."""
     if not is_ratio:
         return ("+" if effect >= 0 else "") + spell_number(float(f"{effect:.3g}"))
-    digits = 3 if abs(effect) > 0.05 or not effect else min(2 - math.floor(math.log10(abs(effect))), 8)
+    digits = (
+        3 if abs(effect) > 0.05 or not effect else min(2 - math.floor(math.log10(abs(effect))), most_digits)
+    )
     return "×" + f"{math.exp(min(effect, 700)):#.{digits}g}".removesuffix(".")
 
 
@@ -60,7 +62,7 @@ class Sentences:
         said = []
         for part in parts:
             output, name = leading_output(part), part["name"]
-            about = [name.partition(":")[2] or name] if len(parts) > 1 or part["kind"] == "calendar" else []
+            about = [name.rpartition(":")[2]] if part["kind"] == "calendar" else []
             about += [f'for "{self._outputs[output]}"'] * (len(self._outputs) > 1)
             said.append(", ".join(about) + ": " * bool(about) + self._sentence(part, output))
         return ". ".join(said)
@@ -89,7 +91,7 @@ class Sentences:
             return f"{self._size(slope * _PERIODS[period])} for each {period} later"
         step = 10.0 ** math.floor(math.log10(spread))
         step = max(step, 1) if all(x.is_integer() for x in part["x"]) else step
-        return f"{self._size(slope * step)} for each {spell_number(step)} more"
+        return f"{spell_effect(slope * step, self._is_ratio, 6)} for each {spell_number(step)} more"
 
     def _curve(self, part: Part, effects: Doubles) -> str:
         """Over all but the outermost rows, where a curve is least sure."""

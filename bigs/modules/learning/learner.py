@@ -109,7 +109,12 @@ MAX_CENTROIDS = 10_000
 
 
 class CentroidKeys(Configurable):
-    number_of_centroids: int = parameter(REQUIRED, "K.", at_least=1, at_most=MAX_CENTROIDS)
+    number_of_centroids: int | Literal["auto"] = parameter(
+        REQUIRED,
+        "K. auto chooses from 2 to 15, by the silhouette.",
+        at_least=1,
+        at_most=MAX_CENTROIDS,
+    )
     initialization: Literal["kmeans++", "samples", "random"] = parameter(
         "kmeans++", "The first centroids: rows far apart, any distinct rows, or points near the mean."
     )

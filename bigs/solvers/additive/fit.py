@@ -128,13 +128,15 @@ class AdditiveFit:
         for own in (own for effect in effects for own in effect.components if own.kind in POOLED):
             own.variance = share * (1 if own.kind in ("line", "levels") else 0.3)
 
-    def refine(self, updates_variances: bool = True) -> None:
-        """Take up idle components, descend, and update all the variances."""
+    def refine(self, is_last: bool = False) -> None:
+        """Take up idle components, descend, and update all the variances. The last time, it updates none."""
         residuals, self._least_gains = self.residuals.copy(), self._thresholds()
         for effect in self.effects:
             if len(effect.axes) == 1 and self._joint and not self.loss.is_quadratic:
                 effect.reweigh(self.curvatures)
-            if self._joint or not any(own.variance for own in effect.components):
+            # The first round is spared the effects that `begin` took up, and the last those that were pruned.
+            is_live = any(own.variance for own in effect.components)
+            if is_live if is_last else self._joint or not is_live:
                 self.take_up(effect, residuals)
                 self.estimate_dispersion(residuals)
         least, dispersion = FAINT * self.dispersion / self.growth, self.dispersion
@@ -146,18 +148,19 @@ class AdditiveFit:
         joint.store(self._descend(joint, dispersion))
         self.biases, self.freedom = joint.coefficients[-1], joint.freedom
         self._linearise()
-        if updates_variances:
+        if not is_last:
             joint.update_variances(dispersion, self.free_outputs)
 
     def prune(self) -> None:
         """Drop what pooling has kept, but is lost in the noise and in the other terms. It would only clutter."""
-        free = [own for effect in self.effects if not effect.is_required for own in effect.components]
-        sizes = [float(own.information @ np.square(own.coefficients).sum(axis=1)) for own in free]
-        noise, total = self.dispersion / self.growth, sum(sizes)
-        for own, size in zip(free, sizes, strict=True):
-            # Over the noise, a size is a χ²: 9 is three standard errors.
-            if size < min(9 * noise, total / 500) or total < 4 * noise:
-                own.variance, own.coefficients = 0.0, np.zeros_like(own.coefficients)
+        mains = [effect for effect in self.effects if len(effect.axes) == 1]
+        spreads = np.array([own.axes[0].shares @ np.square(own.table()).sum(axis=1) for own in mains])
+        # Each is a χ², so 9 is three standard errors.
+        sizes = spreads * self.curvatures.sum() * self.growth / self.dispersion
+        for effect, size in zip(mains, sizes, strict=True):
+            if (size < min(9, sizes.sum() / 1000) or sizes.sum() < 4) and not effect.is_required:
+                for own in effect.components:
+                    own.variance = 0.0
 
     def _thresholds(self) -> dict[str, float]:
         """By kind, the log odds against a component being of use, going by the others of its kind."""
@@ -204,6 +207,6 @@ class AdditiveFit:
         assert self._joint is not None
         variance = self._joint.margin_variances(min(len(self.z), 2**15))
         rows = slice(len(variance))
-        leverage = np.minimum(variance * self.curvatures[rows], 0.99)
+        leverage = np.minimum(variance * self.curvatures[rows], 0.8)  # the estimate can pass 1
         margins: Doubles = self.z[rows, 0] - self.residuals[rows, 0] * variance / (1 - leverage)
         return margins

@@ -147,8 +147,8 @@ def _add_pairs(
             break
         fit.refine()
         changes = 0
-    fit.refine(updates_variances=False)
     fit.prune()
+    fit.refine(is_last=True)
 
 
 def _learned_term(fit: AdditiveFit, effect: Effect, request: TermRequest) -> LearnedTerm | None:
@@ -193,6 +193,5 @@ def _learned_term(fit: AdditiveFit, effect: Effect, request: TermRequest) -> Lea
 def _between_its_ends(line: LearnedTerm, axis: Axis) -> LearnedTerm:
     assert line.shapes is not None and line.errors is not None
     cells, ends = [0, -2, -1], replace(axis, knots=(axis.knots[0], axis.knots[-1]))
-    return LearnedTerm(
-        Grid.of(ends), line.shapes[cells], line.penalties, line.weights[cells], errors=line.errors[cells]
-    )
+    shapes, weights, errors = line.shapes[cells], line.weights[cells], line.errors[cells]
+    return LearnedTerm(Grid.of(ends), shapes, line.penalties, weights, errors=errors)

@@ -208,7 +208,7 @@ class KmeansCostFunction(CentroidKeys, SgdAlgorithm):
         return samples.T.copy()
 
     def get_number_of_data_items_to_use_during_parameters_initialization(self) -> int:
-        return self.number_of_centroids
+        return int(self.number_of_centroids)
 
     def get_cost(self, x: Doubles, y: float, w: Doubles) -> float:
         return float(np.square(w.T - x).sum(axis=1).min() / 2)
