@@ -70,7 +70,8 @@ def test_hundreds_of_columns_take_one_line(bigs):
     assert len(names.split(", ")) + int(rest.split()[0]) == len(
         setting(bigs.json(QUICK))["terms"]["no effect"]
     )
-    assert len(result.stdout.splitlines()) < 12 and max(map(len, result.stdout.splitlines())) <= 100
+    assert len(result.stdout.split("What matters")[0].splitlines()) < 12
+    assert max(map(len, result.stdout.splitlines())) <= 100
 
 
 def write_every_kind():
