@@ -2,12 +2,30 @@
 
 from collections.abc import Sequence
 
-from bigs.features.terms import Calendar, OneHot, Term
+import numpy as np
+
+from bigs.features.terms import Calendar, OneHot, SparseTerm, Term
+from bigs.kernels.layout import Integers
 from bigs.table.schema import Schema
+from bigs.table.vocabulary import Vocabulary
 
 
 def level_names(schema: Schema, term: Term, features: Sequence[int]) -> list[str]:
-    """Of some features of a term of categories or words, without the column's name."""
+    """Of some features of a term of categories or words, without the column's name. `#SLOT` if none was kept."""
     if isinstance(term, OneHot | Calendar):
         return [term.categories[feature] for feature in features]
-    return [term.name(feature).removeprefix(term.column) for feature in features]
+    numbers = [term.name(feature).removeprefix(term.column) for feature in features]
+    if not term.is_hashed:
+        return numbers
+    assert isinstance(term, SparseTerm)
+    vocabulary, places = named_features(schema, term, np.array(features, np.int64))
+    return [
+        number if at < 0 else vocabulary.names[at].decode()
+        for number, at in zip(numbers, places, strict=True)
+    ]
+
+
+def named_features(schema: Schema, term: SparseTerm, features: Integers) -> tuple[Vocabulary, Integers]:
+    """The vocabulary of the term's column, and each feature's index in it, or −1."""
+    vocabulary = next(column for column in schema.columns if column.name == term.column).vocabulary
+    return vocabulary, vocabulary.find(term.feature_slots()[features], term.slots)

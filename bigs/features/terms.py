@@ -1,8 +1,8 @@
 """A term makes a run of a model's features from one column, and names them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,10 @@ class Term:
     kind: ClassVar[Kind]
     """Of the column that it reads."""
     is_hashed: ClassVar[bool] = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out the cached lookups, of up to 16 MB each."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def title(self) -> str:

@@ -17,9 +17,11 @@ from bigs.features.terms import TERMS, Number, Term, Words, terms_of
 from bigs.losses.loss import Link, Loss
 from bigs.model.inference import Inference
 from bigs.model.profile import Profile
+from bigs.model.shown_names import with_shown_names
 from bigs.model.target import Purpose, Target
 from bigs.model.trained import TrainedModel
 from bigs.table.schema import Schema, with_tuples
+from bigs.table.vocabulary import Vocabulary
 
 FORMAT = 2
 _DOCUMENT = "bigs-model"
@@ -38,7 +40,7 @@ _SCALING_ARRAYS = {"features": np.int64, "shift": np.float32, "factor": np.float
 def to_bytes(model: TrainedModel) -> bytes:
     document = {name: getattr(model, name) for name in _PLAIN_FIELDS} | {
         "format": FORMAT,
-        "schema": model.schema.to_json(),
+        "schema": with_shown_names(model).to_json(),
         "terms": [_term_document(term) for term in model.features.terms],
         "target": asdict(model.target),
         "threshold": model.features.scaling.threshold,
@@ -185,6 +187,8 @@ def _checked(model: TrainedModel) -> TrainedModel:
     )
     if slots.min(initial=-1) < -1 or slots.max(initial=-1) >= model.features.slots:
         raise ValueError("a term has a feature outside its slots")
+    for names in filter(None, (column.names for column in model.schema.columns)):
+        Vocabulary.unpacked(names)  # Refuses damaged ones.
     if model.features.inputs:
         _check_derivation(model.features)
     if model.link not in get_args(Link) or target.purpose not in get_args(Purpose):

@@ -24,10 +24,11 @@ from bigs.readers.cells import (
     zone_offsets,
 )
 from bigs.readers.columns import MAX_WHOLE_NUMBER_CLASSES, check_features
+from bigs.readers.naming import with_categories, with_words
 from bigs.readers.options import ParserOptions
 from bigs.readers.parsed import FLOAT32_MAX, MAX_INDEX, FileInfo, ParsedRows, UnparsedRows, first_true
 from bigs.readers.roles import role_arrays
-from bigs.readers.words import word_features
+from bigs.readers.words import Tokens, tokenize, word_features
 from bigs.table.booleans import boolean_spellings
 from bigs.table.calendar import calendar_codes
 from bigs.table.records import MAX_DICTIONARY, Records, joined_dictionary, no_entries
@@ -44,6 +45,7 @@ from bigs.table.schema import (
     packed_set,
     stable_hashes,
 )
+from bigs.table.vocabulary import Vocabulary
 from bigs.wording import abridged, quoted
 
 _FEW_COLUMNS = 16
@@ -53,6 +55,14 @@ _NUMPY_INTEGERS = (pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt8)
 OTHER_LABEL = "If another column is the label, name it with --label. The default is the last."
 
 
+class Hashed(NamedTuple):
+    """By column, what its cells were hashed to."""
+
+    categories: dict[str, tuple[NDArray[np.uint64], NDArray[np.intp]]]
+    """The hashes of those that occur, and each cell's index among them."""
+    words: dict[str, Tokens]
+
+
 class EncodedRows(NamedTuple):
     parsed: ParsedRows
     records: Records
@@ -60,8 +70,7 @@ class EncodedRows(NamedTuple):
     missing: Counter[str]
     categories: dict[str, list[str]]
     """By column, those that occur."""
-    hashes: dict[str, NDArray[np.uint64]]
-    """Of `categories`."""
+    hashed: Hashed
 
 
 class RecordBuilder:
@@ -95,12 +104,12 @@ class RecordBuilder:
                 missing[name] = int(np.count_nonzero(is_missing.take(codes)))
         calendars: list[NDArray[np.uint16]] = []
         numbers = self._encode_numbers(parsed, missing, calendars)
-        entries = parsed.entries or self._count_words(parsed, missing)
+        hashed = Hashed(dict(zip(categories, coded, strict=True)), {})
+        entries = parsed.entries or self._count_words(parsed, missing, hashed.words)
         records = Records.of_features(numbers, np.empty((len(parsed), 0), np.uint64), entries)
         records = replace(records, **role_arrays(parsed, roles, self._schema, self._options))
         records = replace(records, calendars=np.column_stack(calendars)) if calendars else records
-        hashes = dict(zip(categories, (distinct for distinct, _ in coded), strict=True))
-        return EncodedRows(parsed, _with_categories(records, coded), missing, categories, hashes)
+        return EncodedRows(parsed, _with_categories(records, coded), missing, categories, hashed)
 
     def _encode_numbers(
         self, parsed: ParsedRows, missing: Counter[str], calendars: list[NDArray[np.uint16]]
@@ -173,14 +182,16 @@ class RecordBuilder:
             raise parsed.error(row, f"{quoted(series[row])} {problem} {otherwise}", column.name)
         return numbers
 
-    def _count_words(self, parsed: ParsedRows, missing: Counter[str]) -> SparseRows:
+    def _count_words(self, parsed: ParsedRows, missing: Counter[str], words: dict[str, Tokens]) -> SparseRows:
+        """It adds to `missing` and `words`."""
         keys = [np.zeros(0, np.int64)]
         for place, column in enumerate(column for column in self._schema.columns if column.kind == "text"):
             text = as_text(parsed.column(column.name))
             if self._options.missing:
                 text = text.set(text.is_in(self._options.missing), "")
             missing[column.name] = int((text == "").sum())
-            rows, features = word_features(text, column.ngrams)
+            words[column.name] = tokenize(text)
+            rows, features = word_features(words[column.name], column.ngrams)
             keys.append((rows << 32) + place * column.width + features)
         if len(keys) == 1:
             return no_entries(len(parsed))
@@ -218,7 +229,7 @@ def _with_categories(records: Records, columns: list[tuple[NDArray[np.uint64], N
 
 
 class ColumnTally:
-    """What the rows add to a schema: categories, missing counts and the features that occur."""
+    """What the rows add to a schema: categories, missing counts, the features that occur and their names."""
 
     def __init__(self, schema: Schema, is_new: bool) -> None:
         self._schema = schema
@@ -235,16 +246,24 @@ class ColumnTally:
         self._met = np.zeros_like(self._entries) if has_runs else None
         """Most runs of words are in just one row, so `_entries` has only those that are met again."""
         self._slots = defaultdict[str, NDArray[np.bool_]](lambda: np.zeros(HASHED_WIDTH, np.bool_))
+        self._names = {
+            c.name: c.vocabulary for c in schema.columns if not c.is_number and c.categories is None
+        }
 
     def add(self, encoded: EncodedRows) -> None:
         self.missing += encoded.missing
         for name in self._categories.keys() & encoded.categories.keys():
             self._categories[name].update(encoded.categories[name])
             if len(self._categories[name]) > self._schema.max_categories:
-                self._slots[name][stable_hashes(self._categories.pop(name)) % HASHED_WIDTH] = True
-        for name, hashes in encoded.hashes.items():
+                earlier = sorted(self._categories.pop(name).difference(encoded.categories[name]))
+                self._names[name] = Vocabulary.unpacked(None)
+                self._add_hashed(name, earlier, stable_hashes(earlier), np.arange(len(earlier)))
+        for name, (hashes, cells) in encoded.hashed.categories.items():
             if name not in self._categories:
-                self._slots[name][hashes % HASHED_WIDTH] = True
+                self._add_hashed(name, encoded.categories[name], hashes, cells)
+        for column in self._schema.columns if self._texts else ():
+            if tokens := encoded.hashed.words.get(column.name):
+                self._names[column.name] = with_words(self._names[column.name], tokens, column.ngrams)
         if self._met is None:
             self._entries[encoded.records.indices] = True
         else:
@@ -254,6 +273,13 @@ class ColumnTally:
         if self._indices is not None and len(indices := encoded.records.indices):
             start, stop = min(self._indices.start, int(indices.min())), int(indices.max()) + 1
             self._indices = range(start, max(self._indices.stop, stop))
+
+    def _add_hashed(
+        self, name: str, categories: list[str], hashes: NDArray[np.uint64], cells: NDArray[np.intp]
+    ) -> None:
+        self._slots[name][hashes % HASHED_WIDTH] = True
+        counts = np.bincount(cells, minlength=len(hashes))
+        self._names[name] = with_categories(self._names[name], categories, hashes, counts)
 
     @property
     def schema(self) -> Schema:
@@ -265,6 +291,7 @@ class ColumnTally:
                 column,
                 occurring=self._occurring(column),
                 categories=listed.get(column.name),
+                names=self._names[column.name].packed() if column.name in self._names else None,
                 missing=column.missing + self.missing[column.name],
             )
             for column in self._schema.columns

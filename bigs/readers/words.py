@@ -5,7 +5,7 @@ inputs (https://github.com/Cyan4973/xxHash/blob/dev/doc/xxhash_spec.md). They eq
 """
 
 import string
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -26,8 +26,19 @@ _FOLDING = bytes(byte if byte in _ASCII_WORD or byte > 127 else 0 for byte in ra
 _WORDS_AT_ONCE = 2**16  # Their temporary arrays stay in the CPU's cache.
 
 
-def word_features(text: pl.Series, ngrams: int = 1) -> tuple[Integers, Integers]:
-    """For each word of the cells, and each run of up to `ngrams` words, its row and its feature."""
+class Tokens(NamedTuple):
+    """The words of some cells, in order."""
+
+    data: bytes
+    """The cells in lower case, with zeros between the words."""
+    starts: Integers
+    stops: Integers
+    hashes: Hashes
+    row_ends: Integers
+    """For each row, how many words there are up to its end."""
+
+
+def tokenize(text: pl.Series) -> Tokens:
     text = _with_plain_spaces(text)
     # The padding lets 8 bytes be read from any word.
     data = b"".join([b" ", text.str.join(" ").cast(pl.Binary).item(), bytes(8)]).translate(_FOLDING)
@@ -35,11 +46,17 @@ def word_features(text: pl.Series, ngrams: int = 1) -> tuple[Integers, Integers]
     edges = np.flatnonzero(in_word[1:] != in_word[:-1]) + 1
     starts, stops = edges[::2], edges[1::2]
     row_ends = np.cumsum(text.str.len_bytes().to_numpy().astype(np.int64) + 1)
-    rows = np.repeat(np.arange(len(text)), np.diff(np.searchsorted(starts, row_ends), prepend=0))
     hashes = np.empty(len(starts), np.uint64)
     for first in range(0, len(starts), _WORDS_AT_ONCE):
         part = slice(first, first + _WORDS_AT_ONCE)
         hashes[part] = _hashes(data, starts[part], stops[part])
+    return Tokens(data, starts, stops, hashes, np.searchsorted(starts, row_ends))
+
+
+def word_features(tokens: Tokens, ngrams: int = 1) -> tuple[Integers, Integers]:
+    """For each word, and each run of up to `ngrams` words, its row and its feature."""
+    rows = np.repeat(np.arange(len(tokens.row_ends)), np.diff(tokens.row_ends, prepend=0))
+    hashes = tokens.hashes
     all_rows, all_hashes, runs = [rows], [hashes], hashes
     for more in range(1, ngrams):
         runs, is_in_one_row = run_hashes(runs[:-1], hashes[more:]), rows[more:] == rows[:-more]

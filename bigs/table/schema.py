@@ -4,7 +4,7 @@ import base64
 import zlib
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from bigs.table.roles import Roles
+from bigs.table.vocabulary import Vocabulary
 
 MAX_CATEGORIES = 1_000
 MAX_CLASSES = 1_000
@@ -58,6 +59,10 @@ def joined_sets(first: str | None, second: str | None) -> str | None:
     return packed_set(np.union1d(unpacked_set(first), unpacked_set(second)))
 
 
+# An explanation asks for one column's names many times.
+_unpacked_vocabulary = lru_cache(maxsize=2)(Vocabulary.unpacked)
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
@@ -74,6 +79,12 @@ class Column:
     """For a text, the longest run of words that is a feature. Above 1, `occurring` lacks those of just one row."""
     is_boolean: bool = field(default=False, compare=False)
     """Whether the numbers were all 0 or 1, so that true and false may stand for them."""
+    names: str | None = field(default=None, compare=False, repr=False)
+    """For a hashed or text column, a packed `Vocabulary`. It has no bearing on any feature."""
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return _unpacked_vocabulary(self.names)
 
     @property
     def is_number(self) -> bool:

@@ -9,7 +9,7 @@ import xxhash
 from scipy.sparse import csr_array
 
 from bigs.errors import BigsError
-from bigs.readers.words import word_features
+from bigs.readers.words import tokenize, word_features
 
 
 def test_words_of_every_length_have_their_xxh3_hash():
@@ -21,7 +21,7 @@ def test_words_of_every_length_have_their_xxh3_hash():
         for row, cell in enumerate(cells)
         for word in re.findall(r"\w+", cell.lower())
     ]
-    assert list(zip(*word_features(pl.Series(cells)), strict=True)) == expected
+    assert list(zip(*word_features(tokenize(pl.Series(cells))), strict=True)) == expected
 
 
 @pytest.mark.parametrize("ngrams", [2, 3])
