@@ -69,15 +69,26 @@ def _with_runs(
     is_edge = np.ones(len(keys) + 1, np.bool_)
     is_edge[1:-1] = keys[1:] != keys[:-1]
     edges = np.flatnonzero(is_edge)
+    edges, counts = edges[:-1], np.diff(edges)
+    if length > 1 and weight > 1:  # Most sampled runs occur nowhere else, and would crowd out the words.
+        again = np.flatnonzero(counts > 1)
+        edges, counts = edges[again], counts[again]
 
     def spell(new: Integers) -> list[bytes]:
         examples, data = firsts[(entries[edges[new]] & MAX_COUNT).view(np.int64)], tokens.data
         starts, stops = tokens.starts[examples], tokens.stops[examples + length - 1]
         names = [data[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)]
         if length > 1:
-            names = [b" ".join(name.replace(b"\0", b" ").split()) for name in names]
+            names = _with_single_spaces(names)
         for at in np.flatnonzero(stops - starts > MAX_NAME_BYTES).tolist():
             names[at] = as_name(names[at])
         return names
 
-    return known.adding(keys[edges[:-1]], np.diff(edges) * weight, spell)
+    return known.adding(keys[edges], counts * weight, spell)
+
+
+def _with_single_spaces(runs: list[bytes]) -> list[bytes]:
+    text = b"\n".join(runs)
+    while b"\0\0" in text:
+        text = text.replace(b"\0\0", b"\0")
+    return text.replace(b"\0", b" ").splitlines()

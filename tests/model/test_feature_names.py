@@ -1,0 +1,137 @@
+import json
+import pickle
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+import polars as pl
+import pytest
+import xxhash
+
+import bigs
+from bigs.features.encoder import Encoder
+from bigs.features.names import level_names
+from bigs.features.terms import terms_of
+from bigs.model import shown_names
+from bigs.model.file import from_bytes, to_bytes
+from bigs.parameters import Entry
+from bigs.readers import TableReader, naming, sources
+from bigs.table import vocabulary
+from bigs.table.schema import Schema
+from bigs.table.table import Table
+
+
+def slot(word):
+    return xxhash.xxh3_64_intdigest(word.encode()) % 2**18
+
+
+@pytest.fixture
+def schema_of(tmp_path):
+    def read(cells, base=None, **keys):
+        path = tmp_path / "rows.csv"
+        pl.DataFrame({"x": cells, "y": [0] * len(cells)}).write_csv(path)
+        entries = [Entry(key, str(value), "--set") for key, value in keys.items()]
+        reader = TableReader(path, entries, base=base and Table("t", base, 1, ((10**6,),), 0))
+        list(reader.blocks())
+        return Schema.from_json(json.loads(json.dumps(reader.schema.to_json())))
+
+    return read
+
+
+def all_names(schema, term=None):
+    term = term or terms_of(schema)[0]
+    return dict(zip(term.feature_slots()[1:], level_names(schema, term, range(1, term.width)), strict=True))
+
+
+def test_each_word_names_its_own_slot(schema_of):
+    schema = schema_of(["The cat, the HAT", "", "Élan 猫", "é" * 80], text="x")
+    words = {slot(word): word for word in ("the", "cat", "hat", "élan", "猫")}
+    assert all_names(schema) == words | {slot("é" * 80): "é" * 48 + "…"}
+    assert level_names(schema, terms_of(schema)[0], [0]) == ["#unseen"]
+
+
+def test_runs_have_single_spaces_and_stay_within_a_row(schema_of):
+    schema = schema_of(["Not" + "-" * 200 + "so, good", "", "bad"] * 2, text="x", ngrams=3)
+    runs = {"not", "so", "good", "bad", "not so", "so good", "not so good"}
+    assert set(all_names(schema).values()) == runs
+    assert len(schema.columns[0].vocabulary.names) == len(runs)
+
+
+@pytest.mark.parametrize("keys", [{"text": "x"}, {"categorical": "x", "maxCategories": 1}])
+def test_the_commoner_of_two_in_a_slot_names_it_through_appends(schema_of, keys):
+    seen = {}
+    pair = next((seen[slot(w)], w) for w in map("w{}".format, count()) if seen.setdefault(slot(w), w) != w)
+    for rare, common in (pair, pair[::-1]):
+        schema = schema_of([rare] * 3 + [common] * 5, **keys)
+        assert all_names(schema) == {slot(rare): common}
+        assert all_names(schema_of([rare, "new"], schema)) == {slot(rare): common, slot("new"): "new"}
+        assert all_names(schema_of([rare] * 3, schema)) == {slot(rare): rare}
+
+
+def test_listed_categories_keep_their_names_when_an_append_hashes_them(schema_of):
+    schema = schema_of(["b\nc", "Ñ"], schema_of(["A", "d"], categorical="x", maxCategories=3))
+    assert all_names(schema) == {slot("A"): "A", slot("d"): "d", slot("Ñ"): "Ñ", slot("b\nc"): "b c"}
+
+
+@pytest.mark.parametrize("ngrams", [1, 2])
+def test_a_full_vocabulary_takes_in_the_common_words_of_the_last_rows(schema_of, monkeypatch, ngrams):
+    monkeypatch.setattr(vocabulary, "MAX_NAMES", 300)
+    monkeypatch.setattr(naming, "_COUNTED_IN_FULL", 100)
+    monkeypatch.setattr(sources, "CHUNK_BYTES", 2**14)
+    cells = [f"rare{row} topic{row // 500} end{row // 500} other{row}" for row in range(3000)]
+    schema, again = (schema_of(cells, text="x", ngrams=ngrams) for _ in range(2))
+    assert len(schema.columns[0].vocabulary.names) == 300
+    assert schema.columns[0].names == again.columns[0].names
+    names = set(all_names(schema).values())
+    assert {f"topic{k}" if ngrams == 1 else f"topic{k} end{k}" for k in range(6)} <= names
+
+
+def test_a_word_that_the_sample_misses_is_named(schema_of, monkeypatch):
+    monkeypatch.setattr(naming, "_COUNTED_IN_FULL", 10)
+    words = [f"w{number}" for number in range(200)]
+    assert set(all_names(schema_of(words, text="x")).values()) == set(words)
+
+
+def test_names_are_no_part_of_a_key_and_may_be_absent(schema_of):
+    schema = schema_of(["red fox"], text="x")
+    document = schema.to_json()
+    del document["columns"][0]["names"]
+    bare, terms = Schema.from_json(document), terms_of(schema)
+    assert Encoder(bare, terms, "t").key == Encoder(schema, terms, "t").key
+    assert all_names(bare) == {slot(word): f"#{slot(word)}" for word in ("red", "fox")}
+
+
+@pytest.fixture(scope="module")
+def reviews():
+    random, labels = np.random.default_rng(0), np.arange(300) % 3
+    texts = [f"w{random.integers(200)} w{random.integers(200)} very sign{label}" for label in labels]
+    return pl.DataFrame({"x": texts, "y": labels})
+
+
+def test_a_model_file_keeps_the_names_of_its_strongest_words_alone(reviews, tmp_path, monkeypatch):
+    monkeypatch.setattr(shown_names, "MOST_SHOWN", 60)
+    model = bigs.train(reviews, keys={"text": "x"}, store=tmp_path / "store.db")._trained
+    model = replace(model, schema=(schema := stored_schema(tmp_path / "store.db")))
+    assert set(all_names(schema).values()) == set(" ".join(reviews["x"]).split())
+    loaded = from_bytes(to_bytes(model), "m")
+    term = loaded.features.terms[0]
+    assert 20 <= len(loaded.schema.columns[0].vocabulary.names) <= 60
+    for label, weights in enumerate(loaded.weights[:, 1:-1]):
+        order = (1 + np.argsort(-weights)).tolist()
+        names = level_names(loaded.schema, term, order[:5] + order[-5:])
+        assert names[0] == f"sign{label}"
+        assert names == level_names(schema, term, order[:5] + order[-5:])
+    assert to_bytes(loaded) == to_bytes(model)
+
+
+def stored_schema(path):
+    with bigs.Store(path) as store:
+        return store._storage().tables.list()[0].schema
+
+
+def test_predicting_does_not_swell_a_pickle(reviews):
+    model = bigs.train(reviews, keys={"text": "x", "ngrams": 2})
+    predictions = model.predict(reviews)
+    content = pickle.dumps(model)
+    assert len(content) < 200_000
+    assert (pickle.loads(content).predict(reviews) == predictions).all()
