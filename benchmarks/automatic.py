@@ -6,8 +6,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
+from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 import bigs
@@ -15,6 +18,7 @@ from benchmarks.accuracy import TABLES, Split
 from benchmarks.floor import MOTOR_COPIES
 from benchmarks.harness import BIGS, CORES, Row, command, fastest, seconds, watched, watched_program
 
+_CALLS = 100
 _LIGHTGBM = """
 import sys, lightgbm, polars as pl
 frame = pl.read_csv(sys.argv[1])
@@ -89,8 +93,30 @@ def imdb(data, folder):
     )
 
 
+def one_row(data, folder):
+    for name in ("adult", "bank"):
+        split = TABLES[name].split(data)
+        x, _ = split.test
+        texts = [column for column in x if not pd.api.types.is_numeric_dtype(x[column])]
+        encoder = make_column_transformer(
+            (OneHotEncoder(handle_unknown="ignore"), texts), remainder=StandardScaler()
+        )
+        peer = make_pipeline(encoder, LogisticRegression(max_iter=1000)).fit(*split.training)
+        rows, frames = x[:_CALLS].to_dict("records"), [x[at : at + 1] for at in range(_CALLS)]
+        for title, auto in (("plain", False), ("--auto", True)):
+            model = split.train(auto=auto)
+            assert np.allclose(np.concatenate(_each(model, rows)), model.predict_proba(x[:_CALLS]))
+            ours, theirs = fastest(partial(_each, model, rows), partial(_each, peer, frames), repeats=5)
+            detail = f"{1e3 * ours / _CALLS:.2f} ms against {1e3 * theirs / _CALLS:.2f} ms"
+            yield Row(f"one row of {name}, {title}, over a one-hot pipeline", theirs / ours, 5, detail=detail)
+
+
+def _each(model, rows):
+    return [model.predict_proba(row) for row in rows]
+
+
 PARTS = {name: partial(against_ebm, name) for name in ("adult", "bank", "california")}
-PARTS |= {"large-file": large_file, "growth": growth, "imdb": imdb}
+PARTS |= {"large-file": large_file, "growth": growth, "imdb": imdb, "one-row": one_row}
 
 
 def rows(folder, data):

@@ -15,16 +15,37 @@ if TYPE_CHECKING:
 FilePath = str | os.PathLike[str]
 Keys = Mapping[str, object] | Sequence[str]
 """Values by key, or texts of the form KEY=VALUE as `--set` takes them."""
+Columns = str | int | Sequence[str | int]
+"""One column or several, each by its name or by its number from 1."""
 
 _SIZE = re.compile(r"(\d{1,18}(?:\.\d+)?) ?(?:([KMGT])I?)?B?")
 
 
 def overrides_of(keys: Keys) -> list[Entry]:
-    from bigs.jobfile import parse_overrides
-
     if isinstance(keys, Mapping):
         return [_entry(key, value) for key, value in keys.items()]
     return parse_overrides([keys] if isinstance(keys, str) else keys)
+
+
+def parse_overrides(texts: Sequence[str]) -> list[Entry]:
+    """The entries of `--set KEY=VALUE`. Of a repeated key the last counts, but parser keys' lists add up."""
+    from bigs.readers.options import ParserOptions
+
+    entries: dict[str, Entry] = {}
+    for text in texts:
+        key, equals, value = text.partition("=")
+        if not equals or not key.strip():
+            raise BigsError(f'--set takes KEY=VALUE, not "{text}".')
+        field = ParserOptions.parameters().get(key.strip())
+        if field and field.default == () and key.strip() in entries:
+            value = f"{entries[key.strip()].text}, {value}"
+        # A value that is only a space or a tab is a separator.
+        entries[key.strip()] = Entry(key.strip(), value.strip() or value, "--set")
+    return list(entries.values())
+
+
+def names_of(columns: Columns) -> tuple[str, ...]:
+    return (str(columns),) if isinstance(columns, str | int) else tuple(map(str, columns))
 
 
 def entries_of(keys: Keys, label: str | int | None = None) -> list[Entry]:

@@ -1,43 +1,55 @@
 """The public `Model`."""
 
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bigs.api import files
-from bigs.api.arguments import FilePath, Keys, entries_of, source_of
-from bigs.api.summary import Summary, summary_of
+from bigs.api.arguments import Columns, FilePath, Keys, entries_of, names_of, source_of
 from bigs.errors import BigsError
 from bigs.model.file import from_bytes, to_bytes
-from bigs.model.target import same_label
-from bigs.model.trained import TrainedModel
+from bigs.model.target import list_labels, same_label
+from bigs.model.trained import Predictions, TrainedModel
 
 if TYPE_CHECKING:
-    from bigs.api.scoring import Scoring
+    import polars as pl
 
+    from bigs.api.explanation import Explanation
+    from bigs.api.few_rows import FewRows
+    from bigs.api.predictions import Sheet
+    from bigs.api.scoring import Scoring
+    from bigs.api.summary import Summary
+
+_BINARY_FORMATS = ("model", "onnx")
 _ZIP_MAGIC = b"PK"
 
 
 class Model:
     """A trained model, from `train`, `Store.model` or `Model.load`.
 
-    Its methods take a file, a folder, an array, a sparse matrix or a data frame, and match the columns by
-    name, or by position where they have no names. `keys` are parser keys.
+    Its methods take a file, a folder, an array, a sparse matrix, a data frame or dictionaries, and match the
+    columns by name, or by position where they have no names. `keys` are parser keys.
     """
 
     def __init__(
-        self, trained: TrainedModel, code: FilePath | None = None, summary: Summary | None = None
+        self, trained: TrainedModel, code: FilePath | None = None, summary: "Summary | None" = None
     ) -> None:
         self._trained, self._code = trained, None if code is None else Path(code)
+        self._name = summary["name"] if summary else "model"
         self.summary = summary
         """The validation of a model that `train` returned. None for any other."""
 
     @classmethod
     def load(cls, path: FilePath, *, code: FilePath | None = None) -> Self:
         """Read a model file, which runs no code. `code` is the file of your own class, if that predicts."""
-        return cls(read_model(path), code)
+        model = cls(read_model(path), code)
+        model._name = Path(path).name
+        return model
 
     def save(self, path: FilePath) -> None:
         """Write the model file, whole or not at all."""
@@ -68,44 +80,181 @@ class Model:
         """In the data's units: (d + 1,) or (d + 1, K) with the bias last, or centroids as columns (d, K)."""
         return self._trained.parameters().copy()
 
-    def predict(self, data: Any, *, keys: Keys = ()) -> NDArray[Any]:
-        """For each row, one of `classes`, a number, or the index of a cluster."""
-        scoring = _scoring(self._trained, self._code, data, keys)
-        batches = [batch.values for batch in scoring.predictions()]
-        values = np.concatenate(batches or [np.empty(0)])
+    @overload
+    def predict(
+        self, data: Any, *, keys: Keys = (), threshold: float | None = None, keep: None = None
+    ) -> NDArray[Any]: ...
+    @overload
+    def predict(
+        self, data: Any, *, keys: Keys = (), threshold: float | None = None, keep: Columns
+    ) -> "pl.DataFrame": ...
+    def predict(
+        self, data: Any, *, keys: Keys = (), threshold: float | None = None, keep: Columns | None = None
+    ) -> "NDArray[Any] | pl.DataFrame":
+        """For each row, one of `classes`, a number, or the index of a cluster.
+
+        Of two classes, the second is predicted from the probability `threshold` on. With `keep`, the result is
+        a polars frame of those columns and `prediction`.
+        """
+        if keep is not None:
+            return self._frame(self._prediction_sheet(data, keys, keep, threshold))
+        values = np.concatenate(
+            [own.values for own in self._predictions(data, keys, threshold)] or [np.empty(0)]
+        )
         if self._trained.target.purpose == "regressor":
             return values
         classes, indices = self.classes, values.astype(np.int64)
         return indices if classes is None else classes[indices]
 
-    def predict_proba(self, data: Any, *, keys: Keys = ()) -> NDArray[np.float64]:
-        """The probability of each of `classes`, shaped (rows, classes)."""
+    @overload
+    def predict_proba(self, data: Any, *, keys: Keys = (), keep: None = None) -> NDArray[np.float64]: ...
+    @overload
+    def predict_proba(self, data: Any, *, keys: Keys = (), keep: Columns) -> "pl.DataFrame": ...
+    def predict_proba(
+        self, data: Any, *, keys: Keys = (), keep: Columns | None = None
+    ) -> "NDArray[np.float64] | pl.DataFrame":
+        """The probability of each of `classes`, shaped (rows, classes).
+
+        With `keep`, the result is a polars frame of those columns, `prediction` and each `p(CLASS)`.
+        """
+        if keep is not None:
+            return self._frame(self._prediction_sheet(data, keys, keep, probabilities=True))
         _require_probabilities(self._trained)
-        scoring = _scoring(self._trained, self._code, data, keys)
-        batches: list[Any] = [batch.probabilities for batch in scoring.predictions()]
+        batches: list[Any] = [own.probabilities for own in self._predictions(data, keys)]
         return np.concatenate(batches or [np.empty((0, len(self._trained.target.classes)))])
 
-    def evaluate(self, data: Any, labels: Any = None, *, keys: Keys = ()) -> Summary:
+    def evaluate(
+        self, data: Any, labels: Any = None, *, keys: Keys = (), threshold: float | None = None
+    ) -> "Summary":
         """The metrics on labelled data, as one stage with one setting and one split."""
-        report = _scoring(self._trained, self._code, data, keys, labels).report()
-        return summary_of(None, report["table"], [report])
+        from bigs.api.summary import summary_of
+
+        report = self._scoring(data, keys, labels=labels, threshold=threshold).report()
+        summary = summary_of(None, report["table"], [report])
+        if threshold is not None:
+            positive = self._trained.target.classes[1]
+            summary["stages"][0]["remarks"].append(
+                f'"{positive}" is predicted from a probability of {threshold:g} on.'
+            )
+        return summary
+
+    @overload
+    def explain(self) -> "Explanation": ...
+    @overload
+    def explain(self, data: Any, *, keys: Keys = (), keep: Columns = ()) -> "pl.DataFrame": ...
+    def explain(
+        self, data: Any = None, *, keys: Keys = (), keep: Columns = ()
+    ) -> "Explanation | pl.DataFrame":
+        """What the model learned, as `explain --json` prints it.
+
+        With `data`, a polars frame: each row's contributions, which add up to its z, and then its prediction.
+        """
+        if data is not None:
+            return self._frame(self._contribution_sheet(data, keys, keep))
+        if keys or names_of(keep):
+            raise BigsError("keys and keep are for explaining rows. Give the data too.")
+        from bigs.api.explanation import explanation_of
+
+        return explanation_of(self._trained)
+
+    def export(
+        self,
+        format: str,
+        to: files.Destination | None = None,
+        *,
+        table: str = "data",
+        dialect: str = "sqlite",
+        keep: Columns = (),
+    ) -> str | bytes:
+        """The model as raw, numpy, json, csv or sql text, or as model or onnx bytes. `to` gets a copy.
+
+        `table`, `dialect` and `keep` are for sql.
+        """
+        from bigs.model.exports import exported
+
+        content = exported(self._trained, format, table=table, dialect=dialect, keep=names_of(keep))
+        if to is not None:
+            files.write(to, [content])
+        return content if format in _BINARY_FORMATS else content.decode()
+
+    def report(self, to: files.Destination | None = None) -> str:
+        """The model as one HTML page, of which `to` gets a copy. This needs the extra "report"."""
+        from bigs.report import model_page
+
+        if to is not None:
+            files.check_writable(to)
+        page = model_page(self._trained, self._name, self.summary)
+        if to is not None:
+            files.write(to, [page.encode()])
+        return page
 
     def __repr__(self) -> str:
         trained = self._trained
         return f"<bigs.Model {trained.cost_function}, {trained.schema.width:,} features>"
 
+    def _repr_html_(self) -> str:
+        from bigs.api.notebook import model_html
 
-def write_predictions(
-    model: Path, code: Path | None, data: Path, keys: Keys, to: files.Destination, probabilities: bool
-) -> None:
-    """From a model file and a data file to CSV, a batch at a time."""
-    from bigs.api.predictions import as_csv
+        return model_html(self._trained)
 
-    trained = read_model(model)
-    if probabilities:
-        _require_probabilities(trained)
-    batches = _scoring(trained, code, data, keys).predictions()
-    files.write(to, as_csv(trained.target, batches, probabilities))
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_few_rows"}
+
+    @cached_property
+    def _few_rows(self) -> "FewRows":
+        from bigs.api.few_rows import FewRows
+
+        return FewRows(self._trained)
+
+    def _predictions(self, data: Any, keys: Keys, threshold: float | None = None) -> Iterable[Predictions]:
+        if isinstance(data, Mapping | list) and not keys:
+            _check_threshold(self._trained, threshold)
+            if found := self._few_rows.predict(data if isinstance(data, list) else [data], threshold):
+                return [found]
+        return (batch.predictions for batch in self._scoring(data, keys, threshold=threshold).batches())
+
+    def _scoring(
+        self, data: Any, keys: Keys, keep: Columns = (), threshold: float | None = None, labels: Any = None
+    ) -> "Scoring":
+        from bigs.api.scoring import Scoring
+
+        trained, algorithm = self._trained, None
+        _check_threshold(trained, threshold)
+        if trained.form == "custom":
+            from bigs.jobfile import algorithm_of
+
+            algorithm = algorithm_of(trained, self._code)
+        return Scoring(
+            trained, algorithm, source_of(data, labels), entries_of(keys), names_of(keep), threshold
+        )
+
+    def _prediction_sheet(
+        self,
+        data: Any,
+        keys: Keys,
+        keep: Columns,
+        threshold: float | None = None,
+        probabilities: bool = False,
+    ) -> "Sheet":
+        from bigs.api.predictions import Lines, Sheet, probability_names
+
+        if probabilities:
+            _require_probabilities(self._trained)
+        target, scoring = self._trained.target, self._scoring(data, keys, keep, threshold)
+        batches = (
+            Lines(kept, predictions, predictions.probabilities if probabilities else None)
+            for _, predictions, kept in scoring.batches()
+        )
+        return Sheet(target, batches, scoring.keep, probability_names(target) if probabilities else ())
+
+    def _contribution_sheet(self, data: Any, keys: Keys, keep: Columns) -> "Sheet":
+        from bigs.api.row_contributions import contribution_sheet, require_contributions
+
+        require_contributions(self._trained)
+        return contribution_sheet(self._scoring(data, keys, keep))
+
+    def _frame(self, sheet: "Sheet") -> "pl.DataFrame":
+        return sheet.frame([] if self.classes is None else self.classes.tolist())
 
 
 def read_model(path: FilePath) -> TrainedModel:
@@ -119,17 +268,15 @@ def read_model(path: FilePath) -> TrainedModel:
     return from_bytes(content, str(path))
 
 
-def _scoring(
-    trained: TrainedModel, code: Path | None, data: Any, keys: Keys, labels: Any = None
-) -> "Scoring":
-    from bigs.api.scoring import Scoring
-
-    algorithm = None
-    if trained.form == "custom":
-        from bigs.jobfile import algorithm_of
-
-        algorithm = algorithm_of(trained, code)
-    return Scoring(trained, algorithm, source_of(data, labels), entries_of(keys))
+def _check_threshold(trained: TrainedModel, threshold: float | None) -> None:
+    if threshold is None:
+        return
+    if len(classes := trained.target.classes) != 2:
+        has = f"{len(classes):,}: {list_labels(classes)}" if classes else "none"
+        raise BigsError(f"A threshold is for two classes, and this model has {has}. Leave the threshold out.")
+    _require_probabilities(trained)
+    if not (isinstance(threshold, Real) and 0 <= threshold <= 1):
+        raise BigsError(f"The threshold is a probability, from 0 to 1, and not {threshold!r}.")
 
 
 def _require_probabilities(trained: TrainedModel) -> None:

@@ -1,31 +1,97 @@
-"""Predictions as CSV or JSON text, a batch at a time."""
+"""Predictions as CSV, JSON or a data frame, a batch at a time."""
 
 import io
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from bigs.kernels.layout import Doubles
 from bigs.model.exports import csv_lines
 from bigs.model.target import Target
 from bigs.model.trained import Predictions
 
 
-def as_csv(target: Target, batches: Iterable[Predictions], probabilities: bool = False) -> Iterator[bytes]:
-    """The header comes with the first batch, so that a file which cannot be read gives no output."""
-    names = [f"p({name})" for name in target.classes] if probabilities else []
-    header = csv_lines([["prediction", *names]]).encode()
-    cells = [csv_lines([[name]]).removesuffix("\n") for name in target.classes]
-    for batch in batches:
-        frame = _column(target, batch, cells).to_frame()
-        if probabilities:
-            frame = frame.hstack(pl.DataFrame(batch.probabilities, orient="row"))
-        lines = io.BytesIO()
-        frame.write_csv(lines, include_header=False, quote_style="never")
-        yield header + lines.getvalue()
-        header = b""
-    yield header
+class Lines(NamedTuple):
+    kept: pl.DataFrame
+    predictions: Predictions
+    numbers: Doubles | None = None
+    """(rows, names)"""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A line for each row: its kept cells, and then its prediction with some numbers before or after it."""
+
+    target: Target
+    batches: Iterable[Lines]
+    keep: Sequence[str] = ()
+    names: Sequence[str] = ()
+    """Of the numbers."""
+    numbers_first: bool = False
+
+    def csv(self) -> Iterator[bytes]:
+        """The header comes with the first batch, so that a file which cannot be read gives no output."""
+        cells = [csv_lines([[name]]).removesuffix("\n") for name in self.target.classes]
+        is_first = True
+        for batch in self.batches:
+            lines = io.BytesIO()
+            if is_first:
+                lines.write(csv_lines([self._header(batch.kept.columns)]).encode())
+            prediction = _column(self.target, batch.predictions, cells)
+            frame = self._frame(map(_as_csv_cells, batch.kept), prediction, batch.numbers)
+            frame.write_csv(lines, include_header=False, quote_style="never")
+            yield lines.getvalue()
+            is_first = False
+        if is_first:
+            yield csv_lines([self._header(self.keep)]).encode()
+
+    def frame(self, classes: Sequence[object]) -> pl.DataFrame:
+        """Of two columns with one name, the earlier gets an underscore."""
+        frames, keep = [], self.keep
+        for kept, predictions, numbers in self.batches:
+            frames.append(self._frame(kept, _column(self.target, predictions, classes), numbers))
+            keep = kept.columns
+        names: dict[str, None] = {}
+        for name in reversed(self._header(keep)):
+            while name in names:
+                name += "_"
+            names[name] = None
+        frame = pl.concat(frames, how="vertical_relaxed") if frames else pl.DataFrame(schema=list(names))
+        frame.columns = list(reversed(names))
+        return frame
+
+    def _header(self, kept: Sequence[str]) -> list[str]:
+        return (
+            [*kept, *self.names, "prediction"] if self.numbers_first else [*kept, "prediction", *self.names]
+        )
+
+    def _frame(
+        self, kept: Iterable[pl.Series], prediction: pl.Series, numbers: Doubles | None
+    ) -> pl.DataFrame:
+        others = [] if numbers is None else [pl.Series(column) for column in numbers.T]
+        columns = [*kept, *others, prediction] if self.numbers_first else [*kept, prediction, *others]
+        return pl.DataFrame({str(place): column for place, column in enumerate(columns)})
+
+
+def probability_names(target: Target) -> list[str]:
+    return [f"p({name})" for name in target.classes]
+
+
+def as_csv(target: Target, batches: Iterable[Predictions]) -> Iterator[bytes]:
+    return Sheet(target, (Lines(pl.DataFrame(), batch) for batch in batches)).csv()
+
+
+def _as_csv_cells(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_temporal():
+        return cells.dt.to_string("iso")
+    text = cells.cast(pl.String)
+    if not (needs_quotes := text.str.contains(r'[",\r\n]').fill_null(False)).any():
+        return text
+    return ('"' + text.str.replace_all('"', '""', literal=True) + '"').zip_with(needs_quotes, text)
 
 
 def as_json(target: Target, batches: Iterable[Predictions]) -> Iterator[bytes]:
@@ -36,7 +102,7 @@ def as_json(target: Target, batches: Iterable[Predictions]) -> Iterator[bytes]:
     yield b"]}\n"
 
 
-def _column(target: Target, batch: Predictions, classes: Sequence[str]) -> pl.Series:
+def _column(target: Target, batch: Predictions, classes: Sequence[object]) -> pl.Series:
     if target.purpose == "regressor":
         return pl.Series("prediction", batch.values)
     indices = pl.Series("prediction", batch.values.astype(np.int64))

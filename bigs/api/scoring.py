@@ -1,8 +1,11 @@
 """Running a model over a file or an array, in bounded memory."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, cast
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+import numpy as np
+import polars as pl
 
 from bigs.custom.running import predict
 from bigs.errors import BigsError
@@ -16,15 +19,21 @@ from bigs.readers.sources import map_ahead, source_name
 from bigs.table.records import Records
 from bigs.table.roles import RoleValues
 from bigs.table.schema import Schema
-from bigs.training.results import SettingReport, StageReport
 from bigs.validation.metrics import EXACT_SCORES, Tally, default_metric, over_splits, summarise, tally
 from bigs.wording import abridged, counted, quoted
 
 if TYPE_CHECKING:
     from bigs.modules.learning.sgd import SgdAlgorithm
+    from bigs.training.results import SettingReport, StageReport
 
 _PIECE_SCORES = 2**22
 """The most rows × outputs predicted at once."""
+
+
+class Batch(NamedTuple):
+    block: Block
+    predictions: Predictions
+    kept: pl.DataFrame
 
 
 @dataclass(frozen=True)
@@ -33,15 +42,17 @@ class Scoring:
     algorithm: "SgdAlgorithm | None"
     source: Source
     entries: Sequence[Entry]
+    keep: Sequence[str] = ()
+    threshold: float | None = None
 
-    def predictions(self) -> Iterator[Predictions]:
-        return (
-            predictions
-            for _, predictions in self._predicted(self._reader(self.model.schema, need_label=False))
-        )
+    def batches(self, width: int = 1) -> Iterator[Batch]:
+        """`width` is how many numbers the caller makes of each row, which bounds a batch's rows."""
+        return self._predicted(self._reader(self.model.schema, need_label=False), width)
 
-    def report(self) -> StageReport:
+    def report(self) -> "StageReport":
         """The metrics, as those of one setting with one split."""
+        from bigs.training.results import StageReport
+
         model, name = self.model, source_name(self.source)
         scores = over_splits([summarise(model, [self._tally()])])
         if not scores["metrics"]:
@@ -60,7 +71,7 @@ class Scoring:
             validation=None,
             metric=default_metric(model.target.purpose, model.loss),
             best=1,
-            settings=[cast(SettingReport, {"setting": 1, "values": {}, **scores})],
+            settings=[cast("SettingReport", {"setting": 1, "values": {}, **scores})],
         )
 
     def _tally(self) -> Tally:
@@ -96,41 +107,53 @@ class Scoring:
         if schema.label and target.purpose == "classifier":
             y_of_code = target.y_of(target.class_indices(schema.label, source_name(self.source), ""))
         reader = self._reader(schema, need_label=target.purpose != "unsupervised", need_weight=True)
-        for block, predictions in self._predicted(reader):
+        for block, predictions, _ in self._predicted(reader):
             yield block.labels if y_of_code is None else y_of_code[block.codes], predictions, block.roles
         check_domain(self.model.loss, reader.label, self.model.cost_function)
 
     def _reader(self, schema: Schema, **needs: bool) -> MatchedReader:
         on_progress = current_progress.get().show_bytes
-        return MatchedReader(self.source, self.entries, schema, on_progress=on_progress, **needs)
+        return MatchedReader(
+            self.source, self.entries, schema, keep=self.keep, on_progress=on_progress, **needs
+        )
 
-    def _predicted(self, reader: MatchedReader) -> Iterator[tuple[Block, Predictions]]:
+    def _predicted(self, reader: MatchedReader, width: int = 1) -> Iterator[Batch]:
         model, schema, progress = self.model, reader.schema, current_progress.get()
         encode, unseen = Encoder(schema, model.features.plain_terms, source_name(self.source)), 0
-        step = max(_PIECE_SCORES // max(model.target.outputs, len(model.weights)), 1)
+        step = max(_PIECE_SCORES // max(model.target.outputs, len(model.weights), width), 1)
         pieces = (
-            records.slice(start, min(start + step, len(records)))
-            for records in reader.records()
+            (records.slice(start, min(start + step, len(records))), kept.slice(start, step))
+            for records, kept in reader.records_and_kept()
             for start in range(0, len(records), step)
         )
 
-        def predicted(piece: Records) -> tuple[Block, Predictions]:
-            block = encode(piece)
+        def predicted(piece: tuple[Records, pl.DataFrame]) -> Batch:
+            block = encode(piece[0])
             rows = model.features.apply(block.rows, block.has_missing)
-            return block, predict(model, rows, self.algorithm, block.roles)
+            predictions = predict(model, rows, self.algorithm, block.roles)
+            return Batch(block, thresholded(predictions, self.threshold), piece[1])
 
         # Deriving features takes as long as reading does.
-        for block, predictions in (
-            map_ahead(predicted, pieces, 2) if model.features.inputs else map(predicted, pieces)
-        ):
-            unseen += block.unseen
-            yield block, predictions
+        for batch in map_ahead(predicted, pieces, 2) if model.features.inputs else map(predicted, pieces):
+            unseen += batch.block.unseen
+            yield batch
         progress.end()
         progress.info(reader.report)
         for warning in reader.warnings:
             progress.warn(warning)
-        if unseen:
-            kind = "a category" if schema.indices is None else "a feature index"
-            examples = abridged([f'{quoted(value)} in "{name}"' for name, value in reader.unseen.items()], 4)
-            said = f"Ignored {counted(unseen, 'value')} with {kind} that the model has not seen"
-            progress.warn(f"{said}, such as {examples}." if examples else f"{said}.")
+        warn_of_unseen(schema, unseen, reader.unseen)
+
+
+def thresholded(predictions: Predictions, threshold: float | None) -> Predictions:
+    if threshold is None:
+        return predictions
+    assert predictions.probabilities is not None
+    return replace(predictions, values=(predictions.probabilities[:, 1] >= threshold).astype(np.int64))
+
+
+def warn_of_unseen(schema: Schema, count: int, by_column: dict[str, str]) -> None:
+    if count:
+        kind = "a category" if schema.indices is None else "a feature index"
+        examples = abridged([f'{quoted(value)} in "{name}"' for name, value in by_column.items()], 4)
+        said = f"Ignored {counted(count, 'value')} with {kind} that the model has not seen"
+        current_progress.get().warn(f"{said}, such as {examples}." if examples else f"{said}.")

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 import bigs
-from bigs.api.files import check_writable
+from bigs.api.files import check_writable, write
 from bigs.cli import options
 from bigs.progress import current_progress
 
@@ -18,6 +18,12 @@ _code = click.option(
     metavar="FILE",
     help="The Python file of your own class, if the model needs it.",
 )
+_threshold = click.option(
+    "--threshold",
+    type=click.FloatRange(0, 1),
+    metavar="P",
+    help="With two classes, the probability from which the positive one is predicted.",
+)
 
 
 @click.command("train")
@@ -27,6 +33,9 @@ _code = click.option(
     "--auto", is_flag=True, help="Make the best model with no help: curves, pairs, penalties and the loss."
 )
 @options.output("The model file to write.", required=True)
+@click.option(
+    "--report", type=options.PATH, metavar="FILE", help='Also write the HTML page. Needs the extra "report".'
+)
 @options.keys("a parser key, or a job key without its stage.NN. prefix")
 @options.threads
 @options.memory
@@ -37,6 +46,7 @@ def train(
     label: str | None,
     auto: bool,
     output: Path,
+    report: Path | None,
     keys: tuple[str, ...],
     threads: int | None,
     memory: int | None,
@@ -50,7 +60,7 @@ def train(
     \b
     Example:
       bigs train datasets/iris.csv -o iris.model
-      bigs train sales.csv --label price --auto -o price.model
+      bigs train sales.csv --label price --auto -o price.model --report price.html
       bigs train sales.csv --label price -o price.model --set regularization=0.1:0.001
     """
     from bigs.api.explanation import explanation_of
@@ -63,10 +73,12 @@ def train(
         raise click.UsageError("A model is a file. Name it with -o FILE.")
     if output.suffix.lower() == ".onnx":
         raise click.UsageError(
-            "train writes a bigs model. For ONNX, add --store and then use output.download."
+            "train writes a bigs model. For ONNX, then use export, or add --store and use output.download."
         )
     store = options.given_store()
     check_writable(output, path, *filter(None, [store]))
+    if report is not None:
+        _check_report(report, output, path, *filter(None, [store]))
     with precompiling() if (threads or usable_cores()) > 1 else nullcontext():
         model = bigs.train(
             path, label=label, keys=keys, auto=auto, store=store, threads=threads, memory=memory
@@ -75,14 +87,31 @@ def train(
     assert model.summary is not None
     say_summary(model.summary, as_json)
     current_progress.get().info(f"Wrote the model to {output}.")
+    if report is not None:
+        model._name = output.name
+        model.report(report)
+        current_progress.get().info(f"Wrote the report to {report}.")
     if not as_json and model._trained.form != "custom":
         say_leading_terms(explanation_of(model._trained, LEADING_TERMS), str(output))
+
+
+def _check_report(report: Path, output: Path, *inputs: Path) -> None:
+    if str(report) == "-":
+        raise click.UsageError("A report is a file. Name it with --report FILE.")
+    if report.resolve() == output.resolve():
+        raise click.UsageError("--report and -o name the same file. Give each its own.")
+    check_writable(report, *inputs)
+    from bigs.report import require_report_extra
+
+    require_report_extra()
 
 
 @click.command("predict")
 @_model
 @_path
 @click.option("--probabilities", is_flag=True, help="Add a column p(CLASS) for each class.")
+@options.keep
+@_threshold
 @options.output("Write to this file, and not to standard output.")
 @options.keys("a parser key")
 @_code
@@ -90,6 +119,8 @@ def predict(
     model: Path,
     path: Path,
     probabilities: bool,
+    keep: tuple[str, ...],
+    threshold: float | None,
     output: Path | None,
     keys: tuple[str, ...],
     code: Path | None,
@@ -97,29 +128,33 @@ def predict(
     """Print a prediction for each row of a file, as CSV.
 
     Columns are matched to the model's by name. The label column may be absent. PATH may be a folder, or - for
-    standard input.
+    standard input. --keep takes any column of the file, such as an id to join on or the label.
 
     \b
     Example:
       bigs predict iris.model datasets/iris.csv --probabilities
+      bigs predict churn.model customers.csv --keep id,region --threshold 0.3
     """
-    from bigs.api.model import write_predictions
-
     to = options.destination(output)
     check_writable(to, model, path)
-    write_predictions(model, code, path, keys, to, probabilities)
+    sheet = bigs.Model.load(model, code=code)._prediction_sheet(path, keys, keep, threshold, probabilities)
+    write(to, sheet.csv())
 
 
 @click.command("evaluate")
 @_model
 @_path
+@_threshold
 @options.keys("a parser key")
 @_code
 @options.as_json
-def evaluate(model: Path, path: Path, keys: tuple[str, ...], code: Path | None, as_json: bool) -> None:
+def evaluate(
+    model: Path, path: Path, threshold: float | None, keys: tuple[str, ...], code: Path | None, as_json: bool
+) -> None:
     """Print a model's metrics on a labelled file.
 
-    The file is read as predict reads it.
+    The file is read as predict reads it. --threshold moves accuracy, F1 and the confusion matrix, but not the
+    AUC or the log loss.
 
     \b
     Example:
@@ -127,24 +162,47 @@ def evaluate(model: Path, path: Path, keys: tuple[str, ...], code: Path | None, 
     """
     from bigs.cli.summary import say_summary
 
-    say_summary(bigs.Model.load(model, code=code).evaluate(path, keys=keys), as_json)
+    say_summary(bigs.Model.load(model, code=code).evaluate(path, keys=keys, threshold=threshold), as_json)
 
 
 @click.command("explain")
 @_model
+@click.argument("path", type=options.PATH, required=False)
 @options.as_json
-def explain(model: Path, as_json: bool) -> None:
-    """Print a model's coefficients, with their standard errors.
+@options.keep
+@options.output("With PATH, write to this file, and not to standard output.")
+@options.keys("a parser key")
+def explain(
+    model: Path,
+    path: Path | None,
+    as_json: bool,
+    keep: tuple[str, ...],
+    output: Path | None,
+    keys: tuple[str, ...],
+) -> None:
+    """Say what a model learned, or why it predicts each row.
 
-    The model must have been trained with standardErrors. Each coefficient has a p-value and a 95% interval,
-    and under a log or logistic link a rate or odds ratio.
+    Without PATH, it lists the terms by importance, each with its effect, or the clusters of k-means. A model
+    trained with standardErrors also gets its table of coefficients.
+
+    With PATH, it prints CSV with a line for each row: each term's centred contribution, (bias) and any (offset),
+    which add up to z, and then the prediction. With more than two classes, z is that of the predicted one. The
+    file is read as predict reads it.
 
     \b
     Example:
-      bigs explain frequency.model
+      bigs explain price.model
+      bigs explain price.model datasets/flats.csv --keep id -o reasons.csv
     """
-    from bigs.api.explanation import explanation_of
-    from bigs.api.model import read_model
-    from bigs.cli.explanation import say_explanation
+    if path is None:
+        if keep or output or keys:
+            raise click.UsageError("--keep, -o and --set are for explaining rows. Give their file as PATH.")
+        from bigs.cli.explanation import say_explanation
 
-    say_explanation(explanation_of(read_model(model)), as_json)
+        say_explanation(bigs.Model.load(model).explain(), as_json)
+        return
+    if as_json:
+        raise click.UsageError("Rows are explained as CSV. Leave out --json, or PATH.")
+    to = options.destination(output)
+    check_writable(to, model, path)
+    write(to, bigs.Model.load(model)._contribution_sheet(path, keys, keep).csv())

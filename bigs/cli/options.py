@@ -1,5 +1,6 @@
 """The options and arguments that several commands share."""
 
+import csv
 import re
 import shlex
 import sys
@@ -45,6 +46,14 @@ def _parse_size(_: click.Context, __: click.Parameter, text: str | None) -> int 
         raise click.BadParameter(str(error)) from error
 
 
+def _split_columns(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> tuple[str, ...]:
+    """As a line of CSV, so that quotes keep a comma within a name."""
+    lines = [next(csv.reader([" ".join(text.split())], skipinitialspace=True), []) for text in texts]
+    if not all(names and all(map(str.strip, names)) for names in lines):
+        raise click.BadParameter("A column's name is empty. Write them as in --keep id,date.")
+    return tuple(name.strip() for names in lines for name in names)
+
+
 def store_option(help: str) -> Callable[[F], F]:
     return click.option(
         "--store", type=PATH, metavar="PATH", expose_value=False, callback=_remember_store, help=help
@@ -70,6 +79,13 @@ memory = click.option(
     metavar="SIZE",
     callback=_parse_size,
     help="The budget for data, such as 512M or 4G. Default: half of the memory.",
+)
+keep = click.option(
+    "--keep",
+    multiple=True,
+    metavar="COLUMNS",
+    callback=_split_columns,
+    help="Copy these columns, as written, to the start of each line. Names or numbers, with commas between.",
 )
 
 

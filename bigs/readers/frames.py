@@ -3,7 +3,7 @@
 import functools
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ import polars as pl
 from bigs.errors import BigsError
 from bigs.readers.cells import as_categorical
 from bigs.readers.columns import column_names, known_names
+from bigs.readers.dictionaries import columns_of, is_row_list
 from bigs.readers.options import ParserOptions
 from bigs.readers.parsed import (
     INDEXED_LABEL,
@@ -33,12 +34,17 @@ _NAME = "the data"
 
 
 def read_parquet_rows(
-    path: Path, options: ParserOptions, expected: Schema | None, on_share: Callable[[float], None]
+    path: Path,
+    options: ParserOptions,
+    expected: Schema | None,
+    keep: Sequence[str],
+    on_share: Callable[[float], None],
 ) -> Iterator[UnparsedRows]:
     try:
         scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
         index, categorical = _pandas_columns(path)
         columns, wanted = list(scan.collect_schema()), known_names(options, expected)
+        wanted |= {name.casefold() for name in keep}
         # An index that a key or the model names is a column, but never the last, which is the default label.
         header = [name for name in columns if name in index and name.casefold() in wanted]
         header += [name for name in columns if name not in index and not name.startswith("__index_level_")]
@@ -83,7 +89,12 @@ def _decimal(options: ParserOptions, expected: Schema | None) -> Mark | None:
 def read_memory_rows(
     source: InMemory, options: ParserOptions, expected: Schema | None
 ) -> Iterator[UnparsedRows]:
-    data: Any = source.data if hasattr(source.data, "shape") else np.asarray(source.data)
+    data: Any = source.data
+    if (isinstance(data, Mapping) and not hasattr(data, "shape")) or is_row_list(data):
+        columns = columns_of(data, expected)
+        data = pl.DataFrame({name: _series(cells) for name, cells in columns.items()})
+    elif not hasattr(data, "shape"):
+        data = np.asarray(data)
     if len(data.shape) == 1 and expected and [column.kind for column in expected.columns] == ["text"]:
         data = np.asarray(data, object)[:, None]
     if len(data.shape) != 2:

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from bigs.errors import BigsError
 from bigs.parameters import Entry
@@ -16,6 +17,7 @@ from bigs.readers.columns import Remarks, check_texts, decide_schema, matched_la
 from bigs.readers.csv_rows import read_csv_rows
 from bigs.readers.encoding import ColumnTally, EncodedRows, LabelCoder, LabelRanker, RecordBuilder
 from bigs.readers.frames import read_memory_rows, read_parquet_rows
+from bigs.readers.kept import kept_cells, with_kept_as_text
 from bigs.readers.libsvm import looks_like_libsvm, read_libsvm_rows
 from bigs.readers.options import LibsvmFileParser, ParquetFileParser, ParserOptions
 from bigs.readers.parsed import FileInfo, UnparsedRows
@@ -199,11 +201,13 @@ class MatchedReader(_Reader):
         *,
         need_label: bool,
         need_weight: bool = False,
+        keep: Sequence[str] = (),
         on_progress: OnProgress | None = None,
     ) -> None:
         super().__init__(source, entries, on_progress)
         self._options = self._options.remembering(schema)
         self.schema, self._need_label, self._need_weight = schema, need_label, need_weight
+        self._keep = keep
         self.label: Label | None = None
         """The schema's, with where this source has its first 0 and its first negative number."""
         self.report = ""
@@ -224,30 +228,37 @@ class MatchedReader(_Reader):
 
     def records(self) -> Iterator[Records]:
         """The rows in input order. No part is empty."""
+        return (records for records, _ in self.records_and_kept())
+
+    def records_and_kept(self) -> Iterator[tuple[Records, pl.DataFrame]]:
+        """With each part, its cells of the columns `keep`."""
         source, schema, options = self._source, self.schema, self._options
         log = report.ReadLog()
         labels = None
         if self._need_label and schema.label:
             labels = LabelCoder(schema.label, schema.forms.get(schema.label.name), options, can_add=False)
         # Rows of empty cells get a prediction, so that lines match up, unless they only pad a file's end.
-        blanks: list[Records] = []
+        blanks: list[tuple[Records, pl.DataFrame]] = []
         done = 0
-        stream = _source_rows(source, options, schema, self._on_progress, keep_blank=not self._need_label)
+        keep, keep_blank = self._keep, not self._need_label
+        stream = _source_rows(source, options, schema, self._on_progress, keep_blank=keep_blank, keep=keep)
         with contextlib.closing(stream):
-            for parsed, records, _, categories, _ in self._encode(stream, schema, labels):
+            unparsed = (with_kept_as_text(rows, keep) for rows in stream) if keep else stream
+            for encoded in self._encode(unparsed, schema, labels):
+                parsed, records, kept = encoded.parsed, encoded.records, kept_cells(encoded.parsed, keep)
                 if parsed.info.file not in log.files:
                     blanks = []
                     if not options.columns:
                         check_texts(parsed, schema)
-                self._note_unseen(categories)
+                self._note_unseen(encoded.categories)
                 log.add(parsed)
                 if filled := len(parsed) - parsed.trailing_blanks:
-                    for part in [*blanks, records.slice(0, filled)]:
-                        yield _numbered(part, done)
+                    for part, cells in [*blanks, (records.slice(0, filled), kept.slice(0, filled))]:
+                        yield _numbered(part, done), cells
                         done += len(part)
                     blanks = []
                 if parsed.trailing_blanks:
-                    blanks.append(records.slice(filled, len(parsed)))
+                    blanks.append((records.slice(filled, len(parsed)), kept.slice(filled)))
         if not done and (self._need_label or not log.files):
             raise BigsError(f"{source_name(source)} has no rows of data.")
         self.report, self.warnings = log.summary(), log.skipped_titles()
@@ -282,6 +293,7 @@ def _source_rows(
     on_progress: OnProgress | None,
     *,
     keep_blank: bool = False,
+    keep: Sequence[str] = (),
 ) -> Generator[UnparsedRows, None, None]:
     """Columns are named as in `expected`, or else as in the first file."""
     if isinstance(source, InMemory):
@@ -299,7 +311,7 @@ def _source_rows(
     for path, size in zip(paths, sizes, strict=True):
         with contextlib.ExitStack() as closing:
             for unparsed in _file_rows(
-                InputFile(path, closing), size, options, expected, keep_blank, on_position
+                InputFile(path, closing), size, options, expected, keep_blank, keep, on_position
             ):
                 if expected is None:
                     info = unparsed.info
@@ -321,6 +333,7 @@ def _file_rows(
     options: ParserOptions,
     expected: Schema | None,
     keep_blank: bool,
+    keep: Sequence[str],
     on_position: Callable[[int], None],
 ) -> Iterator[UnparsedRows]:
     parser = options.file_parser
@@ -328,7 +341,7 @@ def _file_rows(
         if size is None:
             raise BigsError(f"Parquet cannot be read from a pipe. Save {file.name} as a file first.")
         yield from read_parquet_rows(
-            file.path, options, expected, lambda share: on_position(int(share * size))
+            file.path, options, expected, keep, lambda share: on_position(int(share * size))
         )
         return
     chunks = file.chunks(options.encoding, options.skip_rows)

@@ -1,0 +1,193 @@
+"""Predicting a few dictionaries at once, without the threads and frames that a file needs.
+
+It takes only cells whose reading is beyond doubt. Any other sends the whole call to the ordinary reader, which
+also words every error.
+"""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from datetime import date, datetime
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from bigs.api.scoring import thresholded, warn_of_unseen
+from bigs.features.terms import Calendar, HashedCategories, Number, OneHot, Words
+from bigs.kernels.layout import NO_FEATURE, MixedRows, Rows, SparseRows
+from bigs.model.trained import Predictions, TrainedModel
+from bigs.readers.cells import ISO_DATE, as_categories
+from bigs.readers.options import ParserOptions
+from bigs.readers.parsed import FLOAT32_MAX
+from bigs.readers.words import word_features
+from bigs.table.booleans import boolean_spellings
+from bigs.table.calendar import MISSING_DATE, calendar_codes
+from bigs.table.records import no_entries
+from bigs.table.roles import RoleValues
+from bigs.table.schema import MISSING_CATEGORY, Column, stable_hashes
+
+_MOST_ROWS = 64
+_WHOLE_NUMBERS = (int, np.int64)
+_NUMBERS = (float, np.float64, bool, *_WHOLE_NUMBERS)
+_ISO_MOMENT = re.compile(r"[12]\d{3}-\d\d-\d\d([ T]([01]\d|2[0-3]):\d\d(:\d\d)?)?", re.ASCII)
+_EPOCH = datetime(1970, 1, 1)
+_ABSENT = object()
+
+Row = Mapping[Any, Any]
+Unseen = list[tuple[str, str]]
+
+
+class _NotPlainError(Exception):
+    pass
+
+
+class FewRows:
+    def __init__(self, model: TrainedModel) -> None:
+        self._model, schema, terms = model, model.schema, model.features.plain_terms
+        self._options = ParserOptions.configured([]).remembering(schema)
+        marks = pl.Series(schema.missing, dtype=pl.String).cast(pl.Float64, strict=False)
+        self._missing_numbers = set(marks.drop_nulls())
+        self._columns = {column.name: column for column in schema.columns}
+        placed = list(zip(terms, np.cumsum([0, *(term.width for term in terms)]).tolist(), strict=False))
+        self._numbers = [term for term in terms if isinstance(term, Number)]
+        self._number_features = np.array([at for term, at in placed if isinstance(term, Number)], np.uint32)
+        self._texts = [(term, first) for term, first in placed if isinstance(term, Words)]
+        self._is_able = (
+            model.form != "custom"
+            and {term.column: term.kind for term in terms} == {c.name: c.kind for c in schema.columns}
+            and all(term.origin == self._columns[term.column].offset for term in self._numbers)
+        )
+        self._coders = [
+            self._calendar_coder(term, first)
+            if isinstance(term, Calendar)
+            else self._category_coder(term, first)
+            for term, first in placed
+            if self._is_able and isinstance(term, Calendar | OneHot | HashedCategories)
+        ]
+
+    def predict(self, rows: list[Any], threshold: float | None) -> Predictions | None:
+        """None if the ordinary reader is needed."""
+        if not (self._is_able and 0 < len(rows) <= _MOST_ROWS and all(map(self._is_named, rows))):
+            return None
+        model, unseen = self._model, Unseen()
+        try:
+            features, roles = self._encoded(rows, unseen), self._roles(rows)
+        except _NotPlainError:
+            return None
+        warn_of_unseen(model.schema, len(unseen), dict(sorted(unseen, reverse=True)))
+        return thresholded(model.predict(model.features.apply(features), roles), threshold)
+
+    def _is_named(self, row: Any) -> bool:
+        """Numbered columns are matched by position if the row has any other key."""
+        known = self._model.schema.file_columns
+        return isinstance(row, Mapping) and (known[:1] != ("1",) or row.keys() <= set(known))
+
+    def _encoded(self, rows: list[Row], unseen: Unseen) -> Rows:
+        numbers = np.array([[self._feature(row, term) for term in self._numbers] for row in rows], np.float32)
+        if not self._coders and not self._texts:
+            return numbers
+        codes = np.array([[code(row, unseen) for code in self._coders] for row in rows], np.uint32)
+        return MixedRows(numbers, self._number_features, codes, *self._words(rows))
+
+    def _feature(self, row: Row, term: Number) -> float:
+        cell = row.get(term.column, _ABSENT)
+        value = self._seconds(cell, self._columns[term.column]) if term.kind == "date" else self._number(cell)
+        if abs(value - term.origin) > FLOAT32_MAX:
+            raise _NotPlainError
+        return value - term.origin
+
+    def _number(self, cell: Any) -> float:
+        if cell is None:
+            return math.nan
+        if type(cell) not in _NUMBERS or abs(cell) > FLOAT32_MAX:
+            raise _NotPlainError
+        return math.nan if float(cell) in self._missing_numbers else float(cell)
+
+    def _seconds(self, cell: Any, column: Column) -> float:
+        if cell is None:
+            return math.nan
+        if type(cell) is date or (type(cell) is datetime and cell.tzinfo is None):
+            cell = str(cell)
+        if self._options.missing or column.date_format != ISO_DATE:
+            raise _NotPlainError
+        if type(cell) is not str or not _ISO_MOMENT.fullmatch(cell):
+            raise _NotPlainError
+        try:
+            return (datetime.fromisoformat(cell) - _EPOCH).total_seconds()
+        except ValueError:
+            raise _NotPlainError from None
+
+    def _calendar_coder(self, term: Calendar, first: int) -> Callable[[Row, Unseen], int]:
+        column = self._columns[term.column]
+        features = [*(term.features(np.arange(MISSING_DATE, dtype=np.uint16)) + first).tolist(), NO_FEATURE]
+        return lambda row, _: int(
+            features[calendar_codes(np.array([self._seconds(row.get(column.name, _ABSENT), column)]))[0]]
+        )
+
+    def _category_coder(self, term: OneHot | HashedCategories, first: int) -> Callable[[Row, Unseen], int]:
+        name, listed = term.column, self._columns[term.column].categories or ()
+        # Only the categories that are read as themselves.
+        read = as_categories(pl.Series(listed, dtype=pl.String), self._options)
+        features = term.features(stable_hashes(listed)).tolist()
+        known = {
+            text: first + feature
+            for text, same, feature in zip(listed, read, features, strict=True)
+            if text == same and feature != NO_FEATURE
+        }
+        are_booleans = bool(boolean_spellings(listed))
+
+        def code(row: Row, unseen: Unseen) -> int:
+            text = _category_text(row.get(name, _ABSENT))
+            if text in known:
+                return int(known[text])
+            category: str = as_categories(pl.Series([text]), self._options)[0]
+            # It may be another spelling of a boolean, or of a code such as 007.
+            if listed and (are_booleans or category.lstrip("-").isdecimal()):
+                raise _NotPlainError
+            feature = int(term.features(stable_hashes([category]))[0])
+            if feature == NO_FEATURE:
+                unseen.append((name, category))
+                return feature
+            return first + feature
+
+        return code
+
+    def _words(self, rows: list[Row]) -> SparseRows:
+        if not self._texts:
+            return no_entries(len(rows))
+        owners, indices, counts = [], [], []
+        for term, first in self._texts:
+            cells = [row.get(term.column, _ABSENT) for row in rows]
+            if any(type(cell) is not str or cell.strip() in self._options.missing for cell in cells):
+                raise _NotPlainError
+            own, slots = word_features(pl.Series(cells), term.ngrams)
+            keys, count = np.unique((own << 32) + slots, return_counts=True)
+            owners.append(keys >> 32)
+            indices.append(first + term.features_of(keys.astype(np.uint32)))
+            counts.append(count.astype(np.float32))
+        order = np.argsort(joined := np.concatenate(owners), kind="stable")
+        starts = np.searchsorted(joined[order], np.arange(len(rows) + 1))
+        return SparseRows(starts, np.concatenate(indices)[order], np.concatenate(counts)[order])
+
+    def _roles(self, rows: list[Row]) -> RoleValues:
+        def numbers(column: str | None, above: float) -> Any:
+            if column is None:
+                return None
+            values = [self._number(row.get(column, _ABSENT)) for row in rows]
+            if not all(value > above for value in values):
+                raise _NotPlainError
+            return np.array(values)
+
+        roles = self._model.schema.roles
+        return RoleValues(offsets=numbers(roles.offset, -math.inf), exposures=numbers(roles.exposure, 0))
+
+
+def _category_text(cell: Any) -> str:
+    if type(cell) is str:
+        return cell
+    if cell is None or (type(cell) is float and math.isnan(cell)):
+        return MISSING_CATEGORY
+    if type(cell) is bool or type(cell) in _WHOLE_NUMBERS:
+        return str(cell).lower()
+    raise _NotPlainError

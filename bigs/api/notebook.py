@@ -1,0 +1,47 @@
+"""How a model shows itself in a notebook."""
+
+from collections.abc import Sequence
+from html import escape
+
+from bigs.api.explanation import explanation_of
+from bigs.api.explanation.sentences import spell_number
+from bigs.api.explanation.text import how_to_read
+from bigs.model.trained import TrainedModel
+
+_MOST_LINES = 15
+
+
+def model_html(model: TrainedModel) -> str:
+    explanation = explanation_of(model, _MOST_LINES + 1)
+    columns = {"label": explanation["label"], **explanation["roles"]}
+    title = [explanation["cost_function"], *(f'{role} "{name}"' for role, name in columns.items() if name)]
+    notes, table = list(explanation["lacks"]), ""
+    if clusters := explanation["clusters"]:
+        largest = sorted(clusters, key=lambda cluster: -cluster["size"])
+        rows = [[str(own["number"]), f"{own['size']:,}", own["effect"]] for own in largest]
+        table = _table(["cluster", "rows", "what sets it apart"], rows)
+    elif terms := explanation["terms"]:
+        rows = [[term["name"], _rounded(term["importance"]), term["effect"]] for term in terms]
+        table = _table(["term", "importance", "effect"], rows)
+        notes.insert(0, how_to_read(explanation))
+    if table and len(rows) > _MOST_LINES:
+        notes.append(f"These are the first {_MOST_LINES}. explain() gives them all.")
+    # The classes keep Jupyter from typesetting the text between two dollar signs.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>bigs.Model</b> {escape(", ".join(title))}</p>'
+        f"{table}{''.join(f'<p>{escape(note)}</p>' for note in notes)}</div>"
+    )
+
+
+def _rounded(importance: float | None) -> str:
+    return "-" if importance is None else spell_number(float(f"{importance:.3g}"))
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    def line(tag: str, cells: Sequence[str]) -> str:
+        sides = zip(("left", "right", "left"), cells, strict=True)
+        inside = "".join(f'<{tag} style="text-align:{side}">{escape(cell)}</{tag}>' for side, cell in sides)
+        return f"<tr>{inside}</tr>"
+
+    body = "".join(line("td", row) for row in rows[:_MOST_LINES])
+    return f"<table><thead>{line('th', headings)}</thead><tbody>{body}</tbody></table>"

@@ -1,0 +1,41 @@
+"""Why a model predicts each row as it does: the parts that add up to its z."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bigs.api.predictions import Lines, Sheet
+from bigs.api.scoring import Scoring
+from bigs.errors import BigsError
+from bigs.model.contributions import Contributions
+from bigs.model.inference import BIAS
+from bigs.model.trained import TrainedModel
+
+OFFSET = "(offset)"
+
+
+def require_contributions(model: TrainedModel) -> None:
+    if model.form == "centroids":
+        raise BigsError(
+            "A k-means model has no contributions to give for a row. Use predict for each row's cluster, "
+            "and explain without data for what sets the clusters apart."
+        )
+    if model.form == "custom":
+        raise BigsError(
+            f"{model.cost_function} predicts through its own methods, so its predictions cannot be split "
+            "into contributions. Use predict for the predictions alone."
+        )
+
+
+def contribution_sheet(scoring: Scoring) -> Sheet:
+    model = scoring.model
+    contributions, roles = Contributions(model), model.schema.roles
+    names = [*contributions.names, BIAS, *([OFFSET] if roles.offset or roles.exposure else [])]
+
+    def batches() -> Iterator[Lines]:
+        for block, predictions, kept in scoring.batches(len(names)):
+            offsets = [] if block.roles.total_offsets is None else [block.roles.total_offsets]
+            # Adding 0 turns -0.0 into 0.0.
+            yield Lines(kept, predictions, np.vstack([*contributions.of(block.rows), *offsets]).T + 0.0)
+
+    return Sheet(model.target, batches(), scoring.keep, names, numbers_first=True)

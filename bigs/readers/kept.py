@@ -1,0 +1,43 @@
+"""Columns that are copied from the data to its predictions."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from bigs.errors import BigsError, did_you_mean
+from bigs.readers.parsed import FileInfo, ParsedRows, UnparsedRows
+from bigs.wording import abridged
+
+
+def with_kept_as_text(unparsed: UnparsedRows, keep: Sequence[str]) -> UnparsedRows:
+    """So that 007 and 1.50 stay as they are written."""
+    names = kept_names(unparsed.info, keep)
+    return unparsed._replace(parse=lambda numeric: unparsed.parse(numeric.difference(names)))
+
+
+def kept_names(info: FileInfo, keep: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(_found(info, reference) for reference in keep))
+
+
+def _found(info: FileInfo, reference: str) -> str:
+    """By name, in any letter case, or by number."""
+    names = info.names
+    if reference in names:
+        return reference
+    if len(alike := [name for name in names if name.casefold() == reference.casefold()]) == 1:
+        return alike[0]
+    if reference.isdecimal() and 1 <= int(reference) <= len(names):
+        return names[int(reference) - 1]
+    hint = did_you_mean(reference, names) or f" It has: {abridged(names)}."
+    raise BigsError(f'{info.file} has no column "{reference}" to keep.{hint}')
+
+
+def kept_cells(parsed: ParsedRows, keep: Sequence[str]) -> pl.DataFrame:
+    columns = [parsed.frame.get_column(name) for name in kept_names(parsed.info, keep)] if keep else []
+    for cells in columns:
+        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
+            raise BigsError(
+                f'{parsed.info.file}: column "{cells.name}" is {cells.dtype}, which cannot be kept. '
+                "Keep a column of text, numbers or dates."
+            )
+    return pl.DataFrame(columns)
