@@ -19,12 +19,12 @@ from bigs.readers.sources import map_ahead, source_name
 from bigs.table.records import Records
 from bigs.table.roles import RoleValues
 from bigs.table.schema import Schema
-from bigs.validation.metrics import EXACT_SCORES, Tally, default_metric, over_splits, summarise, tally
 from bigs.wording import abridged, counted, quoted
 
 if TYPE_CHECKING:
     from bigs.modules.learning.sgd import SgdAlgorithm
     from bigs.training.results import SettingReport, StageReport
+    from bigs.validation.metrics import Tally
 
 _PIECE_SCORES = 2**22
 """The most rows × outputs predicted at once."""
@@ -52,6 +52,7 @@ class Scoring:
     def report(self) -> "StageReport":
         """The metrics, as those of one setting with one split."""
         from bigs.training.results import StageReport
+        from bigs.validation.metrics import default_metric, over_splits, summarise
 
         model, name = self.model, source_name(self.source)
         scores = over_splits([summarise(model, [self._tally()])])
@@ -74,7 +75,9 @@ class Scoring:
             settings=[cast("SettingReport", {"setting": 1, "values": {}, **scores})],
         )
 
-    def _tally(self) -> Tally:
+    def _tally(self) -> "Tally":
+        from bigs.validation.metrics import EXACT_SCORES, Tally, tally
+
         total, rows = Tally(), 0
         # Whether scores are rounded depends on the count of rows, so the first ones wait until that is known.
         waiting: list[tuple[Doubles, Predictions, RoleValues]] = []
