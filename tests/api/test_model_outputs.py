@@ -50,6 +50,6 @@ def test_train_checks_the_path_of_its_report_first(bigs, report, status, message
 
 
 def test_train_checks_the_extra_of_its_report_first(bigs, monkeypatch):
-    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    monkeypatch.setitem(sys.modules, "jinja2", None)
     error = bigs.error(f"train {IRIS} -o m --report r.html")
     assert "report" in error and "Read 150 rows" not in error and not Path("m").exists()
