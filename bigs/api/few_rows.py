@@ -20,7 +20,7 @@ from bigs.model.trained import Predictions, TrainedModel
 from bigs.readers.cells import ISO_DATE, as_categories
 from bigs.readers.options import ParserOptions
 from bigs.readers.parsed import FLOAT32_MAX
-from bigs.readers.words import word_features
+from bigs.readers.words import tokenize, word_features
 from bigs.table.booleans import boolean_spellings
 from bigs.table.calendar import MISSING_DATE, calendar_codes
 from bigs.table.records import no_entries
@@ -161,7 +161,7 @@ class FewRows:
             cells = [row.get(term.column, _ABSENT) for row in rows]
             if any(type(cell) is not str or cell.strip() in self._options.missing for cell in cells):
                 raise _NotPlainError
-            own, slots = word_features(pl.Series(cells), term.ngrams)
+            own, slots = word_features(tokenize(pl.Series(cells)), term.ngrams)
             keys, count = np.unique((own << 32) + slots, return_counts=True)
             owners.append(keys >> 32)
             indices.append(first + term.features_of(keys.astype(np.uint32)))

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import xxhash
 
+from bigs.caching import PickledWithoutCaches
 from bigs.features.derivation import Derivation
 from bigs.features.scaling import Scaling
 from bigs.features.terms import Indexed, Number, SparseTerm, Term, terms_of
@@ -15,7 +16,7 @@ from bigs.table.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)
-class FeatureMap:
+class FeatureMap(PickledWithoutCaches):
     terms: tuple[Term, ...]
     scaling: Scaling
     """Fitted to a split's training rows."""

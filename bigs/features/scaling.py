@@ -6,12 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from bigs import kernels
+from bigs.caching import PickledWithoutCaches
 from bigs.kernels.layout import NO_FEATURE, Doubles, Indices, Integers, MixedRows, Rows, Singles, SparseRows
 from bigs.table.csr import row_count
 
 
 @dataclass(frozen=True, eq=False)
-class Scaling:
+class Scaling(PickledWithoutCaches):
     """x′ = (x − shift) × factor for the listed features, where a missing x is the mean. Others stay."""
 
     width: int

@@ -1,27 +1,24 @@
 """A term makes a run of a model's features from one column, and names them."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bigs.caching import PickledWithoutCaches
 from bigs.kernels.layout import NO_FEATURE, Indices, Integers
 from bigs.table.calendar import PARTS, part_by_code
 from bigs.table.schema import HASHED_WIDTH, Column, Kind, Schema, hashed_width, stable_hashes, unpacked_set
 
 
 @dataclass(frozen=True)
-class Term:
+class Term(PickledWithoutCaches):
     column: str
     kind: ClassVar[Kind]
     """Of the column that it reads."""
     is_hashed: ClassVar[bool] = False
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A pickle leaves out the cached lookups, of up to 16 MB each."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def title(self) -> str:

@@ -3,7 +3,7 @@
 from bigs.jobfile.classes import COST_FUNCTIONS, PROCESSES, VALIDATIONS, algorithm_of
 from bigs.jobfile.job import Job, open_program
 from bigs.jobfile.loading import is_declared, load_job, single_stage_job
-from bigs.jobfile.properties import parse_overrides, read_properties
+from bigs.jobfile.properties import read_properties
 
 __all__ = [
     "COST_FUNCTIONS",
@@ -14,7 +14,6 @@ __all__ = [
     "is_declared",
     "load_job",
     "open_program",
-    "parse_overrides",
     "read_properties",
     "single_stage_job",
 ]

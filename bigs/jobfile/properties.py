@@ -1,12 +1,11 @@
 """Property files and `--set`, as entries that remember where they were written."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from bigs.errors import BigsError
 from bigs.parameters import Entry
-from bigs.readers import ParserOptions
 
 MAX_CHARACTERS = 2**20
 _TRAILING_SPACE = re.compile(r"(?<![\\ \t])[ \t]+$", re.MULTILINE)
@@ -60,21 +59,6 @@ def by_key(entries: Iterable[Entry]) -> dict[str, Entry]:
 
 def given_twice(first: Entry, second: Entry) -> BigsError:
     return second.error(f"{second.key} is already given ({first.where}). Remove one of the two.")
-
-
-def parse_overrides(texts: Sequence[str]) -> list[Entry]:
-    """The entries of `--set KEY=VALUE`. Of a repeated key the last counts, but parser keys' lists add up."""
-    entries: dict[str, Entry] = {}
-    for text in texts:
-        key, equals, value = text.partition("=")
-        if not equals or not key.strip():
-            raise BigsError(f'--set takes KEY=VALUE, not "{text}".')
-        field = ParserOptions.parameters().get(key.strip())
-        if field and field.default == () and key.strip() in entries:
-            value = f"{entries[key.strip()].text}, {value}"
-        # A value that is only a space or a tab is a separator.
-        entries[key.strip()] = Entry(key.strip(), value.strip() or value, "--set")
-    return list(entries.values())
 
 
 def read_properties(path: Path) -> list[Entry]:

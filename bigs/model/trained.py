@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from bigs import kernels
+from bigs.caching import PickledWithoutCaches
 from bigs.features.feature_map import FeatureMap
 from bigs.kernels.layout import Doubles, Integers, Rows, padded
 from bigs.losses.loss import PROBABILITY_LINKS, Link, Loss, softmax
@@ -32,7 +33,7 @@ class Predictions:
 
 
 @dataclass(frozen=True, eq=False)
-class TrainedModel:
+class TrainedModel(PickledWithoutCaches):
     form: Form
     schema: Schema
     """How files are read for it."""

@@ -14,6 +14,7 @@ from bigs.model.trained import TrainedModel
 from bigs.solvers.solver import Options
 from bigs.table.schema import HASHED_WIDTH, Column, Schema, joined_sets, packed_set, stable_hashes
 from bigs.table.table import Table
+from bigs.table.vocabulary import joined_names
 from bigs.training.targets import check_same_offsets, checked_label
 
 _FORMS = {"linear": "a linear model", "centroids": "k-means", "custom": "a model of a user's class"}
@@ -116,7 +117,12 @@ def widened(schema: Schema, other: Schema) -> tuple[Schema, Callable[[Integers],
             grown = replace(column, categories=tuple(categories))
             moved = np.array([place_of[category] for category in column.categories], np.int64)
         elif column.occurring is not None:
-            grown = replace(column, occurring=joined_sets(column.occurring, _occurring(others[column.name])))
+            added = others[column.name]
+            occurring, names = (
+                joined_sets(column.occurring, _occurring(added)),
+                joined_names(column.names, added.names),
+            )
+            grown = replace(column, occurring=occurring, names=names)
         columns.append(grown)
         places.append(first + moved)
         first += grown.width

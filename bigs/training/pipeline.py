@@ -34,7 +34,9 @@ class Pipeline:
         self._access = {name: TableAccess(table) for name, table in tables.items()}
         shared = [item for runner in self._runners for item in runner.shared if item is not None]
         packer = Handover if in_memory else Serializer
-        self._packer = packer([*(tables[name].schema for name in sorted(tables)), *shared])
+        schemas = [tables[name].schema for name in sorted(tables)]
+        named = [column for schema in schemas for column in schema.columns if column.names]
+        self._packer = packer([*schemas, *named, *shared])
 
     @np.errstate(all="ignore")  # overflow is looked for where it matters, and reported as divergence
     def step(self, state: Payload | None, results: Sequence[Sequence[Payload]]) -> Step:

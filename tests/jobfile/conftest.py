@@ -3,11 +3,12 @@ import textwrap
 import numpy as np
 import pytest
 
+from bigs.api.arguments import parse_overrides
 from bigs.errors import BigsError
 from bigs.features.feature_map import FeatureMap
 from bigs.features.scaling import Scaling
 from bigs.features.terms import terms_of
-from bigs.jobfile import load_job, parse_overrides
+from bigs.jobfile import load_job
 from bigs.jobfile.job import stages_of
 from bigs.model.target import Target
 from bigs.model.trained import TrainedModel

@@ -2,8 +2,9 @@ import re
 
 import pytest
 
+from bigs.api.arguments import parse_overrides
 from bigs.errors import BigsError
-from bigs.jobfile import parse_overrides, single_stage_job
+from bigs.jobfile import single_stage_job
 
 EVALUATOR = ("2.proc: SgdCostEvaluator", "2.input.table: t")
 

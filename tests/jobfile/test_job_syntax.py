@@ -8,8 +8,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from bigs.api.arguments import parse_overrides
 from bigs.errors import BigsError
-from bigs.jobfile import Job, load_job, parse_overrides, read_properties
+from bigs.jobfile import Job, load_job, read_properties
 
 seeded = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 
