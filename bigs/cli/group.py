@@ -6,13 +6,19 @@ from typing import Any
 import click
 
 from bigs._version import __version__
-from bigs.cli import jobs, models, options, results, tables
+from bigs.cli import export, jobs, models, options, results, tables
 from bigs.cli.terminal import Terminal, escaped
 from bigs.errors import BigsError
 from bigs.progress import current_progress
 
 SECTIONS = {
-    "From a file to predictions": [models.train, models.predict, models.evaluate, models.explain],
+    "From a file to predictions": [
+        models.train,
+        models.predict,
+        models.evaluate,
+        models.explain,
+        export.export,
+    ],
     "Tables": [tables.import_file, tables.table_list, tables.table_show, tables.drop_table],
     "Jobs": [
         jobs.run,

@@ -1,4 +1,4 @@
-"""A model or a cost as text."""
+"""A model in each of its formats, and a cost as text."""
 
 import csv
 import io
@@ -9,10 +9,36 @@ from typing import Any
 
 import numpy as np
 
+from bigs.errors import BigsError
+from bigs.model.file import to_bytes
+from bigs.model.json_formula import json_formula
 from bigs.model.trained import TrainedModel
 
 TEXT_FORMATS = ("raw", "numpy", "json", "csv")
+FORMATS = (*TEXT_FORMATS, "model", "onnx", "sql")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+def exported(
+    model: TrainedModel,
+    format: str,
+    *,
+    table: str = "data",
+    dialect: str = "sqlite",
+    keep: Sequence[str] = (),
+) -> bytes:
+    """`table`, `dialect` and `keep` are for the format sql."""
+    if format not in FORMATS:
+        raise BigsError(f'A model has no format "{format}". Choose from: {", ".join(FORMATS)}.')
+    if format == "sql":
+        from bigs.model.sql import to_sql
+
+        return to_sql(model, table, dialect, keep).encode()
+    if format == "onnx":
+        from bigs.model.onnx import to_onnx
+
+        return to_onnx(model)
+    return to_bytes(model) if format == "model" else model_as_text(model, format).encode()
 
 
 def spreadsheet_text(text: str) -> str:
@@ -42,7 +68,7 @@ def model_as_text(model: TrainedModel, format: str) -> str:
         document = {"features": features, "classes": classes or None, "parameters": parameters.tolist()}
         if model.form == "centroids":
             document["cluster_sizes"] = model.prior.astype(np.int64).tolist()
-        return json.dumps(document) + "\n"
+        return json.dumps(document | {"formula": json_formula(model)}) + "\n"
     outputs = len(table[0])
     if model.form == "centroids":
         header = [f"centroid {k}" for k in range(outputs)]

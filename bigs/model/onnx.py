@@ -1,5 +1,7 @@
 """A model as an ONNX graph, which predicts from the columns in the file's own units."""
 
+from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -7,9 +9,22 @@ from numpy.typing import ArrayLike
 
 from bigs._version import __version__
 from bigs.errors import BigsError, require_extra
-from bigs.kernels.layout import Doubles, Integers
+from bigs.features.grids import Axis
+from bigs.features.terms import Calendar, Date, Number, SparseTerm, Term
+from bigs.kernels.layout import Doubles
 from bigs.losses.loss import Link
+from bigs.model.formula import (
+    INSTEAD,
+    Table,
+    axis_key,
+    category_spellings,
+    cells_by_level,
+    check_portable,
+    formula_of,
+    missing_numbers,
+)
 from bigs.model.trained import TrainedModel
+from bigs.table.calendar import calendar_codes
 
 # Pinned, because a runtime refuses a file that is newer than itself.
 _IR_VERSION = 8
@@ -18,7 +33,10 @@ _MAX_BYTES = 2**31 - 2**26  # what protobuf can hold, less room for the rest of 
 _DESCRIPTIONS = {
     "numeric": "A number. NaN is missing.",
     "date": "Seconds since 1970-01-01 UTC. NaN is missing.",
-    "categorical": "Spelled as in the model's feature names. Empty is missing; an unknown one counts as none.",
+    "categorical": "Spelled as in the data, without padding. Empty is missing; an unknown one counts as none.",
+    "text": "Not used.",
+    "offset": "The offset, which is added to the margin.",
+    "exposure": "The exposure, above 0.",
 }
 
 
@@ -29,10 +47,12 @@ def to_onnx(model: TrainedModel) -> bytes:
     categories. A LIBSVM model has the one input `features`, of shape (rows, features). An offset or an
     exposure is a column like any other. The outputs are `prediction` and, where the model has them, `probabilities`.
     """
-    _check(model)
+    check_portable(model, "ONNX")
+    if 8 * model.features.width * (max(len(model.weights), 2) + 2) > _MAX_BYTES:
+        raise BigsError(f"This model's {model.weights.size:,} weights pass ONNX's limit of 2 GB. {INSTEAD}")
     require_extra("onnx", "onnx", "The onnx format")
     graph = _Graph()
-    z = _with_offsets(graph, model, _margins(graph, model))
+    z = _Margins(graph, model).of_outputs()
     classes = model.target.classes
     if model.form == "centroids":
         nearest = graph.node("ArgMax", z, axis=1, keepdims=0)
@@ -47,31 +67,6 @@ def to_onnx(model: TrainedModel) -> bytes:
         mean = graph.node("Exp", z) if model.link == "log" else z
         graph.output("prediction", graph.node("Squeeze", mean, [1]), np.float64, "The predicted label.")
     return graph.serialized()
-
-
-def _check(model: TrainedModel) -> None:
-    instead = "Download it in the model format, and use bigs predict."
-    if model.form == "custom":
-        raise BigsError(
-            f"This model predicts through the Python code of {model.cost_function}, "
-            f"which ONNX cannot run. {instead}"
-        )
-    if model.features.inputs:
-        raise BigsError(
-            "This model's features are derived from its columns, by --auto or by curves, pairs, increasing, "
-            f"decreasing or wordWeights, and the onnx format cannot hold those. {instead}"
-        )
-    for column in model.schema.columns:
-        if not column.is_number and column.categories is None:
-            what = (
-                "is text" if column.kind == "text" else f"has over {model.schema.max_categories:,} categories"
-            )
-            raise BigsError(
-                f'Column "{column.name}" {what}, and ONNX has no operator that hashes it as bigs does. '
-                f"{instead} Or train without the column: ignore: {column.name}"
-            )
-    if 8 * model.features.width * (max(len(model.weights), 2) + 2) > _MAX_BYTES:
-        raise BigsError(f"This model's {model.weights.size:,} weights pass ONNX's limit of 2 GB. {instead}")
 
 
 class _Graph:
@@ -93,7 +88,7 @@ class _Graph:
 
     def node(self, operator: str, *operands: ArrayLike, **attributes: Any) -> str:
         """The name of the result. An operand is such a name, or else a constant."""
-        names = [value if isinstance(value, str) else self._constant(value) for value in operands]
+        names = [value if isinstance(value, str) else self.constant(value) for value in operands]
         result = self._unused(f"{operator} {len(self._taken)}")
         self._graph.node.append(self._helper.make_node(operator, names, [result], **attributes))
         return result
@@ -111,7 +106,7 @@ class _Graph:
         )
         return bytes(model.SerializeToString())
 
-    def _constant(self, value: ArrayLike) -> str:
+    def constant(self, value: ArrayLike) -> str:
         name = self._unused(f"constant {len(self._taken)}")
         self._graph.initializer.append(self._from_array(np.asarray(value), name))
         return name
@@ -130,79 +125,145 @@ class _Graph:
         return self._helper.make_tensor_value_info(name, self._type(dtype), ["rows", *widths], description)
 
 
-def _margins(graph: _Graph, model: TrainedModel) -> str:
-    """(rows, outputs), where the greatest is the predicted class or cluster."""
-    schema = model.schema
-    weights, biases = _linear_form(model)
-    terms = []
-    if schema.indices is not None:
-        description = f"The first column is feature {schema.indices.start}."
-        matrix = graph.input("features", np.float64, description, schema.width)
-        features = model.features.spread(np.arange(model.features.width, dtype=np.float64)[None])[0].astype(
-            np.int64
-        )
-        terms.append(graph.node("MatMul", _scaled(graph, model, matrix, features), weights[features]))
-    inputs = [
-        graph.input(column.name, np.float64 if column.is_number else str, _DESCRIPTIONS[column.kind])
-        for column in schema.columns
-    ]
-    # A category's 1 is subject to the threshold too.
-    present = model.features.scaling.threshold is None or model.features.scaling.threshold < 1
-    number_inputs, first = [], 0
-    for column, name in zip(schema.columns, inputs, strict=True):
-        if column.categories is None:
-            number_inputs.append(graph.node("Unsqueeze", name, [1]))
-        else:
-            places = graph.node(
-                "LabelEncoder",
-                name,
-                domain="ai.onnx.ml",
-                keys_strings=column.categories,
-                values_int64s=range(column.width),
-                default_int64=column.width,
+class _Margins:
+    def __init__(self, graph: _Graph, model: TrainedModel) -> None:
+        self._graph, self._node, self._model = graph, graph.node, model
+        self._formula, schema = formula_of(model), model.schema
+        # Declared before any node, which could take a column's name.
+        self._inputs = {
+            column.name: graph.input(
+                column.name, np.float64 if column.is_number else str, _DESCRIPTIONS[column.kind]
             )
-            with_unseen = np.pad(weights[first : first + column.width] * present, [(0, 1), (0, 0)])
-            terms.append(graph.node("Gather", with_unseen, places))
-        first += column.width
-    if number_inputs:
-        features, offsets = model.features.numbers
-        matrix = graph.node("Sub", graph.node("Concat", *number_inputs, axis=1), offsets)
-        terms.append(graph.node("MatMul", _scaled(graph, model, matrix, features), weights[features]))
-    return graph.node("Sum", *terms, biases)
+            for column in schema.columns
+        }
+        for role in ("offset", "exposure"):
+            if name := getattr(schema.roles, role):
+                self._inputs[name] = graph.input(name, np.float64, _DESCRIPTIONS[role])
+        self._levels: dict[str, str] = {}
+        self._corners: dict[tuple[object, ...], list[tuple[str, str | None]]] = {}
 
+    def of_outputs(self) -> str:
+        """(rows, outputs), where the greatest is the predicted class or cluster."""
+        node, formula, roles = self._node, self._formula, self._model.schema.roles
+        terms = [self._indexed(term, weights) for term, weights in formula.sparse]
+        terms += [self._lines()] if formula.lines else []
+        terms += [corner for table in formula.tables for corner in self._interpolated(table)]
+        if roles.offset:
+            terms.append(node("Unsqueeze", self._number(roles.offset), [1]))
+        if roles.exposure:
+            terms.append(node("Unsqueeze", node("Log", self._number(roles.exposure)), [1]))
+        if not terms:
+            rows = node("Shape", next(iter(self._inputs.values())))
+            terms.append(node("Unsqueeze", node("Expand", 0.0, rows), [1]))
+        z = node("Sum", *terms, formula.bias)
+        return node("Mul", z, [-1.0, 1.0]) if len(self._model.target.classes) == 2 else z
 
-def _with_offsets(graph: _Graph, model: TrainedModel, z: str) -> str:
-    roles, offsets = model.schema.roles, []
-    if roles.offset:
-        offsets.append(graph.input(roles.offset, np.float64, "The offset, which is added to the margin."))
-    if roles.exposure:
-        offsets.append(graph.node("Log", graph.input(roles.exposure, np.float64, "The exposure, above 0.")))
-    signs = [-1.0, 1.0] if model.target.classes else [1.0]  # Two classes have the margins −z and z.
-    for offset in offsets:
-        z = graph.node("Add", z, graph.node("Mul", graph.node("Unsqueeze", offset, [1]), signs))
-    return z
+    def _indexed(self, term: SparseTerm, weights: Doubles) -> str:
+        matrix = self._graph.input(
+            "features", np.float64, f"The first column is feature {term.slot_name(0)}.", term.slots
+        )
+        features = term.features_of(np.arange(term.slots))
+        scaling = [values[features] for values in self._model.features.scaling.everywhere]
+        return self._node(
+            "MatMul", self._scaled(self._graph.cast(matrix, np.float32), *scaling), weights[features]
+        )
 
+    def _lines(self) -> str:
+        node, lines = self._node, self._formula.lines
+        matrix = node(
+            "Concat", *(node("Unsqueeze", self._feature(line.source), [1]) for line in lines), axis=1
+        )
+        scaling = np.array([[line.shift, line.factor, line.fill] for line in lines], np.float32).T
+        return node("MatMul", self._scaled(matrix, *scaling), np.array([line.weights for line in lines]))
 
-def _linear_form(model: TrainedModel) -> tuple[Doubles, Doubles]:
-    """Weights (features, outputs) and biases, with the weights rounded as the kernels round them."""
-    if model.form == "centroids":
-        # The nearest centroid w is the one with the greatest wᵀx − ½‖w‖².
-        centroids = model.weights.astype(np.float32).astype(np.float64)
-        return centroids.T, -np.square(centroids).sum(axis=1) / 2
-    weights = model.weights
-    if len(model.target.classes) == 2:
-        weights = np.concatenate([-weights, weights])
-    return weights[:, :-1].T.astype(np.float32).astype(np.float64), weights[:, -1]
+    def _scaled(self, matrix: str, shift: ArrayLike, factor: ArrayLike, fill: ArrayLike) -> str:
+        """As `Scaling.apply`, and like it in float32, so that a value at the threshold falls on the same side."""
+        node = self._node
+        scaled = node("Mul", node("Sub", matrix, shift), factor)
+        scaled = node("Where", node("IsNaN", scaled), fill, scaled)
+        if self._formula.threshold is not None:
+            scaled = node("Greater", scaled, np.float32(self._formula.threshold))
+        return self._graph.cast(scaled, np.float64)
 
+    def _number(self, column: str) -> str:
+        value = self._inputs[column]
+        for code in missing_numbers(self._model.schema):
+            value = self._node("Where", self._node("Equal", value, code), np.nan, value)
+        return value
 
-def _scaled(graph: _Graph, model: TrainedModel, matrix: str, features: Integers) -> str:
-    """As `Scaling.apply`, and like it in float32, so that a value at the threshold falls on the same side."""
-    shift, factor, fill = (values[features] for values in model.features.scaling.everywhere)
-    scaled = graph.node("Mul", graph.node("Sub", graph.cast(matrix, np.float32), shift), factor)
-    scaled = graph.node("Where", graph.node("IsNaN", scaled), fill, scaled)
-    if model.features.scaling.threshold is not None:
-        scaled = graph.node("Greater", scaled, np.float32(model.features.scaling.threshold))
-    return graph.cast(scaled, np.float64)
+    def _feature(self, term: Number) -> str:
+        value = self._inputs[term.column] if isinstance(term, Date) else self._number(term.column)
+        return self._graph.cast(self._node("Sub", value, float(term.origin)), np.float32)
+
+    def _interpolated(self, table: Table) -> Iterator[str]:
+        """What each of the cells round a row adds to it."""
+        node = self._node
+        weights = self._graph.constant(table.weights.reshape(-1, table.weights.shape[-1]))
+        for axis in table.axes:
+            if axis_key(axis) not in self._corners:
+                self._corners[axis_key(axis)] = (
+                    self._between(axis) if axis.knots else [(self._cell(axis), None)]
+                )
+        for corner in product(*(self._corners[axis_key(axis)] for axis in table.axes)):
+            cell = corner[0][0]
+            if len(corner) == 2:
+                cell = node("Add", node("Mul", cell, table.axes[1].size), corner[1][0])
+            value = node("Gather", weights, cell)
+            for _, share in corner:
+                value = node("Mul", value, share) if share else value
+            yield value
+
+    def _between(self, axis: Axis) -> list[tuple[str, str | None]]:
+        """The cells on either side of a number, each with its share."""
+        assert isinstance(axis.source, Number)
+        node, cast = self._node, self._graph.cast
+        x, knots = (
+            cast(self._feature(axis.source), np.float64),
+            np.array(axis.knots, np.float32).astype(np.float64),
+        )
+        passed = cast(
+            node("GreaterOrEqual", node("Unsqueeze", x, [1]), np.append(knots[1:-1], np.nan)), np.int64
+        )
+        cell, is_missing = node("ReduceSum", passed, [1], keepdims=0), node("IsNaN", x)
+        fraction = node(
+            "Div", node("Sub", x, node("Gather", knots, cell)), node("Gather", np.diff(knots), cell)
+        )
+        share = node("Unsqueeze", node("Where", is_missing, 0.0, node("Clip", fraction, 0.0, 1.0)), [1])
+        below = node("Where", is_missing, len(knots), cell)
+        return [(below, node("Sub", 1.0, share)), (node("Add", cell, 1), share)]
+
+    def _cell(self, axis: Axis) -> str:
+        term = axis.source
+        if term.title not in self._levels:
+            self._levels[term.title] = (
+                self._calendar(term) if isinstance(term, Calendar) else self._category(term)
+            )
+        level = self._levels[term.title]
+        return level if len(axis.levels) == term.width else self._node("Gather", cells_by_level(axis), level)
+
+    def _category(self, term: Term) -> str:
+        spellings = category_spellings(term, self._model.schema)
+        return self._node(
+            "LabelEncoder",
+            self._inputs[term.column],
+            domain="ai.onnx.ml",
+            keys_strings=list(spellings),
+            values_int64s=list(spellings.values()),
+            default_int64=term.width,
+        )
+
+    def _calendar(self, term: Calendar) -> str:
+        node, seconds = self._node, self._inputs[term.column]
+        is_missing = node("IsNaN", seconds)
+        unit = 3600.0 if term.part == "hour" else 86400.0
+        count = self._graph.cast(
+            node("Floor", node("Div", node("Where", is_missing, 0.0, seconds), unit)), np.int64
+        )
+        # The hours repeat after a day, the weekdays after a week, and the months after 400 years.
+        period = {"hour": 24, "weekday": 7, "month": 146_097}[term.part]
+        levels = term.features(calendar_codes(np.arange(0, period * unit, unit, np.float64))).astype(np.uint8)
+        level = self._graph.cast(node("Gather", levels, node("Mod", count, period)), np.int64)
+        return node("Where", is_missing, term.width, level)
 
 
 def _probabilities(graph: _Graph, z: str, best: str, link: Link, classes: int) -> str:

@@ -1,0 +1,55 @@
+"""The command that writes a model file in another format."""
+
+from pathlib import Path
+
+import click
+from click.core import ParameterSource
+
+from bigs.api import files
+from bigs.cli import options
+
+
+@click.command("export")
+@click.argument("model", type=options.PATH)
+@click.argument(
+    "format", type=click.Choice(["raw", "numpy", "json", "csv", "model", "onnx", "sql"]), metavar="FORMAT"
+)
+@options.output("Write to this file, and not to standard output.")
+@click.option("--table", default="data", metavar="NAME", help="For sql, the table to read. Default: data.")
+@click.option(
+    "--dialect",
+    type=click.Choice(["sqlite", "postgresql", "duckdb"]),
+    default="sqlite",
+    help="For sql, the database. Default: sqlite.",
+)
+@click.option(
+    "--keep",
+    multiple=True,
+    metavar="COLUMNS",
+    help="For sql, columns to copy before the prediction, with commas between them.",
+)
+def export(
+    model: Path, format: str, output: Path | None, table: str, dialect: str, keep: tuple[str, ...]
+) -> None:
+    """Write a model as SQL, ONNX, JSON or a table of weights.
+
+    FORMAT is sql, json, csv, numpy or raw; or, with -o, onnx or model. sql is one SELECT that predicts for each
+    row of a table.
+
+    \b
+    Example:
+      bigs export iris.model json
+      bigs export iris.model sql --table flowers --dialect postgresql --keep id
+    """
+    from bigs.api.model import read_model
+    from bigs.model.exports import exported
+
+    to, context = options.destination(output), click.get_current_context()
+    if format in ("model", "onnx") and not isinstance(to, Path):
+        raise click.UsageError(f"The format {format} is a file. Name it with -o FILE.")
+    for option in ("table", "dialect", "keep"):
+        if format != "sql" and context.get_parameter_source(option) != ParameterSource.DEFAULT:
+            raise click.UsageError(f"--{option} is for the format sql. Leave it out.")
+    files.check_writable(to, model)
+    columns = [name.strip() for names in keep for name in names.split(",")]
+    files.write(to, [exported(read_model(model), format, table=table, dialect=dialect, keep=columns)])

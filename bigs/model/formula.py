@@ -1,0 +1,152 @@
+"""A built-in model as a sum of lines and tables: what its SQL, ONNX and JSON are written from."""
+
+import re
+import unicodedata
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from bigs.errors import BigsError
+from bigs.features.grids import Axis, Grid, term_sources
+from bigs.features.terms import Number, OneHot, SparseTerm, Term
+from bigs.kernels.layout import Doubles
+from bigs.model.trained import TrainedModel
+from bigs.table.booleans import boolean_spellings
+from bigs.table.schema import MISSING_CATEGORY, Schema
+
+INSTEAD = "Use the model format, and bigs predict."
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """weights × (x − shift) × factor, where x is the column less its origin, in float32."""
+
+    source: Number
+    shift: float
+    factor: float
+    fill: float
+    """What stands for (x − shift) × factor where x is missing."""
+    weights: Doubles
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A curve, a pair or a column of categories."""
+
+    axes: tuple[Axis, ...]
+    weights: Doubles
+    """A dimension for each axis, and a last one for the outputs."""
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """The margins. With more than one output, the greatest is the predicted class or cluster."""
+
+    bias: Doubles
+    lines: list[Line]
+    tables: list[Table]
+    sparse: list[tuple[SparseTerm, Doubles]]
+    """Words, hashed categories or LIBSVM features, with their weights (features, outputs)."""
+    threshold: float | None
+    """If given, a line's value is 1 above this and 0 otherwise, before it is weighted."""
+
+
+def formula_of(model: TrainedModel) -> Formula:
+    """Weights are rounded as the kernels round them."""
+    weights = model.weights.astype(np.float32).astype(np.float64)
+    if model.form == "centroids":
+        # The nearest centroid w is the one with the greatest wᵀx − ½‖w‖².
+        weights, bias = weights.T, -np.square(weights).sum(axis=1) / 2
+    else:
+        weights, bias = weights[:, :-1].T, model.weights[:, -1]
+    features, scaling = model.features, model.features.scaling
+    threshold = None if scaling.threshold is None else float(np.float32(scaling.threshold))
+    formula = Formula(bias, [], [], [], threshold)
+    for term, first in zip(features.terms, features.starts, strict=False):
+        own = weights[first : first + term.width]
+        if isinstance(term, Number):
+            shift, factor, fill = (float(values[first]) for values in scaling.everywhere)
+            formula.lines.append(Line(term, shift, factor, fill, own[0]))
+        elif isinstance(term, Grid):
+            formula.tables.append(Table(term.axes, own.reshape(*term.shape, -1)))
+        elif isinstance(term, SparseTerm):
+            formula.sparse.append((term, own))
+        else:
+            # A category's 1 is subject to the threshold too.
+            with_unseen = np.pad(own * (threshold is None or threshold < 1), [(0, 1), (0, 0)])
+            formula.tables.append(Table((Axis(term, levels=tuple(range(term.width))),), with_unseen))
+    return formula
+
+
+def check_portable(model: TrainedModel, language: str) -> None:
+    """Refuse a model that only bigs can run."""
+    if model.form == "custom":
+        raise BigsError(
+            f"This model predicts through the Python code of {model.cost_function}, "
+            f"which {language} cannot run. {INSTEAD}"
+        )
+    for term in (source for own in model.features.terms for source in term_sources(own)):
+        if term.is_hashed:
+            what, key = "is text", f"If it holds categories, train with categorical: {term.column}."
+            if term.kind != "text":
+                what = f"has over {model.schema.max_categories:,} categories"
+                key = "Or train with a greater maxCategories."
+            raise BigsError(
+                f'Column "{term.column}" {what}, and {language} cannot hash it as bigs does. '
+                f"{INSTEAD} {key} Or train without the column: ignore: {term.column}"
+            )
+
+
+def axis_key(axis: Axis) -> tuple[object, ...]:
+    """Equal for axes on which a row has the same position."""
+    return axis.source.title, axis.knots, axis.levels
+
+
+def cells_by_level(axis: Axis) -> list[int]:
+    """The cell of each of the source's categories, and then that of any other."""
+    cells = np.full(axis.source.width + 1, len(axis.levels))
+    cells[list(axis.levels)] = np.arange(len(axis.levels))
+    return list(cells.tolist())
+
+
+def missing_numbers(schema: Schema) -> list[float]:
+    """Those, such as −200, that stand for a missing value."""
+    numbers = []
+    for mark in schema.missing:
+        with suppress(ValueError):
+            numbers.append(float(mark))
+    return [number for number in numbers if not np.isnan(number)]
+
+
+def without_zero_decimals(text: str) -> str:
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", text)
+
+
+def category_spellings(term: Term, schema: Schema) -> dict[str, int]:
+    """Each category's index, by its name and by the other spellings that the readers take for it."""
+    assert isinstance(term, OneHot)
+    own = {category: index for index, category in enumerate(term.categories)}
+    meanings = {"true": "true", "false": "false"} | boolean_spellings(term.categories)
+    meanings |= {without_zero_decimals(mark): MISSING_CATEGORY for mark in schema.missing}
+    found = own | {
+        variant: own[meaning]
+        for spelling, meaning in meanings.items()
+        if meaning in own
+        for variant in _letter_cases(spelling)
+    }
+    for category, index in own.items():
+        found.setdefault(unicodedata.normalize("NFD", category), index)
+        # A column of numbers has lost the zeros of 007 and 1.50.
+        if re.fullmatch(r"-?\d{1,15}(\.\d+)?", category) and re.search(r"^0\d|\.\d*0$", category):
+            found.setdefault(np.format_float_positional(float(category), trim="-"), index)
+    whole = [(text, index) for text, index in found.items() if re.fullmatch(r"-?\d+", text)]
+    return found | {text + zeros: index for text, index in whole for zeros in (".0", ".00")}
+
+
+def _letter_cases(text: str) -> list[str]:
+    """All of them for a short word, and the usual ones for a long one."""
+    if sum(map(str.isalpha, text)) > len("false"):
+        return [text, text.lower(), text.upper(), text.title(), text.capitalize()]
+    return list(map("".join, product(*(dict.fromkeys([c, c.lower(), c.upper()]) for c in text))))

@@ -1,0 +1,93 @@
+"""The `formula` of the json format: all that a program needs to predict. docs/outputs.md describes it."""
+
+from typing import Any
+
+import numpy as np
+
+from bigs.features.derivation import PlainLayout
+from bigs.features.grids import Axis
+from bigs.features.terms import Calendar, Indexed, Number, OneHot, SparseTerm, Term, Words
+from bigs.kernels.layout import Doubles
+from bigs.model.formula import category_spellings, formula_of
+from bigs.model.trained import TrainedModel
+
+
+def json_formula(model: TrainedModel) -> dict[str, Any] | None:
+    if model.form == "custom":
+        return None
+    formula, schema = formula_of(model), model.schema
+    return {
+        "predicts": "cluster" if model.form == "centroids" else "class" if model.target.classes else "number",
+        "link": model.link,
+        "offset": schema.roles.offset,
+        "exposure": schema.roles.exposure,
+        "missing": schema.missing,
+        "threshold": formula.threshold,
+        "spellings": {
+            term.column: {
+                spelling: term.categories[index]
+                for spelling, index in category_spellings(term, schema).items()
+                if spelling != term.categories[index]
+            }
+            for term in model.features.plain_terms
+            if isinstance(term, OneHot)
+        },
+        "bias": formula.bias.tolist(),
+        "lines": [
+            _source(line.source)
+            | {
+                "shift": line.shift,
+                "factor": line.factor,
+                "fill": line.fill,
+                "weights": line.weights.tolist(),
+            }
+            for line in formula.lines
+        ],
+        "tables": [
+            {"axes": list(map(_axis, table.axes)), "weights": table.weights.tolist()}
+            for table in formula.tables
+        ],
+        "sparse": [_sparse(model, term, weights) for term, weights in formula.sparse],
+    }
+
+
+def _source(term: Term) -> dict[str, Any]:
+    source: dict[str, Any] = {"column": term.column, "kind": term.kind}
+    if isinstance(term, Number):
+        source["origin"] = term.origin
+    if isinstance(term, Calendar):
+        source["part"] = term.part
+    return source
+
+
+def _axis(axis: Axis) -> dict[str, Any]:
+    source = axis.source
+    if axis.knots:
+        return _source(source) | {"knots": np.array(axis.knots, np.float32).tolist()}
+    if isinstance(source, SparseTerm):
+        return _source(source) | {
+            "size": source.slots,
+            "slots": source.feature_slots()[list(axis.levels)].tolist(),
+        }
+    assert isinstance(source, OneHot | Calendar)
+    return _source(source) | {"categories": [source.categories[level] for level in axis.levels]}
+
+
+def _sparse(model: TrainedModel, term: SparseTerm, weights: Doubles) -> dict[str, Any]:
+    found = {"size": term.slots, "slots": term.feature_slots().tolist(), "weights": weights.tolist()}
+    features = model.features
+    if isinstance(term, Indexed):
+        shift, factor, _ = features.scaling.everywhere
+        return {
+            "kind": "indexed",
+            "start": term.start,
+            "shift": shift.tolist(),
+            "factor": factor.tolist(),
+        } | found
+    if isinstance(term, Words):
+        found["ngrams"] = term.ngrams
+        if features.idf is not None:
+            plain = next(own for own in features.plain_terms if own.title == term.title)
+            idf = features.idf[PlainLayout(features.plain_terms).firsts[term.title] :][: plain.width]
+            found["idf"] = {"slots": plain.feature_slots().tolist(), "values": idf.tolist()}
+    return _source(term) | found

@@ -1,0 +1,175 @@
+"""From a row's cells to its margins, and from those to its prediction and probabilities."""
+
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+
+from bigs.errors import BigsError
+from bigs.features.grids import Axis
+from bigs.features.terms import Number
+from bigs.kernels.layout import Doubles
+from bigs.model.formula import Line, Table, axis_key, cells_by_level, check_portable, formula_of
+from bigs.model.sql.cells import Cells
+from bigs.model.sql.dialects import DIALECTS, number, total
+from bigs.model.sql.query import Query
+from bigs.model.trained import TrainedModel
+
+_MAX_INDEXED = 10_000
+
+
+def to_sql(model: TrainedModel, table: str, dialect: str, keep: Sequence[str]) -> str:
+    if dialect not in DIALECTS:
+        raise BigsError(f'There is no SQL dialect "{dialect}". Choose from: {", ".join(DIALECTS)}.')
+    if not all([table, *keep]):
+        raise BigsError("The name of the table, or of a column to keep, is empty. Give its name.")
+    check_portable(model, "SQL")
+    query = Query(DIALECTS[dialect], table)
+    margins = _Margins(query, model).of_outputs()
+    kept = [(name, query.let(query.column(name))) for name in dict.fromkeys(keep)]
+    return query.select([*kept, *_results(query, model, margins)])
+
+
+class _Margins:
+    def __init__(self, query: Query, model: TrainedModel) -> None:
+        self._query, self._sql, self._model = query, query.dialect, model
+        self._cells, self._formula = Cells(query, model.schema), formula_of(model)
+        self._positions: dict[tuple[object, ...], str] = {}
+
+    def of_outputs(self) -> list[str]:
+        formula = self._formula
+        values = [(self._scaled(line), line.weights) for line in formula.lines] + self._indexed()
+        offsets, margins = self._offsets(), []
+        for output, bias in enumerate(formula.bias):
+            terms = [f"CAST({number(bias)} AS DOUBLE PRECISION)", *offsets]
+            terms += [f"{number(weights[output])} * {value}" for value, weights in values]
+            terms += [self._interpolated(table, output) for table in formula.tables]
+            margins.append(self._query.let(total(terms, "\n    + ")))
+        return margins
+
+    def _offsets(self) -> list[str]:
+        """NULL where `predict` would refuse the row."""
+        roles = self._model.schema.roles
+        offsets = [self._cells.number(roles.offset)] if roles.offset else []
+        if roles.exposure:
+            exposure = self._cells.number(roles.exposure)
+            offsets.append(f"ln(CASE WHEN {exposure} > 0 THEN {exposure} END)")
+        return offsets
+
+    def _scaled(self, line: Line, fill_before: bool = False) -> str:
+        x = self._cells.feature(line.source)
+        x = f"coalesce({x}, 0)" if fill_before else x
+        x = f"({x} - {number(line.shift)})" if line.shift else x
+        x = f"{x} * {number(line.factor)}" if line.factor != 1 else x
+        x = f"coalesce({x}, {number(line.fill)})"
+        if self._formula.threshold is None:
+            return x
+        # Halfway to the next float32, where the last bit of the engine's parsing cannot matter.
+        threshold = np.float32(self._formula.threshold)
+        bound = (float(threshold) + float(np.nextafter(threshold, np.float32(np.inf)))) / 2
+        return f"CASE WHEN {x} > {number(bound)} THEN 1 ELSE 0 END"
+
+    def _indexed(self) -> list[tuple[str, Doubles]]:
+        """A LIBSVM feature is the column that is named by its index, and NULL is 0."""
+        values = []
+        for term, weights in self._formula.sparse:
+            if term.slots > _MAX_INDEXED:
+                raise BigsError(
+                    f"This model's {term.slots:,} features are too many for a table's columns. Use the format onnx."
+                )
+            shift, factor, _ = self._model.features.scaling.everywhere
+            for slot, at in enumerate(term.features_of(np.arange(term.slots))):
+                line = Line(Number(term.slot_name(slot), 0), shift[at], factor[at], 0, weights[at])
+                values.append((self._scaled(line, fill_before=True), line.weights))
+        return values
+
+    def _position(self, axis: Axis) -> str:
+        """The row's cell, plus the fraction of the way to the next."""
+        key = axis_key(axis)
+        if key not in self._positions:
+            self._positions[key] = self._among_knots(axis) if axis.knots else self._among_levels(axis)
+        return self._positions[key]
+
+    def _among_levels(self, axis: Axis) -> str:
+        level = self._cells.level(axis.source)
+        if len(axis.levels) == axis.source.width:
+            return level
+        return self._query.let(
+            self._sql.floor(self._sql.element(list(map(str, cells_by_level(axis))), level))
+        )
+
+    def _among_knots(self, axis: Axis) -> str:
+        assert isinstance(axis.source, Number)
+        x, knots = self._cells.feature(axis.source), np.array(axis.knots, np.float32).tolist()
+        cases = "".join(f"WHEN {x} < {number(knot)} THEN {cell} " for cell, knot in enumerate(knots[1:-1]))
+        cell = self._query.let(f"CASE WHEN {x} IS NULL THEN 0 {cases}ELSE {len(knots) - 2} END")
+        below = self._sql.element(list(map(repr, knots[:-1])), cell)
+        gap = self._sql.element(_digits(np.diff(knots)), cell)
+        return self._query.let(
+            f"CASE WHEN {x} IS NULL THEN {len(knots)} WHEN {x} <= {number(knots[0])} THEN 0 "
+            f"WHEN {x} >= {number(knots[-1])} THEN {len(knots) - 1} ELSE {cell} + ({x} - {below}) / {gap} END"
+        )
+
+    def _interpolated(self, table: Table, output: int) -> str:
+        """The cell's weight, plus its differences to the next cells times the fractions of the way there."""
+        positions = [self._position(axis) for axis in table.axes]
+        cells = [self._sql.floor(p) if a.knots else p for a, p in zip(table.axes, positions, strict=True)]
+        index = cells[0] if len(cells) == 1 else f"{cells[0]} * {table.axes[1].size} + {cells[1]}"
+        terms = []
+        for orders in product(*((0, 1) if axis.knots else (0,) for axis in table.axes)):
+            weights, fractions = table.weights[..., output], ""
+            for at in np.flatnonzero(orders).tolist():
+                weights = np.diff(weights, axis=at, append=weights.take([-1], axis=at))
+                fractions += f" * ({positions[at]} - {cells[at]})"
+            terms.append(self._sql.element(_digits(weights), index) + fractions)
+        return total(terms)
+
+
+def _digits(values: Doubles) -> list[str]:
+    """Nine are all that float32 has."""
+    return [f"{value:.9g}" for value in values.ravel().tolist()]
+
+
+def _results(query: Query, model: TrainedModel, z: list[str]) -> list[tuple[str, str]]:
+    sql, classes = query.dialect, model.target.classes
+    if model.form != "centroids" and model.target.purpose != "classifier":
+        mean = f"CASE WHEN {z[0]} > 709.78 THEN {sql.infinity} ELSE {_exp(z[0])} END"
+        return [("prediction", mean if model.link == "log" else z[0])]
+    if len(classes) == 2 and len(z) == 1:
+        z = [f"(-{z[0]})", z[0]]
+    top = query.let(sql.greatest(z))
+    best = query.let(f"CASE {top} {' '.join(f'WHEN {own} THEN {at}' for at, own in enumerate(z))} END")
+    if model.form == "centroids":
+        return [("prediction", best)]
+    names = " ".join(f"WHEN {at} THEN {sql.text(name)}" for at, name in enumerate(classes))
+    results = [("prediction", f"CASE {best} {names} END")]
+    if not model.has_probabilities:
+        return results
+    if model.link == "softmax":
+        shares = [_exp(f"{own} - {top}") for own in z]
+    elif model.link == "logistic":
+        # Each sigmoid over a common factor, since all of them can underflow.
+        shares = [
+            f"{_exp(f'{_negative_part(own)} - {_negative_part(top)}')} / (1 + {_exp(f'-abs({own})')})"
+            for own in z
+        ]
+    else:
+        shares = [
+            f"CASE WHEN {own} >= 1 OR {top} <= -1 AND {best} = {at} THEN 1 WHEN {own} <= -1 THEN 0 "
+            f"ELSE (1 + {own}) / 2 END"
+            for at, own in enumerate(z)
+        ]
+    shares = list(map(query.let, shares))
+    whole = query.let(f"CAST({total(shares)} AS DOUBLE PRECISION)")
+    return results + [
+        (f"p({name})", f"{share} / {whole}") for name, share in zip(classes, shares, strict=True)
+    ]
+
+
+def _exp(value: str) -> str:
+    """PostgreSQL raises an error where a result underflows."""
+    return f"CASE WHEN {value} < -700 THEN 0 ELSE exp({value}) END"
+
+
+def _negative_part(value: str) -> str:
+    return f"CASE WHEN {value} > 0 THEN 0 ELSE {value} END"

@@ -1,0 +1,83 @@
+"""Predicting from the onnx and json formats, without bigs."""
+
+import json
+import unicodedata
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+
+from bigs.model.exports import exported
+
+
+def as_numbers(cells):
+    if cells.dtype.kind == "M":
+        cells = (cells - pd.Timestamp(0)).dt.total_seconds()
+    return cells.to_numpy(float, na_value=np.nan)
+
+
+def as_texts(cells):
+    return np.array(["" if pd.isna(cell) else str(cell) for cell in cells.astype(object)], object)
+
+
+def from_onnx(model, frame):
+    content = exported(model, "onnx")
+    onnx.checker.check_model(content, full_check=True)
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    inputs = {
+        each.name: (as_texts if each.type == "tensor(string)" else as_numbers)(frame[each.name])
+        for each in session.get_inputs()
+    }
+    return [*session.run(None, inputs), None][:2]
+
+
+def from_json(model, frame):
+    """It follows docs/outputs.md."""
+    document = json.loads(exported(model, "json"))
+    formula, rows = document["formula"], len(frame)
+    codes = pd.to_numeric(pd.Series(formula["missing"], dtype=object), errors="coerce")
+
+    def feature(source):
+        x = as_numbers(frame[source["column"]])
+        return (np.where(np.isin(x, codes), np.nan, x) - source["origin"]).astype(np.float32).astype(float)
+
+    def shares(axis):
+        if "knots" in axis:
+            x, knots = feature(axis), axis["knots"]
+            known = [np.nan_to_num(np.interp(x, knots, hat)) for hat in np.eye(len(knots))]
+            return np.column_stack([*known, np.isnan(x)])
+        cells = frame[axis["column"]]
+        if "part" in axis:
+            names = cells.dt.strftime({"month": "%b", "weekday": "%a", "hour": "%-H"}[axis["part"]])
+        else:
+            names = [unicodedata.normalize("NFC", text.strip()) for text in as_texts(cells)]
+            names = [formula["spellings"][axis["column"]].get(name, name) for name in names]
+        known = np.array(names, object)[:, None] == np.array(axis["categories"], object)
+        return np.column_stack([known, ~known.any(axis=1)]).astype(float)
+
+    z = np.tile(formula["bias"], (rows, 1))
+    for line in formula["lines"]:
+        x = np.nan_to_num((feature(line) - line["shift"]) * line["factor"], nan=line["fill"])
+        z += np.outer(x if formula["threshold"] is None else x > formula["threshold"], line["weights"])
+    for table in formula["tables"]:
+        pattern = "ra,ak->rk" if len(table["axes"]) == 1 else "ra,rb,abk->rk"
+        z += np.einsum(pattern, *map(shares, table["axes"]), np.array(table["weights"]))
+    for role, function in (("offset", np.asarray), ("exposure", np.log)):
+        if formula[role]:
+            z += function(as_numbers(frame[formula[role]]))[:, None]
+    if formula["predicts"] == "number":
+        return np.exp(z[:, 0]) if formula["link"] == "log" else z[:, 0], None
+    if formula["predicts"] == "cluster":
+        return z.argmax(axis=1), None
+    z = np.hstack([-z, z]) if z.shape[1] == 1 else z
+    prediction = np.array(document["classes"])[z.argmax(axis=1)]
+    if formula["link"] == "none":
+        return prediction, None
+    if formula["link"] == "clipped":
+        odds = np.clip((1 + z) / 2, 0, 1)
+        odds[np.arange(rows), z.argmax(axis=1)] += ~odds.any(axis=1)
+    else:
+        z = -np.logaddexp(0, -z) if formula["link"] == "logistic" else z
+        odds = np.exp(z - z.max(axis=1, keepdims=True))
+    return prediction, odds / odds.sum(axis=1, keepdims=True)

@@ -1,0 +1,289 @@
+"""SQL, ONNX and JSON against `predict`."""
+
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import bigs
+from bigs.errors import BigsError
+from bigs.features.feature_map import FeatureMap
+from bigs.features.grids import Axis, Grid
+from bigs.features.terms import Calendar, Number, OneHot, terms_of
+from bigs.model.exports import exported
+from bigs.model.target import Target
+from bigs.model.trained import TrainedModel
+from bigs.table.schema import Column, Schema
+from tests.model.databases import (
+    QueryError,
+    assert_as_predict,
+    assert_selects_as_predict,
+    database,  # noqa: F401
+    in_sqlite,
+)
+from tests.model.runtimes import from_json, from_onnx
+
+# ruff: noqa: F811
+FORMAT_1 = Path(__file__).parents[1] / "store" / "formats" / "1"
+ODD = 'it\'s "a"; DROP TABLE data; -- \\'
+COLOURS = ["red", "Red", "grün", ODD, "\\' OR 1=1 /*", ":x %s $1 ?", None]
+
+
+def rows(seed, count=300, colours=COLOURS):
+    random = np.random.default_rng(seed)
+
+    def with_gaps(values):
+        return pd.Series(values).mask(random.random(count) < 0.1)
+
+    return pd.DataFrame(
+        {
+            "size": with_gaps(
+                np.where(random.random(count) < 0.1, -200, random.normal(0, 1 + seed, count).round(1))
+            ),
+            ODD: pd.Series(random.choice(np.array(colours, object), count)),
+            "serial": 10**12 + random.integers(0, 50, count),
+            "when": with_gaps(pd.to_datetime(random.integers(-(10**8), 2 * 10**9, count), unit="s")),
+            "member": random.random(count) < 0.5,
+            "grade": with_gaps(random.choice([1.0, 2.0, 30.0, -200.0], count)),
+            "years": random.uniform(0.5, 2, count),
+            "shift": random.normal(0, 0.2, count),
+        }
+    )
+
+
+@cache
+def trained(name):
+    frame, random = rows(0), np.random.default_rng(0)
+    size = frame["size"].replace(-200, 0).fillna(0)
+    z = np.sin(2 * size) + size * frame["member"] + frame["grade"].eq(2) + random.normal(0, 0.3, len(frame))
+    labels = {"number": z, "count": random.poisson(np.exp(z / 2)) + 0.5, "two": np.where(z > 0, "yes", ODD)}
+    labels["three"] = np.array(["a", "b", ODD])[np.digitize(z, [0, 1])]
+    label, keys = TRAINED[name]
+    keys = {"missing": "-200", "categorical": "grade", **keys}
+    if name == "naive Bayes":
+        frame = frame.drop(columns=["when", "serial"])
+    return bigs.train(
+        frame.assign(y=labels[label]) if label else frame, label="y" if label else "none", keys=keys
+    )
+
+
+TRAINED = {
+    "least squares": ("number", {"offset": "shift"}),
+    "curves and pairs": ("number", {"curves": "auto", "pairs": "size*member,size*years,grade*member"}),
+    "rates": ("count", {"costFunction": "PoissonCostFunction", "exposure": "years", "offset": "shift"}),
+    "two classes": ("two", {"offset": "shift"}),
+    "three classes": ("three", {"curves": "size"}),
+    "naive Bayes": ("three", {"proc": "BernoulliNaiveBayes", "threshold": 0.1}),
+    "k-means": (None, {"proc": "OnlineKmeans", "numberOfCentroids": 4, "standardize": "true"}),
+}
+
+
+def made_up(schema, terms, classes=0, link="none", spread=0.3):
+    """Random weights on these terms, so that every cell of each matters."""
+    features = replace(FeatureMap.plain(terms), inputs=(*terms_of(schema), *Calendar.of(terms_of(schema))))
+    target = Target("classifier" if classes else "regressor", tuple(f"c{k}" for k in range(classes)))
+    weights = np.random.default_rng(0).normal(0, spread, (target.outputs, features.width + 1))
+    return bigs.Model(TrainedModel("linear", schema, features, target, weights, "Q", {}, np.ones(1), link))
+
+
+def with_every_term(classes, link, spread=0.3):
+    schema = trained("two classes")._trained.schema
+    terms = {term.column: term for term in terms_of(schema)}
+    month, weekday, hour = Calendar.of(terms_of(schema))
+    size, when = Axis(terms["size"], (-1.0, 0.1, 0.25, 2.0)), Axis(terms["when"], (-5e8, 1e9))
+    colour = Axis(terms[ODD], levels=(0, 2, 3))
+    axes = [(size,), (when,), (size, when), (colour, size), (when, Axis(weekday, levels=(0, 6)))]
+    grids = (Grid.of(*own) for own in axes)
+    return made_up(schema, (terms["grade"], month, weekday, hour, *grids), classes, link, spread)
+
+
+MADE_UP = [
+    (0, "none"),
+    (0, "log"),
+    *((k, link) for k in (2, 4) for link in ("none", "logistic", "softmax", "clipped")),
+]
+NEW = rows(1, 150, [*COLOURS, "unseen"])
+
+
+def model_of(case):
+    return trained(case) if isinstance(case, str) else with_every_term(*case)
+
+
+@pytest.mark.parametrize("case", [*TRAINED, *MADE_UP], ids=str)
+def test_sql(database, case):
+    assert_selects_as_predict(database, model_of(case), NEW)
+
+
+@pytest.mark.parametrize("runtime", [from_onnx, from_json])
+@pytest.mark.parametrize("case", [*TRAINED, *MADE_UP], ids=str)
+def test_onnx_and_json(runtime, case):
+    model = model_of(case)
+    assert_as_predict(model, NEW, *runtime(model._trained, NEW))
+
+
+def test_a_table_of_nothing_but_text(database):
+    text = NEW.astype(str).mask(NEW.isna(), "")
+    for case in ("least squares", (0, "none")):
+        assert_selects_as_predict(database, model_of(case), text, NEW)
+
+
+def test_a_model_of_format_1(database):
+    model, points = bigs.Model.load(FORMAT_1 / "kmeans.model"), pd.read_csv(FORMAT_1 / "points.csv")
+    assert_selects_as_predict(database, model, points)
+    for runtime in (from_onnx, from_json):
+        assert_as_predict(model, points, *runtime(model._trained, points))
+
+
+def test_a_model_of_no_terms_has_a_prediction_for_each_row(database):
+    model = made_up(Schema((Column("x", "numeric"),), None), (Number("x", 0),))._trained
+    bare = replace(
+        model, features=replace(FeatureMap.plain(()), inputs=model.features.terms), weights=np.ones((1, 1))
+    )
+    frame = pd.DataFrame({"x": [1.0, 2.0]})
+    assert (
+        database(bare, frame)["prediction"].astype(float).tolist()
+        == from_onnx(bare, frame)[0].tolist()
+        == [1, 1]
+    )
+
+
+@pytest.mark.parametrize(
+    ("categories", "cells"),
+    [
+        (("false", "true"), ["True", "FALSE", "yes", "0", "1.0", "maybe"]),
+        (("N", "Y"), [True, False]),
+        (("false", "other", "true"), ["True", "False", "1"]),
+        (("", "3", "30", "4.5"), [3.0, 30.0, 4.5, None, -200.0, 300.0]),
+        (("3", "30"), ["3.0", "30.00", "3.5", "30"]),
+        (("007", "1.50", "12"), [7, 1.5, 12]),
+        (("", "Côte"), ["Co\u0302te", "N.A.", "n.a.", "côte"]),
+    ],
+)
+def test_categories_as_the_data_spells_them(database, categories, cells):
+    schema = Schema((Column("c", "categorical", categories=categories),), None, missing=("-200", "n.a."))
+    model, frame = made_up(schema, terms_of(schema)), pd.DataFrame({"c": cells})
+    assert_selects_as_predict(database, model, frame)
+    for runtime in (from_onnx, from_json):
+        assert_as_predict(model, frame, *runtime(model._trained, frame))
+
+
+@pytest.mark.parametrize(
+    ("date_format", "cells"),
+    [
+        (
+            "%Y-%m-%d",
+            ["2024-02-29", "2024-03-31T23:30:00-05:30", "2024-01-01 00:10+01", "1969-12-31 23:59:59.5Z"],
+        ),
+        ("%d/%m/%Y", ["01/02/2024", "31/12/2023 18:45", "NA"]),
+        ("%Y%m%d", [20240201, 20231231]),
+        ("%Y-%m", ["2024-02", "1999-12"]),
+        ("%H:%M", ["07:30", "23:59"]),
+    ],
+)
+def test_dates_as_text(database, date_format, cells):
+    schema = Schema((Column("d", "date", 1.7e9, date_format=date_format),), None)
+    (date,) = terms_of(schema)
+    model = made_up(schema, (Grid.of(Axis(date, (-2e9, 0.0, 5e6, 2e7))), *Calendar.of((date,))))
+    assert_selects_as_predict(database, model, pd.DataFrame({"d": cells}))
+
+
+@pytest.mark.parametrize(
+    ("column", "cell"), [("size", "1,5"), ("when", "01/02/2024"), ("when", "2024-01-02 03:04 PM")]
+)
+def test_a_cell_that_cannot_be_read_stops_the_query(database, column, cell):
+    with pytest.raises(QueryError, match=cell):
+        database(trained("least squares")._trained, NEW.assign(**{column: cell}))
+
+
+def test_a_column_that_the_table_lacks_stops_the_query(database):
+    with pytest.raises(QueryError, match="grade"):
+        database(trained("least squares")._trained, NEW.drop(columns="grade"))
+
+
+def test_numbers_are_rounded_to_float32(database):
+    schema = Schema((Column("x", "numeric", 5.0),), None)
+    model = made_up(schema, (Grid.of(Axis(Number("x", 5.0), tuple(2.0**24 + 2 * np.arange(9)))),))
+    assert_selects_as_predict(database, model, pd.DataFrame({"x": 2**24 + np.arange(0, 24, 0.5)}))
+
+
+@pytest.mark.parametrize("link", ["logistic", "softmax", "clipped", "log"])
+def test_huge_margins_neither_overflow_nor_underflow(database, link):
+    schema = Schema((Column("x", "numeric"),), None)
+    model = made_up(schema, terms_of(schema), 0 if link == "log" else 3, link)
+    model._trained.weights[:, 0] = [1, 2, 4][: len(model._trained.weights)]
+    assert_selects_as_predict(database, model, pd.DataFrame({"x": [-1e30, -2000, 0, 2000, 1e30]}))
+
+
+def test_a_row_without_an_exposure_gets_null(database):
+    found = database(trained("rates")._trained, NEW[:4].assign(years=[None, 0, -1, 1]))
+    assert found["prediction"].isna().tolist() == [True, True, True, False]
+    assert database(trained("two classes")._trained, NEW[:2].assign(shift=np.nan)).isna().all(axis=None)
+
+
+def test_kept_columns_and_the_tables_name_stay_text(database):
+    for table in (ODD, "step1"):
+        found = database(trained("k-means")._trained, NEW, table=table, keep=[ODD, "serial"])
+        assert list(found) == [ODD, "serial", "prediction"]
+        assert found[ODD].fillna("").tolist() == NEW[ODD].fillna("").tolist()
+
+
+def test_500_curves_60_pairs_and_thousands_of_categories(database):
+    random, names = np.random.default_rng(0), tuple(sorted(f"c'\\{n}" for n in range(5000)))
+    columns = (
+        *(Column(f"x{n}", "numeric") for n in range(500)),
+        Column("c", "categorical", categories=names),
+    )
+    schema = Schema(columns, None, max_categories=10_000)
+    *numbers, category = terms_of(schema)
+    curves = [Grid.of(Axis(term, tuple(np.sort(random.normal(size=8))))) for term in numbers]
+    axes = [Axis(term, tuple(np.linspace(-2, 2, 12))) for term in numbers[:120]]
+    pairs = map(Grid.of, axes[::2], axes[1::2])
+    model = made_up(schema, (*numbers, category, *curves, *pairs), link="log", spread=0.03)
+    frame = (
+        pd.DataFrame(random.normal(size=(10, 500)))
+        .add_prefix("x")
+        .assign(c=[*random.choice(names, 9), "new"])
+    )
+    assert_selects_as_predict(database, model, frame)
+
+
+def test_hundreds_of_classes(database):
+    schema = Schema((Column("x", "numeric"),), None)
+    model = made_up(schema, terms_of(schema), 300, "softmax")
+    assert_selects_as_predict(database, model, pd.DataFrame({"x": [-3.0, 0.1, 2.0]}))
+
+
+def test_libsvm_features_are_columns_named_by_their_indices(database):
+    matrix = sparse.random_array((60, 6), density=0.4, rng=0)
+    model = bigs.train(matrix, matrix @ np.arange(6.0))
+    frame = pd.DataFrame(matrix.toarray(), columns=model.features).replace(0, np.nan)
+    assert_selects_as_predict(database, model, frame, matrix)
+
+
+def test_a_sqlite_database_in_utf_16():
+    model = with_every_term(0, "none")
+    found = in_sqlite(exported(model._trained, "sql").decode(), NEW, "data", "UTF-16be")
+    assert_as_predict(model, NEW, found["prediction"], None)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "names", "message"),
+    [
+        ("sqlite", ["a", "A"], "same column"),
+        ("duckdb", ["a", "A"], "same column"),
+        ("postgresql", ["é" * 31 + "xa", "é" * 31 + "xb"], "same column"),
+        ("postgresql", list(map(str, range(1601))), "allows 1,600"),
+        ("sqlite", ["a\0"], "NUL"),
+        ("oracle", ["a"], "Choose from: sqlite"),
+    ],
+)
+def test_what_an_engine_cannot_hold_is_refused(dialect, names, message):
+    schema = Schema(tuple(Column(name, "categorical", categories=("a",)) for name in names), None)
+    with pytest.raises(BigsError, match=message):
+        exported(
+            made_up(schema, tuple(OneHot(name, ("a",)) for name in names))._trained, "sql", dialect=dialect
+        )
