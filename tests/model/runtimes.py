@@ -1,12 +1,15 @@
 """Predicting from the onnx and json formats, without bigs."""
 
 import json
+import re
 import unicodedata
+from collections import Counter
 
 import numpy as np
 import onnx
 import onnxruntime
 import pandas as pd
+import xxhash
 
 from bigs.model.exports import exported
 
@@ -30,6 +33,20 @@ def from_onnx(model, frame):
         for each in session.get_inputs()
     }
     return [*session.run(None, inputs), None][:2]
+
+
+def from_slots(term, text):
+    """What one cell of words or of a hashed category adds to the margins."""
+    keys = re.findall(r"\w+", text.lower()) if term["kind"] == "text" else [text]
+    values = Counter(xxhash.xxh3_64_intdigest(key.encode()) % term["size"] for key in keys)
+
+    def entry(slots, entries, slot):
+        return np.array(entries[slots.index(slot if slot in slots else -1)])
+
+    if "idf" in term:
+        values = {s: (1 + np.log(n)) * entry(*term["idf"].values(), s) for s, n in values.items()}
+        values = {s: value / (np.linalg.norm(list(values.values())) or 1) for s, value in values.items()}
+    return sum(value * entry(term["slots"], term["weights"], slot) for slot, value in values.items())
 
 
 def from_json(model, frame):
@@ -63,6 +80,9 @@ def from_json(model, frame):
     for table in formula["tables"]:
         pattern = "ra,ak->rk" if len(table["axes"]) == 1 else "ra,rb,abk->rk"
         z += np.einsum(pattern, *map(shares, table["axes"]), np.array(table["weights"]))
+    for term in formula["sparse"]:
+        for row, text in enumerate(as_texts(frame[term["column"]])):
+            z[row] += from_slots(term, text)
     for role, function in (("offset", np.asarray), ("exposure", np.log)):
         if formula[role]:
             z += function(as_numbers(frame[formula[role]]))[:, None]

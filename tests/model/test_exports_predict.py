@@ -17,6 +17,7 @@ from bigs.features.terms import Calendar, Number, OneHot, terms_of
 from bigs.model.exports import exported
 from bigs.model.target import Target
 from bigs.model.trained import TrainedModel
+from bigs.readers.cells import MISSING_NUMBERS
 from bigs.table.schema import Column, Schema
 from tests.model.databases import (
     QueryError,
@@ -136,6 +137,19 @@ def test_a_model_of_format_1(database):
     assert_selects_as_predict(database, model, points)
     for runtime in (from_onnx, from_json):
         assert_as_predict(model, points, *runtime(model._trained, points))
+
+
+@pytest.mark.parametrize("keys", [{}, {"wordWeights": "tfidf"}, {"maxCategories": 2}])
+def test_json_holds_words_and_hashed_categories(keys):
+    notes = pd.read_csv(FORMAT_1 / "notes.csv")
+    model = bigs.train(notes, keys={"text": "note", **keys})
+    new = notes.assign(note=notes["note"] + " unseen", colour=notes["colour"].replace("red", "pink"))
+    assert_as_predict(model, new, *from_json(model._trained, new))
+
+
+def test_sql_knows_the_readers_spellings_of_a_missing_number(database):
+    frame = NEW[: len(MISSING_NUMBERS)].assign(size=[spelling.upper() for spelling in MISSING_NUMBERS])
+    assert_selects_as_predict(database, trained("least squares"), frame)
 
 
 def test_a_model_of_no_terms_has_a_prediction_for_each_row(database):
