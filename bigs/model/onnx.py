@@ -261,7 +261,9 @@ class _Margins:
         )
         # The hours repeat after a day, the weekdays after a week, and the months after 400 years.
         period = {"hour": 24, "weekday": 7, "month": 146_097}[term.part]
-        levels = term.features(calendar_codes(np.arange(0, period * unit, unit, np.float64))).astype(np.uint8)
+        levels = term.features(calendar_codes(np.arange(0, period * unit, unit, dtype=np.float64))).astype(
+            np.uint8
+        )
         level = self._graph.cast(node("Gather", levels, node("Mod", count, period)), np.int64)
         return node("Where", is_missing, term.width, level)
 

@@ -165,7 +165,7 @@ def test_a_model_that_needs_its_class_is_refused():
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(BigsError, match=r"\[onnx\]"):
+    with pytest.raises(BigsError, match="pip install onnx"):
         to_onnx(random_model(read(mixed_frame(0))[0]))
 
 
