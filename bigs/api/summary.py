@@ -7,7 +7,7 @@ from typing import TypedDict, cast
 from bigs.parameters import spell
 from bigs.training.results import Cost, SettingReport, StageReport
 
-_ONLY_FOR_PLOTS = ("roc", "examples")
+_ONLY_FOR_PLOTS = ("roc", "diagnostics", "examples")
 _LABEL_KINDS = {"class": "is a class", "number": "is a number", "rate": "has an exposure"}
 
 
@@ -141,7 +141,7 @@ def _remarks(report: StageReport) -> Iterator[str]:
         edge = f"The best {name}, {best:g}, is at the edge of its sweep."
         if best == min(tried):
             yield f"{edge} Try smaller values too."
-        elif best == max(tried) and name == "numberOfCentroids":
+        elif best == max(tried) and name == "numberOfCentroids" and report["metric"] == "mean_cost":
             yield f"{edge} More centroids always cost less, so look for where the gain becomes small."
         elif best == max(tried):
             yield f"{edge} Try larger values too."

@@ -62,16 +62,25 @@ def output_download(
 
 
 @click.command("report")
-@options.job
+@click.argument("source", metavar="MODEL|JOB")
 @options.output("The page to write.", required=True)
 @options.store
-def report(job: int, output: Path) -> None:
-    """Write a job's results as one HTML page.
+def report(source: str, output: Path) -> None:
+    """Write what a model learned, and how well, as one HTML page.
 
-    The page opens offline. This needs the extra "report".
+    Give a model file, or the number of a job. Write a file whose name is a number as ./1. The page opens
+    offline. This needs the extra "report".
 
     \b
     Example:
+      bigs report flats.model -o report.html
       bigs report 1 -o report.html
     """
-    options.open_store().report(job, to=options.destination(output))
+    try:
+        job = int(source)
+    except ValueError:
+        from bigs.api.report import write_report
+
+        write_report(Path(source), options.destination(output))
+    else:
+        options.open_store().report(job, to=options.destination(output))

@@ -2,6 +2,8 @@
 
 import re
 
+from bigs.api.summary import spell_score
+
 METRIC_NAMES = {
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",
@@ -15,6 +17,7 @@ METRIC_NAMES = {
     "mae": "MAE",
     "r2": "R²",
     "mean_cost": "Mean cost",
+    "silhouette": "Silhouette",
 }
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 
@@ -23,6 +26,10 @@ def number(value: float, digits: int = 4) -> str:
     if 10**digits - 1 < abs(value) < 1e13:
         return f"{value:,.0f}"
     return f"{value:.{digits}g}"
+
+
+def score(value: float) -> str:
+    return number(value, 3) if abs(value) >= 1000 else spell_score(value)
 
 
 def printable(text: str) -> str:

@@ -17,6 +17,7 @@ from bigs.model.file import from_bytes, to_bytes
 from bigs.model.target import Purpose
 from bigs.model.trained import TrainedModel
 from bigs.serialization import Deferred
+from bigs.validation.diagnostics import Diagnostics
 
 REPORT = "report"
 """JSON of a `StageReport`. It is written last, so a stage that has one is complete."""
@@ -48,9 +49,11 @@ class SettingReport(TypedDict):
     scored_rows: NotRequired[int]
     confusion: NotRequired[list[list[float]]]
     """[true][predicted]: the rows, or their weights, over all the splits.
-    Like the next two, only for the best setting."""
+    Like the next three, only for the best setting."""
     roc: NotRequired[dict[str, list[list[float]]]]
     """By class, the first split's false positive rates and true positive rates."""
+    diagnostics: NotRequired[dict[str, Diagnostics]]
+    """Over all the splits, by class. A regressor's are under the empty name."""
     examples: NotRequired[list[list[float]]]
     """Some pairs of a true and a predicted number."""
     in_force: NotRequired[dict[str, Any]]

@@ -17,7 +17,7 @@ from bigs.validation.dependence import Dependence
 from bigs.validation.metrics import LOWER_IS_BETTER
 
 _WAVE_TRIALS, _WAVE_BYTES = 64, 2**28
-_DETAILS = ("confusion", "roc", "examples")
+_DETAILS = ("confusion", "roc", "diagnostics", "examples")
 
 
 @serializable

@@ -13,10 +13,12 @@ from bigs.model.target import Purpose, Target
 from bigs.model.trained import Predictions, TrainedModel
 from bigs.serialization import serializable
 from bigs.table.roles import NO_ROLES, RoleValues
+from bigs.validation import diagnostics
 
 EXACT_SCORES = 600_000
 """Past this many rows × classes in a table, scores are rounded to 9 significant bits, which bounds their count."""
 MAX_RANKED_CLASSES = 100
+MAX_DIAGNOSED_CLASSES = 30
 _CURVE_POINTS = 200
 
 
@@ -73,7 +75,7 @@ def thinned(curve: tuple[Doubles, Doubles]) -> Doubles:
 METRICS: dict[Purpose, tuple[str, ...]] = {
     "classifier": ("accuracy", "balanced_accuracy", "f1", "auc", "log_loss", "average_precision"),
     "regressor": ("rmse", "mae", "r2", "deviance", "pinball"),
-    "unsupervised": ("mean_cost",),
+    "unsupervised": ("mean_cost", "silhouette"),
 }
 LOSS_METRICS = ("deviance", "pinball")
 """Only a model whose loss they are has them."""
@@ -98,12 +100,19 @@ class Tally:
     """For each output, the parts of the histogram of its negatives, then of its positives."""
     examples: Doubles = field(default_factory=lambda: np.empty((0, 2)))
     """A few pairs of a true and a predicted number."""
+    is_rounded: bool = False
+    bins: dict[str, list[Doubles]] = field(default_factory=dict)
+    """A regressor's rows, binned by their "predictions" and by their "errors", in parts."""
 
     def add(self, other: "Tally") -> None:
         self.rows += other.rows
         self.sums = self.sums | {name: self.sums.get(name, 0) + value for name, value in other.sums.items()}
         if len(self.examples) < _EXAMPLES:
             self.examples = np.concatenate([self.examples, other.examples])[:_EXAMPLES]
+        self.is_rounded |= other.is_rounded
+        for name, more_bins in other.bins.items():
+            parts = self.bins.get(name, []) + more_bins
+            self.bins[name] = [diagnostics.coarsened(parts)] if len(parts) > _UNMERGED else parts
         if other.scores:
             pairs = zip(self.scores or [[] for _ in other.scores], other.scores, strict=True)
             self.scores = [own + more for own, more in pairs]
@@ -112,6 +121,7 @@ class Tally:
 
     def compact(self) -> "Tally":
         self.scores = [[Histogram.merged(parts)] for parts in self.scores]
+        self.bins = {name: [diagnostics.coarsened(parts)] for name, parts in self.bins.items()}
         return self
 
 
@@ -119,7 +129,7 @@ def tally(
     model: TrainedModel, y: Doubles, predictions: Predictions, rounded: bool, roles: RoleValues = NO_ROLES
 ) -> Tally:
     target, weights = model.target, roles.weights
-    result = Tally(len(y), {"weight": len(y) if weights is None else weights.sum()})
+    result = Tally(len(y), {"weight": len(y) if weights is None else weights.sum()}, is_rounded=rounded)
     if target.purpose == "classifier":
         truth, classes = target.indices_of(y), len(target.classes)
         pairs = truth * classes + predictions.values.astype(np.int64)
@@ -139,6 +149,7 @@ def tally(
                 ]
     elif target.purpose == "regressor":
         result.sums |= _regression_sums(model, y, predictions, roles)
+        result.bins = _regression_bins(y, predictions.values, roles) if len(y) else {}
         result.examples = np.array([y[:_EXAMPLES], predictions.values[:_EXAMPLES]], np.float64).T
     elif predictions.costs is not None:
         result.sums["cost"] = _total(predictions.costs, weights)
@@ -174,6 +185,46 @@ def _regression_sums(
         sums["losses"] = np.array([_total(evaluate(z, fitted, rule)[0][:, 0], weights) for z in both])
         sums["loss_weight"] = _total(np.ones(len(y)), weights)
     return sums
+
+
+def _regression_bins(y: Doubles, predicted: NDArray[Any], roles: RoleValues) -> dict[str, list[Doubles]]:
+    """An exposure is divided out, or the rows would be ranked by it and not by their risk."""
+    actual, weights, _ = roles.fitted(y, as_rates=True)
+    with np.errstate(over="ignore", invalid="ignore"):
+        rates = predicted if roles.exposures is None else predicted / roles.exposures
+        return {
+            "predictions": [diagnostics.number_bins(rates, weights, actual, np.square(actual - rates))],
+            "errors": [diagnostics.number_bins(y - predicted, roles.weights)],
+        }
+
+
+def _class_bins(model: TrainedModel, total: Tally) -> dict[str, Doubles]:
+    """From the histograms, so that they cost nothing for each row."""
+    found = {}
+    for k, name in enumerate(model.target.classes[-(len(total.scores) // 2) :]):
+        negatives, positives = total.scores[2 * k][0], total.scores[2 * k + 1][0]
+        scores = np.concatenate([negatives.values, positives.values])
+        order = np.argsort(scores, kind="stable")
+        scores, weights = scores[order], np.concatenate([negatives.counts, positives.counts])[order]
+        firsts = np.flatnonzero(np.append(True, scores[1:] != scores[:-1]))
+        sums = (np.add.reduceat(own, firsts) for own in (weights, weights * (order >= len(negatives.values))))
+        found[name] = diagnostics.class_bins(_as_predicted(model, k, scores[firsts], total.is_rounded), *sums)
+    return found
+
+
+def _as_predicted(model: TrainedModel, output: int, scores: Doubles, is_rounded: bool) -> Doubles:
+    """A histogram's scores as probabilities, if the model has them. This undoes `_about_the_bias`."""
+    origin = model.from_margins(model.weights[None, :, -1]) if is_rounded else None
+    if origin and origin.scores is not None:
+        centre = origin.scores[0, output]
+        if origin.scores is origin.probabilities:
+            centre = centre.clip(1e-6, 1 - 1e-6)
+            return np.asarray(np.exp(-np.logaddexp(0, np.log((1 - centre) / centre) - scores)))
+        scores = scores + centre
+    if len(model.target.classes) > 2:
+        return scores
+    probabilities = model.from_margins(scores[:, None]).probabilities
+    return scores if probabilities is None else probabilities[:, 1]
 
 
 def _about_the_bias(model: TrainedModel, scores: Doubles) -> Doubles:
@@ -212,6 +263,8 @@ def summarise(model: TrainedModel, tallies: list[Tally]) -> dict[str, Any]:
         if areas := [np.trapezoid(curve[1], curve[0]) for curve in curves if curve]:
             summary["metrics"]["auc"], summary["baseline"]["auc"] = np.mean(areas), 0.5
             summary["roc"] = _named_curves(model.target, curves)
+        if total.scores and len(confusion) <= MAX_DIAGNOSED_CLASSES:
+            summary["class_bins"] = _class_bins(model, total)
         if "log_loss" in sums:
             shares = np.maximum(model.prior / model.prior.sum(), np.finfo(np.float64).eps)
             summary["metrics"]["log_loss"] = sums["log_loss"] / weight
@@ -228,6 +281,7 @@ def summarise(model: TrainedModel, tallies: list[Tally]) -> dict[str, Any]:
             "metrics": _from_errors(sums["squared"], sums["absolute"], variation, weight),
             "baseline": _from_errors(sums["guess_squared"], sums["guess_absolute"], variation, weight),
             "examples": total.examples,
+            "number_bins": {name: parts[0] for name, parts in total.bins.items()},
         }
         summary["offsets"] = [role for role in ("exposure", "offset") if getattr(model.schema.roles, role)]
         if model.loss and (name := model.loss.metric):
@@ -235,13 +289,15 @@ def summarise(model: TrainedModel, tallies: list[Tally]) -> dict[str, Any]:
             summary["metrics"][name], summary["baseline"][name] = factor * sums["losses"]
     elif "cost" in sums:
         summary["metrics"] = {"mean_cost": sums["cost"] / weight}
+    if "silhouette" in sums and sums["silhouette"][1]:
+        summary["metrics"]["silhouette"] = sums["silhouette"][0] / sums["silhouette"][1]
     for part_name in ("metrics", "baseline"):
         summary[part_name] = {name: float(v) for name, v in summary[part_name].items() if math.isfinite(v)}
     return summary
 
 
 def over_splits(splits: list[dict[str, Any]]) -> dict[str, Any]:
-    """Means and spreads, the confusion matrix of all the splits together, and the first split's curves."""
+    """Means and spreads, the confusion matrix and diagnostics of all the splits, and the first one's ROC curves."""
 
     def spread(part: str) -> dict[str, Any]:
         names = [name for group in METRICS.values() for name in group]
@@ -264,8 +320,24 @@ def over_splits(splits: list[dict[str, Any]]) -> dict[str, Any]:
         pooled["roc"] = {name: curve.tolist() for name, curve in curves.items()}
     if "examples" in splits[0]:
         pooled["examples"] = splits[0]["examples"].tolist()
+    if found := _diagnostics(splits):
+        pooled["diagnostics"] = found
     pooled |= {"offsets": splits[0]["offsets"]} if splits[0].get("offsets") else {}
     return pooled | {"scored_rows": sum(split["rows"] for split in splits)}
+
+
+def _diagnostics(splits: list[dict[str, Any]]) -> dict[str, diagnostics.Diagnostics]:
+    rows, found = sum(split["rows"] for split in splits), {}
+    has_probabilities = any("log_loss" in split["metrics"] for split in splits)
+    if classes := [split["class_bins"] for split in splits if "class_bins" in split]:
+        for name in classes[0]:
+            found[name] = diagnostics.of_a_class([own[name] for own in classes], rows, has_probabilities)
+    elif numbers := [split["number_bins"] for split in splits if "number_bins" in split]:
+        with np.errstate(over="ignore", invalid="ignore"):
+            found[""] = diagnostics.of_a_number(
+                [own["predictions"] for own in numbers], [own["errors"] for own in numbers], rows
+            )
+    return {name: own for name, own in found.items() if own}
 
 
 def _named_curves(target: Target, curves: list[tuple[Doubles, Doubles] | None]) -> dict[str, Any]:

@@ -15,7 +15,8 @@ from bigs.table.schema import Column, Schema
 
 
 def model_of(columns, weights, classes=(), form="linear", factor=1.0, prior=(1,)):
-    schema = Schema(tuple(c if isinstance(c, Column) else Column(c, "numeric") for c in columns), None)
+    columns = tuple(c if isinstance(c, Column) else Column(c, "numeric") for c in columns)
+    schema = Schema(columns, Column("label", "numeric"))
     zero = np.zeros(1, np.float32)
     scaling = Scaling(schema.width, np.array([0]), zero, zero + factor, zero)
     target = Target("classifier" if classes else "regressor", tuple(classes))

@@ -25,18 +25,20 @@ def test_precision_and_recall_stand_beside_the_confusion_matrix():
     ]
 
 
-def test_weights_are_ranked_as_standardized_and_shown_in_the_files_units():
-    columns = ["income", Column("town", "categorical", categories=("Leeds", "York")), "age"]
-    model = model_of(columns, [[3, 0, -2, 1, 9]], factor=0.001)
-    found = parsed(report_of([setting_of(1, {}, 2.0, "rmse")]), model)
-    assert [row[:2] for row in found.rows[1:]] == [["income", "0.003"], ["town=York", "-2"], ["age", "1"]]
-    assert "Zeros: 1 of 4 weights" in found.text
+def test_categories_are_ranked_by_their_effect():
+    model = model_of([Column("town", "categorical", categories=("Leeds", "York", "Hull"))], [[1, -2, 3, 9]])
+    rows = parsed(report_of([setting_of(1, {}, 2.0, "rmse")]), model).rows
+    assert [(row[0], row[2]) for row in rows[1:]] == [("Hull", "+3"), ("Leeds", "+1"), ("York", "-2")]
 
 
 def test_clusters_have_their_sizes_and_centroids():
     model = model_of(["x", "y"], [[1, 2], [3, 2]], form="centroids", factor=0.5, prior=[70, 30])
     rows = parsed(report_of([setting_of(1, {}, 2.0, "mean_cost")]), model).rows
-    assert rows == [["Cluster", "Rows", "", "x", "y"], ["0", "70", "", "2", "2"], ["1", "30", "", "6", "2"]]
+    assert rows[:3] == [
+        ["Cluster", "Rows", "", "x", "y"],
+        ["0", "70", "", "2", "2"],
+        ["1", "30", "", "6", "2"],
+    ]
 
 
 @pytest.mark.parametrize(
@@ -96,8 +98,8 @@ def test_the_page_of_a_huge_job_stays_small():
 
 
 def test_a_missing_report_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(BigsError, match=r"\[report\]"):
+    monkeypatch.setitem(sys.modules, "jinja2", None)
+    with pytest.raises(BigsError, match='"report" extra.*Jinja2'):
         page(1, "my.job", [], {}, [])
 
 

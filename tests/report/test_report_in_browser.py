@@ -2,13 +2,12 @@ import os
 import shutil
 import subprocess
 
-import matplotlib.colors
-import matplotlib.image
 import numpy as np
 import pytest
+from PIL import Image, ImageColor
 
 from bigs.report import page
-from bigs.report.charts import PALETTE
+from bigs.report.svg import PALETTE
 from bigs.store.jobs import Activity
 from tests.report.made_up import Parsed, model_of, report_of, setting_of
 
@@ -55,12 +54,12 @@ def test_chromium_shows_the_names_and_draws_the_charts(html, tmp_path):
     file.write_text(html, encoding="utf-8")
     flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
     flags += ["--disable-background-networking", "--disable-component-update"]
-    flags += ["--window-size=1100,2500", "--dump-dom"]
+    flags += ["--window-size=1100,3000", "--dump-dom"]
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         flags.append("--no-sandbox")
     flags += [f"--user-data-dir={tmp_path / 'profile'}", f"--screenshot={picture}"]
     shown = subprocess.run([CHROMIUM, *flags, file.as_uri()], capture_output=True, check=True, timeout=120)
     assert_names_are_text(Parsed(shown.stdout.decode()))
     # Only the third ROC curve has this colour.
-    differences = matplotlib.image.imread(picture)[..., :3] - matplotlib.colors.to_rgb(PALETTE[2])
-    assert (np.abs(differences).max(axis=2) < 0.02).sum() > 100
+    differences = np.asarray(Image.open(picture).convert("RGB"), int) - ImageColor.getrgb(PALETTE[2])
+    assert (np.abs(differences).max(axis=2) <= 5).sum() > 100

@@ -1,0 +1,196 @@
+"""What a model learned, drawn from its explanation: importances, curves, heat maps and ranked bars."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bigs.api.explanation import Explanation, explanation_of
+from bigs.api.explanation.parts import Part, Scale
+from bigs.api.explanation.sentences import Sentences, leading_output, scale_labels, spell_effect
+from bigs.api.explanation.text import how_to_read
+from bigs.kernels.layout import Doubles
+from bigs.model.trained import TrainedModel
+from bigs.report.svg import (
+    BLUE,
+    GREY,
+    ORANGE,
+    PALETTE,
+    Axis,
+    Chart,
+    date_axis,
+    label_axis,
+    linear_axis,
+    ratio_axis,
+)
+from bigs.report.text import chart_label
+
+_TERMS, _RANKED, _CLUSTERS = 100, 20, 20
+_BARS, _WORDS, _WORD_LISTS, _SHADES, _DENSITY_BINS = 20, 8, 30, 12, 24
+_SIDE, _CELLS = 32, 400
+"""The most cells along a heat map, and in all of it."""
+
+
+def learned(model: TrainedModel) -> dict[str, Any]:
+    explanation = explanation_of(model, _TERMS + 1)
+    terms, sentences = explanation["terms"][:_TERMS], Sentences(model, explanation["outputs"])
+    ranked = [term for term in terms if term["importance"]]
+    clusters = sorted(explanation["clusters"] or [], key=lambda cluster: -cluster["size"])[:_CLUSTERS]
+    plain = "the score" if explanation["classes"] else "the prediction"
+    return {
+        "label": explanation["label"],
+        "lacks": explanation["lacks"],
+        "how_to_read": how_to_read(explanation),
+        "moved": {"odds": "the log odds", "rate": "the prediction's logarithm", None: plain}[
+            explanation["ratio"]
+        ],
+        "importances": ranked[:_RANKED],
+        "unlisted": len(ranked) > _RANKED or len(explanation["terms"]) > _TERMS,
+        "idle": [term["name"] for term in terms if term["importance"] == 0],
+        "panels": [
+            {"title": part["name"], "effect": sentences.of([part]), "note": ""} | _drawn(part, explanation)
+            for term in terms
+            for part in term["parts"]
+            if term["importance"] != 0
+        ],
+        "clusters": clusters,
+        "furthest": max((abs(trait["deviations"]) for own in clusters for trait in own["traits"]), default=1),
+    }
+
+
+def _drawn(part: Part, explanation: Explanation) -> dict[str, Any]:
+    outputs, is_ratio = explanation["outputs"], explanation["ratio"] is not None
+    if not np.any(part["effects"]):
+        return {}
+    if part["kind"] == "pair":
+        return _heat_map(part, is_ratio)
+    if part["kind"] == "words" and len(outputs) > 1:
+        return _words_by_class(part, outputs)
+    if part["kind"] in ("categories", "words"):
+        return _bars(part, is_ratio)
+    return {"image": (_calendar if part["kind"] == "calendar" else _curve)(part, explanation)}
+
+
+def _effect_axis(explanation: Explanation, effects: ArrayLike) -> Axis:
+    outputs = explanation["outputs"]
+    whose = f'"{chart_label(outputs[0])}"' if len(outputs) == 1 else "each class"
+    what = ("Odds of" if explanation["ratio"] else "Score of") if explanation["classes"] else "Effect on"
+    return (ratio_axis if explanation["ratio"] else linear_axis)(f"{what} {whose}", effects)
+
+
+def _lines(chart: Chart, x: ArrayLike, effects: Doubles, outputs: list[str]) -> None:
+    """Of many classes, those that the term moves most."""
+    chart.level(0)
+    shown = np.sort(np.argsort(-np.ptp(effects, axis=1), kind="stable")[: len(PALETTE)])
+    names = outputs or [""]
+    chart.series({names[at]: (x, effects[at]) for at in shown}, len(outputs) > 1)
+
+
+def _curve(part: Part, explanation: Explanation) -> str:
+    knots, quantiles = np.array(part["x"]), np.array(part.get("quantiles", []))
+    x = np.unique(knots.clip(*_without_far_tails(quantiles))) if len(np.unique(quantiles)) > 1 else knots
+    effects = np.array([np.interp(x, knots, own) for own in part["effects"]])
+    has_band = "errors" in part and len(effects) == 1
+    reach = 2 * np.interp(x, knots, part["errors"]) if has_band else 0
+    low, high = min((effects - reach).min(), 0), max((effects + reach).max(), 0)
+    strip = 0.2 * (high - low) * bool(quantiles.size)
+    y_axis = _effect_axis(explanation, [low - strip, high])
+    chart = Chart((date_axis if part["is_date"] else linear_axis)(part["name"], x), y_axis)
+    if strip and len(x) > 1:
+        edges, shares = density(quantiles, x[0], x[-1])
+        floor = np.full(len(shares), y_axis.low)
+        tops = floor + strip * shares / (shares.max() or 1)
+        chart.boxes(np.array([edges[:-1], edges[1:], floor, tops]).T[shares > 0], GREY, 0.6)
+    if has_band:
+        chart.band(x, effects[0] - reach, effects[0] + reach)
+    _lines(chart, x, effects, explanation["outputs"])
+    return chart.image()
+
+
+def _without_far_tails(quantiles: Doubles) -> tuple[float, float]:
+    """The range to draw. A few outlying rows would squeeze the rest into a corner."""
+    room = (quantiles[-2] - quantiles[1]) / 2 or np.inf
+    return max(quantiles[0], quantiles[1] - room), min(quantiles[-1], quantiles[-2] + room)
+
+
+def density(quantiles: Doubles, low: float, high: float) -> tuple[Doubles, Doubles]:
+    """The edges of equal bins, and each one's share of the rows. A column of few values has rows only at those."""
+    edges = np.linspace(low, high, _DENSITY_BINS + 1)
+    if len(np.unique(quantiles)) <= len(quantiles) // 2:
+        return edges, np.histogram(quantiles, edges)[0] / len(quantiles)
+    below = np.interp(edges, quantiles, np.linspace(0, 1, len(quantiles)))
+    below[0] *= low > quantiles[0]
+    return edges, np.diff(below)
+
+
+def _calendar(part: Part, explanation: Explanation) -> str:
+    effects, x = np.array(part["effects"]), np.arange(len(part["labels"]))
+    chart = Chart(label_axis(part["name"], part["labels"]), _effect_axis(explanation, np.append(effects, 0)))
+    _lines(chart, x, effects, explanation["outputs"])
+    if len(effects) == 1:
+        chart.dots(x, effects[0])
+    return chart.image()
+
+
+def _bars(part: Part, is_ratio: bool) -> dict[str, Any]:
+    effects = np.array(part["effects"][leading_output(part)])
+    order = np.argsort(-effects, kind="stable").tolist()
+    del order[_BARS // 2 : max(len(order) - _BARS // 2, 0)]
+    bars = [
+        {
+            "label": chart_label(part["labels"][at], 60),
+            "effect": spell_effect(effects[at], is_ratio),
+            "length": effects[at] / (np.abs(effects).max() or 1),
+            "share": part["shares"][at] if "shares" in part else None,
+        }
+        for at in order
+    ]
+    note = f"The highest and the lowest of {part['total']:,}." * (part["total"] > len(bars))
+    return {"bars": bars, "has_shares": "shares" in part and part["kind"] != "words", "note": note}
+
+
+def _words_by_class(part: Part, outputs: list[str]) -> dict[str, Any]:
+    words = [
+        (name, [chart_label(part["labels"][at], 60) for at in np.argsort(-own)[:_WORDS] if own[at] > 0])
+        for name, own in zip(outputs[:_WORD_LISTS], np.array(part["effects"]), strict=False)
+    ]
+    return {"words": words, "note": f"What speaks most for each of {len(words)} classes."}
+
+
+def _kept_cells(scale: Scale, shares: Doubles, most: int) -> NDArray[np.intp]:
+    """The most frequent categories, or numbers evenly through the knots."""
+    if "labels" in scale:
+        return np.sort(np.argsort(-shares, kind="stable")[:most])
+    return np.linspace(0, len(shares) - 1, min(len(shares), most)).round().astype(np.intp)
+
+
+def _heat_map(part: Part, is_ratio: bool) -> dict[str, Any]:
+    scales = part["axes"]
+    labels = [scale_labels(scale) for scale in scales]
+    shares = np.reshape(part["shares"], [len(own) for own in labels])
+    most = min(_SIDE, _CELLS // min(*shares.shape, math.isqrt(_CELLS)))
+    kept = [_kept_cells(scale, shares.sum(axis=1 - at), most) for at, scale in enumerate(scales)]
+    effects = np.reshape(part["effects"][leading_output(part)], shares.shape)[np.ix_(*kept)]
+    is_seen = shares[np.ix_(*kept)] > 0
+    if not effects[is_seen].any():
+        return {}
+    y, x = (
+        label_axis(scale["name"], [own[at] for at in cells])
+        for scale, own, cells in zip(scales, labels, kept, strict=True)
+    )
+    chart = Chart(x, y, height=max(150, 15 * len(effects)), grid=False)
+    shades = np.rint(_SHADES * effects / np.abs(effects[is_seen]).max())
+    for shade in np.unique(shades[is_seen]):
+        rows, columns = np.nonzero(is_seen & (shades == shade))
+        corners = np.array([columns - 0.48, columns + 0.48, rows - 0.48, rows + 0.48]).T
+        chart.boxes(
+            corners, ORANGE if shade < 0 else BLUE if shade else GREY, 0.1 + 0.9 * abs(shade) / _SHADES
+        )
+    high, low = (spell_effect(end, is_ratio) for end in (effects[is_seen].max(), effects[is_seen].min()))
+    note = f"Blue raises, up to {high}. Orange lowers, down to {low}."
+    note += " Blank cells had no rows." * (not is_seen.all())
+    return {
+        "image": chart.image(),
+        "note": note + " Some values are not shown." * (effects.size < shares.size),
+    }
