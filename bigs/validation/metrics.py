@@ -328,7 +328,7 @@ def over_splits(splits: list[dict[str, Any]]) -> dict[str, Any]:
 
 def _diagnostics(splits: list[dict[str, Any]]) -> dict[str, diagnostics.Diagnostics]:
     rows, found = sum(split["rows"] for split in splits), {}
-    has_probabilities = any("log_loss" in split["metrics"] for split in splits)
+    has_probabilities = all("log_loss" in split["metrics"] for split in splits if "class_bins" in split)
     if classes := [split["class_bins"] for split in splits if "class_bins" in split]:
         for name in classes[0]:
             found[name] = diagnostics.of_a_class([own[name] for own in classes], rows, has_probabilities)
