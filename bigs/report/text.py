@@ -29,7 +29,7 @@ def number(value: float, digits: int = 4) -> str:
 
 
 def score(value: float) -> str:
-    return number(value, 3) if abs(value) >= 1000 else spell_score(value)
+    return number(value, 3) if abs(value) >= 100 else spell_score(value)
 
 
 def printable(text: str) -> str:

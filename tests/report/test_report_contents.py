@@ -99,7 +99,7 @@ def test_the_page_of_a_huge_job_stays_small():
 
 def test_a_missing_report_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "jinja2", None)
-    with pytest.raises(BigsError, match='"report" extra.*Jinja2'):
+    with pytest.raises(BigsError, match=r'"report" extra.*Jinja2'):
         page(1, "my.job", [], {}, [])
 
 
