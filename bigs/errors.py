@@ -9,7 +9,7 @@ from collections.abc import Iterable
 EXTRAS = {
     "dask": ["dask[distributed]"],
     "onnx": ["onnx"],
-    "report": ["Jinja2", "matplotlib"],
+    "report": ["Jinja2"],
     "sklearn": ["scikit-learn"],
 }
 

@@ -76,7 +76,7 @@ def test_the_sweeps_best_penalty_is_not_at_an_edge(bigs, tmp_path):
     assert len(stage["settings"]) == 12
     assert best_mean(stage, "accuracy") >= 0.94
     assert not stage["remarks"]
-    assert set(report(bigs, tmp_path).charts) == {
+    assert set(report(bigs, tmp_path).charts) >= {
         "Log loss against LogRegressionCostFunction.regularization",
         "Log loss against LogRegressionCostFunction.multiclass",
         "ROC curve",

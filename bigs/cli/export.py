@@ -22,12 +22,7 @@ from bigs.cli import options
     default="sqlite",
     help="For sql, the database. Default: sqlite.",
 )
-@click.option(
-    "--keep",
-    multiple=True,
-    metavar="COLUMNS",
-    help="For sql, columns to copy before the prediction, with commas between them.",
-)
+@options.keep
 def export(
     model: Path, format: str, output: Path | None, table: str, dialect: str, keep: tuple[str, ...]
 ) -> None:
@@ -51,5 +46,4 @@ def export(
         if format != "sql" and context.get_parameter_source(option) != ParameterSource.DEFAULT:
             raise click.UsageError(f"--{option} is for the format sql. Leave it out.")
     files.check_writable(to, model)
-    columns = [name.strip() for names in keep for name in names.split(",")]
-    files.write(to, [exported(read_model(model), format, table=table, dialect=dialect, keep=columns)])
+    files.write(to, [exported(read_model(model), format, table=table, dialect=dialect, keep=keep)])

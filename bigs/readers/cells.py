@@ -10,10 +10,9 @@ from bigs.readers.number_forms import DECORATED, swap_marks, undecorated
 from bigs.readers.options import ParserOptions
 from bigs.readers.parsed import ParsedRows
 from bigs.table.booleans import TRUTH
-from bigs.table.schema import MISSING_CATEGORY, NumberForm
+from bigs.table.schema import MISSING_CATEGORY, MISSING_NUMBERS, NumberForm
 from bigs.wording import quoted
 
-MISSING_NUMBERS = ("", "?", "na", "n/a", "#n/a", "nan", "null")
 # A category that is padded, is not ASCII, or has another spelling.
 _RESPELLED = r"[^ -~]|^ | $|^(?i:true|false)$|\.0+$"
 _SAMPLED_CELLS = 2**10

@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from bigs.errors import BigsError
-from bigs.readers.cells import MISSING_NUMBERS
 from bigs.readers.codes import YEARS
 from bigs.readers.columns import ROW_NAMES, column_names, known_names
 from bigs.readers.number_forms import DECORATED
 from bigs.readers.options import NO_SEPARATOR, SEPARATORS, ParserOptions
 from bigs.readers.parsed import MAX_COLUMNS, FileInfo
 from bigs.readers.sources import TextChunk
-from bigs.table.schema import Mark, Schema
+from bigs.table.schema import MISSING_NUMBERS, Mark, Schema
 from bigs.wording import quoted
 
 _TEXT_HEADERS = {

@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from bigs.readers.cells import MISSING_NUMBERS
 from bigs.readers.encoding import OTHER_LABEL, folded
 from bigs.readers.parsed import FileInfo, ParsedRows
-from bigs.table.schema import Label, Schema
+from bigs.table.schema import MISSING_NUMBERS, Label, Schema
 from bigs.wording import abridged, counted, quoted
 
 _RARE_CLASS_SHARE = 1 / 10

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from bigs.readers.cells import MISSING_NUMBERS, as_text, is_missing, parse_numbers
+from bigs.readers.cells import as_text, is_missing, parse_numbers
 from bigs.readers.columns import offset_for, sample_rows
 from bigs.readers.encoding import EncodedRows
 from bigs.readers.options import ParserOptions
 from bigs.readers.parsed import ParsedRows, UnparsedRows
-from bigs.table.schema import Schema
+from bigs.table.schema import MISSING_NUMBERS, Schema
 
 _CELLS_AHEAD = 10_000_000
 """How far the values of an empty column are looked for. The rows until then are held in memory."""

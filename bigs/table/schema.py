@@ -21,6 +21,7 @@ HASHED_WIDTH = 2**18
 NGRAM_WIDTH = 2**22
 """The features of a text column whose runs of words count too."""
 MISSING_CATEGORY = ""
+MISSING_NUMBERS = ("", "?", "na", "n/a", "#n/a", "nan", "null")
 
 Kind = Literal["numeric", "date", "categorical", "text"]
 Mark = Literal["point", "comma"]

@@ -14,7 +14,7 @@ IRIS = "datasets/iris.csv"
 
 
 def test_a_notebook_shows_the_terms_as_text_with_no_extra(monkeypatch):
-    for module in ("jinja2", "matplotlib"):
+    for module in ("jinja2",):
         monkeypatch.setitem(sys.modules, module, None)
     frame = pd.DataFrame({"<img src=x>": ["<script>", "a & b"] * 20, "<i>": ["<no>", "<yes>"] * 20})
     page = ElementTree.fromstring(train(frame, keys={"validation": "none"})._repr_html_())

@@ -170,13 +170,13 @@ def test_standard_errors_keep_the_plain_features(bigs):
     assert "wave" in [row["feature"] for row in bigs.json("explain m")["coefficients"]]
 
 
-def test_a_stored_model_is_shown_and_downloaded_but_not_as_onnx(bigs):
+def test_a_stored_model_is_shown_and_downloaded(bigs):
     write()
     trained = said(bigs(f"{TRAIN} --store s.db --set validation=Holdout"))
     assert said(bigs("--store s.db validation.summary 1")) == trained
     assert "wave@" in bigs("--store s.db output.download 1 1 csv").stdout
-    assert "onnx format cannot hold" in bigs.error("--store s.db output.download 1 1 onnx -o m.onnx")
-    assert not Path("m.onnx").exists()
+    bigs("--store s.db output.download 1 1 onnx -o m.onnx")
+    assert Path("m.onnx").stat().st_size
 
 
 @pytest.fixture(scope="module")

@@ -17,8 +17,7 @@ from bigs.features.terms import Calendar, Number, OneHot, terms_of
 from bigs.model.exports import exported
 from bigs.model.target import Target
 from bigs.model.trained import TrainedModel
-from bigs.readers.cells import MISSING_NUMBERS
-from bigs.table.schema import Column, Schema
+from bigs.table.schema import MISSING_NUMBERS, Column, Schema
 from tests.model.databases import (
     QueryError,
     assert_as_predict,

@@ -63,7 +63,7 @@ class Sentences:
         for part in parts:
             output, name = leading_output(part), part["name"]
             about = [name.rpartition(":")[2]] if part["kind"] == "calendar" else []
-            about += [f'for "{self._outputs[output]}"'] * (len(self._outputs) > 1)
+            about += [f'for "{self._outputs[output]}"'] if len(self._outputs) > 1 else []
             said.append(", ".join(about) + ": " * bool(about) + self._sentence(part, output))
         return ". ".join(said)
 

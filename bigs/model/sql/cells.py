@@ -7,9 +7,8 @@ from bigs.model.formula import category_spellings, missing_numbers, without_zero
 from bigs.model.sql.dialects import number
 from bigs.model.sql.query import Query
 from bigs.table.booleans import TRUTH
-from bigs.table.schema import Schema
+from bigs.table.schema import MISSING_NUMBERS, Schema
 
-MISSING_NUMBERS = ("", "?", "na", "n/a", "#n/a", "nan", "null")
 _FIELDS = {"%Y": 4, "%m": 2, "%d": 2}
 _SECONDS_BEFORE_1970 = 62_135_596_800.0
 """From the first day of the year 1, a Monday."""

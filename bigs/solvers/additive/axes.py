@@ -98,7 +98,7 @@ class AxisSampler:
         return SampledAxis(axis, positions, shares[:, 0] / shares.sum(), is_discrete) if is_varied else None
 
     def _knots(self, term: Number, count: int, most_discrete: int) -> tuple[Doubles, bool]:
-        """Half at quantiles of the rows, and half at quantiles of the distinct values, which reach the tails."""
+        """Evenly spread by the mean of two ranks: among the rows, and among the distinct values, for the tails."""
         if term.title not in self._sorted:
             column = numbers_of(self._rows)[:, self._layout.columns[term.title]]
             known = column[~np.isnan(column)]
@@ -110,7 +110,7 @@ class AxisSampler:
             return np.array([distinct[0], np.nextafter(np.float32(distinct[0]), np.float32(np.inf))]), True
         if len(distinct) <= most_discrete:
             return distinct, True
-        steps = np.linspace(0, 1, count // 2 + 1)
-        return np.union1d(
-            *(own[np.rint(steps * (len(own) - 1)).astype(int)] for own in (values, distinct))
-        ), False
+        ranks = (np.searchsorted(values, distinct) + np.searchsorted(values, distinct, "right")) / len(values)
+        levels = ranks / 2 + np.linspace(0, 1, len(distinct))
+        places = np.interp(np.linspace(levels[0], levels[-1], count), levels, range(len(distinct)))
+        return distinct[np.unique(np.rint(places).astype(np.intp))], False
