@@ -18,4 +18,4 @@ class Profile:
     importances: Doubles | None = None
     """Each term's mean absolute contribution, in the order of `Contributions.names`."""
     quantiles: Singles | None = None
-    """(number columns, `QUANTILES`): evenly from the least to the greatest of a sample, less the origin."""
+    """(number columns, `QUANTILES`): evenly from the least to the greatest of a sample, less the origin. Or NaN."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bigs.features.feature_map import FeatureMap
+from bigs.features.terms import Number
 from bigs.kernels.layout import Doubles, Singles
 from bigs.model.contributions import Contributions, numbers_in
 from bigs.model.profile import QUANTILES
@@ -17,6 +18,7 @@ from bigs.solvers.scans import PartitionReader, Scan, Steps, View
 _VALUES, _LEAST_ROWS = 2**21, 2**11
 """A table of more stored values than this, over all the models of a path, is sampled."""
 _QUANTILE_ROWS, _QUANTILE_VALUES = 2**12, 2**18
+_MOST_WITH_QUANTILES = 200
 
 
 @serializable
@@ -52,19 +54,25 @@ class Profiling(Scan):
     def profiled(self, results: list[Any]) -> list[TrainedModel]:
         weight = sum(weight for _, weight, _ in results) or 1
         quantiles = _quantiles(np.concatenate([own for *_, numbers in results for own in numbers]))
-        by_model = zip(self.models, *(sums for sums, *_ in results), strict=True)
-        return [
-            replace(
-                model,
-                profile=replace(model.profile, importances=_finite(sum(sums) / weight), quantiles=quantiles),
+        models = []
+        for model, *sums in zip(self.models, *(sums for sums, *_ in results), strict=True):
+            assert model.profile is not None
+            importances = np.nan_to_num(np.sum(sums, axis=0) / weight)
+            profile = replace(
+                model.profile, importances=importances, quantiles=_leading(model, importances, quantiles)
             )
-            for model, *sums in by_model
-            if model.profile
-        ]
+            models.append(replace(model, profile=profile))
+        return models
 
 
-def _finite(values: Any) -> Doubles:
-    return np.asarray(np.nan_to_num(values))
+def _leading(model: TrainedModel, importances: Doubles, quantiles: Singles) -> Singles:
+    """In a wide table they would dwarf the weights, so those of all but the most important columns are NaN."""
+    if len(quantiles) <= _MOST_WITH_QUANTILES:
+        return quantiles
+    names = Contributions(model).names
+    leading = {names[at] for at in np.argsort(-importances, kind="stable")[:_MOST_WITH_QUANTILES]}
+    columns = [term.column for term in model.features.plain_terms if isinstance(term, Number)] or names
+    return np.where(np.array([name in leading for name in columns])[:, None], quantiles, np.float32("nan"))
 
 
 def _quantiles(numbers: Singles) -> Singles:

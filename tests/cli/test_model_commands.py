@@ -70,6 +70,7 @@ def test_train_without_a_label_says_how_to_cluster(bigs):
     unlabelled = f"train {IRIS} -o m --label none --set ignore=species"
     advice = bigs.error(unlabelled).partition("or add: ")[2]
     assert "Cluster sizes" in bigs(f"{unlabelled} {advice}").stdout
+    bigs(f"{unlabelled} {advice.replace('auto', '3')}")
     assert set(bigs(f"predict m {IRIS}").stdout.split()) == {"prediction", "0", "1", "2"}
     assert score(bigs.json(f"evaluate m {IRIS}"), "mean_cost")["mean"] == pytest.approx(78.85 / 300, rel=0.01)
 

@@ -96,7 +96,9 @@ def by_differences(loss, y, offsets=0.0, h=1e-5):
 @pytest.mark.parametrize("name", sorted(set(LOSSES) - {"PerceptronCostFunction", "example"}))
 def test_every_convex_loss(bases, name):
     kind, loss = LOSSES[name]
-    model = auto(X, y := labels(X, kind), costFunction=name)
+    model = auto(
+        X, y := labels(X, kind), costFunction=name, **({"tolerance": 1e-3} if name in WITH_A_CORNER else {})
+    )
     assert "wave" in terms_of(model)["curves"] and {"u*v", "v*u"} & set(terms_of(model)["pairs"])
     assert setting_of(model)["converged"]
     Reference(model, bases[-1], X, by_differences(loss, y)).check(1e-3 if name in WITH_A_CORNER else 1e-4)

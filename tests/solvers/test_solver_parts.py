@@ -7,7 +7,7 @@ from sklearn.linear_model import Lasso
 
 from benchmarks.jobs import cost_function
 from benchmarks.optimum import Objective
-from bigs.solvers import convergence, hessian, quasi_newton, warmup
+from bigs.solvers import convergence, hessian, quasi_newton, tuned
 from bigs.solvers.proximal import minimise_with_l1
 from tests.solvers.fitting import fit
 from tests.solvers.test_honest_convergence import ill_conditioned, made, sparse, wide
@@ -101,7 +101,7 @@ def test_the_proximal_step_is_scikit_learns_lasso():
 
 @pytest.mark.parametrize("loss", ["Squared", "LogRegression"])
 def test_the_best_constant_is_the_mean_or_the_log_odds(monkeypatch, loss):
-    calls = calls_of(monkeypatch, warmup, "baseline_of")
+    calls = calls_of(monkeypatch, tuned, "baseline_of")
     x, y = made(centred, "Squared", 0)
     y = y + 50 if loss == "Squared" else 1 * (y > 2)
     unscaled_fit(x, y, loss, 1e-2)

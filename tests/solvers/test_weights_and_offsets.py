@@ -115,7 +115,7 @@ def test_an_offset_is_added_to_the_margin(label, loss, family):
 def test_an_offset_reaches_the_solver_of_wide_tables():
     random = np.random.default_rng(0)
     frame = PLAIN.assign(**{name: random.integers(0, 900, len(PLAIN)).astype(str) for name in "abcdef"})
-    frame[list("abcdef")] += "x"
+    frame[list("abcdef")] = "x" + frame[list("abcdef")]
     rows = claims_table(frame, "score", features=list("abcdef"), offset="shift")
     moved = claims_table(frame.assign(score=frame.score - frame["shift"]), "score", features=list("abcdef"))
     first, second = (

@@ -97,10 +97,11 @@ def test_a_finished_job_keeps_its_models_and_no_tasks_weights(tmp_path):
         store.import_data(x, "t", 4, labels=Y, keys={"shuffle": False})
         store.run(keys=job_of(keys | {"validation": "CrossValidation"}))
         stored = store.model(1, setting=2).parameters
+        store.model(1, setting=2).save(tmp_path / "m")
     alone = fit(x, Y, partitions=4, costFunction="HingeCostFunction", stepSize=0.01, iterations=3)
     np.testing.assert_array_equal(stored, alone.parameters)
     assert (count(path, "tasks"), count(path, "works"), count(path, "outputs")) == (0, 0, 3)
     assert (
         sum(len(cell) for row in sql(path, "SELECT * FROM runs") for cell in row if isinstance(cell, bytes))
-        < 4 * stored.nbytes
+        < 2 * (tmp_path / "m").stat().st_size + stored.nbytes
     )

@@ -83,6 +83,7 @@ class Parts:
         quantiles = None
         if profile and profile.quantiles is not None:
             quantiles = profile.quantiles[self._number_places[source.title]].astype(np.float64)
+            quantiles = None if np.isnan(quantiles[0]) else quantiles
         knots = [knot for table in tables for knot in table.axes[0].knots]
         x = np.unique(knots) if knots or quantiles is None else np.unique(quantiles)
         part = Part(name=source.title, kind="curve", is_date=isinstance(source, Date), effects=[])
