@@ -40,7 +40,7 @@ def explanation_lines(explanation: Explanation) -> Iterator[str]:
         yield from ["", *_cluster_lines(explanation), "", *_term_lines(explanation, with_levels=False)]
     elif explanation["terms"]:
         yield from ["", *_term_lines(explanation, with_levels=True), "", how_to_read(explanation)]
-        yield "A category is compared with the average row. Importance is a term's mean absolute contribution to z."
+        yield "They are measured from the average row. Importance is a term's mean absolute contribution to z."
     elif not explanation["lacks"]:
         yield from ["", "No column has an effect, so every row gets the same prediction."]
     if explanation["lacks"]:

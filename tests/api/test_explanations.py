@@ -47,7 +47,7 @@ def test_a_curve_is_put_in_words_and_its_band_covers_the_truth():
     x = X[["wave"]]
     truth = -np.square(x.wave - 0.5)
     term = terms(auto(x, truth + np.random.default_rng(0).normal(0, 0.5, len(x))))["wave"]
-    assert term["effect"].startswith("rises from -1.") and "then falls" not in term["effect"].split(",")[0]
+    assert term["effect"].startswith("rises between -1.") and ", then falls until 1." in term["effect"]
     (part,) = term["parts"]
     errors = np.abs(part["effects"][0] + np.square(np.array(part["x"]) - 0.5) + truth.mean()) / part["errors"]
     assert np.mean(errors < 2) > 0.85 and np.median(errors) > 0.2
@@ -100,3 +100,11 @@ def test_the_file_gives_the_same_explanation(tmp_path):
     model = auto(X, labels(X, "three"))
     model.save(tmp_path / "m")
     assert explanation_of(bigs.Model.load(tmp_path / "m")._trained) == explanation_of(model._trained)
+
+
+def test_a_words_effect_under_tfidf_is_that_in_a_typical_text():
+    random = np.random.default_rng(0)
+    words = random.choice([f"w{n}" for n in range(200)], (3000, 20))
+    x, y = pd.DataFrame({"note": list(map(" ".join, words))}), 3.0 * (words == "w7").any(axis=1)
+    (part,) = terms(auto(x, y + random.normal(0, 0.1, len(y)), text="note", ngrams=1))["note"]["parts"]
+    assert (part["labels"][0], part["effects"][0][0]) == ("w7", pytest.approx(3, rel=0.1))

@@ -195,6 +195,7 @@ def test_categories_as_the_data_spells_them(database, categories, cells):
         ("%Y%m%d", [20240201, 20231231]),
         ("%Y-%m", ["2024-02", "1999-12"]),
         ("%H:%M", ["07:30", "23:59"]),
+        ("%Y%m%d", ["20231213T093000", "20240229T2359", "20240105"]),
     ],
 )
 def test_dates_as_text(database, date_format, cells):

@@ -5,6 +5,7 @@ from typing import Literal, NotRequired, TypedDict
 
 import numpy as np
 
+from bigs.features.derivation import PlainLayout
 from bigs.features.grids import Axis, Grid
 from bigs.features.names import level_names
 from bigs.features.terms import Calendar, Date, Indexed, Number, Term, Words
@@ -126,6 +127,7 @@ class Parts:
         total = len(listed)
         if not isinstance(source, Calendar):
             listed = _strongest(listed, effects[listed]) if total > MOST_LEVELS else listed
+            effects *= self._typical_values(source, shares)[:, None]
             listed = listed[np.argsort(-effects[listed, 0], kind="stable")]
         part = Part(
             name=name_of(source) if is_words else source.title,
@@ -137,6 +139,18 @@ class Parts:
         if is_known:
             part["shares"] = shares[listed].tolist()
         return part
+
+    def _typical_values(self, source: Term, means: Doubles) -> Doubles:
+        """Under tf-idf a word's value is far below 1, so its effect is given for its mean in the texts that have it."""
+        idf = self._model.features.idf
+        if idf is None or not isinstance(source, Words):
+            return np.ones(source.width)
+        (plain,) = (term for term in self._plain if term.title == source.title)
+        assert isinstance(plain, Words)
+        first = PlainLayout(self._plain).firsts[plain.title]
+        return np.asarray(
+            means * np.exp(idf[first + plain.features_of(source.feature_slots().clip(0))] - 1.0)
+        )
 
     def _labels(self, source: Term, features: list[int]) -> list[str]:
         return [name or MISSING for name in level_names(self._model.schema, source, features)]

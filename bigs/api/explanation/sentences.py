@@ -15,17 +15,17 @@ from bigs.model.trained import TrainedModel
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _PERIODS = {"year": 31_556_952, "day": 86_400, "hour": 3_600}
 _TURN = 0.2
-"""A curve turns where it goes back by this share of its range."""
+"""A curve turns where it goes back by this share of its range, and by more than its band."""
 _MOST_RUNS, _LEVELS, _WORDS = 3, 2, 5
 _RARE = 0.005
-"""A category or a cell with less than this share of the rows is named only if there is no other."""
+"""A category with less than this share of the rows is named only if there is no other."""
 
 
-def spell_number(value: float) -> str:
-    """To about four digits, with no exponent at ordinary sizes."""
-    if 1e3 <= abs(value) < 1e15:
+def spell_number(value: float, digits: int = 4) -> str:
+    """With no exponent at ordinary sizes."""
+    if 10 ** (digits - 1) <= abs(value) < 1e15:
         return f"{value:.0f}" if abs(value) < 1e4 else f"{value:,.0f}"
-    return f"{value:.4g}"
+    return f"{value:.{digits}g}"
 
 
 def spell_x(value: float, is_date: bool) -> str:
@@ -45,7 +45,15 @@ def spell_effect(effect: float, is_ratio: bool, most_digits: int = 3) -> str:
 
 
 def scale_labels(scale: Scale) -> list[str]:
-    return scale.get("labels") or [spell_x(x, scale["is_date"]) for x in scale.get("x", [])]
+    return scale.get("labels") or _spell_along(scale.get("x", []), scale["is_date"])
+
+
+def _spell_along(x: Sequence[float], is_date: bool) -> list[str]:
+    """With more digits where the range is narrow for its size, as a longitude's is."""
+    if is_date or len(x) < 2:
+        return [spell_x(value, is_date) for value in x]
+    digits = 3 + math.ceil(math.log10(max(abs(x[0]), abs(x[-1])) / (x[-1] - x[0])))
+    return [spell_number(value, max(digits, 4)) for value in x]
 
 
 def leading_output(part: Part) -> int:
@@ -96,30 +104,39 @@ class Sentences:
     def _curve(self, part: Part, effects: Doubles) -> str:
         """Over all but the outermost rows, where a curve is least sure."""
         x, quantiles = np.array(part["x"]), part.get("quantiles")
+        noise = 2 * float(np.median(part.get("errors", [0])))
         if quantiles and quantiles[1] < quantiles[-2]:
             inner = np.unique(x.clip(quantiles[1], quantiles[-2]))
             x, effects = inner, np.interp(inner, x, effects)
-        labels, turns = [spell_x(value, part["is_date"]) for value in x], _turns(effects)
+        labels, turns = _spell_along(x.tolist(), part["is_date"]), _turns(effects, noise)
         if len(turns) > _MOST_RUNS + 1:
             low, high = int(effects.argmin()), int(effects.argmax())
             size = self._size(effects[high] - effects[low])
-            return f"goes up and down; {size} from its lowest, at {labels[low]}, to its highest, at {labels[high]}"
+            return (
+                f"goes up and down; for most rows, by up to {size} between {labels[low]} and {labels[high]}"
+            )
         runs: list[str] = []
         for start, stop in pairwise(turns):
-            change, since = effects[stop] - effects[start], "" if runs else f" from {labels[start]}"
-            runs.append(
-                f"{'rises' if change > 0 else 'falls'}{since} to {labels[stop]} ({self._size(change)})"
+            change, since = (
+                effects[stop] - effects[start],
+                "until" if runs else f"between {labels[start]} and",
             )
+            runs.append(f"{'rises' if change > 0 else 'falls'} {since} {labels[stop]} ({self._size(change)})")
         return ", then ".join(runs) or "flat for most rows"
 
     def _levels(self, part: Part, effects: Doubles) -> str:
         order = _ranked(part, effects)
         count = max(min(_LEVELS, len(order) // 2), 1)
-        highest, lowest = (
-            ", ".join(f"{part['labels'][at]} ({self._size(effects[at])})" for at in own[:count])
-            for own in (order, order[::-1])
+        ends = (
+            [at for at in own[:count] if at == own[0] or sign * effects[at] > 0]
+            for own, sign in ((order, 1), (order[::-1], -1))
         )
-        return f"highest for {highest}; lowest for {lowest}" if len(order) > 1 else highest
+        highest, lowest = (
+            ", ".join(f"{part['labels'][at]} ({self._size(effects[at])})" for at in own) for own in ends
+        )
+        is_partial = effects[order[0]] < effects.max() or effects[order[-1]] > effects.min()
+        said = f"highest for {highest}; lowest for {lowest}" if len(order) > 1 else highest
+        return f"of the common ones, {said}" if is_partial else said
 
     def _words(self, part: Part, effects: Doubles) -> str:
         order, said = np.argsort(-effects, kind="stable"), []
@@ -130,14 +147,15 @@ class Sentences:
         return "; ".join(said)
 
     def _pair(self, part: Part, effects: Doubles) -> str:
-        order, (rows, columns) = _ranked(part, effects), part["axes"]
+        """The cells that weigh most, by their effect and their rows."""
+        order, (rows, columns) = np.argsort(-effects * np.sqrt(part["shares"]), kind="stable"), part["axes"]
 
         def cell(at: int) -> str:
             row, column = divmod(at, len(scale_labels(columns)))
             where = f"{rows['name']} {scale_labels(rows)[row]} with {columns['name']} {scale_labels(columns)[column]}"
             return f"{self._size(effects[at])} at {where}"
 
-        return f"beyond their own effects, {cell(order[0])}; {cell(order[-1])}"
+        return f"beyond their own effects, chiefly {cell(order[0])}; {cell(order[-1])}"
 
 
 def _ranked(part: Part, effects: Doubles) -> list[int]:
@@ -147,9 +165,9 @@ def _ranked(part: Part, effects: Doubles) -> list[int]:
     return list((common if len(common) > 1 else order).tolist())
 
 
-def _turns(effects: Doubles) -> list[int]:
+def _turns(effects: Doubles, noise: float) -> list[int]:
     """The places between which it mostly rises or mostly falls."""
-    least, turns, extreme, direction = _TURN * float(np.ptp(effects)), [], 0, 0.0
+    least, turns, extreme, direction = max(_TURN * float(np.ptp(effects)), noise), [], 0, 0.0
     for at in range(1, len(effects)):
         if not direction:
             start = int(np.abs(effects[:at] - effects[at]).argmax())

@@ -105,7 +105,19 @@ class Cells:
         is_written_so = f"{text} LIKE '{pattern}%'"
         if pattern != "____-__-__":
             is_written_so += f" AND {text} NOT LIKE '____-__-__%'"
-        return f"CASE WHEN {is_written_so} THEN {iso} || substr({text}, {len(pattern) + 1}) ELSE {text} END"
+        time = f"substr({text}, {len(pattern) + 1})"
+        time = self._with_colons(time) if date_format == "%Y%m%d" else time
+        return f"CASE WHEN {is_written_so} THEN {iso} || {time} ELSE {text} END"
+
+    def _with_colons(self, time: str) -> str:
+        """What follows a date with no separators may have none either, as in 20141013T093000."""
+        time = self._query.let(f"ltrim({time}, 'T ')")
+        minutes = f"' ' || substr({time}, 1, 2) || ':' || substr({time}, 3, 2)"
+        return (
+            f"CASE WHEN {time} = '' THEN '' WHEN {time} LIKE '__:%' THEN ' ' || {time} "
+            f"WHEN substr({time}, 5, 1) BETWEEN '0' AND '9' THEN {minutes} || ':' || substr({time}, 5) "
+            f"ELSE {minutes} || substr({time}, 5) END"
+        )
 
     def _failure(self, name: str, wanted: str, cell: str) -> str:
         return self._sql.failure(f"{self._sql.text(f'Column {name} needs {wanted}, not ')} || {cell}")

@@ -208,5 +208,6 @@ class AdditiveFit:
         variance = self._joint.margin_variances(min(len(self.z), 2**15))
         rows = slice(len(variance))
         leverage = np.minimum(variance * self.curvatures[rows], 0.8)  # the estimate can pass 1
-        margins: Doubles = self.z[rows, 0] - self.residuals[rows, 0] * variance / (1 - leverage)
+        steps = self.residuals[rows, 0] / np.maximum(self.curvatures[rows], 1e-300)
+        margins: Doubles = self.z[rows, 0] - steps * leverage / (1 - leverage)
         return margins
