@@ -3,10 +3,11 @@
 PYTHON = python3
 VENV = .venv
 BIN = $(VENV)/bin
+OLDEST = build/oldest
 DEMO = build/demo
 BIGS = $(BIN)/bigs --store $(DEMO)/bigs.db
 
-.PHONY: demo test lint bench soak docs
+.PHONY: demo test test-oldest lint bench soak docs
 
 # The BIGS workflow starts from an empty store, so its job is always job 1.
 demo: $(VENV)/installed-report
@@ -26,6 +27,16 @@ demo: $(VENV)/installed-report
 test: $(VENV)/installed-test
 	$(BIN)/python -m compileall -q bigs
 	$(BIN)/pytest -n 2 --dist worksteal
+
+# On the lower bounds of the libraries. TESTS may name some of the tests.
+test-oldest: $(OLDEST)/installed
+	$(OLDEST)/bin/pytest -n 2 --dist worksteal $(TESTS)
+
+$(OLDEST)/installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(PYTHON) tests/oldest.py > $(OLDEST)/constraints.txt
+	$(OLDEST)/bin/pip install --quiet --disable-pip-version-check --constraint $(OLDEST)/constraints.txt --editable ".[test]"
+	@touch $@
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

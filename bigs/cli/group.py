@@ -1,5 +1,6 @@
 """The command group, and how errors reach the user."""
 
+import difflib
 import re
 from typing import Any
 
@@ -61,9 +62,10 @@ class _Group(click.Group):
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         try:
             return super().resolve_command(ctx, args)
-        except click.exceptions.NoSuchCommand:
+        except click.UsageError:
             words = set(args[0].split("."))
-            if alike := [name for name in self.commands if words <= set(name.split("."))]:
+            alike = [name for name in self.commands if words <= set(name.split("."))]
+            if alike := alike or difflib.get_close_matches(args[0], self.commands):
                 ctx.fail(f"No such command {args[0]!r}. Did you mean {' or '.join(map(repr, alike))}?")
             raise
 
