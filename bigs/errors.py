@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 EXTRAS = {
     "dask": ["dask[distributed]"],
+    "excel": ["fastexcel"],
     "onnx": ["onnx"],
     "report": ["Jinja2"],
     "sklearn": ["scikit-learn"],

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from bigs.errors import BigsError
 from bigs.parameters import Entry, spell
+from bigs.wording import quoted
 
 if TYPE_CHECKING:
     from bigs.readers import Source
@@ -67,7 +68,16 @@ def source_of(data: Any, labels: Any = None) -> "Source":
         return InMemory(data, labels)
     if labels is not None:
         raise BigsError(f"The labels of {data} must be in the file. Name their column with label=.")
+    if isinstance(data, str) and _is_prose(data):
+        raise BigsError(
+            f"There is no file {quoted(data)}. A string is taken for a path: give texts in a list, as in [text]."
+        )
     return Path(data)
+
+
+def _is_prose(text: str) -> bool:
+    is_path = text == "-" or re.search(r"\.\w+$|^\S*[/\\]", text)
+    return not is_path and not os.path.lexists(text)
 
 
 def bytes_of(size: int | str | None) -> int | None:

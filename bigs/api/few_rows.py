@@ -18,6 +18,7 @@ from bigs.features.terms import Calendar, HashedCategories, Number, OneHot, Word
 from bigs.kernels.layout import NO_FEATURE, MixedRows, Rows, SparseRows
 from bigs.model.trained import Predictions, TrainedModel
 from bigs.readers.cells import ISO_DATE, as_categories
+from bigs.readers.forks import claim_polars
 from bigs.readers.options import ParserOptions
 from bigs.readers.parsed import FLOAT32_MAX
 from bigs.readers.words import tokenize, word_features
@@ -44,6 +45,7 @@ class _NotPlainError(Exception):
 
 class FewRows:
     def __init__(self, model: TrainedModel) -> None:
+        claim_polars()
         self._model, schema, terms = model, model.schema, model.features.plain_terms
         self._options = ParserOptions.configured([]).remembering(schema)
         marks = pl.Series(schema.missing, dtype=pl.String).cast(pl.Float64, strict=False)
@@ -141,6 +143,7 @@ class FewRows:
             text = _category_text(row.get(name, _ABSENT))
             if text in known:
                 return int(known[text])
+            claim_polars()
             category: str = as_categories(pl.Series([text]), self._options)[0]
             # It may be another spelling of a boolean, or of a code such as 007.
             if listed and (are_booleans or category.lstrip("-").isdecimal()):
@@ -156,6 +159,7 @@ class FewRows:
     def _words(self, rows: list[Row]) -> SparseRows:
         if not self._texts:
             return no_entries(len(rows))
+        claim_polars()
         owners, indices, counts = [], [], []
         for term, first in self._texts:
             cells = [row.get(term.column, _ABSENT) for row in rows]

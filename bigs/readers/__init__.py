@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from bigs.readers import forks  # noqa: F401 (it must be loaded before a fork)
 from bigs.readers.options import (
     AnnotatedCSVFileParser,
     LibsvmFileParser,

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from bigs.readers.number_forms import DECORATED, swap_marks, undecorated
 from bigs.readers.options import ParserOptions
-from bigs.readers.parsed import ParsedRows
+from bigs.readers.parsed import ParsedRows, name_of
 from bigs.table.booleans import TRUTH
 from bigs.table.schema import MISSING_CATEGORY, MISSING_NUMBERS, NumberForm
 from bigs.wording import quoted
@@ -130,10 +130,10 @@ def _parse_text(
     return numbers.scatter(failed, found.set(is_missing(others, options), np.nan))
 
 
-def number_remedy(cell: object, column: str) -> str:
+def number_remedy(cell: object, column: str, is_in_memory: bool) -> str:
     """What to do about a cell that `parse_numbers` cannot read."""
     text = str(cell).strip()
-    if text == column:
+    if text == column and not is_in_memory:
         return "The row repeats the header: remove it, or import the parts as a folder of files."
     marks = "For thousands separators or another decimal mark, set decimal: point or decimal: comma."
     if re.fullmatch(r"[-+−(]?[0-9.,'\s]*[0-9][-)]?", text):
@@ -142,6 +142,8 @@ def number_remedy(cell: object, column: str) -> str:
         return f"The numbers of a column must share one currency or percent sign, or all have none. {marks}"
     if re.search(r"\d", text) and not text.startswith("#"):
         return "Write the number in the digits 0 to 9, and as the others of its column are written."
+    if is_in_memory:
+        return "Give a number, or None for a missing value."
     return "Fix it, remove a row of titles, units or totals, or list it in the missing key."
 
 
@@ -249,7 +251,7 @@ def parse_dates(cells: pl.Series, date_format: str, options: ParserOptions) -> p
 def zone_offsets(cells: pl.Series) -> NDArray[np.float64]:
     """The seconds by which each date's clock is ahead of UTC."""
     if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
-        ahead = (cells.dt.base_utc_offset() + cells.dt.dst_offset()).dt.total_seconds()
+        ahead = cells.dt.replace_time_zone(None).dt.epoch("s") - cells.dt.epoch("s")
     elif cells.dtype.is_temporal() or not (text := as_text(cells)).str.contains(_ZONE).any():
         return np.zeros(len(cells))
     else:
@@ -288,7 +290,7 @@ def find_date_format(
                 0,
                 f"dates such as {quoted(text[0])} may have the day or the month first. "
                 f"Set dateFormat: {group[0]} or dateFormat: {group[-1]}",
-                text.name,
+                name_of(text),
             )
         return group[counts.index(min(counts))]
     return None

@@ -24,8 +24,9 @@ from bigs.readers.cells import (
 from bigs.readers.codes import find_compact_date, find_sentinel, is_code, is_row_id
 from bigs.readers.number_forms import DECORATED, find_form, is_in_doubt
 from bigs.readers.options import ParserOptions
-from bigs.readers.parsed import FLOAT32_MAX, FileInfo, ParsedRows
+from bigs.readers.parsed import FLOAT32_MAX, FileInfo, ParsedRows, name_of
 from bigs.readers.roles import given_roles
+from bigs.readers.sources import IN_MEMORY
 from bigs.table.schema import MAX_CLASSES, Column, Label, NumberForm, Schema
 from bigs.wording import abridged, counted, quoted
 
@@ -47,6 +48,10 @@ class Remarks:
     """For each of `forms`, a cell and its number."""
     automatic: dict[str, list[str]] = field(default_factory=dict)
     """For each key that is auto, the columns that it chose."""
+
+    @property
+    def row_ids(self) -> list[str]:
+        return self.automatic.get("ignore", [])
 
     def lines(self) -> list[str]:
         """For the report."""
@@ -123,7 +128,7 @@ def decide_schema(
     if not columns:
         raise BigsError(
             f"{info.file} has no column left to learn from ({info.form}). "
-            "Set separator if it is misjudged, or label: none if there is no label."
+            f"Set {'' if info.is_in_memory else 'separator if it is misjudged, or '}label: none if there is no label."
         )
     return Schema(
         tuple(columns),
@@ -135,6 +140,7 @@ def decide_schema(
         decimal=options.decimal or info.decimal,
         has_thousands=options.decimal is not None,
         number_forms=tuple((name, form.unit, form.decimal) for name, form in remarks.forms.items()),
+        quoting=(info.separator, options.quote) if info.separator and options.quote is not None else None,
     )
 
 
@@ -183,7 +189,7 @@ def _plain_numbers(
     )
     plain = {}
     for at in np.flatnonzero(~is_doubtful.any(axis=1)).tolist():
-        plain[texts[at].name] = values[at][is_finite[at]], *summaries[at]
+        plain[name_of(texts[at])] = values[at][is_finite[at]], *summaries[at]
     return plain
 
 
@@ -259,13 +265,13 @@ def _read_numbers(
         return numbers, False
     if (doubtful := text.filter(is_in_doubt(text, form))).len():
         raise BigsError(
-            f'{sample.info.file}, column "{cells.name}": {quoted(doubtful[0])} may have decimals or thousands. '
+            f'{sample.info.file}, column "{name_of(cells)}": {quoted(doubtful[0])} may have decimals or thousands. '
             "Set decimal: point or decimal: comma, whichever marks the decimals."
         )
     is_decorated = read.is_finite() & ((numbers != read).fill_null(True) | text.str.starts_with("("))
     if len(rows := is_decorated.arg_true()):
-        remarks.forms[cells.name] = form
-        remarks.examples[cells.name] = f"{quoted(text[rows[0]])} as {read[rows[0]]:.15g}"
+        remarks.forms[name_of(cells)] = form
+        remarks.examples[name_of(cells)] = f"{quoted(text[rows[0]])} as {read[rows[0]]:.15g}"
     return read, True
 
 
@@ -314,7 +320,7 @@ def _is_numeric(cells: pl.Series, numbers: pl.Series) -> bool:
 
 
 def _decide_column(cells: pl.Series, sample: ParsedRows, options: ParserOptions, remarks: Remarks) -> Column:
-    name, warnings = cells.name, remarks.warnings
+    name, warnings = name_of(cells), remarks.warnings
     if cells.dtype in (pl.Date, pl.Datetime):
         return _date(cells, ISO_DATE, options)
     if isinstance(cells.dtype, pl.Boolean | pl.Categorical | pl.Enum):
@@ -392,7 +398,7 @@ def _offsets_for(
 
 def _date(cells: pl.Series, date_format: str, options: ParserOptions) -> Column:
     seconds = parse_dates(cells, date_format, options).drop_nulls().drop_nans()
-    return Column(cells.name, "date", seconds[0] if len(seconds) else 0.0, date_format=date_format)
+    return Column(name_of(cells), "date", seconds[0] if len(seconds) else 0.0, date_format=date_format)
 
 
 def known_names(options: ParserOptions, expected: Schema | None) -> set[str]:
@@ -438,17 +444,23 @@ def column_names(
         for name, number in zip(names, _numbered_names(width), strict=True)
     ]
     if expected:
-        present = set(names)
-        known = set(expected.file_columns)
-        absent_by_case = {name.casefold(): name for name in expected.file_columns if name not in present}
-        names = [name if name in known else absent_by_case.get(name.casefold(), name) for name in names]
+        names = respelled_names(names, expected)
     name, count = Counter(names).most_common(1)[0]
+    if count > 1 and file == IN_MEMORY:
+        raise BigsError(f'{file}: {count} columns are named "{name}". Rename them.')
     if count > 1:
         raise BigsError(
             f'{file}: {count} columns are named "{name}". Rename them, or give all the names in the columns '
             "key. If the first row is no header, set header: false or skipRows."
         )
     return tuple(names)
+
+
+def respelled_names(names: list[str], expected: Schema) -> list[str]:
+    """In the letter case that `expected` has."""
+    present, known = set(names), set(expected.file_columns)
+    absent_by_case = {name.casefold(): name for name in expected.file_columns if name not in present}
+    return [name if name in known else absent_by_case.get(name.casefold(), name) for name in names]
 
 
 def _numbered_names(width: int) -> tuple[str, ...]:
@@ -463,6 +475,11 @@ def _by_position(file: str, width: int, expected: Schema) -> tuple[str, ...]:
     for names in (expected.file_columns, unlabelled, tuple(name for name in in_order if name in needed)):
         if len(names) == width:
             return names
+    if file == IN_MEMORY:
+        raise BigsError(
+            f"The data has {counted(width, 'column')}, where {len(in_order):,} are expected "
+            f"({abridged(in_order)}). Give them in that order, or by name in a data frame or a dictionary."
+        )
     raise BigsError(
         f"{file} has {counted(width, 'column')} and no header that names them, where "
         f"{len(expected.file_columns):,} are expected ({abridged(expected.file_columns)}). "
@@ -477,7 +494,7 @@ def check_features(info: FileInfo, schema: Schema) -> None:
         )
         raise BigsError(
             f"{info.file} has {found} ({info.form}), where {wanted} are expected. "
-            "Give data of the same format, or set parser."
+            f"Give data of the same format{'' if info.is_in_memory else ', or set parser'}."
         )
     present = set(info.names)
     absent = [column.name for column in schema.columns if column.name not in present]

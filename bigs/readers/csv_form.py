@@ -109,9 +109,21 @@ def detect_form(
         decimal=decimal,
         first_column="row names" if has_row_names else "unnamed" if header and not header[0] else "named",
         second_header=body[0].line if has_header and _is_second_header(body) else None,
+        separator=separator,
     )
     first_line = first.next_line if has_header else first.line
     return CsvForm(info, separator, quote, decimal_comma, cells, first_line)
+
+
+def with_remembered_quote(chunk: TextChunk, options: ParserOptions) -> ParserOptions:
+    """A file with another separator was written by another program, whose quotes are the usual ones."""
+    if options.quote is not None or options.known is None or options.known.quoting is None:
+        return options
+    separator, quote = options.known.quoting
+    if quote == options.separator:
+        return options
+    alike = options.changed(quote=quote)
+    return alike if _choose_separator(_head_of(chunk.data), 1, alike)[0] == separator else options
 
 
 def _holds_raw_text(rows: list[_Row], names: set[str], expected: Schema) -> bool:

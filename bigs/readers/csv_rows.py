@@ -11,7 +11,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from bigs.errors import BigsError
-from bigs.readers.csv_form import CsvForm, detect_form, quoted_cell_pattern, single_spaced
+from bigs.readers.csv_form import (
+    CsvForm,
+    detect_form,
+    quoted_cell_pattern,
+    single_spaced,
+    with_remembered_quote,
+)
 from bigs.readers.options import ParserOptions
 from bigs.readers.parsed import ParsedRows, UnparsedRows, first_true
 from bigs.readers.sources import MAX_LINE_BYTES, TextChunk, count_lines
@@ -26,6 +32,7 @@ def read_csv_rows(
 ) -> Iterator[UnparsedRows]:
     """With `keep_blank`, a row whose cells are all empty is still a row."""
     for first in chunks:
+        options = with_remembered_quote(first, options)
         if form := detect_form(file, first, options, expected):
             break
     else:

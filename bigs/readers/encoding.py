@@ -26,7 +26,15 @@ from bigs.readers.cells import (
 from bigs.readers.columns import MAX_WHOLE_NUMBER_CLASSES, check_features
 from bigs.readers.naming import with_categories, with_words
 from bigs.readers.options import ParserOptions
-from bigs.readers.parsed import FLOAT32_MAX, MAX_INDEX, FileInfo, ParsedRows, UnparsedRows, first_true
+from bigs.readers.parsed import (
+    FLOAT32_MAX,
+    MAX_INDEX,
+    FileInfo,
+    ParsedRows,
+    UnparsedRows,
+    first_true,
+    name_of,
+)
 from bigs.readers.roles import role_arrays
 from bigs.readers.words import Tokens, tokenize, word_features
 from bigs.table.booleans import boolean_spellings
@@ -170,12 +178,21 @@ class RecordBuilder:
         if numbers.has_nulls():
             row = first_true(numbers.is_null())
             if column.kind == "numeric":
-                problem = f"is not a number. {number_remedy(series[row], column.name)}"
+                problem = (
+                    f"is not a number. {number_remedy(series[row], column.name, parsed.info.is_in_memory)}"
+                )
+            elif parsed.info.is_in_memory:
+                problem = (
+                    f"is not a date of the form {options.date_format or column.date_format}. "
+                    "Give a date, or None for a missing value, or set dateFormat."
+                )
             else:
                 problem = (
                     f"is not a date of the form {options.date_format or column.date_format}. Fix it, "
                     "remove a row of units or totals, list it in the missing key, or set dateFormat."
                 )
+            if parsed.info.is_in_memory and options.known:
+                raise parsed.error(row, f"{quoted(series[row])} {problem}", column.name)
             if column.kind == "numeric" and parse_dates(series[row : row + 1], ISO_DATE, options).count():
                 problem = "is a date, but the first rows have none. Move a row with a date up, or set ignore."
             otherwise = f"If the column holds categories, import it with categorical: {column.name}"
@@ -369,15 +386,16 @@ class LabelCoder:
             if series[row] is None and not self._can_add and self._label.is_class:
                 raise self._unknown(parsed, cells, row, cells[row])
             if series[row] is None:
+                remedy = number_remedy(cells[row], name_of(cells), parsed.info.is_in_memory)
                 raise parsed.error(
                     row,
-                    f"the label {quoted(cells[row])} is not a number. {number_remedy(cells[row], cells.name)} "
-                    f"To read all labels as text, set categorical: {cells.name}",
-                    cells.name,
+                    f"the label {quoted(cells[row])} is not a number. {remedy} "
+                    f"To read all labels as text, set categorical: {name_of(cells)}",
+                    name_of(cells),
                 )
             if np.isnan(numbers[row]):
-                raise _missing_label(parsed, row, cells.name)
-            raise parsed.error(row, f"the label {quoted(cells[row])} is not within ±3.4e38.", cells.name)
+                raise missing_label(parsed, row, name_of(cells))
+            raise parsed.error(row, f"the label {quoted(cells[row])} is not within ±3.4e38.", name_of(cells))
         self._note_least(parsed, numbers)
         if self._is_listed and (self._can_add or self._label.is_class):
             self._count_numbers(parsed, cells, numbers)
@@ -412,7 +430,7 @@ class LabelCoder:
         for code in pl.Series(codes).unique(maintain_order=True):
             value, count = values[code], counts[code]
             if value.lower() in missing:
-                raise _missing_label(parsed, first_true(codes == code), cells.name)
+                raise missing_label(parsed, first_true(codes == code), name_of(cells))
             if folded(value) not in self._lookalikes:
                 value = self._booleans.get(value.lower().removesuffix(".0"), value)
             if self._identity(value) not in self._places:
@@ -459,7 +477,7 @@ class LabelCoder:
         )
 
 
-def _missing_label(parsed: ParsedRows, row: int, column: str) -> BigsError:
+def missing_label(parsed: ParsedRows, row: int, column: str) -> BigsError:
     return parsed.error(row, f"the label is missing. Fill it in or remove the row. {OTHER_LABEL}", column)
 
 

@@ -2,9 +2,12 @@
 
 import functools
 import json
+import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +28,13 @@ from bigs.readers.parsed import (
     UnparsedRows,
     first_true,
 )
-from bigs.readers.sources import InMemory
+from bigs.readers.sources import IN_MEMORY, InMemory
 from bigs.table import csr
 from bigs.table.schema import Mark, Schema
 
 _CELLS_AT_ONCE = 2**20
-_NAME = "the data"
+_NUMPY_CASTS = {"?": np.uint8, "g": np.float64}
+_FIXED_ZONE = re.compile(r"([+-])(\d\d):?(\d\d)")
 
 
 def read_parquet_rows(
@@ -40,6 +44,8 @@ def read_parquet_rows(
     keep: Sequence[str],
     on_share: Callable[[float], None],
 ) -> Iterator[UnparsedRows]:
+    # Without this, polars panics at a zone such as +05:30.
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
     try:
         scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
         index, categorical = _pandas_columns(path)
@@ -53,18 +59,24 @@ def read_parquet_rows(
         form = f"Parquet, without its index ({', '.join(left_out)})" if left_out else "Parquet"
         info = FileInfo(str(path), form, names, unit="row", decimal=_decimal(options, expected))
         rows, done = scan.select(pl.len()).collect().item(), 0
-        for frame in scan.select(map(pl.selectors.by_name, header)).collect_batches(
-            chunk_size=_rows_at_once(len(header))
-        ):
+        # By position, since polars takes some names for patterns.
+        places = {name: at for at, name in enumerate(columns)}
+        scan = scan if header == columns else scan.select(pl.nth([places[name] for name in header]))
+        for frame in scan.collect_batches(chunk_size=_rows_at_once(len(header))):
             for name in categorical.intersection(header):
                 if frame[name].dtype.is_numeric():
-                    frame = frame.with_columns(as_categorical(frame[name].cast(pl.String)))
+                    frame = frame.with_columns(
+                        as_categorical(frame[name].alias("").cast(pl.String)).alias(name)
+                    )
             yield UnparsedRows(info, functools.partial(_named_rows, info, frame, done))
             done += frame.height
             on_share(done / rows)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         reason = str(error).partition("\n")[0]
-        raise BigsError(f"{path} is not a whole Parquet file ({reason}). Write or copy it again.") from error
+        raise BigsError(
+            f"{path} is not a whole Parquet file, or has a type that cannot be read ({reason}). "
+            "Write or copy it again."
+        ) from error
 
 
 def _pandas_columns(path: Path) -> tuple[list[str], set[str]]:
@@ -90,11 +102,19 @@ def read_memory_rows(
     source: InMemory, options: ParserOptions, expected: Schema | None
 ) -> Iterator[UnparsedRows]:
     data: Any = source.data
+    if isinstance(data, pl.LazyFrame):
+        raise BigsError(
+            "The data is a lazy frame. Call its collect(), or sink it to Parquet and give the file."
+        )
     if (isinstance(data, Mapping) and not hasattr(data, "shape")) or is_row_list(data):
         columns = columns_of(data, expected)
         data = pl.DataFrame({name: _series(cells) for name, cells in columns.items()})
     elif not hasattr(data, "shape"):
-        data = np.asarray(data)
+        data = _as_array(data)
+    if hasattr(type(data), "compute"):
+        raise BigsError("The data is a Dask collection. Call its compute(), or give its Parquet folder.")
+    if hasattr(type(data), "column_names") and hasattr(data, "__arrow_c_stream__"):
+        data = pl.DataFrame(data)
     if len(data.shape) == 1 and expected and [column.kind for column in expected.columns] == ["text"]:
         data = np.asarray(data, object)[:, None]
     if len(data.shape) != 2:
@@ -112,7 +132,7 @@ def read_memory_rows(
         return
     is_frame = hasattr(data, "columns")
     header = [str(name) for name in data.columns] if is_frame else None
-    names = _names(_NAME, header, width, options, expected)
+    names = _names(IN_MEMORY, header, width, options, expected)
     if labels is not None:
         label = (
             expected.label.name if expected and expected.label else str(getattr(source.labels, "name", ""))
@@ -122,12 +142,13 @@ def read_memory_rows(
             label += "_"
         names += (label,)
     info = FileInfo(
-        _NAME,
+        IN_MEMORY,
         "a data frame" if is_frame else "an array",
         names,
         has_header=is_frame,
         unit="row",
         decimal=_decimal(options, expected),
+        is_in_memory=True,
     )
     data = data.tocsr() if is_sparse else _frame(data) if is_frame else data
 
@@ -140,6 +161,15 @@ def read_memory_rows(
     step = _rows_at_once(max(width, int(data.estimated_size()) // (8 * rows)) if is_frame and rows else width)
     for start in range(0, rows, step):
         yield UnparsedRows(info, functools.partial(parse, start, start + step))
+
+
+def _as_array(data: Any) -> Any:
+    try:
+        return np.asarray(data)
+    except ValueError as error:
+        raise BigsError(
+            "The data's rows differ in length. Give each row one cell for each column."
+        ) from error
 
 
 def _rows_at_once(width: int) -> int:
@@ -161,14 +191,29 @@ def _named_rows(
 ) -> ParsedRows:
     frame = frame.clone()
     frame.columns = list(info.names)
+    for at, dtype in enumerate(frame.dtypes):
+        if isinstance(dtype, pl.BaseExtension | pl.Datetime):
+            frame.replace_column(at, _plain(frame.to_series(at).alias("")).alias(info.names[at]))
     return ParsedRows(info, frame, np.arange(frame.height) + rows_before + 1, None, info.decimal == "comma")
+
+
+def _plain(cells: pl.Series) -> pl.Series:
+    """JSON as its text, and times in a zone such as +05:30 as text too, which is how polars can read them."""
+    dtype = cells.dtype
+    if isinstance(dtype, pl.BaseExtension) and dtype.ext_storage() == pl.String:
+        return cells.ext.storage()
+    if isinstance(dtype, pl.Datetime) and (zone := _FIXED_ZONE.fullmatch(dtype.time_zone or "")):
+        ahead = int(zone[1] + "1") * timedelta(hours=int(zone[2]), minutes=int(zone[3]))
+        clock = cells.to_physical().cast(pl.Datetime(dtype.time_unit)) + ahead
+        return clock.dt.to_string("%Y-%m-%d %H:%M:%S%.6f") + zone[0]
+    return cells
 
 
 def _frame(data: Any) -> pl.DataFrame:
     if isinstance(data, pl.DataFrame):
         return data
     if isinstance(data, np.ndarray) and data.dtype.kind in "biuf":
-        return pl.from_numpy(np.asarray(data, np.uint8 if data.dtype == bool else None), orient="row")
+        return pl.from_numpy(np.asarray(data, _NUMPY_CASTS.get(data.dtype.char)), orient="row")
     columns = data.T if isinstance(data, np.ndarray) else (column for _, column in data.items())
     return pl.DataFrame({str(index): _series(column) for index, column in enumerate(columns)})
 
@@ -190,7 +235,8 @@ def _series(values: Any) -> pl.Series:
         if name := getattr(zone, "key", "UTC" if str(zone) == "UTC" else None):
             return _series(values.dt.tz_convert(None)).dt.replace_time_zone("UTC").dt.convert_time_zone(name)
         values = values.astype(object)  # polars has no zone such as +05:30, but reads it from text.
-    array = np.asarray(values)
+    array = _as_array(values)
+    array = array.astype(np.float64) if array.dtype == np.longdouble else array
     if array.ndim != 1:
         raise BigsError(
             f"The labels must be one value for each row, but their shape is {array.shape}. "
@@ -210,11 +256,24 @@ def _series(values: Any) -> pl.Series:
 def _read_sparse_rows(data: Any, labels: pl.Series | None) -> Iterator[UnparsedRows]:
     from scipy.sparse import csr_array
 
-    matrix = csr_array(data)
+    try:
+        matrix = csr_array(data)
+    except (ValueError, TypeError) as error:
+        raise BigsError(
+            "The model has indexed features. Give a sparse matrix or an array of numbers."
+        ) from error
     rows, width = matrix.shape
     if width > MAX_INDEX:
         raise BigsError(f"The data has {width:,} features, which is past the limit of {MAX_INDEX:,}.")
-    info = FileInfo(_NAME, "a sparse matrix", (INDEXED_LABEL,), has_header=False, is_indexed=True, unit="row")
+    info = FileInfo(
+        IN_MEMORY,
+        "a sparse matrix",
+        (INDEXED_LABEL,),
+        has_header=False,
+        is_indexed=True,
+        unit="row",
+        is_in_memory=True,
+    )
 
     def parse(start: int, stop: int, numeric: frozenset[str]) -> ParsedRows:
         part = matrix[start:stop]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from bigs.errors import BigsError, did_you_mean
-from bigs.readers.parsed import FileInfo, ParsedRows, UnparsedRows
+from bigs.readers.parsed import FileInfo, ParsedRows, UnparsedRows, is_readable, type_of
 from bigs.wording import abridged
 
 
@@ -35,9 +35,9 @@ def _found(info: FileInfo, reference: str) -> str:
 def kept_cells(parsed: ParsedRows, keep: Sequence[str]) -> pl.DataFrame:
     columns = [parsed.frame.get_column(name) for name in kept_names(parsed.info, keep)] if keep else []
     for cells in columns:
-        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
+        if not is_readable(cells):
             raise BigsError(
-                f'{parsed.info.file}: column "{cells.name}" is {cells.dtype}, which cannot be kept. '
+                f'{parsed.info.file}: column "{cells.name}" is {type_of(cells)}, which cannot be kept. '
                 "Keep a column of text, numbers or dates."
             )
     return pl.DataFrame(columns)

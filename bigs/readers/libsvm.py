@@ -50,11 +50,13 @@ def _parse(info: FileInfo, chunk: TextChunk, _numeric: frozenset[str]) -> Parsed
     labels = pl.read_csv(
         data,
         has_header=False,
-        schema={INDEXED_LABEL: pl.String},
+        columns=[0],
+        infer_schema=False,
         separator=" ",
         quote_char=None,
-        extra_columns="ignore",
+        truncate_ragged_lines=True,
     )
+    labels.columns = [INDEXED_LABEL]
     parsed = ParsedRows(info, labels, np.arange(chunk.first_line, chunk.first_line + labels.height))
     return replace(parsed, entries=_ascending(parsed, entries))
 

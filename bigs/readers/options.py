@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from bigs.errors import BigsError, did_you_mean
 from bigs.parameters import Configurable, Entry, parameter
@@ -53,6 +53,12 @@ class ParserOptions(Configurable):
         None, "What the label is. Default: text, or at most 20 distinct whole numbers, is a class."
     )
     rename_labels: tuple[str, ...] = parameter((), "Labels to respell, as pairs: old -> new.")
+    unlabelled: Literal["skip", "refuse"] = parameter(
+        "skip", "Rows with no label are left out and counted in a warning, or are refused."
+    )
+    sheet: str | None = parameter(
+        None, "A workbook's sheet, by name or number from 1. Default: the only one that has cells."
+    )
     columns: tuple[str, ...] = parameter((), "Names for a file with no header. Default: their numbers.")
     ignore: tuple[str, ...] = parameter(
         (), "Columns to leave out, by name or number. auto adds those that are row ids."
@@ -87,7 +93,9 @@ class ParserOptions(Configurable):
     decimal: Literal["point", "comma"] | None = parameter(
         None, "The decimal mark. Giving it also allows thousands separators. Default: detected."
     )
-    quote: str | None = parameter(None, 'The character that encloses cells, or none. Default: ".')
+    quote: str | None = parameter(
+        None, 'The character that encloses cells, or none. Default: ", or what the table or model has.'
+    )
     header: bool | None = parameter(None, "Whether the first row names the columns. Default: detected.")
     skip_rows: int = parameter(0, "Lines to skip at the top of each file.", at_least=0)
     missing: tuple[str, ...] = parameter(
@@ -139,6 +147,12 @@ class ParserOptions(Configurable):
         """For reading more cells as those of a table or a model were read."""
         options = copy.copy(self)
         options.missing, options._known = tuple(dict.fromkeys(schema.missing + self.missing)), schema
+        return options
+
+    def changed(self, **values: Any) -> Self:
+        options = copy.copy(self)
+        for name, value in values.items():
+            setattr(options, name, value)
         return options
 
     @property

@@ -1,7 +1,7 @@
 """What every file format is read into before its columns are encoded."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ FLOAT32_MAX = float(np.finfo(np.float32).max)
 MAX_COLUMNS = 100_000
 MAX_INDEX = 2**26
 INDEXED_LABEL = "label"
+_NOT_A_PATTERN = "\0"
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,11 @@ class FileInfo:
     """The header's first cell may be blank, or absent as R leaves it."""
     second_header: int | None = None
     """The line below the header, if it has words where later rows have numbers."""
+    separator: str | None = None
+    """Of a CSV file."""
+    nominal: frozenset[str] = frozenset()
+    """The columns that the file declares to be categories."""
+    is_in_memory: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,15 +61,22 @@ class ParsedRows:
     trailing_blanks: int = 0
     """How many of the last rows are blank, when blank rows are kept."""
     multiline_rows: int = 0
+    unlabelled: int = 0
+    """How many rows were left out for having no label."""
+    first_unlabelled: str = ""
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def column(self, name: str) -> pl.Series:
+        """Its own name is `name_of` it."""
         cells = self.frame.get_column(name)
-        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
-            raise self.error(0, f"{cells.dtype} cannot be read. Import the data with ignore: {name}", name)
-        return cells
+        if not is_readable(cells):
+            raise BigsError(
+                f'{self.info.file}, column "{name}": {type_of(cells)} cannot be read. '
+                f"Convert it to numbers, text or dates, or train with ignore: {name}"
+            )
+        return literally_named(cells)
 
     def place(self, row: int) -> str:
         """Such as `iris.csv, line 7`."""
@@ -84,6 +97,28 @@ class UnparsedRows(NamedTuple):
     info: FileInfo
     parse: Callable[[frozenset[str]], ParsedRows]
     """Takes the columns that are known to be numeric."""
+
+    def described(self, info: FileInfo) -> "UnparsedRows":
+        return UnparsedRows(info, lambda numeric: replace(self.parse(numeric), info=info))
+
+
+def is_readable(cells: pl.Series) -> bool:
+    dtype = cells.dtype
+    return not (dtype.is_nested() or isinstance(dtype, pl.Binary | pl.Object | pl.BaseExtension))
+
+
+def type_of(cells: pl.Series) -> str:
+    return cells.dtype.ext_name() if isinstance(cells.dtype, pl.BaseExtension) else str(cells.dtype)
+
+
+def literally_named(cells: pl.Series) -> pl.Series:
+    """polars takes a name such as ^b$ for a pattern, in most methods of a series."""
+    name = cells.name
+    return cells.alias(name + _NOT_A_PATTERN) if name.startswith("^") and name.endswith("$") else cells
+
+
+def name_of(cells: pl.Series) -> str:
+    return cells.name.removesuffix(_NOT_A_PATTERN)
 
 
 def first_true(mask: NDArray[np.bool_] | pl.Series) -> int:

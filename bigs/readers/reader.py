@@ -13,9 +13,19 @@ import polars as pl
 from bigs.errors import BigsError
 from bigs.parameters import Entry
 from bigs.readers import report, shuffle
+from bigs.readers.arff import looks_like_arff, read_arff_rows
 from bigs.readers.columns import Remarks, check_texts, decide_schema, matched_label
 from bigs.readers.csv_rows import read_csv_rows
-from bigs.readers.encoding import ColumnTally, EncodedRows, LabelCoder, LabelRanker, RecordBuilder
+from bigs.readers.encoding import (
+    OTHER_LABEL,
+    ColumnTally,
+    EncodedRows,
+    LabelCoder,
+    LabelRanker,
+    RecordBuilder,
+)
+from bigs.readers.folders import list_files, with_folder_columns, without_folder_columns
+from bigs.readers.forks import claim_polars
 from bigs.readers.frames import read_memory_rows, read_parquet_rows
 from bigs.readers.kept import kept_cells, with_kept_as_text
 from bigs.readers.libsvm import looks_like_libsvm, read_libsvm_rows
@@ -29,10 +39,11 @@ from bigs.readers.sources import (
     OnProgress,
     Source,
     file_size,
-    list_files,
     map_ahead,
     source_name,
 )
+from bigs.readers.unlabelled import LabelFilter
+from bigs.readers.workbooks import read_workbook_rows
 from bigs.table.records import Records
 from bigs.table.roles import Roles
 from bigs.table.schema import Label, Schema
@@ -42,6 +53,7 @@ from bigs.wording import abridged
 
 class _Reader:
     def __init__(self, source: Source, entries: Sequence[Entry], on_progress: OnProgress | None) -> None:
+        claim_polars()
         self._source, self._on_progress = source, on_progress
         self._options = ParserOptions.configured(entries)
         self._has_own_labels = isinstance(source, InMemory) and source.labels is not None
@@ -61,11 +73,20 @@ class _Reader:
             RecordBuilder(schema, options, partial(self._roles_of, schema)).encode, stream, 2
         ):
             if labels:
-                info = encoded.parsed.info
-                name = info.names[-1] if self._has_own_labels else matched_label(info, schema, options)
+                name = self._matched_label(schema, encoded.parsed.info)
                 records = replace(encoded.records, labels=labels.code(encoded.parsed, name))
                 encoded = encoded._replace(records=records)
             yield encoded
+
+    def _matched_label(self, schema: Schema, info: FileInfo) -> str:
+        return info.names[-1] if self._has_own_labels else matched_label(info, schema, self._options)
+
+    def _labelled(self, stream: Iterator[UnparsedRows], schema: Schema) -> Iterator[UnparsedRows]:
+        if schema.label is None:
+            return stream
+        labelled = LabelFilter(self._options, partial(self._matched_label, schema))
+        labelled.settle(schema.label)
+        return map(labelled, stream)
 
     def _roles_of(self, schema: Schema, info: FileInfo) -> Roles:
         """The columns of this file whose roles are to be read."""
@@ -118,10 +139,12 @@ class TableReader(_Reader):
     def _rows(self) -> Iterator[Records]:
         base, options = self._base, self._options
         stream = _source_rows(self._source, options, base.schema if base else None, self._on_progress)
-        with contextlib.closing(stream):
-            schema, empty, rest = (base.schema, [], stream) if base else self._decide(stream)
+        with contextlib.closing(stream), _explained(self._source):
             if base:
+                schema, rest = base.schema, self._labelled(stream, base.schema)
                 empty = [column.name for column in schema.columns if column.missing == base.rows]
+            else:
+                schema, empty, rest = self._decide(stream)
             late = LateOffsets(schema, empty, options)
             if base and schema.label and not options.has_label:
                 raise options.error(
@@ -142,16 +165,23 @@ class TableReader(_Reader):
                 self.nbytes += encoded.records.nbytes
                 yield _numbered(encoded.records, first_row)
         if not log.rows:
-            raise self._no_rows()
+            raise self._no_rows(log.first_unlabelled)
         schema = replace(tally.schema, label=labels.label if labels else None, missing=options.missing)
         self._finish(late.applied_to(schema), tally, log)
 
     def _decide(self, stream: Iterator[UnparsedRows]) -> tuple[Schema, list[str], Iterator[UnparsedRows]]:
         """The schema that the first rows suggest, the columns that are empty so far, and all the rows again."""
-        sample, empty, rows = take_sample(stream, self._options)
+        if (first := next(stream, None)) is None:
+            raise self._no_rows("")
+        name = self._label_name(first.info)
+        labelled = LabelFilter(self._options, lambda _: name)
+        sample, empty, rows = take_sample(map(labelled, itertools.chain([first], stream)), self._options)
         if sample is None:
-            raise self._no_rows()
-        schema = decide_schema(sample, self._options, self._label_name(sample.info), self._remarks)
+            raise self._no_rows(labelled(first).parse(frozenset()).first_unlabelled)
+        if name in sample.info.nominal and self._options.label_type is None:
+            self._options.label_type = "class"
+        schema = decide_schema(sample, self._options, name, self._remarks)
+        labelled.settle(schema.label, sample)
         if isinstance(self._source, InMemory) and sample.info.is_indexed:
             schema = replace(schema, indices=range(self._source.data.shape[1]))
         return schema, empty, rows
@@ -173,7 +203,9 @@ class TableReader(_Reader):
         if schema.width == 0:
             raise BigsError(f"{source_name(self._source)} has labels but no index:value pairs to learn from.")
         self.schema = schema
-        self.report = report.describe(log, schema, tally.missing, self._options.skip_rows)
+        self.report = report.describe(
+            log, schema, tally.missing, self._options.skip_rows, self._remarks.row_ids
+        )
         self.report += self._remarks.lines()
         self.warnings += report.warnings_for(log, schema, tally.missing)
         known = set(schema.file_columns)
@@ -183,7 +215,9 @@ class TableReader(_Reader):
                 f"Left out the columns that the table does not have: {abridged(list(extra))}"
             )
 
-    def _no_rows(self) -> BigsError:
+    def _no_rows(self, first_unlabelled: str) -> BigsError:
+        if first_unlabelled:
+            return BigsError(f"{first_unlabelled}: the label is missing, as in every row. {OTHER_LABEL}")
         return BigsError(f"{source_name(self._source)} has no rows of data: it is empty, or only a header.")
 
 
@@ -242,8 +276,9 @@ class MatchedReader(_Reader):
         done = 0
         keep, keep_blank = self._keep, not self._need_label
         stream = _source_rows(source, options, schema, self._on_progress, keep_blank=keep_blank, keep=keep)
-        with contextlib.closing(stream):
-            unparsed = (with_kept_as_text(rows, keep) for rows in stream) if keep else stream
+        with contextlib.closing(stream), _explained(source):
+            unparsed = self._labelled(stream, schema) if labels else stream
+            unparsed = (with_kept_as_text(rows, keep) for rows in unparsed) if keep else unparsed
             for encoded in self._encode(unparsed, schema, labels):
                 parsed, records, kept = encoded.parsed, encoded.records, kept_cells(encoded.parsed, keep)
                 if parsed.info.file not in log.files:
@@ -259,9 +294,13 @@ class MatchedReader(_Reader):
                     blanks = []
                 if parsed.trailing_blanks:
                     blanks.append((records.slice(filled, len(parsed)), kept.slice(filled)))
+        if not done and log.unlabelled:
+            raise BigsError(
+                f"{log.first_unlabelled}: the label is missing, as in every row. Use predict instead."
+            )
         if not done and (self._need_label or not log.files):
             raise BigsError(f"{source_name(source)} has no rows of data.")
-        self.report, self.warnings = log.summary(), log.skipped_titles()
+        self.report, self.warnings = log.summary(), log.skipped_titles() + log.skipped_rows()
         self.label = labels.label if labels else None
         weight = schema.roles.weight if self._need_weight and options.weight is None else None
         if weight and (unweighted := [name for name, info in log.files.items() if weight not in info.names]):
@@ -269,6 +308,18 @@ class MatchedReader(_Reader):
                 f'{unweighted[0]} has no column "{weight}", the model\'s weight, so each of its rows counts '
                 "once. Set weight to another column, or to none."
             )
+
+
+@contextlib.contextmanager
+def _explained(source: Source) -> Iterator[None]:
+    """For data that polars or a codec refuses, and no check here has words for."""
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, UnicodeError) as error:
+        reason = str(error).partition("\n")[0]
+        raise BigsError(
+            f"Cannot read {source_name(source)} ({reason}). Give each column plain numbers, text or dates."
+        ) from error
 
 
 def _with_max_categories(schema: Schema, limit: int, options: ParserOptions) -> Schema:
@@ -310,9 +361,9 @@ def _source_rows(
 
     for path, size in zip(paths, sizes, strict=True):
         with contextlib.ExitStack() as closing:
-            for unparsed in _file_rows(
-                InputFile(path, closing), size, options, expected, keep_blank, keep, on_position
-            ):
+            file, own = InputFile(path, closing), without_folder_columns(expected, paths[path])
+            for unparsed in _file_rows(file, size, options, own, keep_blank, keep, on_position):
+                unparsed = with_folder_columns(unparsed, paths[path], expected)
                 if expected is None:
                     info = unparsed.info
                     expected = Schema(
@@ -344,6 +395,9 @@ def _file_rows(
             file.path, options, expected, keep, lambda share: on_position(int(share * size))
         )
         return
+    if parser is None and file.is_workbook:
+        yield from read_workbook_rows(file, options, expected, keep_blank)
+        return
     chunks = file.chunks(options.encoding, options.skip_rows)
     first = next(chunks, None)
     if first is None:
@@ -358,10 +412,12 @@ def _file_rows(
             is_libsvm = looks_like_libsvm(first.data) or not any(mark in first.data for mark in b",;\t")
     else:
         is_libsvm = parser is LibsvmFileParser
-    for unparsed in (
-        read_libsvm_rows(file.name, chunks)
-        if is_libsvm
-        else read_csv_rows(file.name, chunks, options, expected, keep_blank)
-    ):
+    if parser is None and looks_like_arff(first.data):
+        rows = read_arff_rows(file.name, chunks, options, expected, keep_blank)
+    elif is_libsvm:
+        rows = read_libsvm_rows(file.name, chunks)
+    else:
+        rows = read_csv_rows(file.name, chunks, options, expected, keep_blank)
+    for unparsed in rows:
         on_position(file.position)
         yield unparsed

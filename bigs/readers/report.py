@@ -21,18 +21,30 @@ class ReadLog:
     blank_lines: int = 0
     multiline_rows: int = 0
     last: ParsedRows | None = None
+    unlabelled: int = 0
+    first_unlabelled: str = ""
 
     def add(self, parsed: ParsedRows) -> None:
         self.files[parsed.info.file] = parsed.info
         self.rows += len(parsed)
         self.blank_lines += parsed.blank_lines
         self.multiline_rows += parsed.multiline_rows
+        self.unlabelled += parsed.unlabelled
+        self.first_unlabelled = self.first_unlabelled or parsed.first_unlabelled
         self.last = parsed if len(parsed) else self.last
 
     def summary(self) -> str:
         forms = "; ".join(dict.fromkeys(info.form for info in self.files.values()))
         files = f" from {len(self.files):,} files" if len(self.files) > 1 else ""
         return f"Read {counted(self.rows, 'row')}{files}: {forms}."
+
+    def skipped_rows(self) -> list[str]:
+        if not self.unlabelled:
+            return []
+        remedy = OTHER_LABEL if self.unlabelled > self.rows else "To refuse them, set unlabelled: refuse"
+        return [
+            f"Left out {counted(self.unlabelled, 'row')} with no label, from {self.first_unlabelled} on. {remedy}"
+        ]
 
     def skipped_titles(self) -> list[str]:
         titled = [info for info in self.files.values() if info.skipped]
@@ -44,7 +56,10 @@ class ReadLog:
         return lines + [f"Skipped such lines in {counted(len(titled) - 3, 'more file')}."] * (len(titled) > 3)
 
 
-def describe(log: ReadLog, schema: Schema, missing: Counter[str], skip_rows: int) -> list[str]:
+def describe(
+    log: ReadLog, schema: Schema, missing: Counter[str], skip_rows: int, row_ids: Sequence[str]
+) -> list[str]:
+    """`row_ids` were left out too, but have a line of their own."""
     lines = [log.summary(), _describe_label(schema.label)]
     if schema.indices is not None:
         lines.append(f"Features: {len(schema.indices):,}, indexed from {schema.indices.start}.")
@@ -60,6 +75,7 @@ def describe(log: ReadLog, schema: Schema, missing: Counter[str], skip_rows: int
                 column.name + (f" ({detail})" if detail else "")
             )
     used = {column.name for column in schema.columns} | {schema.label.name if schema.label else None}
+    used.update(row_ids)
     roles = schema.roles.columns()
     lines += [f'{role.title()}: "{name}"' for role, name in roles.items()]
     groups["Ignored"] = [
@@ -107,12 +123,14 @@ def _imbalance(label: Label) -> str | None:
         return None
     return (
         f'The classes are unbalanced: "{rarest}" has {counted(fewest, "row")} and "{commonest}" '
-        f"{most:,}. Consider classWeight: balanced, and metric: balanced_accuracy."
+        f"{most:,}. Accuracy says little then: judge by log loss or balanced accuracy."
+        + " To change how often each is predicted, give predict a --threshold."
+        * (len(label.values) == 2)
     )
 
 
 def warnings_for(log: ReadLog, schema: Schema, missing: Counter[str]) -> list[str]:
-    warnings = []
+    warnings = log.skipped_rows()
     label = schema.label
     if label and label.is_class:
         if len(label.values) > max(log.rows / 2, 20):
@@ -121,8 +139,8 @@ def warnings_for(log: ReadLog, schema: Schema, missing: Counter[str]) -> list[st
             warnings.append(imbalance)
         if absent := [value for value in label.values if value.lower() in MISSING_NUMBERS]:
             warnings.append(
-                f'The label "{absent[0]}" is read as a class. If it means that a row has no label, remove '
-                "those rows."
+                f'The label "{absent[0]}" is read as a class. If it means that a row has no label, set '
+                f"missing: {absent[0]}"
             )
         if not label.is_numeric and (pair := _lookalikes(label.values)):
             warnings.append(

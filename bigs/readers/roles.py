@@ -66,7 +66,7 @@ def _numbers(
         return numbers
     row = first_true(~is_valid)
     if series[row] is None:
-        problem = f"{quoted(cells[row])} is not a number. {number_remedy(cells[row], column)}"
+        problem = f"{quoted(cells[row])} is not a number. {number_remedy(cells[row], column, parsed.info.is_in_memory)}"
     elif np.isnan(numbers[row]):
         problem = "is missing. Fill it in or remove the row."
     else:

@@ -11,7 +11,7 @@ from bigs.readers.cells import as_text, is_missing, parse_numbers
 from bigs.readers.columns import offset_for, sample_rows
 from bigs.readers.encoding import EncodedRows
 from bigs.readers.options import ParserOptions
-from bigs.readers.parsed import ParsedRows, UnparsedRows
+from bigs.readers.parsed import ParsedRows, UnparsedRows, literally_named
 from bigs.table.schema import MISSING_NUMBERS, Schema
 
 _CELLS_AHEAD = 10_000_000
@@ -50,7 +50,8 @@ def take_sample(
     while empty and ahead > 0 and (rows := next(rest, None)) is not None:
         for name in list(empty):
             if len(values := _present(rows[name].head(ahead), options).head(frame.height)):
-                frame = frame.with_columns(values.extend_constant(None, frame.height - len(values)))
+                values = values.extend_constant(None, frame.height - len(values))
+                frame = frame.with_columns(values.alias(name))
                 empty.remove(name)
         ahead -= rows.height
     return replace(parts[0], info=seen[0].info, frame=frame), empty, itertools.chain(seen, stream)
@@ -73,7 +74,7 @@ def _empty_columns(frame: pl.DataFrame, options: ParserOptions) -> list[str]:
 
 
 def _present(cells: pl.Series, options: ParserOptions) -> pl.Series:
-    cells = cells.drop_nulls()
+    cells = literally_named(cells).drop_nulls()
     if cells.dtype.is_numeric():
         return cells.filter(parse_numbers(cells, options, False).is_not_nan())
     return cells.filter(~is_missing(as_text(cells), options)) if cells.dtype == pl.String else cells

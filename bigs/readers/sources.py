@@ -19,6 +19,7 @@ from bigs.errors import BigsError
 CHUNK_BYTES = 8 * 2**20
 CHUNK_LINES = 2**18
 MAX_LINE_BYTES = 16 * 2**20
+IN_MEMORY = "the data"
 
 
 @dataclass(frozen=True)
@@ -44,29 +45,18 @@ class TextChunk(NamedTuple):
 
 def source_name(source: Source) -> str:
     if isinstance(source, InMemory):
-        return "the data"
+        return IN_MEMORY
     return "standard input" if str(source) == "-" else str(source)
-
-
-def list_files(source: Path) -> list[Path]:
-    with _reading(source):
-        if str(source) == "-" or not source.is_dir():
-            return [source]
-        files = sorted(path for path in source.iterdir() if not path.name.startswith("."))
-    for path in files:
-        if path.is_dir():
-            raise BigsError(f"{path} is a folder within a folder. Give a folder that holds only data files.")
-    return files
 
 
 def file_size(path: Path) -> int | None:
     """None for a pipe."""
-    with _reading(path):
+    with reading(path):
         return path.stat().st_size if str(path) != "-" and path.is_file() else None
 
 
 @contextlib.contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
@@ -83,11 +73,12 @@ class InputFile:
         self.path = path
         self.name = source_name(path)
         self.position = 0
-        with _reading(path):
+        with reading(path):
             raw = sys.stdin.buffer if str(path) == "-" else closing.enter_context(path.open("rb"))
             self._magic = raw.read(4)
         self._raw = raw
         self.is_parquet = self._magic == b"PAR1"
+        self.is_workbook = self._magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
         self.is_gzip = self._magic.startswith(b"\x1f\x8b")
 
     def read(self, size: int) -> bytes:
@@ -129,7 +120,7 @@ class InputFile:
                 line += error.object.count(b"\n", 0, error.start)
             raise BigsError(
                 f"{self.name}, line {line}: this is not {encoding} text. Set encoding, such as "
-                "encoding: cp1252 or encoding: utf-16. Save a workbook as CSV, and unpack an archive."
+                "encoding: cp1252 or encoding: utf-16. If it is an archive, unpack it."
             ) from error
 
     def _size_to_line_end(self) -> int:
@@ -150,7 +141,7 @@ class InputFile:
             blocks = iter(lambda: stream.read(CHUNK_BYTES), b"")
         if codecs.lookup(encoding).name != "utf-8":
             blocks = (text.encode() for text in codecs.iterdecode(blocks, encoding))
-        with _reading(self.path):
+        with reading(self.path):
             block = next(blocks, b"")
             for following in blocks:
                 yield block

@@ -143,6 +143,8 @@ class Schema:
     """Whether every column may have thousands separators, as it may when the decimal mark is given."""
     number_forms: tuple[tuple[str, str, Mark | None], ...] = field(default=(), compare=False)
     """The name and the `NumberForm` of each column of decorated numbers, the label and the roles included."""
+    quoting: tuple[str, str] | None = field(default=None, compare=False)
+    """If `quote` was given for a CSV file: that file's separator, and the quote, which is empty for none."""
 
     @cached_property
     def forms(self) -> dict[str, NumberForm]:
@@ -184,6 +186,7 @@ class Schema:
             decimal=document.get("decimal"),
             has_thousands=document.get("has_thousands", False),
             number_forms=tuple(map(tuple, document.get("number_forms", ()))),
+            quoting=with_tuples(document).get("quoting"),
         )
 
 

@@ -144,7 +144,7 @@ def test_a_bad_label_is_refused(read, labels, message):
         (table([5] * 30, [0] * 29 + [1]), "unbalanced"),
         (table(["02139", "10001"]), "categorical: x"),
         (table(["3 janvier 2024", "4 mars 2024"]), "set dateFormat"),
-        (table([1, 2, 3], ["yes", "?", "no"]), '"?" is read as a class'),
+        (table([1, 2, 3], ["yes", "?", "yes"]), '"?" is read as a class'),
         (table(["5 kg", "7 kg", "9 kg"]), "unit"),
         (table(["Rome", "rome", "Rome", "Oslo"]), '"Rome" and "rome"'),
         (table([1, 2, 3], ["yes", "Yes", "no"]), "renameLabels: Yes -> yes"),

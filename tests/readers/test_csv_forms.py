@@ -87,7 +87,7 @@ def test_a_key_settles_what_cannot_be_detected(read, content, keys):
         ("a,b,y\n1,2,0\n\n3,1,4,5\n4,5,6\n", "line 4: the row has 4 cells"),
         ("1,2\n1,2,0\n3,1,1\n", "line 2: the row has 3 cells.*skipRows"),
         ('a,y\n"two\nlines",0\nb\nc,1\n', 'line 4: the row has 1 cell ."b".,'),
-        ("a,b,y\n1,2,0\n3,4,\n", 'line 3, column "y": the label is missing'),
+        ("a,b,y\n1,2,\n3,4,\n", 'line 2, column "y": the label is missing'),
         ("a,y\n1,0\n\ninf,1\n", 'line 4, column "a": "inf" is not within'),
         ("a,y\n1,0\n1e39,1\n", 'line 3, column "a"'),
         ('a,y\n"1,234",0\n"5,678",1\n', 'line 2, column "a".*decimal: point'),

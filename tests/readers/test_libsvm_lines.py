@@ -31,7 +31,7 @@ def test_only_prediction_allows_a_line_without_a_label(read, match):
     schema = read("1 1:1\n").schema
     assert entries(match("1:2 3:4\n1 2:5\n", schema).rows) == ([0, 2, 3], [1, 3, 2], [2, 4, 5])
     with pytest.raises(BigsError, match=r"line 2.*label is missing"):
-        read("1 1:1\n2:5\n")
+        read("1 1:1\n2:5\n", unlabelled="refuse")
 
 
 @pytest.mark.parametrize(

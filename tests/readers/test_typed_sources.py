@@ -74,7 +74,7 @@ def test_a_sparse_matrix_is_indexed_from_zero_to_its_width(read, match):
         (InMemory(np.ones((3, 2)), [1, 2]), "3 rows, but there are 2 labels"),
         (InMemory(np.ones((0, 2))), "no rows"),
         (InMemory(np.array([[1, 0], [np.inf, 1]])), 'row 2, column "1"'),
-        (InMemory(np.ones((2, 2)), [1, np.nan]), "row 2.*label is missing"),
+        (InMemory(np.ones((2, 2)), [np.nan, np.nan]), "row 1.*label is missing"),
         (InMemory(sparse.csr_array([[1, 0], [np.nan, 1]]), [0, 1]), "row 2.*finite"),
     ],
 )
