@@ -19,7 +19,7 @@ from bigs.readers.csv_form import (
     with_remembered_quote,
 )
 from bigs.readers.options import ParserOptions
-from bigs.readers.parsed import ParsedRows, UnparsedRows, first_true
+from bigs.readers.parsed import ParsedRows, UnparsedRows, first_true, literally_named
 from bigs.readers.sources import MAX_LINE_BYTES, TextChunk, count_lines
 from bigs.table.schema import Schema
 from bigs.wording import counted, quoted
@@ -170,7 +170,7 @@ def _is_empty(cells: pl.Series) -> NDArray[np.bool_]:
 def _blank_rows(frame: pl.DataFrame) -> NDArray[np.bool_]:
     is_blank = np.ones(frame.height, bool)
     for index in range(frame.width):
-        is_blank &= _is_empty(frame.to_series(index))
+        is_blank &= _is_empty(literally_named(frame.to_series(index)))
         if not is_blank.any():
             break
     return is_blank

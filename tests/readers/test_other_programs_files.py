@@ -78,7 +78,7 @@ def test_arff(read):
     clean = read(
         "the size,code,town,note,day,class\n1.5,1,Köln,one two,2024-01-31,0\n"
         ',3,"St John\'s, NL",three four,,1\n2,,,,2024-02-01,1\n',
-        categorical="code",
+        categorical="code,town",
     )
     assert (read(ARFF).schema, read(ARFF).bits) == (clean.schema, clean.bits)
 
