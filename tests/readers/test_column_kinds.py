@@ -134,7 +134,7 @@ def test_the_label_is_a_class_by_rule_or_by_key(read, labels, keys, is_class, li
 )
 def test_a_bad_label_is_refused(read, labels, message):
     with pytest.raises(BigsError, match=message):
-        read(table([1] * len(labels), labels))
+        read(table([1] * len(labels), labels), unlabelled="refuse")
 
 
 @pytest.mark.parametrize(
