@@ -1,5 +1,6 @@
 """Data whose columns already have types: Parquet files, arrays, sparse matrices and data frames."""
 
+import contextlib
 import functools
 import json
 import os
@@ -44,8 +45,7 @@ def read_parquet_rows(
     keep: Sequence[str],
     on_share: Callable[[float], None],
 ) -> Iterator[UnparsedRows]:
-    # Without this, polars panics at a zone such as +05:30.
-    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+    _allow_pandas_types()
     try:
         scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
         index, categorical = _pandas_columns(path)
@@ -77,6 +77,15 @@ def read_parquet_rows(
             f"{path} is not a whole Parquet file, or has a type that cannot be read ({reason}). "
             "Write or copy it again."
         ) from error
+
+
+@functools.cache
+def _allow_pandas_types() -> None:
+    # Without this, polars panics at a zone such as +05:30.
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+    # polars 1 reads an unregistered period as a bare number. The caller may have registered it.
+    with contextlib.suppress(ValueError, pl.exceptions.PolarsError):
+        pl.register_extension_type("pandas.period", pl.Extension)
 
 
 def _pandas_columns(path: Path) -> tuple[list[str], set[str]]:
