@@ -5,7 +5,8 @@ from pathlib import Path
 import yaml
 
 from bigs.errors import BigsError, did_you_mean
-from bigs.jobfile.properties import checked_text, read_text
+from bigs.jobfile.keys import STAGE_KEYS
+from bigs.jobfile.properties import MAX_CHARACTERS, checked_text, read_text
 from bigs.parameters import Entry
 
 _MAX_DEPTH = 5
@@ -19,6 +20,7 @@ def yaml_entries(path: Path) -> list[Entry]:
     if not isinstance(root, yaml.MappingNode):
         raise BigsError(f"{_where(root)}: {_SHAPE}")
     entries: list[Entry] = []
+    expansion = _Expansion()
     for position, (key, stages) in enumerate(root.value):
         if _text(key) != "stages":
             hint = did_you_mean(key.value, ["stages"]) or f" {_SHAPE}"
@@ -30,7 +32,7 @@ def yaml_entries(path: Path) -> list[Entry]:
         for number, stage in enumerate(stages.value, 1):
             if not isinstance(stage, yaml.MappingNode) or not stage.value:
                 raise BigsError(f"{_where(stage)}: {_SHAPE}")
-            entries += map(checked_text, _flatten(stage, f"stage.{number:02}"))
+            entries += map(checked_text, expansion.entries(stage, f"stage.{number:02}"))
     return entries
 
 
@@ -52,24 +54,58 @@ def _compose(path: Path) -> yaml.Node | None:
         raise BigsError(f"{path} is nested too deeply. {_SHAPE}") from error
 
 
-def _flatten(mapping: yaml.MappingNode, prefix: str, outer: tuple[yaml.Node, ...] = ()) -> list[Entry]:
-    own: list[Entry] = []
-    merged: list[Entry] = []
-    outer = (*outer, mapping)
-    for name, value in mapping.value:
-        key = f"{prefix}.{_text(name)}"
-        if isinstance(value, yaml.MappingNode) and value not in outer and len(outer) < _MAX_DEPTH:
-            if name.value == "<<":
-                merged += _flatten(value, prefix, outer)
-            else:
-                own += _flatten(value, key, outer)
-        elif isinstance(value, yaml.SequenceNode):
-            items = tuple(map(_text, value.value))
-            own.append(Entry(key, ", ".join(items), _where(name), items))
-        else:
-            own.append(Entry(key, _text(value), _where(name)))
-    given = {entry.key for entry in own}
-    return [entry for entry in merged if entry.key not in given] + own
+class _Expansion:
+    """Aliases can make a few lines stand for billions of keys, so all that is visited is counted."""
+
+    def __init__(self) -> None:
+        self._characters = 0
+
+    def entries(
+        self, mapping: yaml.MappingNode, prefix: str, outer: tuple[yaml.Node, ...] = ()
+    ) -> list[Entry]:
+        own: list[Entry] = []
+        merged: list[Entry] = []
+        outer = (*outer, mapping)
+        for name, value in mapping.value:
+            key = f"{prefix}.{_text(name)}"
+            parts = value.value if isinstance(value, yaml.SequenceNode) else [value]
+            self._count(name, len(key) + sum(len(part.value) + 1 for part in parts))
+            can_open = len(outer) < _MAX_DEPTH and all(
+                isinstance(part, yaml.MappingNode) and part not in outer for part in parts
+            )
+            if can_open and name.value == "<<":
+                earlier: list[Entry] = []
+                for part in reversed(parts):
+                    earlier = _overridden(earlier, self.entries(part, prefix, outer))
+                    self._count(name, len(earlier))
+                merged += earlier
+            elif can_open and isinstance(value, yaml.MappingNode):
+                own += self.entries(value, key, outer)
+            elif isinstance(value, yaml.SequenceNode):
+                items = tuple(map(_text, parts))
+                own.append(Entry(key, ", ".join(items), _where(name), items))
+            elif not _is_empty_section(key, value):
+                own.append(Entry(key, _text(value), _where(name)))
+        return _overridden(merged, own)
+
+    def _count(self, node: yaml.Node, characters: int) -> None:
+        self._characters += characters
+        if self._characters > MAX_CHARACTERS:
+            raise BigsError(
+                f"{_where(node)}: with its aliases written out, this job is over the limit of 1 MB. "
+                "Use fewer aliases within aliases."
+            )
+
+
+def _overridden(entries: list[Entry], by: list[Entry]) -> list[Entry]:
+    given = {entry.key for entry in by}
+    return [entry for entry in entries if entry.key not in given] + by
+
+
+def _is_empty_section(key: str, value: yaml.Node) -> bool:
+    """Such as a class whose keys are all commented out."""
+    name = key.split(".", 2)[2]
+    return "." not in name and name not in STAGE_KEYS and _text(value) in ("", "~", "null")
 
 
 def _text(node: yaml.Node) -> str:
