@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from bigs.api.scoring import thresholded, warn_of_unseen
+from bigs.api.unfamiliar import Familiar, Unfamiliar
 from bigs.features.terms import Calendar, HashedCategories, Number, OneHot, Words
 from bigs.kernels.layout import NO_FEATURE, MixedRows, Rows, SparseRows
 from bigs.model.trained import Predictions, TrainedModel
@@ -55,6 +56,7 @@ class FewRows:
         self._numbers = [term for term in terms if isinstance(term, Number)]
         self._number_features = np.array([at for term, at in placed if isinstance(term, Number)], np.uint32)
         self._texts = [(term, first) for term, first in placed if isinstance(term, Words)]
+        self._familiar = Familiar(model)
         self._is_able = (
             model.form != "custom"
             and {term.column: term.kind for term in terms} == {c.name: c.kind for c in schema.columns}
@@ -78,6 +80,11 @@ class FewRows:
         except _NotPlainError:
             return None
         warn_of_unseen(model.schema, len(unseen), dict(sorted(unseen, reverse=True)))
+        numbers = features.numbers if isinstance(features, MixedRows) else features
+        if isinstance(numbers, np.ndarray) and not self._familiar.has(numbers):
+            unfamiliar = Unfamiliar(self._familiar)
+            unfamiliar.add(numbers)
+            unfamiliar.warn()
         return thresholded(model.predict(model.features.apply(features), roles), threshold)
 
     def _is_named(self, row: Any) -> bool:

@@ -284,7 +284,7 @@ def _require_probabilities(trained: TrainedModel) -> None:
         from bigs.custom.base import has_probabilities
         from bigs.jobfile import COST_FUNCTIONS
 
-        able = [name for name, cls in COST_FUNCTIONS.items() if has_probabilities(cls)]
+        able = [name for name, cls in COST_FUNCTIONS.items() if has_probabilities(cls) and name != "example"]
         raise BigsError(
             f"A model trained with {trained.cost_function} has no probabilities. "
             f"These cost functions have them: {', '.join(able)}. So has naive Bayes."

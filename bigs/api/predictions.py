@@ -50,24 +50,24 @@ class Sheet:
             yield csv_lines([self._header(self.keep)]).encode()
 
     def frame(self, classes: Sequence[object]) -> pl.DataFrame:
-        """Of two columns with one name, the earlier gets an underscore."""
         frames, keep = [], self.keep
         for kept, predictions, numbers in self.batches:
             frames.append(self._frame(kept, _column(self.target, predictions, classes), numbers))
             keep = kept.columns
-        names: dict[str, None] = {}
-        for name in reversed(self._header(keep)):
-            while name in names:
-                name += "_"
-            names[name] = None
-        frame = pl.concat(frames, how="vertical_relaxed") if frames else pl.DataFrame(schema=list(names))
-        frame.columns = list(reversed(names))
+        names = self._header(keep)
+        frame = pl.concat(frames, how="vertical_relaxed") if frames else pl.DataFrame(schema=names)
+        frame.columns = names
         return frame
 
     def _header(self, kept: Sequence[str]) -> list[str]:
-        return (
-            [*kept, *self.names, "prediction"] if self.numbers_first else [*kept, "prediction", *self.names]
-        )
+        """Of two columns with one name, the earlier gets an underscore."""
+        own = [*self.names, "prediction"] if self.numbers_first else ["prediction", *self.names]
+        names: dict[str, None] = {}
+        for name in reversed([*kept, *own]):
+            while name in names:
+                name += "_"
+            names[name] = None
+        return list(reversed(names))
 
     def _frame(
         self, kept: Iterable[pl.Series], prediction: pl.Series, numbers: Doubles | None

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 import numpy as np
 import polars as pl
 
+from bigs.api.unfamiliar import Familiar, Unfamiliar
 from bigs.custom.running import predict
 from bigs.errors import BigsError
 from bigs.features.encoder import Block, Encoder
@@ -56,6 +57,7 @@ class Scoring:
 
         model, name = self.model, source_name(self.source)
         scores = over_splits([summarise(model, [self._tally()])])
+        scores |= {} if model.class_weights is None else {"balanced": True}
         if not scores["metrics"]:
             raise BigsError(
                 f"The model has no metric to give: {model.cost_function} needs a get_cost method."
@@ -77,8 +79,9 @@ class Scoring:
 
     def _tally(self) -> "Tally":
         from bigs.validation.metrics import EXACT_SCORES, Tally, tally
+        from bigs.validation.silhouette import SilhouetteSample
 
-        total, rows = Tally(), 0
+        total, rows, sample, features = Tally(), 0, SilhouetteSample(), self.model.features
         # Whether scores are rounded depends on the count of rows, so the first ones wait until that is known.
         waiting: list[tuple[Doubles, Predictions, RoleValues]] = []
 
@@ -87,8 +90,11 @@ class Scoring:
                 y, predictions, roles = waiting.pop(0)
                 total.add(tally(self.model, y, predictions, rounded, roles))
 
-        for y, predictions, roles in self._labelled():
-            waiting.append((y, predictions, roles))
+        for y, predictions, block in self._labelled():
+            waiting.append((y, predictions, block.roles))
+            if self.model.form == "centroids":
+                scaled = features.apply(block.rows, block.has_missing)
+                sample.add(scaled, predictions.values.astype(np.int64), block.roles.weights)
             rows += len(y)
             if rows * self.model.target.outputs > EXACT_SCORES:
                 settle(rounded=True)
@@ -97,9 +103,11 @@ class Scoring:
             raise BigsError(f"{source_name(self.source)} has no rows of data.")
         if not total.sums["weight"]:
             raise BigsError(f"{source_name(self.source)} has no row whose weight is above 0.")
+        if self.model.form == "centroids":
+            total.sums["silhouette"] = sample.sums(features.width)
         return total
 
-    def _labelled(self) -> Iterator[tuple[Doubles, Predictions, RoleValues]]:
+    def _labelled(self) -> Iterator[tuple[Doubles, Predictions, Block]]:
         from bigs.training.targets import (  # Late, so that predicting loads no solver.
             check_domain,
             labelled_for,
@@ -111,7 +119,7 @@ class Scoring:
             y_of_code = target.y_of(target.class_indices(schema.label, source_name(self.source), ""))
         reader = self._reader(schema, need_label=target.purpose != "unsupervised", need_weight=True)
         for block, predictions, _ in self._predicted(reader):
-            yield block.labels if y_of_code is None else y_of_code[block.codes], predictions, block.roles
+            yield block.labels if y_of_code is None else y_of_code[block.codes], predictions, block
         check_domain(self.model.loss, reader.label, self.model.cost_function)
 
     def _reader(self, schema: Schema, **needs: bool) -> MatchedReader:
@@ -123,6 +131,7 @@ class Scoring:
     def _predicted(self, reader: MatchedReader, width: int = 1) -> Iterator[Batch]:
         model, schema, progress = self.model, reader.schema, current_progress.get()
         encode, unseen = Encoder(schema, model.features.plain_terms, source_name(self.source)), 0
+        unfamiliar = Unfamiliar(Familiar(model))
         step = max(_PIECE_SCORES // max(model.target.outputs, len(model.weights), width), 1)
         pieces = (
             (records.slice(start, min(start + step, len(records))), kept.slice(start, step))
@@ -139,12 +148,15 @@ class Scoring:
         # Deriving features takes as long as reading does.
         for batch in map_ahead(predicted, pieces, 2) if model.features.inputs else map(predicted, pieces):
             unseen += batch.block.unseen
+            if not model.features.is_indexed:
+                unfamiliar.add(batch.block.numbers, batch.block.has_missing)
             yield batch
         progress.end()
         progress.info(reader.report)
         for warning in reader.warnings:
             progress.warn(warning)
         warn_of_unseen(schema, unseen, reader.unseen)
+        unfamiliar.warn()
 
 
 def thresholded(predictions: Predictions, threshold: float | None) -> Predictions:

@@ -1,9 +1,10 @@
 """The summary of a job, a training run or an evaluation, and what the terminal and the report show of it."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import TypedDict, cast
 
+from bigs.api.remarks import remarks_on
 from bigs.parameters import spell
 from bigs.training.results import Cost, SettingReport, StageReport
 
@@ -44,7 +45,9 @@ def summary_of(job: int | None, name: str, reports: Iterable[StageReport]) -> Su
                 {key: value for key, value in setting.items() if key not in _ONLY_FOR_PLOTS}
                 for setting in report["settings"]
             ]
-            remarks = list(_remarks(report))
+            best = best_setting(report)
+            guess = baseline_name(best) if "offsets" in best else "always giving the same answer"
+            remarks = list(remarks_on(report, best, guess))
             if report["kind"] == "prediction" and (stage := trained_on.get(report["table"])):
                 remarks.append(
                     f"The model of stage {stage} was trained on these rows, so new rows may score worse."
@@ -103,7 +106,8 @@ def why_this_loss(setting: SettingReport) -> str | None:
     if len(tried) < 2:
         return f"{name}, since the label {_LABEL_KINDS[setting['loss_chosen_for']]}"
     errors = (
-        f"{own.removesuffix('CostFunction')} {tried[own]:.5g}" for own in sorted(tried, key=tried.__getitem__)
+        f"{own.removesuffix('CostFunction')} {spell_score(tried[own])}"
+        for own in sorted(tried, key=tried.__getitem__)
     )
     return f"{name}, by held-out RMSE without pairs: {', '.join(errors)}"
 
@@ -119,46 +123,6 @@ def count_format(confusion: list[list[float]]) -> str:
     counts = [count for row in confusion for count in row]
     decimals = max(3 - math.floor(math.log10(max(counts))), 0) if any(count % 1 for count in counts) else 0
     return f",.{decimals}f"
-
-
-def _remarks(report: StageReport) -> Iterator[str]:
-    if len(report["settings"]) > 1 and report["validation"] is None:
-        yield "These scores are on the training rows, which flatters overfitting. Add a validation."
-    if _is_no_better_than_guessing(report):
-        remedy = " Remove stepSize and iterations to have them chosen." * (report["method"] == "textbook")
-        setting = best_setting(report)
-        guess = baseline_name(setting) if "offsets" in setting else "always giving the same answer"
-        yield f"By {report['metric']}, this is no better than {guess}.{remedy}"
-    scores = (best_setting(report)["metrics"].get(name) for name in ("r2", "accuracy"))
-    if report["validation"] and report["rows"] >= 500 and any(own and own["mean"] > 0.9999 for own in scores):
-        yield "The score is perfect. Check that no column gives the label away, and ignore any that does."
-    for key, best in best_setting(report)["values"].items():
-        name = key.rpartition(".")[2]
-        tried = {s["values"][key] for s in report["settings"] if _is_number(s["values"].get(key))}
-        is_at_limit = best == 0 or name == "seed" or (name == "l1Ratio" and best == 1)
-        if len(tried) < 2 or not _is_number(best) or is_at_limit:
-            continue
-        edge = f"The best {name}, {best:g}, is at the edge of its sweep."
-        if best == min(tried):
-            yield f"{edge} Try smaller values too."
-        elif best == max(tried) and name == "numberOfCentroids" and report["metric"] == "mean_cost":
-            yield f"{edge} More centroids always cost less, so look for where the gain becomes small."
-        elif best == max(tried):
-            yield f"{edge} Try larger values too."
-
-
-def _is_no_better_than_guessing(report: StageReport) -> bool:
-    from bigs.validation.metrics import LOWER_IS_BETTER
-
-    best, metric = best_setting(report), report["metric"] or ""
-    if metric not in best["metrics"] or metric not in best.get("baseline", {}):
-        return False
-    gain = best["metrics"][metric]["mean"] - best["baseline"][metric]["mean"]
-    return gain >= 0 if metric in LOWER_IS_BETTER else gain <= 0
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def spell_score(score: float) -> str:

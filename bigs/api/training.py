@@ -33,10 +33,13 @@ from bigs.readers.report import for_a_regressor
 from bigs.readers.sources import source_name
 from bigs.table.products import margins
 from bigs.table.records import Records
+from bigs.table.schema import Label
 from bigs.table.table import Table
 
 HOLDOUT_ROWS = 100_000
 _CLASSIFIER, _REGRESSOR = "LogRegressionCostFunction", "SquaredCostFunction"
+_AS_A_NUMBER = "To predict a number, add: --set labelType=number"
+_ARGUMENTS = {"auto": "True", "threads": "N", "memory": "SIZE", "store": "FILE"}
 # Any other parser key gives way to a class that declares it, so that adding one breaks nobody's class.
 _RESERVED_PARSER_KEYS = (
     "parser", "label", "labelType", "renameLabels", "columns", "ignore", "categorical", "text", "separator",
@@ -146,7 +149,11 @@ class TrainKeys:
         label = table.schema.label
         job = self._job(name, table.name, table.rows, "auto" if label else self._cost_function(table))
         keys = automatic_job_keys(job.stages()[0], table, self._given)
-        current_progress.get().info(said_in_keys(self.parser_entries, keys, table.schema))
+        said = said_in_keys(self.parser_entries, keys, table.schema)
+        if label and _may_be_a_number(label) and self._process == "Sgd" and "costFunction" not in self._given:
+            is_class = not table.schema.roles.exposure
+            said += f'\nThe label "{label.name}" is taken as classes. {_AS_A_NUMBER}' * is_class
+        current_progress.get().info(said)
         return self._job(name, table.name, table.rows, "auto", keys)
 
     def names_only_regressors(self) -> bool:
@@ -172,8 +179,8 @@ class TrainKeys:
         )
         kind = "a class" if label.is_class else "a number"
         sentence = f'The label "{label.name}" is {kind}, so this is {name} ({cost_function}).'
-        if label.is_class and label.is_numeric and len(label.values) > 2:
-            sentence += " To predict a number, add: --set labelType=number"
+        if _may_be_a_number(label):
+            sentence += f" {_AS_A_NUMBER}"
         if table.schema.indices is None:
             sentence += "\nFor a more accurate model, with curves and pairs, add: --auto"
         current_progress.get().info(sentence)
@@ -191,6 +198,10 @@ class TrainKeys:
         by_size = "Holdout" if rows >= HOLDOUT_ROWS else "CrossValidation"
         candidates = (*named, by_size, "CrossValidation", "Holdout", "Bootstrapping")
         return next((name for name in candidates if keys <= VALIDATIONS[name].parameters().keys()), by_size)
+
+
+def _may_be_a_number(label: Label) -> bool:
+    return label.is_class and label.is_numeric and len(label.values) > 2
 
 
 def _blocks(reader: TableReader, train_keys: TrainKeys) -> Generator[Records, None, None]:
@@ -211,6 +222,8 @@ def _is_parser_key(entry: Entry, entries: Sequence[Entry]) -> bool:
 
 def _hint(key: str) -> str:
     """For a key without its class: what it belongs to, or how it is spelled."""
+    if key in _ARGUMENTS:
+        return f" It is the option --{key}, or in Python the argument {key}={_ARGUMENTS[key]}."
     families: dict[str, Mapping[str, type[Configurable]]]
     families = {"proc": PROCESSES, "costFunction": COST_FUNCTIONS, "validation": VALIDATIONS}
     classes = {f"{kind}={name}": cls for kind, family in families.items() for name, cls in family.items()}

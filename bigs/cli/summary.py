@@ -1,5 +1,6 @@
 """A summary, as text that fits the terminal."""
 
+import re
 from collections.abc import Iterator
 
 from bigs.api.summary import (
@@ -22,6 +23,7 @@ from bigs.progress import current_progress
 from bigs.training.results import SettingReport, Spread, StageReport
 
 _MOST_NAMES = 30
+_NUMBERED = re.compile(r"\d+(:\w+)?(\*\d+(:\w+)?)?")
 
 
 def say_summary(summary: Summary, as_json: bool) -> None:
@@ -89,6 +91,9 @@ def _chosen(setting: SettingReport) -> list[str]:
 
 def _names(heading: str, names: list[str]) -> str:
     """One line, with as many of them as there is room for."""
+    # A file with no header has numbers for names, which would read as counts.
+    if all(_NUMBERED.fullmatch(name) for name in names):
+        names = [f"column{'s' * (len(names) > 1 or '*' in names[0])} {names[0]}", *names[1:]]
     if len(names) == 1 or fits_terminal([line := f"{heading}: {', '.join(names)}"]):
         return f"{heading}: {', '.join(names)}"
     for count in range(min(len(names) - 1, _MOST_NAMES), 0, -1):

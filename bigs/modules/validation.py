@@ -30,7 +30,16 @@ class Validation(Configurable):
         return 2
 
 
+def _check_rows(table: Table) -> None:
+    if table.rows < 2:
+        raise BigsError(
+            f'table "{table.name}" has {counted(table.rows, "row")}, too few to validate. '
+            "Add rows, or set validation: none."
+        )
+
+
 def _check_share(share: float, table: Table, always_leaves_rows: bool = False) -> None:
+    _check_rows(table)
     training = round(share * table.rows)
     if training == 0 or (training == table.rows and not always_leaves_rows):
         raise BigsError(
@@ -70,6 +79,7 @@ class CrossValidation(Validation):
         return f"CrossValidation, {self.number_of_folds} folds"
 
     def check(self, table: Table) -> None:
+        _check_rows(table)
         if table.rows < self.number_of_folds:
             raise BigsError(
                 f'table "{table.name}" has {table.rows} rows, too few for {self.number_of_folds} folds. '
@@ -114,6 +124,7 @@ class TimeSeries(Validation):
         return f"TimeSeries, {counted(self.number_of_folds, 'fold')} {order}"
 
     def check(self, table: Table) -> None:
+        _check_rows(table)
         if table.rows <= self.number_of_folds:
             raise BigsError(
                 f'table "{table.name}" has {counted(table.rows, "row")}, too few for {self.number_of_folds} '

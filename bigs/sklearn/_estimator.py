@@ -137,9 +137,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 "Use fit."
             )
         entries = self._entries(named, initial)
-        if self.n_threads is not None and self.n_threads < 1:
-            raise ValueError(f"n_threads must be None or at least 1, not {self.n_threads}.")
-        threads, name = self.n_threads or usable_cores(), type(self).__name__
+        if self.n_threads == 0:
+            raise ValueError("n_threads cannot be 0. Give a number of threads, or None or -1 for every core.")
+        threads, name = self.n_threads or -1, type(self).__name__
+        threads = threads if threads > 0 else max(usable_cores() + 1 + threads, 1)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         notes: list[str] = []
         with _as_value_error():

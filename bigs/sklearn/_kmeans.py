@@ -24,7 +24,7 @@ class BigsKMeans(ClusterMixin, Estimator):  # type: ignore[misc]
         Any other keys of `OnlineKmeans` or of the parser, such as {"restarts": 3}.
     random_state : int, RandomState or None
     n_threads : int or None
-        None uses every core. It does not change the result.
+        None or -1 uses every core, and -2 all but one. It does not change the result.
     auto : bool
         As `bigs.train` has it: standardise the numbers, leave out row ids, and read codes as categories.
 

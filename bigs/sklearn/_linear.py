@@ -104,7 +104,7 @@ class BigsClassifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]
         Any other keys of `Sgd`, of the cost function or of the parser, such as {"iterations": 5}.
     random_state : int, RandomState or None
     n_threads : int or None
-        None uses every core. It does not change the result.
+        None or -1 uses every core, and -2 all but one. It does not change the result.
     auto : bool
         As `bigs.train` has it: choose curves, pairs, penalties and more. It overrides only the parameters
         that are at their defaults. There is then no `partial_fit`.

@@ -75,6 +75,10 @@ class SettingReport(TypedDict):
     """For `numberOfCentroids: auto`, each number that was tried, with its mean cost and silhouette on a sample."""
     terms: NotRequired[dict[str, list[str]]]
     """If they were chosen, their names by kind."""
+    likely_leaks: NotRequired[list[str]]
+    """The columns on which an all but perfect held-out score rests."""
+    balanced: NotRequired[bool]
+    """Where a model is only scored, that it was trained with balanced class weights."""
 
 
 class Cost(TypedDict):

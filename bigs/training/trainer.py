@@ -13,6 +13,7 @@ from bigs.serialization import serializable
 from bigs.solvers.solver import Solution
 from bigs.table.table import Table
 from bigs.training.dependence import DependenceSearch
+from bigs.training.leaks import likely_leaks
 from bigs.training.plans import Plans
 from bigs.training.results import model_name, pack_model, term_kinds
 from bigs.training.search import GridSearch
@@ -107,6 +108,8 @@ class TrainingStage(StageRunner):
             kind = "rate" if model.schema.roles.exposure else "number"
             report["loss_chosen_for"] = "class" if model.target.classes else kind
         report |= model.findings
+        if self.stage.validation and (leaks := likely_leaks(model, report["metrics"], self.table.rows)):
+            report["likely_leaks"] = leaks
         if model.features.inputs:
             report["terms"] = term_kinds(model.features)
         keys = automatic_keys(trial.options.algorithm)
@@ -121,6 +124,10 @@ class TrainingStage(StageRunner):
         round_.outputs.append(self.output(model_name(setting.number), pack_model(model)))
         which = f"(setting {setting.number}) " if len(self.stage.settings) > 1 else ""
         round_.notes += [which + note for note in solution.notes]
+        # Whoever turned scaling off has chosen the columns' units.
+        is_declined = getattr(setting.process, "standardize", None) is False
+        if trial.scale_warning and not is_declined and trial.scale_warning not in round_.notes:
+            round_.notes.append(trial.scale_warning)
         if model.form == "custom" or has_own_loss(trial.options.algorithm):
             round_.remarks.append(
                 running.how_it_runs(

@@ -17,6 +17,7 @@ from bigs.solvers.start import first_solver, first_survey, surveyed
 from bigs.table.roles import RoleValues
 from bigs.table.schema import Schema
 from bigs.training.profiling import Profiling
+from bigs.training.scales import scale_warning
 from bigs.validation.dependence import Dependence
 from bigs.validation.metrics import EXACT_SCORES, Tally, summarise, tally
 from bigs.validation.silhouette import Silhouette
@@ -90,6 +91,7 @@ class Trial:
     solutions: list[Solution] = field(default_factory=list)
     summaries: list[dict[str, Any]] = field(default_factory=list)
     is_measured: bool = False
+    scale_warning: str | None = None
 
     @property
     def options(self) -> Options:
@@ -150,6 +152,7 @@ class Trial:
                 outcome = replace(outcome, model=replace(outcome.model, memory={}))
             self.solutions = [*self.solutions, outcome]
             if self.is_trained:
+                self.scale_warning = None if self.view.split else scale_warning(solver.problem, outcome.model)
                 self.solver = None
                 return
             self.solver = solver = solver.warm_started(solver.problem.under(self.path[self.setting]))

@@ -3,7 +3,8 @@
 import numpy as np
 
 from bigs.kernels.layout import Doubles, Integers, Rows
-from bigs.table.csr import densify, narrowed, row_count, take, unmixed
+from bigs.table.csr import densify, narrowed, row_count, stack, take, unmixed
+from bigs.validation.splits import scrambled
 
 _ROWS = 1_000
 """Every pair of rows is compared, so only the first are taken."""
@@ -38,3 +39,25 @@ class Silhouette:
         return np.array(
             [weights[has_both] @ ((between - within) / np.maximum(within, between)), weights.sum()]
         )
+
+
+class SilhouetteSample:
+    """A random sample of rows that come in a file's order, in which the first may all be of one cluster."""
+
+    def __init__(self) -> None:
+        self._seen = 0
+        self._rows: list[Rows] = []
+        self._keys, self._clusters, self._weights = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
+
+    def add(self, rows: Rows, clusters: Integers, weights: Doubles | None) -> None:
+        count, held = len(clusters), len(self._keys)
+        keys = np.append(self._keys, scrambled(self._seen + np.arange(count), 0))
+        kept = np.sort(np.argpartition(keys, min(_ROWS, len(keys)) - 1)[:_ROWS])
+        old = [take(own, kept[kept < held]) for own in self._rows]
+        self._rows = [stack([*old, take(rows, kept[kept >= held] - held)])]
+        self._keys, self._clusters = keys[kept], np.append(self._clusters, clusters)[kept]
+        self._weights = np.append(self._weights, np.ones(count) if weights is None else weights)[kept]
+        self._seen += count
+
+    def sums(self, width: int) -> Doubles:
+        return Silhouette(self._rows[0], width, self._weights).sums(self._clusters)

@@ -1,0 +1,116 @@
+"""What a stage's scores should make its reader doubt, each with its remedy."""
+
+from collections.abc import Iterator
+
+from bigs.training.results import SettingReport, StageReport
+
+_CLEARLY_WORSE = 1.05
+"""Times the loss of guessing. A model that merely learns nothing stays below it."""
+_RANKS_WELL = 0.6
+_SHIFTED_METRICS = ("accuracy", "log_loss")
+"""Balanced class weights give these up on purpose."""
+
+
+def remarks_on(report: StageReport, best: SettingReport, guess: str) -> Iterator[str]:
+    """`guess` names the baseline."""
+    if len(report["settings"]) > 1 and report["validation"] is None:
+        yield "These scores are on the training rows, which flatters overfitting. Add a validation."
+    metric = report["metric"] or ""
+    if _is_reweighted(report, best):
+        metric = "balanced_accuracy" if metric in _SHIFTED_METRICS else metric
+        shifted = " and shifts the probabilities towards them" * ("log_loss" in best["metrics"])
+        yield (
+            f"classWeight=balanced favours the rare classes{shifted}. Judge it by balanced_accuracy or auc."
+            + " For true probabilities, train without it." * bool(shifted)
+        )
+    overfitting = _overfitting(report, best)
+    if _is_no_better_than_guessing(best, metric):
+        remedy = "" if overfitting else _remedy_for_guessing(report, best, metric)
+        yield f"By {metric}, this is no better than {guess}.{remedy}"
+    if overfitting:
+        yield overfitting
+    yield from _leaks(report, best)
+    yield from _edges(report, best)
+
+
+def _is_reweighted(report: StageReport, best: SettingReport) -> bool:
+    """Classes of one size have equal weights."""
+    majority = best.get("baseline", {}).get("accuracy")
+    is_balanced = best.get("balanced") or best.get("in_force", {}).get("classWeight") == "balanced"
+    return bool(is_balanced and majority and majority["mean"] * len(report["classes"] or ()) > 1.05)
+
+
+def _is_no_better_than_guessing(best: SettingReport, metric: str) -> bool:
+    from bigs.validation.metrics import LOWER_IS_BETTER
+
+    if metric not in best["metrics"] or metric not in best.get("baseline", {}):
+        return False
+    gain = best["metrics"][metric]["mean"] - best["baseline"][metric]["mean"]
+    return gain >= 0 if metric in LOWER_IS_BETTER else gain <= 0
+
+
+def _remedy_for_guessing(report: StageReport, best: SettingReport, metric: str) -> str:
+    if report["method"] == "textbook":
+        return " Remove stepSize and iterations to have them chosen."
+    auc = best["metrics"].get("auc")
+    if metric == "accuracy" and auc and auc["mean"] > _RANKS_WELL:
+        return (
+            f" Yet it ranks the rows, with an auc of {auc['mean']:.2f}. "
+            "If the rare classes matter most, judge it by auc, or train with classWeight=balanced."
+        )
+    if report["kind"] == "prediction":
+        return " Check that these rows are like those that it was trained on."
+    return " Check the label, or add columns that bear on it."
+
+
+def _overfitting(report: StageReport, best: SettingReport) -> str | None:
+    if report["method"] != "tuned" or not report["validation"] or _is_reweighted(report, best):
+        return None
+    baseline = best.get("baseline", {})
+    name = next((name for name in ("log_loss", "deviance", "pinball", "rmse") if name in baseline), "")
+    if name not in best["metrics"] or "regularization" in best.get("chosen", {}):
+        return None
+    own, guessed = best["metrics"][name]["mean"], baseline[name]["mean"]
+    if not own > _CLEARLY_WORSE * guessed > 0:
+        return None
+    from bigs.jobfile import COST_FUNCTIONS
+
+    cls = COST_FUNCTIONS.get(best.get("in_force", {}).get("costFunction", ""))
+    if cls is None or "regularization" not in cls.parameters():
+        return None
+    return (
+        f"The held-out {name} is {own:.4g}, and that of guessing {guessed:.4g}, so the model is likely "
+        "overfitted. Set regularization=auto."
+    )
+
+
+def _leaks(report: StageReport, best: SettingReport) -> Iterator[str]:
+    scores = (best["metrics"].get(name) for name in ("r2", "accuracy"))
+    if leaks := best.get("likely_leaks"):
+        names = " and ".join(f'"{name}"' for name in leaks)
+        yield (
+            f"The score is all but perfect, and rests on {names}: a likely leak of the label. "
+            f"Unless that is known before the label is, set ignore: {', '.join(leaks)}"
+        )
+    elif report["validation"] and report["rows"] >= 500 and any(s and s["mean"] > 0.9999 for s in scores):
+        yield "The score is perfect. Check that no column gives the label away, and ignore any that does."
+
+
+def _edges(report: StageReport, setting: SettingReport) -> Iterator[str]:
+    for key, best in setting["values"].items():
+        name = key.rpartition(".")[2]
+        tried = {s["values"][key] for s in report["settings"] if _is_number(s["values"].get(key))}
+        is_at_limit = best == 0 or name == "seed" or (name == "l1Ratio" and best == 1)
+        if len(tried) < 2 or not _is_number(best) or is_at_limit:
+            continue
+        edge = f"The best {name}, {best:g}, is at the edge of its sweep."
+        if best == min(tried):
+            yield f"{edge} Try smaller values too."
+        elif best == max(tried) and name == "numberOfCentroids" and report["metric"] == "mean_cost":
+            yield f"{edge} More centroids always cost less, so look for where the gain becomes small."
+        elif best == max(tried):
+            yield f"{edge} Try larger values too."
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)

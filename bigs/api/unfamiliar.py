@@ -1,0 +1,109 @@
+"""Counting the numbers that a model was not trained for: far outside a column's range, or missing where none was."""
+
+import numpy as np
+
+from bigs.features.grids import Grid
+from bigs.features.terms import Number
+from bigs.kernels.layout import Singles
+from bigs.model.trained import TrainedModel
+from bigs.progress import current_progress
+from bigs.wording import abridged, counted
+
+_TAILS = 3
+"""A value is far if it is past the range by so many times the length of the tail on its side,"""
+_LEAST_MARGIN, _FEW_ROWS = 0.1, 30
+"""and by this share of the range, or by all of it in a table of so few rows."""
+_STRAYS, _STRAYS_BY_COLUMN = 2e-3, 3e-5
+"""The range is a sample's, so this share of the training rows may be far. A wide table's sample is smaller."""
+_ABSURD = 1_000
+"""A value so many ranges away is no stray."""
+_RUN = 4_096
+
+
+class Familiar:
+    """The bounds of a model's number columns, less their origins."""
+
+    def __init__(self, model: TrainedModel) -> None:
+        self.terms = [term for term in model.features.plain_terms if isinstance(term, Number)]
+        complete = {column.name for column in model.schema.columns if not column.missing}
+        self.is_complete = np.array([term.column in complete for term in self.terms], np.bool_)
+        grids = (term for term in model.features.terms if isinstance(term, Grid))
+        self.curved = {axis.source.column for grid in grids for axis in grid.axes if axis.knots}
+        quantiles = model.profile.quantiles if model.profile else None
+        if quantiles is None or not self.terms:
+            quantiles = np.full((len(self.terms), 2), np.nan, np.float32)
+        self.least, low, high, self.greatest = quantiles[:, [0, 1, -2, -1]].T.astype(np.float64)
+        # No value compares with NaN, so a column of unknown range has none that is far.
+        self.span = np.where(self.greatest > self.least, self.greatest - self.least, np.nan)
+        margin = self.span * max(_LEAST_MARGIN, _FEW_ROWS / model.report["rows"] if model.report else 1)
+        self.lower = self.least - np.maximum(margin, _TAILS * (low - self.least))
+        self.upper = self.greatest + np.maximum(margin, _TAILS * (self.greatest - high))
+
+    def has(self, numbers: Singles) -> bool:
+        """Whether there is surely nothing to count, which is quick to tell of a few rows."""
+        return not np.count_nonzero((numbers < self.lower) | (numbers > self.upper) | np.isnan(numbers))
+
+    def range_in_words(self, at: int) -> str:
+        term = self.terms[at]
+        least, greatest = (float(end[at]) + term.origin for end in (self.least, self.greatest))
+        if term.kind != "date":
+            return f"{least:.6g} to {greatest:.6g}"
+        return " to ".join(str(np.datetime64(round(end) // 86_400, "D")) for end in (least, greatest))
+
+
+class Unfamiliar:
+    def __init__(self, familiar: Familiar) -> None:
+        self._familiar, self._rows = familiar, 0
+        self._far, self._missing = np.zeros((2, len(familiar.terms)), np.int64)
+        self._is_absurd = np.zeros(len(familiar.terms), np.bool_)
+
+    def add(self, numbers: Singles, has_missing: bool = True) -> None:
+        known = self._familiar
+        self._rows += len(numbers)
+        if not numbers.size:
+            return
+        least, greatest = _by_column(np.fmin, numbers), _by_column(np.fmax, numbers)
+        for at in np.flatnonzero((least < known.lower) | (greatest > known.upper)):
+            column = numbers[:, at]
+            self._far[at] += np.count_nonzero((column < known.lower[at]) | (column > known.upper[at]))
+        self._is_absurd |= np.maximum(known.least - least, greatest - known.greatest) > _ABSURD * known.span
+        if has_missing:
+            for at in np.flatnonzero(known.is_complete & np.isnan(_by_column(np.maximum, numbers))):
+                self._missing[at] += np.count_nonzero(np.isnan(numbers[:, at]))
+
+    def warn(self) -> None:
+        known, warn = self._familiar, current_progress.get().warn
+        strays = self._rows * max(_STRAYS, _STRAYS_BY_COLUMN * len(known.terms))
+        if far := np.flatnonzero((self._far > strays) | self._is_absurd & (self._far > 0)).tolist():
+            far.sort(key=lambda at: -self._far[at])
+            each = [
+                f'{self._far[at]:,} in "{known.terms[at].column}" (about {known.range_in_words(at)})'
+                for at in far[:3]
+            ]
+            more = f" and those in {counted(len(far) - 3, 'other column')}" * (len(far) > 3)
+            effects = {
+                "curves are flat" if known.terms[at].column in known.curved else "straight lines go on"
+                for at in far
+            }
+            warn(
+                f"Found {counted(int(self._far[far].sum()), 'value')} far outside the training range: "
+                f"{', '.join(each)}{more}. The model's {' and '.join(sorted(effects))} there. "
+                "Check the units, or train on rows like these."
+            )
+        if missing := np.flatnonzero(self._missing).tolist():
+            each = [f'{self._missing[at]:,} in "{known.terms[at].column}"' for at in missing]
+            warn(
+                f"Found {counted(int(self._missing.sum()), 'missing number')} where training had none: "
+                f"{abridged(each, 4)}. The model can only take a typical value for each. "
+                "Fill them in, or train on rows like these."
+            )
+
+
+def _by_column(reduction: np.ufunc, numbers: Singles) -> Singles:
+    """NumPy is slow to reduce short rows, so many are laid end to end."""
+    rows, width = numbers.shape
+    run = max(_RUN // width, 1)
+    if whole := rows // run * run:
+        folded = reduction.reduce(numbers[:whole].reshape(-1, run * width)).reshape(run, width)
+        numbers = np.concatenate([folded, numbers[whole:]])
+    return np.asarray(reduction.reduce(numbers))
