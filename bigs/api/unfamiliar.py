@@ -17,7 +17,7 @@ _STRAYS, _STRAYS_BY_COLUMN = 2e-3, 3e-5
 """The range is a sample's, so this share of the training rows may be far. A wide table's sample is smaller."""
 _ABSURD = 1_000
 """A value so many ranges away is no stray."""
-_RUN = 4_096
+_RUN, _PIECE = 1_024, 2**18
 
 
 class Familiar:
@@ -38,10 +38,12 @@ class Familiar:
         margin = self.span * max(_LEAST_MARGIN, _FEW_ROWS / model.report["rows"] if model.report else 1)
         self.lower = self.least - np.maximum(margin, _TAILS * (low - self.least))
         self.upper = self.greatest + np.maximum(margin, _TAILS * (self.greatest - high))
+        self._middle = np.nan_to_num((self.lower + self.upper) / 2)[None]
+        self._reach = np.nan_to_num((self.upper - self.lower) / 2, nan=np.inf)[None]
 
     def has(self, numbers: Singles) -> bool:
         """Whether there is surely nothing to count, which is quick to tell of a few rows."""
-        return not np.count_nonzero((numbers < self.lower) | (numbers > self.upper) | np.isnan(numbers))
+        return int(np.count_nonzero(np.abs(numbers - self._middle) <= self._reach)) == numbers.size
 
     def range_in_words(self, at: int) -> str:
         term = self.terms[at]
@@ -62,7 +64,11 @@ class Unfamiliar:
         self._rows += len(numbers)
         if not numbers.size:
             return
-        least, greatest = _by_column(np.fmin, numbers), _by_column(np.fmax, numbers)
+        # In pieces, so that the second reduction finds its numbers in the cache.
+        step = max(_PIECE // numbers.shape[1], 1)
+        pieces = (numbers[at : at + step] for at in range(0, len(numbers), step))
+        ends = np.array([(_by_column(np.fmin, piece), _by_column(np.fmax, piece)) for piece in pieces])
+        least, greatest = np.fmin.reduce(ends[:, 0]), np.fmax.reduce(ends[:, 1])
         for at in np.flatnonzero((least < known.lower) | (greatest > known.upper)):
             column = numbers[:, at]
             self._far[at] += np.count_nonzero((column < known.lower[at]) | (column > known.upper[at]))

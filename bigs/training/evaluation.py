@@ -22,7 +22,6 @@ from bigs.training.stages import Round, Stage, StageRunner
 from bigs.training.targets import check_domain, check_same_offsets, checked_label
 from bigs.training.trial import rounds_scores
 from bigs.validation.metrics import METRICS, Tally, default_metric, over_splits, summarise, tally
-from bigs.validation.silhouette import Silhouette
 
 
 @serializable
@@ -53,9 +52,6 @@ class Predict(_Evaluation):
             predictions = predict(model, batch.rows, algorithm, block.roles)
             if source.access.table.schema.label or model.target.purpose == "unsupervised":
                 total.add(tally(model, batch.y, predictions, rounds_scores(source, model), block.roles))
-            if model.form == "centroids" and "silhouette" not in total.sums:
-                silhouette = Silhouette(batch.rows, model.features.width, block.roles.weights)
-                total.sums["silhouette"] = silhouette.sums(predictions.values.astype(np.int64))
             unseen += block.unseen
             row_numbers.append(block.row_numbers)
             values.append(predictions.values)
