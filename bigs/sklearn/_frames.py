@@ -52,7 +52,7 @@ def first_table(
         source, entry = InMemory(X, y.astype(np.int64)), Entry("labelType", "class", "y")
     else:
         source, entry = InMemory(X, y), Entry("labelType", "number", "y")
-    reader = TableReader(source, [*entries, entry])
+    reader = TableReader(source, [*entries, entry, Entry("unlabelled", "refuse", "y")])
     blocks, notes = list(reader.blocks()), reader.warnings
     if (read := reader.schema.label) and read.is_class:
         # The reader saw the classes' indices, so what it says of them would mislead.
