@@ -53,7 +53,8 @@ stage.01.input.table: iris
 stage.01.validation: CrossValidation
 ```
 
-A file that ends in `.yaml` or `.yml` has a list `stages:` whose items nest the same keys. `bigs train --set`
+A file that ends in `.yaml` or `.yml` has a list `stages:` whose items nest the same keys. With its aliases written
+out, it may be at most 1 MB. `bigs train --set`
 takes them without the stage, and without the class where only one has the key: `--set regularization=0.01`.
 
 Values separated by colons, or a YAML list, are a sweep. Each combination of the swept values is a setting, up to

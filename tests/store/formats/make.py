@@ -1,4 +1,4 @@
-"""How the files in 1/ were made: python tests/store/formats/make.py NEW_FOLDER
+"""How the files of the latest format were made: python tests/store/formats/make.py NEW_FOLDER
 
 A new format gets a new folder. The files of a released format are never made again.
 """
@@ -35,6 +35,16 @@ stage.01.SquaredCostFunction.regularization: 0
 stage.01.input.table: pairs
 """
 CLUSTERS = {"proc": "OnlineKmeans", "OnlineKmeans.numberOfCentroids": 3}
+CURVES = {
+    "proc": "Sgd",
+    "Sgd.costFunction": "PoissonCostFunction",
+    "Sgd.curves": "auto",
+    "Sgd.pairs": "price*shop",
+    "Sgd.wordWeights": "tfidf",
+    "validation": "Holdout",
+    "input.table": "visits",
+}
+VISITS = {"exposure": "hours", "weight": "times", "text": "note", "ngrams": 2, "labelType": "number"}
 
 
 def write_inputs():
@@ -51,6 +61,13 @@ def write_inputs():
     Path("pairs.libsvm").write_text("\n".join(pairs) + "\n")
     points = random.normal(size=(30, 2)) + 5 * np.arange(30)[:, None] % 15
     np.savetxt("points.csv", points, "%.2f", ",", header="x,y", comments="")
+    visits = ["day,price,shop,note,hours,times,visits"]
+    for row in range(120):
+        price, hours, note = random.uniform(1, 9), random.integers(1, 9), ("sale on", "half shut")[row % 2]
+        count = random.poisson(hours * np.exp(2 + np.sin(price) * (row % 3) / 2 - row % 2 + row % 7 / 5))
+        day = np.datetime64("2024-01-01") + row
+        visits.append(f"{day},${price:.2f},{'abc'[row % 3]},{note},{hours},{1 + row % 4},{count}")
+    Path("visits.csv").write_text("\n".join(visits) + "\n")
     Path("finished.job").write_text(FINISHED)
     Path("loaded.job").write_text(LOADED)
 
@@ -65,12 +82,17 @@ def make():
         store.output(1, 2, "csv", to=(predictions := io.BytesIO()))
         store.output(1, 3, "raw", to=(cost := io.BytesIO()))
         (model := store.model(1)).save("linear.model")
+        store.import_file("visits.csv", "visits", 2, keys=VISITS)
+        store.run(keys={f"stage.01.{key}": value for key, value in CURVES.items()})
+        (curves := store.model(3)).save("curves.model")
     bigs.train("points.csv", label="none", keys=CLUSTERS).save("kmeans.model")
     expected = {
         "accuracies": [each["metrics"]["accuracy"]["splits"] for each in summary["stages"][0]["settings"]],
         "predictions": predictions.getvalue().decode().splitlines(),
         "cost": float(cost.getvalue()),
         "probabilities": model.predict_proba("notes.csv")[:, 1].tolist(),
+        "visits": curves.predict("visits.csv").tolist(),
+        "importances": {term["name"]: term["importance"] for term in curves.explain()["terms"]},
         "centroids": bigs.Model.load("kmeans.model").parameters.T.tolist(),
     }
     Path("expected.json").write_text(json.dumps(expected) + "\n")
