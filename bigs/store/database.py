@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, cast
+from weakref import WeakValueDictionary
 
 import portalocker
 from sqlalchemy import Connection, NullPool, create_engine
@@ -19,6 +20,13 @@ from bigs.store.lock import SILENT_WAIT, WriteLock, deadline_in
 
 WAL_BYTES = 64 * 2**20
 FAILURES = (DBAPIError, sqlite3.Error, OSError, portalocker.LockException)
+
+_databases: "WeakValueDictionary[int, Database]" = WeakValueDictionary()
+_inherited: dict[Path, list[Connection]] = {}
+"""Connections that came through a fork, by store, kept so that they are never used or closed.
+
+SQLite believes that the child has the parent's locks on such a store, even for a new connection.
+"""
 
 
 def driver_of(connection: Connection) -> sqlite3.Connection:
@@ -35,7 +43,9 @@ class Database:
         self._lock = WriteLock(self._file, on_wait)
         self._readers: list[Connection] = []
         self._writer: Connection | None = None
+        self._connections: WeakValueDictionary[int, Connection] = WeakValueDictionary()
         self._closed = False
+        self._refuse_if_inherited()
         with self._translating_errors():
             if create and file.is_absent(self._file):
                 self._create()
@@ -47,6 +57,7 @@ class Database:
         self._engine = create_engine(
             "sqlite://", creator=self._connect, poolclass=NullPool, isolation_level="AUTOCOMMIT"
         )
+        _databases[id(self)] = self
 
     def _create(self) -> None:
         if not self._file.parent.is_dir():
@@ -57,7 +68,6 @@ class Database:
                 file.create(self._file)
         finally:
             self._lock.release()
-            self._lock.close()
 
     def _connect(self) -> sqlite3.Connection:
         if not self.exists:
@@ -82,7 +92,7 @@ class Database:
 
     def _connect_writer(self) -> Connection:
         if self._writer is None or self._writer.invalidated:  # As SQLAlchemy leaves it after Ctrl-C.
-            writer = self._engine.connect()
+            writer = self._new_connection()
             for setting in (
                 "journal_mode = WAL",  # A backup made by VACUUM INTO has lost it.
                 "foreign_keys = ON",
@@ -122,11 +132,12 @@ class Database:
 
     @contextmanager
     def _reader(self) -> Iterator[Connection]:
+        self._refuse_if_inherited()
         with self._translating_errors():
             try:
                 connection = self._readers.pop()
             except IndexError:
-                connection = self._engine.connect()
+                connection = self._new_connection()
             try:
                 yield connection
             finally:
@@ -153,11 +164,13 @@ class Database:
             raise BigsError(f"There is no store at {self.path}. Name one with --store.")
         if not self._writable:
             raise file.read_only(self.path)
+        self._refuse_if_inherited()
         with self._translating_errors():
             try:
-                if not self._lock.acquire(give_up):
+                writer = self._connect_writer() if self._lock.acquire(give_up) else None
+                if writer is None or not self._lock.acquire_wal(give_up):
                     raise BigsError(f"Another process is writing to the store {self.path}. Try again.")
-                yield self._connect_writer()
+                yield writer
             finally:
                 self._lock.release()
 
@@ -195,6 +208,10 @@ class Database:
 
     def close(self) -> None:
         self._closed = True
+        if self._file not in _inherited:
+            self._disconnect()
+
+    def _disconnect(self) -> None:
         try:
             # The last connection to close makes a checkpoint, which needs the lock. If another process
             # holds the lock, it has a connection too, so ours is not the last.
@@ -209,4 +226,41 @@ class Database:
                 writer.close()
         finally:
             self._lock.release()
-            self._lock.close()
+
+    def _new_connection(self) -> Connection:
+        connection = self._engine.connect()
+        self._connections[id(connection)] = connection
+        return connection
+
+    def _open_connections(self) -> list[Connection]:
+        connections = [reference() for reference in self._connections.valuerefs()]
+        return [each for each in connections if each and not (each.closed or each.invalidated)]
+
+    def _refuse_if_inherited(self) -> None:
+        if self._file in _inherited:
+            raise BigsError(
+                f"This process was forked in the middle of work on the store {self.path}, and cannot use it "
+                'safely. Start processes with multiprocessing.get_context("spawn").'
+            )
+
+    def before_fork(self) -> None:
+        """Close the idle connections, which open again when they are needed."""
+        if self._file not in _inherited and self._open_connections() and self._lock.exclude_threads():
+            self._disconnect()
+
+    def after_fork_in_child(self) -> None:
+        self._lock.disown()
+        if self.exists and (connections := self._open_connections()):
+            _inherited.setdefault(self._file, []).extend(connections)
+
+
+def _for_each_database(action: Callable[[Database], None]) -> None:
+    for reference in _databases.valuerefs():
+        if database := reference():
+            action(database)
+
+
+os.register_at_fork(
+    before=lambda: _for_each_database(Database.before_fork),
+    after_in_child=lambda: _for_each_database(Database.after_fork_in_child),
+)

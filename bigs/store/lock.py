@@ -22,54 +22,98 @@ def deadline_in(seconds: float) -> Callable[[], bool]:
     return lambda: time.monotonic() > deadline
 
 
+def _try_lock(file: FileIO) -> bool:
+    try:
+        portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
+    except portalocker.AlreadyLocked:
+        return False
+    return True
+
+
 class WriteLock:
-    """Excludes other threads and other processes. The system releases it when its holder dies."""
+    """Excludes other threads and other processes. The system releases it when its holder dies.
+
+    Its files are open only while it is held, so that neither a deleted file nor a fork's copy is locked later.
+    """
 
     def __init__(self, store: Path, on_wait: Callable[[str], None] | None) -> None:
         self._store = store
-        self._path = store.with_name(store.name + "-lock")
+        self._path, self._wal = (store.with_name(store.name + suffix) for suffix in ("-lock", "-wal"))
         self._on_wait = on_wait
         self._threads = threading.RLock()
-        self._file: FileIO | None = None
+        self._files: list[FileIO] = []
+        self._has_stores_mode = False
 
     def acquire(self, give_up: Callable[[], bool] | None = None) -> bool:
         """Call `release` afterwards, whatever the outcome."""
+        if not self._wait(lambda: self._threads.acquire(timeout=0.1), give_up):
+            return False
+        file = self._open()
+        if not self._take(file, give_up):
+            return False
+        with suppress(OSError):  # A full disk must not stop the writer that would free it.
+            file.write(b"%10d\n" % os.getpid())
+            if not self._has_stores_mode:
+                self._share_like_store(file)
+        return True
+
+    def acquire_wal(self, give_up: Callable[[], bool] | None = None) -> bool:
+        """Exclude a writer whose lock file has been deleted. Needs the lock, and a connection to keep the WAL.
+
+        SQLite locks the store and its -shm, where closing a handle would drop its locks, but never the WAL.
+        """
+        return self._take(FileIO(self._wal), give_up)
+
+    def exclude_threads(self) -> bool:
+        """Whether no thread, not even this one, had the lock. If so, call `release` afterwards."""
+        return not self._files and self._threads.acquire(blocking=False)
+
+    def _open(self) -> FileIO:
+        try:
+            return FileIO(os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666), "r+")
+        except PermissionError:
+            if not self._path.exists():
+                raise
+            return FileIO(self._path)  # Another user's. It can be locked, though not signed.
+
+    def _share_like_store(self, file: FileIO) -> None:
+        store = self._store.stat()
+        self._has_stores_mode = True
+        os.fchmod(file.fileno(), store.st_mode & 0o666)
+        os.fchown(file.fileno(), store.st_uid if os.geteuid() == 0 else -1, store.st_gid)
+
+    def _take(self, file: FileIO, give_up: Callable[[], bool] | None) -> bool:
+        self._files.append(file)
+        return self._wait(lambda: _try_lock(file), give_up)
+
+    def _wait(self, attempt: Callable[[], bool], give_up: Callable[[], bool] | None) -> bool:
         began, announced = time.monotonic(), False
         # Polled, since a blocked call could neither give up nor say whom it waits for.
-        while not self._try():
+        while not attempt():
             waited = time.monotonic() - began
             if give_up and give_up():
                 return False
             if waited > SILENT_WAIT and not announced:
-                self.announce_wait()
+                self.announce_wait(holder_known=len(self._files) < 2)
                 announced = True
             time.sleep(min(waited / 8, 0.001) if waited < SILENT_WAIT else 0.01)
-        return True
-
-    def _try(self) -> bool:
-        if not self._threads.acquire(timeout=0.1):
-            return False
-        if self._file is None:
-            self._file = FileIO(os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666), "r+")
-        try:
-            portalocker.lock(self._file, portalocker.LOCK_EX | portalocker.LOCK_NB)
-        except portalocker.AlreadyLocked:
-            self._threads.release()
-            return False
-        with suppress(OSError):  # A full disk must not stop the writer that would free it.
-            self._file.seek(0)
-            self._file.write(b"%10d\n" % os.getpid())
         return True
 
     def release(self) -> None:
         """Does nothing unless this thread has the lock: Ctrl-C can cut `acquire` short anywhere."""
         if self._threads.acquire(blocking=False):
-            if self._file is not None:
-                with suppress(portalocker.LockException):
-                    portalocker.unlock(self._file)
+            while self._files:
+                with self._files.pop() as file, suppress(portalocker.LockException):
+                    portalocker.unlock(file)
             with suppress(RuntimeError):
                 while True:
                     self._threads.release()
+
+    def disown(self) -> None:
+        """In a forked child. Unlocking would unlock the parent, and open files would outlast its death."""
+        self._threads = threading.RLock()
+        while self._files:
+            self._files.pop().close()
 
     def announce_wait(self, *, holder_known: bool = True) -> None:
         if self._on_wait is None:
@@ -82,8 +126,3 @@ class WriteLock:
             f"Waiting for {holder}, which is writing to {self._store}. "
             "If it is stopped, continue it or end it: nothing is lost either way."
         )
-
-    def close(self) -> None:
-        if self._file is not None:
-            self._file.close()
-            self._file = None
