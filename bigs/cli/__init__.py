@@ -14,9 +14,17 @@ from bigs.cli.terminal import announce_compiling
 __all__ = ["main"]
 
 
+def _hang_up(*_: object) -> NoReturn:
+    # A closing terminal and its shell each send one, and the second would cut the cleaning up short.
+    signal.signal(signal.SIGHUP, lambda *_: None)
+    raise KeyboardInterrupt
+
+
 def main() -> NoReturn:
-    # Treat SIGTERM as Ctrl-C, so that half-written files and temporary stores are removed.
+    # Treat SIGTERM and SIGHUP as Ctrl-C, so that half-written files and temporary stores are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
+        signal.signal(signal.SIGHUP, _hang_up)
     # Tasks use one BLAS thread each, and the idle ones would spin while the rest is imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Importing libraries would set off hundreds of garbage collections that free nothing.

@@ -191,20 +191,22 @@ class ClusterExecutor:
         self._ended_jobs: tuple[int, ...] = ()
         self._polled = -float("inf")
         self._warned: set[str] = set()
+        self._paused: set[str] = set()
         self.slots = 1
         self.poll()
 
     def poll(self) -> None:
-        """Follow the workers that join and leave."""
+        """Follow the workers that join, pause and leave."""
         if time.monotonic() - self._polled < POLL_SECONDS:
             return
         threads = self._thread_counts()
+        self._note_pauses(set(threads))
         workers = self._placements.workers()
         for worker in workers:
             if worker.address not in threads:
                 self._placements.forget(worker)
-        if joined := sorted(threads.keys() - {worker.address for worker in workers}):
-            with suppress(OSError):  # One has left again. The others are admitted at the next poll.
+        if joined := sorted(threads.keys() - self._paused - {worker.address for worker in workers}):
+            with suppress(OSError):  # One has left or paused. The others are admitted at the next poll.
                 for address, (version, platform) in self._client.run(probe(), workers=joined).items():
                     self._admit(address, threads[address], version, platform)
         if not threads:
@@ -224,6 +226,17 @@ class ClusterExecutor:
             f"Lost the Dask scheduler at {self._address}. Finished iterations are in the store: "
             "start a worker again, with or without --dask, to go on from them."
         )
+
+    def _note_pauses(self, addresses: set[str]) -> None:
+        with suppress(OSError, CancelledError):  # The next poll reports a lost scheduler.
+            scheduler = cast(Any, self._client.scheduler)
+            paused = addresses - set(self._client.sync(scheduler.ncores_running, callback_timeout=60))
+            for address in sorted(paused & self._paused):  # Seen only once, it may be starting or leaving.
+                self._warn_once(
+                    f"The Dask worker at {address} has paused, as Dask makes it do when memory is short. "
+                    "Its tasks will wait. If it stays paused, lower --memory or raise its --memory-limit."
+                )
+            self._paused = paused
 
     def _admit(self, address: str, threads: int, version: str | None, platform: str | None) -> None:
         check_version(f"The Dask worker at {address}", version)
@@ -256,7 +269,7 @@ class ClusterExecutor:
         try:
             with worker.sending:
                 program = self._program(worker, job)
-                request = self._request(worker, (job.number, task.round, task.work), work.request)
+                request = self._request(worker, job, (job.number, task.round, task.work), work.request)
                 self._upload(placement, job, source, list(spans))
             keys = {span: future.key for span, future in placement.spans.items()}
             remote_task = RemoteTask(
@@ -286,32 +299,48 @@ class ClusterExecutor:
             time.sleep(0.1)
         raise TaskAbandoned
 
-    def _send(self, worker: ClusterWorker, value: object) -> Future[Any]:
+    def _send(self, worker: ClusterWorker, job: RunningJob, value: object) -> Future[Any]:
+        while True:
+            self._wait_while_paused(worker, job)
+            try:
+                sent = self._client.scatter(
+                    [value], workers=[worker.address], hash=False, timeout=POLL_SECONDS
+                )
+                return cast("Future[Any]", sent[0])
+            except TimeoutError as error:
+                if "No valid workers" not in str(error):  # Otherwise it has paused since the last poll.
+                    raise
+
+    def _wait_while_paused(self, worker: ClusterWorker, job: RunningJob) -> None:
+        """Dask refuses to send data to a paused worker."""
+        while worker.address in self._paused and not job.abandoned:
+            time.sleep(0.1)
+        if job.abandoned:
+            raise TaskAbandoned
         if worker not in self._placements:
             raise CancelledError
-        future: Future[Any] = self._client.scatter([value], workers=[worker.address], hash=False)[0]
-        return future
 
     def _program(self, worker: ClusterWorker, job: RunningJob) -> Future[Any]:
         if job not in worker.programs:
             program = RemoteProgram(job.open_program, sendable(job.stored.plan), job.stored.tables)
-            worker.programs[job] = self._send(worker, program)
+            worker.programs[job] = self._send(worker, job, program)
         return worker.programs[job]
 
-    def _request(self, worker: ClusterWorker, key: Hashable, request: Payload) -> list[bytes] | Future[Any]:
+    def _request(
+        self, worker: ClusterWorker, job: RunningJob, key: Hashable, request: Payload
+    ) -> list[bytes] | Future[Any]:
         """A large request is sent once to each worker. A small one is sent with each task."""
         if sum(map(len, request)) < LARGE_REQUEST:
             return sendable(request)
         if worker.request is None or worker.request[0] != key:
-            worker.request = key, self._send(worker, sendable(request))
+            worker.request = key, self._send(worker, job, sendable(request))
         return worker.request[1]
 
     def _upload(self, placement: Placement, job: RunningJob, source: StoreSource, spans: list[Span]) -> None:
         for span in spans[len(placement.spans) :]:
-            if job.abandoned:
-                raise TaskAbandoned
+            self._wait_while_paused(placement.worker, job)  # Not with a place among the uploads.
             with self._uploads:
-                placement.spans[span] = self._send(placement.worker, source.read(span).arrays())
+                placement.spans[span] = self._send(placement.worker, job, source.read(span).arrays())
 
     def _call(self, task: RemoteTask, worker: ClusterWorker, job: RunningJob) -> TaskResult | str:
         # Not `submit`: the task's worker is already chosen, and scheduling it would cost four times as much.

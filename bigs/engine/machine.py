@@ -14,33 +14,39 @@ from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from bigs._version import __version__
 
-CGROUPS = Path("/sys/fs/cgroup")
+CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    first_version = _numbers(CGROUPS / "cpu/cpu.cfs_quota_us") + _numbers(CGROUPS / "cpu/cpu.cfs_period_us")
-    quotas = [first_version, *(_numbers(group / "cpu.max") for group in _own_cgroups())]
+    quotas = [_limits(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us") for group in _cgroups("cpu")]
     return min([cores, *(math.ceil(quota[0] / quota[1]) for quota in quotas if len(quota) == 2)])
 
 
 def default_memory() -> int:
-    files = [CGROUPS / "memory/memory.limit_in_bytes", *(group / "memory.max" for group in _own_cgroups())]
-    return min([_physical_memory(), *(limit for file in files for limit in _numbers(file))]) // 2
+    files = "memory.max", "memory.high", "memory.limit_in_bytes"
+    limits = [limit for group in _cgroups("memory") for limit in _limits(group, *files)]
+    return min([_physical_memory(), *limits]) // 2
 
 
 def _physical_memory() -> int:
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
-def _own_cgroups() -> list[Path]:
-    """This process's control group and those above it, any of which may set a limit."""
+def _cgroups(controller: str) -> list[Path]:
+    """This process's control groups, of versions 1 and 2, and those above them: any may set a limit."""
+    groups: list[Path] = []
     with suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            if line.startswith("0::/"):
-                group = Path(line.removeprefix("0::/"))
-                return [CGROUPS / path for path in (group, *group.parents)]
-    return []
+        for line in os.fsdecode(OWN_CGROUPS.read_bytes()).splitlines():
+            _, controllers, name = line.split(":", 2)
+            if not controllers or controller in controllers.split(","):
+                root, group = CGROUPS / controller if controllers else CGROUPS, Path(name.lstrip("/"))
+                groups += [root / path for path in (group, *group.parents)]
+    return groups
+
+
+def _limits(group: Path, *files: str) -> list[int]:
+    return [number for file in files for number in _numbers(group / file)]
 
 
 def _numbers(file: Path) -> list[int]:
@@ -54,10 +60,27 @@ def _numbers(file: Path) -> list[int]:
 @cache
 def describe_platform() -> str:
     """All that the bits of a result depend on, besides the job and its tables."""
+    from importlib.metadata import version
+
     cpu = platform.machine()
     with suppress(OSError), Path("/proc/cpuinfo").open() as lines:
         cpu = next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), cpu)
-    return f"bigs {__version__} on {cpu}"
+    libraries = [f"{name} {version(name)}" for name in ("NumPy", "SciPy", "numba")]
+    return f"bigs {__version__} on {cpu} ({', '.join([*libraries, *_numpys_blas()])})"
+
+
+def _numpys_blas() -> list[str]:
+    """Not the copy in SciPy's wheel, which one process has loaded and another has not."""
+    import numpy as np
+
+    loaded = ThreadpoolController().select(user_api="blas").info()
+    folder = str(Path(np.__file__).resolve().parent)
+    bundled = [blas for blas in loaded if blas["filepath"].startswith(folder)]
+    return sorted({f"{blas['internal_api']} {blas['version']}" for blas in bundled or loaded})
+
+
+# Recent releases of threadpoolctl let one thread set OpenBLAS's limit, and silently ignore the others.
+_clear_controlling_thread = getattr(OpenBLASController, "clear_controlling_thread", lambda force: None)
 
 
 class _BlasPin:
@@ -72,14 +95,16 @@ class _BlasPin:
         self._users = 0
         self._libraries: Any = None
         self._first_limit: Any = None
+        # A forked child would wait for ever for a lock that another thread had.
+        release = self._lock.release
+        os.register_at_fork(before=self._lock.acquire, after_in_parent=release, after_in_child=release)
 
     @contextmanager
     def _control(self) -> Iterator[None]:
-        # threadpoolctl lets one thread set OpenBLAS's limit, and silently ignores the others.
         with self._lock:
-            OpenBLASController.clear_controlling_thread(force=True)
+            _clear_controlling_thread(force=True)
             yield
-            OpenBLASController.clear_controlling_thread()
+            _clear_controlling_thread(force=False)
 
     @contextmanager
     def __call__(self) -> Iterator[None]:

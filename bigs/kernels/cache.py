@@ -76,7 +76,9 @@ def write(file: Path | None, objects: list[bytes]) -> None:
             draft.write_bytes(_checksum(file, body) + body)
             draft.replace(file)
         finally:
-            draft.unlink(missing_ok=True)
+            # Also those of killed processes. A live one that loses its draft had the same code to write.
+            for leftover in file.parent.glob(f"{file.name}.*.part"):
+                leftover.unlink(missing_ok=True)
 
 
 def _checksum(file: Path, body: bytes) -> bytes:

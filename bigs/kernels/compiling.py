@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import os
 import threading
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, cast
@@ -25,6 +26,10 @@ OPTIONS: dict[str, Any] = {
 }
 _LAYOUTS: dict[type, str] = {SparseRows: "sparse", MixedRows: "mixed"}
 _loading = threading.Lock()
+# A fork waits for a compilation on another thread, whose locks, and LLVM's, the child could never take.
+os.register_at_fork(
+    before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
+)
 
 
 class _LazyModule:

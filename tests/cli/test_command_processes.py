@@ -65,16 +65,19 @@ def test_predict_ends_quietly_on_a_closed_pipe(bigs):
 
 
 @posix_only
-def test_terminated_train_removes_its_temporary_store(bigs, tmp_path):
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_terminated_train_removes_its_temporary_store(bigs, tmp_path, name):
     (scratch := tmp_path / "scratch").mkdir()
     command = [*BIGS, "train", "-", "-o", "m", "--memory", "1M", "--set", "shuffle=false"]
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
     with subprocess.Popen(command, **pipes, bufsize=0, env=os.environ | {"TMPDIR": str(scratch)}) as process:
+        signal.signal(signal.SIGHUP, before)
         for _ in range(2_000):  # until the rows outgrow the budget
             process.stdin.write(b"0.25,0.5,0.75,1\n0.5,0.25,0.75,0\n" * 2_000)
             if has_store := bool(list(scratch.glob("*/bigs.db-wal"))):
                 break
-        process.send_signal(signal.SIGTERM)
+        process.send_signal(signal.Signals[name])
         notice, *rest = filter(None, process.communicate()[1].splitlines())
         assert b"temporary store" in notice and (has_store, rest, process.returncode) == (
             True,
@@ -82,6 +85,17 @@ def test_terminated_train_removes_its_temporary_store(bigs, tmp_path):
             1,
         )
     assert not list(scratch.iterdir()) and not Path("m").exists()
+
+
+@posix_only
+def test_nohup_still_protects_a_command(bigs):
+    command = ["nohup", *BIGS, "import.file", "-", "t"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
+        process.stdin.write(
+            b"0.25,0.5,1\n0.5,0.25,0\n" * 20_000
+        )  # More than a pipe holds, so it has started.
+        process.send_signal(signal.SIGHUP)
+    assert process.returncode == 0
 
 
 @posix_only

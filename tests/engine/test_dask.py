@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from distributed.comm import CommClosedError
 from distributed.comm.tcp import TCP
+from distributed.core import Status
 
 from bigs.engine.dask_driver import UPLOADS, ClusterWorker, Placements, connect
 from bigs.engine.start import WorkerOptions, work
@@ -129,4 +130,33 @@ def test_losing_the_scheduler_loses_no_finished_round(store, cluster, tmp_path_f
     assert count(store.path, "tasks WHERE state = 'held' OR deaths > 0") == 0
     gate.touch()
     assert work(store, open_toy, WorkerOptions()) == []
+    assert answer(store, job) == undisturbed()
+
+
+@pytest.mark.parametrize("admitted", [False, True])
+def test_a_paused_worker_is_waited_for_and_named(store, cluster, caplog, monkeypatch, admitted):
+    def set_paused(paused, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = False  # Or it would resume by itself.
+        dask_worker.status = Status.paused if paused else Status.running
+
+    def pause():
+        client.run(set_paused, True)
+        wait_until(lambda: not client.sync(client.scheduler.ncores_running))
+
+    job, admit = submit(store), Placements.admit
+    cluster.add_worker()
+    monkeypatch.setattr("bigs.engine.dask_driver.POLL_SECONDS", 0.2)
+    with connect(cluster.address, 1) as client, ThreadPoolExecutor() as pool:
+        client.wait_for_workers(1)
+        if admitted:
+            monkeypatch.setattr(Placements, "admit", lambda *arguments: (admit(*arguments), pause()))
+        else:
+            pause()
+        driver = pool.submit(work, store, open_toy, WorkerOptions(dask=cluster.address))
+        try:
+            wait_until(lambda: "has paused" in caplog.text)
+            assert count(store.path, "tasks WHERE deaths > 0") == 0
+        finally:
+            client.run(set_paused, False)
+        assert driver.result(60) == []
     assert answer(store, job) == undisturbed()

@@ -117,3 +117,17 @@ def test_wrong_arguments_are_refused():
             scale(read_only, 2.0, out)
     with pytest.raises(TypeError, match="takes 3"):
         scale(read_only, 2.0)
+
+
+def test_the_draft_of_a_killed_process_is_removed(tmp_path):
+    run()
+    (file,) = files_in(tmp_path)
+    file.rename(f"{file}.0123.part")
+    run()
+    assert files_in(tmp_path) == [file]
+
+
+def test_a_file_in_place_of_the_folder_runs_uncached(tmp_path, compilations):
+    (tmp_path / "bigs").touch()
+    run()
+    assert len(compilations) == 1 and not cache.create_folder()
