@@ -1,5 +1,10 @@
-"""Kill and pause workers at random, and check that no output changes: python -m benchmarks.soak"""
+"""Kill, hang up and pause workers, damage their cache, and check that no output changes.
 
+python -m benchmarks.soak
+"""
+
+import multiprocessing
+import os
 import random
 import shutil
 import signal
@@ -10,48 +15,98 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import click
 import numpy as np
 
 import bigs
-from benchmarks.engine import FLAT, claim_seconds
+from bigs import kernels
+from bigs.cli import main as run_command
 from bigs.store import StoreFile
 
 LEASE = 3
-ROUNDS_PER_DISTURBANCE = 8
 STALLED_SECONDS = 300
+KILLS_PER_ROUND = 5
+PRELOADED = [
+    "bigs.cli",
+    "bigs.api.store",
+    "bigs.engine.worker",
+    "bigs.jobfile",
+    "bigs.kernels.machine_code",
+    *(f"bigs.kernels.{name}" for name in kernels.__all__),
+    "bigs.solvers.additive.learner",
+    "bigs.training.pipeline",
+    "importlib.metadata",
+    "scipy.linalg",
+    "scipy.special",
+]
+"""Workers are forked from a process that has imported these, or starting them would take most of the time."""
+LOGISTIC = {"Sgd.costFunction": "LogRegressionCostFunction"}
+TEXTBOOK = {"Sgd.stepSize": "0.01", "Sgd.iterations": 20}
+CLAIMS = {"Sgd.costFunction": "PoissonCostFunction", "input.table": "claims"}
 KINDS = [
-    {"Sgd.costFunction": "LogRegressionCostFunction", "Sgd.stepSize": "0.01", "validation": "Holdout"},
-    {"Sgd.costFunction": "HingeCostFunction", "Sgd.stepSize": "0.01:0.001", "Sgd.average": "true"},
-    {"Sgd.costFunction": "LogRegressionCostFunction", "validation": "CrossValidation"},
-    {
-        "Sgd.costFunction": "KmeansCostFunction",
-        "Sgd.stepSize": "0.01",
-        "KmeansCostFunction.numberOfCentroids": "4",
-    },
+    LOGISTIC | TEXTBOOK | {"validation": "Holdout"},
+    TEXTBOOK | {"Sgd.costFunction": "HingeCostFunction", "Sgd.stepSize": "0.01:0.001", "Sgd.average": "true"},
+    LOGISTIC | {"validation": "CrossValidation", "CrossValidation.numberOfFolds": 3},
+    TEXTBOOK | {"Sgd.costFunction": "KmeansCostFunction", "KmeansCostFunction.numberOfCentroids": 4},
+    CLAIMS | {"PoissonCostFunction.regularization": "auto", "validation": "Holdout"},
+    CLAIMS | {"Sgd.standardErrors": "robust"},
+    LOGISTIC | {"input.table": "texts", "Sgd.wordWeights": "tfidf"},
+    {"proc": "OnlineKmeans", "OnlineKmeans.numberOfCentroids": "auto"},
+    {"Sgd.costFunction": "auto", "Sgd.curves": "auto", "Sgd.pairs": "auto", "input.table": "prices"},
+]
+DAMAGES = [
+    lambda content: b"",
+    lambda content: content[: len(content) // 2],
+    lambda content: bytes(len(content)),
+    lambda content: content[:-1] + b"?",
 ]
 
 
-def write_rows(path):
-    numbers = np.random.default_rng(0).normal(size=(20_000, 11))
-    numbers[:, -1] = numbers.sum(axis=1) > 0
-    np.savetxt(path, numbers, "%.5g", ",")
+def write_tables(folder, rows=600):
+    """Each table's file, with its parser keys."""
+    chance = np.random.default_rng(0)
+    a, b, c, noise = chance.normal(size=(4, rows)).round(4)
+    years, times = chance.uniform(0.1, 2, rows).round(3), chance.integers(1, 4, rows)
+    area, claims = chance.choice(["north", "south", "west"], rows), chance.poisson(years * np.exp(a / 2))
+    words = chance.zipf(1.2, (rows, 12)) % 20_000
+    texts = [" ".join(f"w{word}" for word in row) for row in words]
+    tables = {
+        "rows": ({"a": a, "b": b, "c": c, "y": 1 * (a + b + noise > 0)}, {}),
+        "claims": (
+            {"a": a, "area": area, "years": years, "times": times, "y": claims},
+            {"weight": "times", "exposure": "years", "labelType": "number"},
+        ),
+        "texts": ({"text": texts, "y": 1 * ((words == 2).sum(axis=1) + noise > 1)}, {"text": "text"}),
+        "prices": ({"a": a, "b": b, "area": area, "y": np.exp(np.sin(2 * a) + (a * b + noise) / 4)}, {}),
+    }
+    for name, (columns, _) in tables.items():
+        lines = (",".join(map(str, row)) for row in [columns, *zip(*columns.values(), strict=True)])
+        (folder / f"{name}.csv").write_text("\n".join(lines) + "\n")
+    return {folder / f"{name}.csv": keys for name, (_, keys) in tables.items()}
 
 
-def submit_jobs(path, data, jobs, iterations):
+def kind_of(job):
+    return (job - 1) % len(KINDS)
+
+
+def submit_job(store, number):
+    first = {"proc": "Sgd", "input.table": "rows"} | KINDS[kind_of(number)]
+    keys = {f"stage.01.{key}": value for key, value in first.items()} | {
+        "stage.02.proc": "SgdCostEvaluator" if kind_of(number) % 3 == 2 else "SgdPredict",
+        "stage.02.input.table": first["input.table"],
+    }
+    store.submit(store.load_job(keys=keys))
+
+
+def prepare(path, tables, jobs):
     with bigs.Store(path) as store:
-        store.import_file(data, "rows", 4)
-        for job in range(jobs):
-            first = KINDS[job % len(KINDS)] | {"proc": "Sgd", "input.table": "rows", "Sgd.seed": job}
-            keys = {f"stage.01.{key}": value for key, value in first.items()} | {
-                "stage.01.Sgd.iterations": iterations,
-                "stage.02.proc": "SgdPredict" if job % 3 else "SgdCostEvaluator",
-                "stage.02.input.table": "rows",
-            }
-            store.submit(store.load_job(keys=keys))
+        for file, keys in tables.items():
+            store.import_file(file, file.stem, 4, keys=keys)
+        for number in range(1, jobs + 1):
+            submit_job(store, number)
 
 
 def outputs(store, job):
@@ -68,108 +123,165 @@ def rounds(store):
     return sum(ask(store, "SELECT round FROM jobs"))
 
 
+def run_worker(path, log):
+    os.nice(3)  # So that the process that disturbs them keeps up.
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Even under nohup.
+    with log.open("ab") as file:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(file.fileno(), stream.fileno())
+    sys.argv[1:] = ["--store", str(path), "worker", "--forever", "--threads", "1", "--lease", str(LEASE)]
+    run_command()
+
+
+def send(process, number):
+    if process.exitcode is None:
+        with suppress(ProcessLookupError):
+            os.kill(process.pid, number)
+
+
 class Crowd:
     """The workers and one import, each started again when it ends."""
 
-    def __init__(self, path, data, workers, log):
-        worker = ["worker", "--forever", "--threads", "1", "--lease", str(LEASE)]
-        self._commands = [["import.file", data, "other", "--replace"], *[worker] * workers]
-        self._path, self._log = path, log
-        self._processes = [self._start(command) for command in self._commands]
-        self._killed, self._pauses = set(), {}
+    def __init__(self, path, workers, chance):
+        self._path, self._folder, self._chance = path, path.parent, chance
+        self._context = multiprocessing.get_context("forkserver")
+        self._context.set_forkserver_preload(PRELOADED)
+        self._workers = [self._start_worker() for _ in range(workers)]
+        self._importer = self._start_import()
+        self._ended, self._pauses = set(), []
         self.counts = Counter()
 
-    def _start(self, command):
-        arguments = [sys.executable, "-m", "bigs", "--store", self._path, *command]
-        return subprocess.Popen(arguments, stdout=self._log, stderr=self._log)
+    def _start_worker(self):
+        worker = self._context.Process(
+            target=run_worker, args=(self._path, self._folder / "log"), daemon=True
+        )
+        worker.start()
+        return worker
+
+    def _start_import(self):
+        command = ["--store", self._path, "import.file", self._folder / "texts.csv", "other", "--replace"]
+        with (self._folder / "log").open("ab") as log:
+            return subprocess.Popen([sys.executable, "-m", "bigs", *command], stdout=log, stderr=log)
 
     def replenish(self):
-        for place, process in enumerate(self._processes):
-            if process.poll() is None:
-                continue
-            if process not in self._killed:
-                is_import = place == 0 and process.returncode == 0
-                self.counts["imports finished" if is_import else "unexpected exits"] += 1
-            self._processes[place] = self._start(self._commands[place])
+        for place, worker in enumerate(self._workers):
+            if worker.exitcode is not None:
+                self.counts["unexpected exits"] += worker not in self._ended
+                self._ended.discard(worker)
+                self._workers[place] = self._start_worker()
+        # Imports rest in between, or their start would take a whole core.
+        if (status := self._importer.poll()) is not None and self._chance.random() < 0.005:
+            if self._importer not in self._ended:
+                self.counts["unexpected exits" if status else "imports finished"] += 1
+            self._importer = self._start_import()
 
-    def disturb(self, store, chance):
-        """Pick on a worker that holds a task, or now and then on an import that is writing."""
-        importer, *workers = self._processes
-        names = ask(store, "SELECT name FROM workers WHERE id IN (SELECT holder FROM tasks)")
-        victims = [worker for worker in workers if any(name.endswith(f":{worker.pid}") for name in names)]
+    def disturb_import(self, store):
         writers = ask(store, "SELECT json_extract(writer, '$[1]') FROM imports")
-        if importer.pid in writers and importer not in self._killed and chance.random() < 0.1:
-            self._kill(importer, "imports killed")
-        paused = {process for process, timer in self._pauses.items() if timer.is_alive()}
-        if not (victims := [worker for worker in victims if worker not in self._killed | paused]):
+        if (
+            self._importer.pid in writers
+            and self._importer not in self._ended
+            and self._chance.random() < 0.5
+        ):
+            self._importer.kill()
+            self._ended.add(self._importer)
+            self.counts["imports killed"] += 1
+
+    def disturb(self, store, kind):
+        """Damage a file of the cache, or pick on a worker that holds a task."""
+        if kind == "damaged kernels":
+            file = self._chance.choice(sorted(self._folder.glob("cache/bigs/*/*[!t]")))  # Not a .part.
+            file.write_bytes(self._chance.choice(DAMAGES)(file.read_bytes()))
+            self.counts[kind] += 1
             return
-        victim = chance.choice(victims)
-        if chance.random() < 1 / 3:
-            self._kill(victim, "kills")
+        names = ask(store, "SELECT name FROM workers WHERE id IN (SELECT holder FROM tasks)")
+        holders = {int(name.rpartition(":")[2]) for name in names}
+        self._pauses = [(worker, until) for worker, until in self._pauses if until > time.monotonic()]
+        spared = self._ended | {worker for worker, _ in self._pauses}
+        if not (victims := [each for each in self._workers if each.pid in holders and each not in spared]):
             return
-        victim.send_signal(signal.SIGSTOP)
+        victim = self._chance.choice(victims)
+        self.counts[kind] += 1
+        if kind != "pauses":
+            send(victim, signal.SIGKILL if kind == "kills" else signal.SIGHUP)
+            self._ended.add(victim)
+            return
+        send(victim, signal.SIGSTOP)
         # On a timer, since this thread may itself come to wait for the stopped process.
-        seconds = 2 * LEASE if chance.random() < 0.1 else chance.random() / 2
-        self._pauses[victim] = threading.Timer(seconds, victim.send_signal, [signal.SIGCONT])
-        self._pauses[victim].start()
-        self.counts["pauses"] += 1
-
-    def _kill(self, process, counted_as):
-        process.kill()
-        self._killed.add(process)
-        self.counts[counted_as] += 1
-
-    @property
-    def disturbances(self):
-        return self.counts["kills"] + self.counts["pauses"]
+        seconds = 2 * LEASE if self._chance.random() < 0.1 else self._chance.random() / 2
+        threading.Timer(seconds, os.kill, [victim.pid, signal.SIGCONT]).start()
+        self._pauses.append((victim, time.monotonic() + seconds + 1))
 
     def close(self):
-        for process in self._processes:
-            process.kill()
-            process.wait()
+        time.sleep(max([0, *(until - time.monotonic() for _, until in self._pauses)]))
+        for worker in self._workers:
+            worker.kill()
+            worker.join()
+        self._importer.kill()
+        self._importer.wait()
 
 
-def disturb_until_done(store, crowd, disturbances, total_rounds, chance):
-    """Disturbances keep pace with the jobs, so that they are spread alike on any machine."""
-    seen, moved = 0, time.monotonic()
+def disturb_until_done(store, crowd, wanted, jobs):
+    """Keep so many jobs running until every disturbance is done, and then let them end. Returns their number.
+
+    Kills are limited for each round done, so that the jobs move on any machine.
+    """
+    submitted, seen, shown = jobs, 0, 0
+    began = moved = time.monotonic()
     with bigs.Store(store.path) as commands:
-        while unfinished := [job for job in store.jobs.list() if job.state != "done"]:
-            for job in unfinished:
-                if job.state == "failed":
-                    if "workers died" not in job.error:
-                        raise click.ClickException(f"Job {job.number} failed: {job.error}")
-                    commands.submit(job.number)
-                    crowd.counts["jobs resubmitted"] += 1
+        while True:
+            behind = [kind for kind in wanted if crowd.counts[kind] < wanted[kind]]
+            unfinished = ask(store, "SELECT number FROM jobs WHERE state != 'done'")
+            if not behind and not unfinished:
+                return submitted
+            if behind and len(unfinished) < jobs:
+                submit_job(commands, submitted := submitted + 1)
+            for number in ask(store, "SELECT number FROM jobs WHERE state = 'failed'"):
+                if "workers died" not in (error := store.jobs.get(number).error):
+                    raise click.ClickException(f"Job {number} failed: {error}")
+                commands.submit(number)
+                crowd.counts["jobs resubmitted"] += 1
             if (done := rounds(store)) != seen:
                 seen, moved = done, time.monotonic()
             elif time.monotonic() - moved > STALLED_SECONDS:
                 raise click.ClickException(f"No job has moved for {STALLED_SECONDS} s.")
             crowd.replenish()
-            if crowd.disturbances < disturbances * min(done / (0.8 * total_rounds), 1):
-                before = crowd.disturbances
-                crowd.disturb(store, chance)
-                if crowd.disturbances > before and crowd.disturbances % 50 == 0:
-                    click.echo(
-                        f"{crowd.disturbances} disturbances, {done} of {total_rounds} rounds", err=True
-                    )
-            time.sleep(chance.random() / 25)
+            crowd.disturb_import(store)
+            if behind and crowd.counts["kills"] < KILLS_PER_ROUND * done:
+                crowd.disturb(store, min(behind, key=lambda kind: (crowd.counts[kind] + 0.5) / wanted[kind]))
+            if crowd.counts["kills"] >= shown + 100:
+                shown = crowd.counts["kills"]
+                click.echo(f"{shown} kills, {done} rounds, {time.monotonic() - began:.0f} s", err=True)
+            time.sleep(0.02)
 
 
-def soak(folder, workers, jobs, disturbances, seed):
+def soak(folder, workers, jobs, kills, seed):
     """Each check, and whether it holds."""
-    data, calm_path, path = folder / "rows.csv", folder / "calm.db", folder / "soak.db"
-    write_rows(data)
-    for each in (calm_path, path):
-        submit_jobs(each, data, jobs, max(ROUNDS_PER_DISTURBANCE * disturbances // jobs, 1))
+    from benchmarks.engine import FLAT, claim_seconds  # Late, since every worker imports this module.
+
+    calm_path, path, scratch = folder / "calm.db", folder / "soak.db", folder / "scratch"
+    scratch.mkdir()
+    os.environ.update(NUMBA_CACHE_DIR=str(folder / "cache"), TMPDIR=str(scratch), OPENBLAS_NUM_THREADS="1")
+    tables = write_tables(folder)
+    prepare(calm_path, tables, len(KINDS))
+    prepare(path, tables, jobs)
     subprocess.run([sys.executable, "-m", "bigs", "--store", calm_path, "worker"], check=True)
+    wanted = {
+        "kills": kills,
+        "pauses": kills // 20,
+        "hangups": kills // 20,
+        "damaged kernels": kills // 300 + 1,
+    }
     with StoreFile(calm_path, create=False) as calm, StoreFile(path, create=False) as store:
-        with (folder / "log").open("ab") as log, closing(Crowd(path, data, workers, log)) as crowd:
-            disturb_until_done(store, crowd, disturbances, rounds(calm), random.Random(seed))
-        same = sum({} != outputs(calm, job) == outputs(store, job) for job in range(1, jobs + 1))
+        with closing(Crowd(path, workers, random.Random(seed))) as crowd:
+            jobs = disturb_until_done(store, crowd, wanted, jobs)
+        expected = [outputs(calm, job) for job in range(1, len(KINDS) + 1)]
+        same = sum({} != expected[kind_of(job)] == outputs(store, job) for job in range(1, jobs + 1))
         store.tables.drop("other")
         reclaimed = ask(store, "SELECT id FROM blocks") == ask(calm, "SELECT id FROM blocks")
+        tasks = ask(store, "SELECT id FROM tasks")
     with closing(sqlite3.connect(path)) as database:
         faults = [*database.execute("PRAGMA integrity_check"), *database.execute("PRAGMA foreign_key_check")]
+    leftovers = [*scratch.iterdir(), *folder.glob("cache/**/*.part"), *folder.glob("soak.db-[!l]*")]
     said = (folder / "log").read_text()
     events = {
         "takeovers": "Taking over",
@@ -184,12 +296,13 @@ def soak(folder, workers, jobs, disturbances, seed):
     click.echo(", ".join(f"{name}: {count}" for name, count in sorted(counts.items())))
     few, many = claim_seconds(folder)
     return {
-        f"{crowd.disturbances} of {disturbances} kills and pauses hit a worker that held a task": (
-            crowd.disturbances == disturbances
-        ),
         f"{same} of {jobs} jobs have the undisturbed run's outputs": same == jobs,
+        f"{said.count('Aborted!')} of {wanted['hangups']} workers that were hung up on ended in order": (
+            said.count("Aborted!") == wanted["hangups"]
+        ),
         "the integrity check passes": faults == [("ok",)],
         "no block of an import is left over": reclaimed,
+        "no task and no temporary file is left over": not tasks and not leftovers,
         'no one saw "database is locked"': "database is locked" not in said,
         "no process failed by itself": "Traceback" not in said and not crowd.counts["unexpected exits"],
         f"a claim takes {few * 1e6:.0f} µs among 1,000 tasks and {many * 1e6:.0f} µs among 100,000": many
@@ -198,9 +311,11 @@ def soak(folder, workers, jobs, disturbances, seed):
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("--workers", type=click.IntRange(1), default=16)
-@click.option("--jobs", type=click.IntRange(1), default=50)
-@click.option("--disturbances", type=click.IntRange(1), default=1000, help="Kills and pauses.")
+@click.option("--workers", type=click.IntRange(1), default=32)
+@click.option("--jobs", type=click.IntRange(1), default=len(KINDS), help="How many run at a time.")
+@click.option(
+    "--kills", type=click.IntRange(1), default=3000, help="The other disturbances are in proportion."
+)
 @click.option("--seed", default=0)
 def main(**sizes):
     folder = Path(tempfile.mkdtemp(prefix="bigs-soak-"))
