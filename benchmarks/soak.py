@@ -124,7 +124,6 @@ def rounds(store):
 
 
 def run_worker(path, log):
-    os.nice(3)  # So that the process that disturbs them keeps up.
     signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Even under nohup.
     with log.open("ab") as file:
         for stream in (sys.stdout, sys.stderr):

@@ -34,6 +34,14 @@ def driver_of(connection: Connection) -> sqlite3.Connection:
     return cast(sqlite3.Connection, connection.connection.dbapi_connection)
 
 
+class _Driver(sqlite3.Connection):
+    def close(self) -> None:
+        # After Ctrl-C a traceback can hold a cursor, and SQLite would keep the transaction open for it.
+        with suppress(sqlite3.Error):
+            self.rollback()
+        super().close()
+
+
 class Database:
     """Safe to share among threads: they take turns at one writer, and each reads on its own connection."""
 
@@ -78,7 +86,9 @@ class Database:
         if not self._writable and not Path(f"{self._file}-wal").exists():
             mode += "&immutable=1"  # Or SQLite would have to make its -wal and -shm files.
         uri = f"{self._file.as_uri()}?mode={mode}"
-        driver = sqlite3.connect(uri, uri=True, timeout=0.1, isolation_level=None, check_same_thread=False)
+        driver = sqlite3.connect(
+            uri, uri=True, timeout=0.1, isolation_level=None, check_same_thread=False, factory=_Driver
+        )
         try:
             self._execute_when_free(driver, "PRAGMA synchronous = NORMAL")
             self._execute_when_free(driver, "PRAGMA schema_version")

@@ -15,6 +15,8 @@ from pathlib import Path
 import portalocker
 
 SILENT_WAIT = 3.0
+LONGEST_POLL = 0.02
+"""At 1 ms, 32 waiting workers took both of two cores from the one that had the lock."""
 
 
 def deadline_in(seconds: float) -> Callable[[], bool]:
@@ -96,7 +98,7 @@ class WriteLock:
             if waited > SILENT_WAIT and not announced:
                 self.announce_wait(holder_known=len(self._files) < 2)
                 announced = True
-            time.sleep(min(waited / 8, 0.001) if waited < SILENT_WAIT else 0.01)
+            time.sleep(min(waited / 8, LONGEST_POLL))
         return True
 
     def release(self) -> None:

@@ -241,3 +241,17 @@ def test_senseless_options_are_refused(options):
 def test_running_in_memory_does_not_load_sqlalchemy(spawn):
     code = "from tests.engine.toy_programs import *; undisturbed(); print('sqlalchemy' in os.sys.modules)"
     assert spawn("-c", code).communicate()[0] == "False\n"
+
+
+def test_ctrl_c_in_the_middle_of_a_statement_still_hands_the_tasks_back(store, monkeypatch):
+    def interrupted(transaction, task):
+        cursor = transaction._driver.execute("SELECT name FROM sqlite_schema")
+        transaction.connection.invalidate()  # As SQLAlchemy does. SQLite closes it only with its last cursor.
+        raise KeyboardInterrupt(cursor)
+
+    submit(store)
+    monkeypatch.setattr("bigs.store.queue.QueueTransaction.claim", interrupted)
+    monkeypatch.setattr("bigs.store.lock.WriteLock.announce_wait", lambda *_, **__: pytest.fail("stuck"))
+    with pytest.raises(KeyboardInterrupt):
+        work(store, open_toy, WorkerOptions())
+    assert store.queue(30).others() == []
