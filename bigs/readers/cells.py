@@ -139,7 +139,8 @@ def number_remedy(cell: object, column: str, is_in_memory: bool) -> str:
     if re.fullmatch(r"[-+−(]?[0-9.,'\s]*[0-9][-)]?", text):
         return marks
     if re.fullmatch(DECORATED, text):
-        return f"The numbers of a column must share one currency or percent sign, or all have none. {marks}"
+        units = "The numbers of a column must share one currency or percent sign, or all have none."
+        return f"{units} A model or a table keeps the one that it was first read with. {marks}"
     if re.search(r"\d", text) and not text.startswith("#"):
         return "Write the number in the digits 0 to 9, and as the others of its column are written."
     if is_in_memory:

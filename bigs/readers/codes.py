@@ -42,7 +42,7 @@ def _count_from(values: NDArray[np.float64]) -> NDArray[np.int64]:
 
 
 def find_sentinel(values: NDArray[np.float64], lowest: float, highest: float) -> str | None:
-    """A number, such as -999, that many cells hold and that lies far from all the others."""
+    """A number, such as -999, that several cells hold and that lies far from all the others."""
     for extreme in (lowest, highest):
         # This spares nearly every column a look at its values.
         if not (abs(extreme) >= 99 or (extreme < 0 and extreme % 1 == 0)):
@@ -51,7 +51,9 @@ def find_sentinel(values: NDArray[np.float64], lowest: float, highest: float) ->
         is_usual = bool(_SENTINEL.fullmatch(spelled))
         if not is_usual and not (extreme < 0 and extreme % 1 == 0):
             continue
-        if np.count_nonzero(values == extreme) < max(3, len(values) / 50):
+        count = np.count_nonzero(values == extreme)
+        is_frequent = count >= max(3, len(values) / 50)
+        if not is_frequent and not (is_usual and count > 1):
             continue
         others = values[values != extreme]
         levels = np.unique(others)
@@ -59,7 +61,7 @@ def find_sentinel(values: NDArray[np.float64], lowest: float, highest: float) ->
             continue
         gap = np.abs(levels - extreme).min()
         # The only negative value among amounts stands out at a smaller distance.
-        far = others.std() * (0.5 if extreme < 0 <= levels[0] else 3)
+        far = others.std() * (0.5 if extreme < 0 <= levels[0] else 3) if is_frequent else 3 * np.ptp(levels)
         if gap > max(far, 5 * np.median(np.diff(levels))):
             return spelled
     return None

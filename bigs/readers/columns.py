@@ -501,6 +501,10 @@ def check_features(info: FileInfo, schema: Schema) -> None:
     if absent:
         others = [name for name in info.names if name not in schema.file_columns]
         hint = did_you_mean(absent[0], others) or f" It has: {abridged(info.names)}."
+        if absent[0] == "1" == schema.columns[0].name and schema.has_header:
+            hint += " If that was an unnamed index, train again with ignore: 1"
+        if f"{absent[0]}=" in info.file:
+            hint += f" To read {absent[0]} from the subfolders' names, give the folder above them."
         listed = abridged([f'"{name}"' for name in absent])
         raise BigsError(f"{info.file} lacks the column{'s' * (len(absent) > 1)} {listed}.{hint}")
 
@@ -518,6 +522,22 @@ def matched_label(info: FileInfo, schema: Schema, options: ParserOptions) -> str
     if name not in info.names:
         raise BigsError(f'{info.file} lacks the label column "{name}". If it has another name, set label.')
     return name
+
+
+def fractions_for_percentages(parsed: ParsedRows, schema: Schema) -> list[str]:
+    """A workbook holds 33% as 0.33, and so does a file or a frame that was made from one."""
+    warnings = []
+    for name in (
+        name for name, form in schema.forms.items() if form.unit == "%" and name in parsed.info.names
+    ):
+        cells = parsed.column(name).cast(pl.String).drop_nulls()
+        numbers = cells.cast(pl.Float64, strict=False).drop_nulls().drop_nans().abs()
+        if (numbers <= 1).all() and (numbers % 1 > 0).any() and not cells.str.contains("%").any():
+            warnings.append(
+                f'Column "{name}" was trained on as percentages, with 33% as 33, but in {parsed.info.file} it '
+                "has only fractions. If 0.33 means 33% there, multiply the column by 100."
+            )
+    return warnings
 
 
 def check_texts(parsed: ParsedRows, schema: Schema) -> None:

@@ -14,7 +14,7 @@ from bigs.errors import BigsError
 from bigs.parameters import Entry
 from bigs.readers import report, shuffle
 from bigs.readers.arff import looks_like_arff, read_arff_rows
-from bigs.readers.columns import Remarks, check_texts, decide_schema, matched_label
+from bigs.readers.columns import Remarks, check_texts, decide_schema, fractions_for_percentages, matched_label
 from bigs.readers.csv_rows import read_csv_rows
 from bigs.readers.encoding import (
     OTHER_LABEL,
@@ -273,6 +273,7 @@ class MatchedReader(_Reader):
             labels = LabelCoder(schema.label, schema.forms.get(schema.label.name), options, can_add=False)
         # Rows of empty cells get a prediction, so that lines match up, unless they only pad a file's end.
         blanks: list[tuple[Records, pl.DataFrame]] = []
+        doubts: list[str] = []
         done = 0
         keep, keep_blank = self._keep, not self._need_label
         stream = _source_rows(source, options, schema, self._on_progress, keep_blank=keep_blank, keep=keep)
@@ -285,6 +286,7 @@ class MatchedReader(_Reader):
                     blanks = []
                     if not options.columns:
                         check_texts(parsed, schema)
+                    doubts += fractions_for_percentages(parsed, schema)
                 self._note_unseen(encoded.categories)
                 log.add(parsed)
                 if filled := len(parsed) - parsed.trailing_blanks:
@@ -300,7 +302,7 @@ class MatchedReader(_Reader):
             )
         if not done and (self._need_label or not log.files):
             raise BigsError(f"{source_name(source)} has no rows of data.")
-        self.report, self.warnings = log.summary(), log.skipped_titles() + log.skipped_rows()
+        self.report, self.warnings = log.summary(), log.skipped_titles() + log.skipped_rows() + doubts[:3]
         self.label = labels.label if labels else None
         weight = schema.roles.weight if self._need_weight and options.weight is None else None
         if weight and (unweighted := [name for name, info in log.files.items() if weight not in info.names]):

@@ -1,4 +1,5 @@
 import datetime
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -191,3 +192,17 @@ def test_an_index_is_not_matched_to_a_column_by_position(read, match):
         [5, 9],
         [7, 3],
     ]
+
+
+def test_even_a_few_usual_sentinels_are_warned_of_if_they_are_very_far(read):
+    ages = [-999 if row < 2 else 20 + row % 50 for row in range(400)]
+    assert "missing: -999" in read("age,y\n" + "".join(f"{age},{age % 2}\n" for age in ages)).said
+
+
+def test_fractions_are_warned_of_where_a_model_had_percentages(bigs):
+    Path("t.csv").write_text("rate,y\n" + "".join(f"{n}%,{n / 7}\n" for n in range(60)))
+    Path("fractions.csv").write_text("rate\n0.33\n0.5\n")
+    Path("bare.csv").write_text("rate\n33\n0.5\n")
+    bigs("train t.csv -o m")
+    assert "multiply the column by 100" in bigs("predict m fractions.csv").stderr
+    assert "by 100" not in bigs("predict m bare.csv").stderr + bigs("predict m t.csv").stderr
