@@ -264,8 +264,9 @@ def zone_offsets(cells: pl.Series) -> NDArray[np.float64]:
 
 
 def looks_like_dates(text: pl.Series) -> bool:
-    # The search for a digit is far quicker, and rules out most columns.
-    return all(text.str.contains(pattern).sum() > len(text) / 2 for pattern in ("[0-9]", _DATE_LIKE))
+    # The search is slow, so it is on evenly spread cells.
+    some = text.gather_every(len(text) // _SAMPLED_CELLS + 1)
+    return some.str.contains(_DATE_LIKE).sum() > len(some) / 2
 
 
 def find_date_format(
