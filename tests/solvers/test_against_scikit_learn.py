@@ -63,6 +63,7 @@ def test_rows_with_gaps_give_scikit_learns_weights(name):
     ],
 )
 def test_passive_aggressive_gives_scikit_learns_weights(kind, keys, parameters, variant, rate, form):
+    pytest.importorskip("sklearn", minversion="1.8")  # Before it, the peer ignored eta0 as C.
     y, proc = labels(X, kind), f"PassiveAggressive{'Regressor' if kind == 'number' else 'Classifier'}"
     fitted = fit(form(X), y, proc=proc, aggressiveness=0.1, variant=variant, **IN_ORDER, **keys)
     assert_same_weights(fitted, peer(kind, X, y, learning_rate=rate, eta0=0.1, penalty=None, **parameters))
