@@ -215,6 +215,6 @@ class KmeansCostFunction(CentroidKeys, SgdAlgorithm):
 
 
 __all__ = sorted(
-    cls.__name__ for cls in list(globals().values()) if getattr(cls, "__module__", "") == __name__
+    cls.__name__ for cls in list(globals().values()) if isinstance(cls, type) and cls.__module__ == __name__
 )
 """Every class that is defined here can be named in a job."""
