@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import os
 import signal
 import socket
@@ -25,6 +26,12 @@ from tests.engine.toy_programs import (
     wait_until,
 )
 from tests.store.inspection import count
+
+
+@pytest.fixture(autouse=True)
+def collected():
+    """A Dask client that failed to connect closes when it is collected, and can deadlock if that is in mid-test."""
+    gc.collect()
 
 
 def test_a_local_cluster_gives_the_same_bits_and_is_sent_each_block_once(store, monkeypatch):
