@@ -98,6 +98,15 @@ class ParserOptions(Configurable):
     )
     header: bool | None = parameter(None, "Whether the first row names the columns. Default: detected.")
     skip_rows: int = parameter(0, "Lines to skip at the top of each file.", at_least=0)
+    skip_footer: int | None = parameter(
+        None,
+        "Lines to skip at the end of each file. Default: footnotes and a last row of totals.",
+        at_least=0,
+    )
+    unreadable: Literal["refuse", "missing"] = parameter(
+        "refuse",
+        "A cell that does not fit its column's kind is refused, or is missing and counted in a warning.",
+    )
     missing: tuple[str, ...] = parameter(
         (), "Further spellings of a missing value, in any column. A table and its models remember them."
     )

@@ -82,6 +82,12 @@ class Column:
     """Whether the numbers were all 0 or 1, so that true and false may stand for them."""
     names: str | None = field(default=None, compare=False, repr=False)
     """For a hashed or text column, a packed `Vocabulary`. It has no bearing on any feature."""
+    zone: str | None = None
+    """For dates, the time zone of their month, weekday and hour: a name, or an offset such as +02:00.
+
+    Dates of other zones are converted to it, and those with none are read on its clock. With None, every
+    date's calendar is that of its clock as written, and a date with no zone is UTC.
+    """
 
     @property
     def vocabulary(self) -> Vocabulary:
