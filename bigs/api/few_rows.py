@@ -27,12 +27,13 @@ from bigs.table.booleans import boolean_spellings
 from bigs.table.calendar import MISSING_DATE, calendar_codes
 from bigs.table.records import no_entries
 from bigs.table.roles import RoleValues
-from bigs.table.schema import MISSING_CATEGORY, Column, stable_hashes
+from bigs.table.schema import MISSING_CATEGORY, Column, split_tags, stable_hashes
 
 _MOST_ROWS = 64
 _WHOLE_NUMBERS = (int, np.int64)
 _NUMBERS = (float, np.float64, bool, *_WHOLE_NUMBERS)
 _ISO_MOMENT = re.compile(r"[12]\d{3}-\d\d-\d\d([ T]([01]\d|2[0-3]):\d\d(:\d\d)?)?", re.ASCII)
+_RESPELLED = re.compile(r"(?i)true|false|\.0")
 _EPOCH = datetime(1970, 1, 1)
 _ABSENT = object()
 
@@ -100,8 +101,20 @@ class FewRows:
         return MixedRows(numbers, self._number_features, codes, *self._words(rows))
 
     def _feature(self, row: Row, term: Number) -> float:
-        cell = row.get(term.column, _ABSENT)
-        value = self._seconds(cell, self._columns[term.column]) if term.kind == "date" else self._number(cell)
+        column = self._columns[term.column]
+        cell = row.get(column.file_column, _ABSENT)
+        if column.separator:
+            text = _category_text(cell)
+            if (
+                self._options.missing
+                or not (text.isascii() and text.isprintable())
+                or _RESPELLED.search(text)
+            ):
+                raise _NotPlainError
+            return column.tag in split_tags(text, column.separator)
+        value = self._seconds(cell, column) if term.kind == "date" else self._number(cell)
+        if column.source or column.sentinels:
+            value = float(column.from_numbers(np.array([value]))[0])
         if abs(value - term.origin) > FLOAT32_MAX:
             raise _NotPlainError
         return value - term.origin
@@ -135,7 +148,7 @@ class FewRows:
         )
 
     def _category_coder(self, term: OneHot | HashedCategories, first: int) -> Callable[[Row, Unseen], int]:
-        name, listed = term.column, self._columns[term.column].categories or ()
+        name, listed = self._columns[term.column].file_column, self._columns[term.column].categories or ()
         # Only the categories that are read as themselves.
         read = as_categories(pl.Series(listed, dtype=pl.String), self._options)
         features = term.features(stable_hashes(listed)).tolist()

@@ -470,8 +470,8 @@ def _numbered_names(width: int) -> tuple[str, ...]:
 def _by_position(file: str, width: int, expected: Schema) -> tuple[str, ...]:
     label = expected.label.name if expected.label else None
     unlabelled = tuple(name for name in expected.file_columns if name != label)
-    needed = {expected.roles.offset, expected.roles.exposure, *(column.name for column in expected.columns)}
-    in_order = unlabelled or [column.name for column in expected.columns]
+    needed = {expected.roles.offset, expected.roles.exposure, *expected.inputs}
+    in_order = unlabelled or expected.inputs
     for names in (expected.file_columns, unlabelled, tuple(name for name in in_order if name in needed)):
         if len(names) == width:
             return names
@@ -497,7 +497,7 @@ def check_features(info: FileInfo, schema: Schema) -> None:
             f"Give data of the same format{'' if info.is_in_memory else ', or set parser'}."
         )
     present = set(info.names)
-    absent = [column.name for column in schema.columns if column.name not in present]
+    absent = [name for name in schema.inputs if name not in present]
     if absent:
         others = [name for name in info.names if name not in schema.file_columns]
         hint = did_you_mean(absent[0], others) or f" It has: {abridged(info.names)}."
@@ -517,7 +517,7 @@ def matched_label(info: FileInfo, schema: Schema, options: ParserOptions) -> str
     name = schema.label.name
     if options.label and options.has_label:
         name = options.find_column("label", options.label, info.names)
-        if any(column.name == name for column in schema.columns):
+        if name in schema.inputs:
             raise options.error("label", f'"{name}" is a feature. The label is "{schema.label.name}".')
     if name not in info.names:
         raise BigsError(f'{info.file} lacks the label column "{name}". If it has another name, set label.')
@@ -551,7 +551,7 @@ def check_texts(parsed: ParsedRows, schema: Schema) -> None:
         cells = as_text(parsed.column(name)[:100])
         return count_phrases(cells) > len(cells) / 2
 
-    used = {column.name for column in schema.columns}
+    used = set(schema.inputs)
     for name in itertools.filterfalse(holds_phrases, texts):
         if others := [other for other in info.names if other not in used and holds_phrases(other)]:
             raise BigsError(

@@ -54,7 +54,7 @@ def _transposed(rows: Sequence[Any], expected: Schema | None) -> dict[Any, Any]:
             )
     names = dict.fromkeys(name for row in rows for name in row)
     # Else a misspelled key would pass for a missing value.
-    features = {column.name.casefold() for column in expected.columns} if expected else set()
+    features = set(map(str.casefold, expected.inputs)) if expected else set()
     needed = [name for name in names if str(name).casefold() in features]
     for number, row in enumerate(rows, 1):
         if len(row) < len(names) and (absent := [name for name in needed if name not in row]):

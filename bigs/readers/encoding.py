@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -51,6 +52,7 @@ from bigs.table.schema import (
     Schema,
     joined_sets,
     packed_set,
+    split_tags,
     stable_hashes,
 )
 from bigs.table.vocabulary import Vocabulary
@@ -87,7 +89,8 @@ class RecordBuilder:
     def __init__(self, schema: Schema, options: ParserOptions, roles_of: Callable[[FileInfo], Roles]) -> None:
         self._schema, self._options, self._roles_of = schema, options, roles_of
         self._numbers = [column for column in schema.columns if column.is_number]
-        self._numeric = frozenset(column.name for column in self._numbers if column.kind == "numeric")
+        self._columns = {column.name: column for column in self._numbers}
+        self._numeric = frozenset(c.name for c in self._numbers if c.kind == "numeric" and not c.source)
 
     def encode(self, unparsed: UnparsedRows) -> EncodedRows:
         check_features(unparsed.info, self._schema)
@@ -101,7 +104,7 @@ class RecordBuilder:
         categories: dict[str, list[str]] = {}
         coded = []
         for column in (column for column in self._schema.columns if column.kind == "categorical"):
-            name, cells = column.name, parsed.column(column.name)
+            name, cells = column.name, parsed.column(column.file_column)
             distinct, codes = factorize(cells)
             categories[name] = as_categories(distinct, self._options).to_list()
             if column.categories:
@@ -129,12 +132,27 @@ class RecordBuilder:
             return np.empty((rows, width), np.float32)
         # NumPy transposes a few columns slowly, and writes one among many slowly.
         numbers = np.empty((rows, width), np.float32, order="C" if width <= _FEW_COLUMNS else "F")
+
+        # The columns that read one cell are next to each other.
+        @lru_cache(maxsize=1)
+        def read(name: str) -> NDArray[np.float64]:
+            return self._parse(parsed, parsed.column(name), self._columns[name]).to_numpy()
+
+        @lru_cache(maxsize=1)
+        def split(name: str, separator: str) -> tuple[list[set[str]], NDArray[np.intp]]:
+            distinct, codes = factorize(parsed.column(name))
+            return [split_tags(cell, separator) for cell in as_categories(distinct, self._options)], codes
+
         with np.errstate(over="ignore"):
             copied = self._copy_doubles(parsed, numbers) if width >= _MANY_COLUMNS else set()
             for place, column in enumerate(self._numbers):
                 if place in copied:
                     continue
-                values = self._parse(parsed, parsed.column(column.name), column).to_numpy()
+                if column.separator:
+                    tags, codes = split(column.file_column, column.separator)
+                    numbers[:, place] = np.array([column.tag in some for some in tags]).take(codes)
+                    continue
+                values = column.from_numbers(read(column.file_column))
                 numbers[:, place] = values - np.float64(column.offset) if column.offset else values
                 if column.kind == "date":
                     calendars.append(calendar_codes(values + zone_offsets(parsed.column(column.name))))
@@ -155,7 +173,11 @@ class RecordBuilder:
         frame = parsed.frame
         dtypes = zip(frame.columns, frame.dtypes, strict=True)
         doubles = {name for name, dtype in dtypes if isinstance(dtype, pl.Float64)} & self._numeric
-        plain = {at: c.name for at, c in enumerate(self._numbers) if c.name in doubles and not c.offset}
+        plain = {
+            at: c.name
+            for at, c in enumerate(self._numbers)
+            if c.name in doubles and not c.offset and not c.sentinels
+        }
         if self._options.missing or not plain:
             return set()
         numbers[:, list(plain)] = frame[:, list(plain.values())].to_numpy()

@@ -74,7 +74,7 @@ def describe(
             groups.setdefault(column.kind.title(), []).append(
                 column.name + (f" ({detail})" if detail else "")
             )
-    used = {column.name for column in schema.columns} | {schema.label.name if schema.label else None}
+    used = {*schema.inputs, schema.label.name if schema.label else None}
     used.update(row_ids)
     roles = schema.roles.columns()
     lines += [f'{role.title()}: "{name}"' for role, name in roles.items()]

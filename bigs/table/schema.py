@@ -22,6 +22,8 @@ NGRAM_WIDTH = 2**22
 """The features of a text column whose runs of words count too."""
 MISSING_CATEGORY = ""
 MISSING_NUMBERS = ("", "?", "na", "n/a", "#n/a", "nan", "null")
+TAG_PADDING = " []{}\"'"
+"""What is stripped from both ends of a tag, so that lists as JSON, Python and PostgreSQL write them are read."""
 
 Kind = Literal["numeric", "date", "categorical", "text"]
 Mark = Literal["point", "comma"]
@@ -38,6 +40,10 @@ class NumberForm(NamedTuple):
 
 def hashed_width(ngrams: int) -> int:
     return HASHED_WIDTH if ngrams == 1 else NGRAM_WIDTH
+
+
+def split_tags(category: str, separator: str) -> set[str]:
+    return {part.strip(TAG_PADDING) for part in category.split(separator)} - {""}
 
 
 def stable_hashes(texts: Iterable[str]) -> NDArray[np.uint64]:
@@ -88,6 +94,29 @@ class Column:
     Dates of other zones are converted to it, and those with none are read on its clock. With None, every
     date's calendar is that of its clock as written, and a date with no zone is UTC.
     """
+    source: str | None = None
+    """The file's column that it reads, if that is not `name`. Several columns may read one.
+
+    A categorical column reads the cell as any other does, though a numeric one reads it as a number too.
+    A numeric column with a source is a flag: 1 or 0 and never missing, by `tag` or else by `equals`.
+    """
+    tag: str | None = None
+    """1 if the cell, read as a category and split at `separator`, has this part, less its `TAG_PADDING`."""
+    separator: str | None = None
+    equals: float | None = None
+    """1 if the cell, read as a number, is this. With None, 1 if it is missing. A sentinel is not missing here."""
+    sentinels: tuple[float, ...] = ()
+    """Numbers, such as -999, that this column takes for missing. Each has a flag of its own."""
+
+    @property
+    def file_column(self) -> str:
+        return self.source or self.name
+
+    def from_numbers(self, numbers: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Its values, from its file column's numbers. Not for a tag."""
+        if self.source:
+            return (np.isnan(numbers) if self.equals is None else numbers == self.equals).astype(np.float64)
+        return np.where(np.isin(numbers, self.sentinels), np.nan, numbers) if self.sentinels else numbers
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -151,6 +180,11 @@ class Schema:
     """The name and the `NumberForm` of each column of decorated numbers, the label and the roles included."""
     quoting: tuple[str, str] | None = field(default=None, compare=False)
     """If `quote` was given for a CSV file: that file's separator, and the quote, which is empty for none."""
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        """The file's columns that the features are read from."""
+        return tuple(dict.fromkeys(column.file_column for column in self.columns))
 
     @cached_property
     def forms(self) -> dict[str, NumberForm]:
