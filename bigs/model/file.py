@@ -23,7 +23,7 @@ from bigs.model.trained import TrainedModel
 from bigs.table.schema import Schema, with_tuples
 from bigs.table.vocabulary import Vocabulary
 
-FORMAT = 2
+FORMAT = 3
 _DOCUMENT = "bigs-model"
 _PLAIN_FIELDS = (
     "form",

@@ -1,4 +1,4 @@
-"""Store format 2. A change here needs a new `FORMAT`, and a way to open the old one."""
+"""Store format 3. A change here needs a new `FORMAT`, and a way to open the old one."""
 
 from sqlalchemy import (
     Boolean,
@@ -17,7 +17,7 @@ from sqlalchemy import (
 )
 
 APPLICATION_ID = int.from_bytes(b"BIGS")
-FORMAT = 2
+FORMAT = 3
 PAGE_SIZE = 65536
 
 metadata = MetaData()

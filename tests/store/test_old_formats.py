@@ -74,14 +74,13 @@ def test_an_old_table_holds_the_rows_that_a_new_import_gives_and_takes_more(old,
     assert cost() == pytest.approx(2 * expected["cost"], rel=1e-5)
 
 
-@pytest.mark.parametrize("files", ["1"], indirect=True)
-def test_an_old_store_is_raised_to_format_2_by_a_write_and_not_by_a_read(old, files):
+def test_an_old_store_is_raised_to_the_newest_format_by_a_write_and_not_by_a_read(old, files):
     blocks = sql(old.path, "SELECT data FROM blocks ORDER BY id")
     old.tables(), old.jobs(), old.summary(1), old.model(1)
-    assert sql(old.path, "PRAGMA user_version") == [(1,)]
+    assert sql(old.path, "PRAGMA user_version") == [(int(files.name),)]
     old.import_file(files / "notes.csv", "notes", append=True)
-    assert sql(old.path, "PRAGMA user_version") == [(2,)]
-    assert sql(old.path, "SELECT data FROM blocks ORDER BY id")[:-1] == blocks
+    assert sql(old.path, "PRAGMA user_version") == [(3,)]
+    assert sql(old.path, "SELECT data FROM blocks ORDER BY id")[: len(blocks)] == blocks
 
 
 def test_an_old_model_of_numbers_categories_and_text_predicts_as_it_did(files, expected):
