@@ -17,6 +17,9 @@ _ALIASED = 1e-11
 _MOST_CONDITION = 1e4
 """Past this condition number of the scaled columns, their seven digits leave a coefficient under four."""
 
+_NO_CURVATURE = 1e-6
+"""Of all the rows' curvature. A category with no finite estimate ends far below it."""
+
 
 @serializable
 @dataclass(frozen=True, eq=False)
@@ -84,6 +87,21 @@ def ill_conditioning(hessian: Doubles, columns: Identified) -> tuple[str, ...]:
         "though not its predictions. Centre columns before taking their powers or products, or ignore "
         "those that nearly repeat others.",
     )
+
+
+def centred(weights: Doubles, hessian: Doubles, columns: Identified) -> Doubles:
+    """The same margins, with each column's mean effect in the bias, which is all that an unseen category gets.
+
+    That is where a slight L2 penalty puts it. As under one, a category with no curvature has no say.
+    """
+    weights, curvatures = weights.copy(), np.diagonal(hessian)
+    for reference in np.flatnonzero(columns.is_reference):
+        levels = columns.references == reference
+        say = curvatures[levels] / (curvatures[levels] + _NO_CURVATURE * curvatures[-1])
+        mean = np.average(weights[0, levels], weights=say)
+        weights[0, levels] -= mean
+        weights[0, -1] += mean
+    return weights
 
 
 def reporting_matrix(problem: Problem[Any], columns: Identified) -> Doubles:

@@ -10,7 +10,7 @@ from bigs.errors import SettingError
 from bigs.kernels.layout import Doubles
 from bigs.serialization import serializable
 from bigs.solvers.baseline import Baseline
-from bigs.solvers.coefficients import Identified, identified, ill_conditioning
+from bigs.solvers.coefficients import Identified, centred, identified, ill_conditioning
 from bigs.solvers.convex import ConvexObjective
 from bigs.solvers.exact import Quadratic
 from bigs.solvers.scans import Scan
@@ -124,6 +124,8 @@ class NewtonPolish(Solver):
         if not is_settled and self.steps < (3 if objective.loss.is_quadratic else _MAX_STEPS):
             return self
         notes = ill_conditioning(quadratic.hessian, columns)
+        if self.kind != "none" and problem.options.fit_bias and not objective.penalty.l2:
+            self.weights = centred(self.weights, quadratic.hessian, columns)
         model = replace(solution.model, weights=objective.widened(self.weights))
         has_converged = bool(solution.converged) or (is_settled and not notes)
         notes += () if has_converged else solution.notes

@@ -47,9 +47,8 @@ def check_standard_errors(options: Options, kind: ErrorKind, view: View) -> None
             penalty_of(options.algorithm).l1 > 0
         ),
         f"for {name}, whose loss has a corner and no curvature. Use a smooth loss": loss.kink == 0,
-        "for curves and pairs, which are chosen and smoothed by the same rows. Set curves and pairs to none": (
-            options.has_grids
-        ),
+        "for curves and pairs, which are chosen and smoothed by the same rows. Remove any of curves, "
+        "pairs, increasing and decreasing": options.has_grids,
         "for more than two classes. Set positiveClass": view.target.outputs > 1,
         f"for {hashed}, a column that is hashed, so that a weight may stand for several words or "
         "categories. Ignore it, or raise maxCategories": bool(hashed),
@@ -74,6 +73,8 @@ def check_standard_errors(options: Options, kind: ErrorKind, view: View) -> None
 class Variability:
     frequency: float
     """How many rows the weights stand for. An exposure adds none."""
+    fractional: float
+    """How many weights are no whole numbers. With any, the weights are not counts of rows."""
     pearson: float
     """Σ weight × slope² / expected curvature, for weights of mean 1."""
     products: Doubles | None
@@ -92,7 +93,7 @@ class VariabilitySums(ExactSums):
     kind: ErrorKind
 
     def run(self, source: PartitionReader) -> Steps[tuple[Quadratic, Variability]]:
-        loss, design, sums = self.objective.loss(1), self.design, np.zeros(2)
+        loss, design, sums = self.objective.loss(1), self.design, np.zeros(3)
         is_log = loss.link == "log" and not loss.is_users
         is_expected_apart = is_log and loss.dispersion == "pearson"
         is_sandwich = self.kind == "robust" and source.access.table.schema.roles.group is None
@@ -103,7 +104,8 @@ class VariabilitySums(ExactSums):
             batch, own = span.batch, span.block.roles.weights
             expected = evaluate(span.z, np.exp(span.z[:, 0]), loss.rule())[2] if is_log else 1.0
             sums[0] += len(batch) if own is None else own.sum()
-            sums[1] += batch.total((np.square(span.slopes) / expected)[:, 0])
+            sums[1] += 0 if own is None else np.count_nonzero(own % 1)
+            sums[2] += batch.total((np.square(span.slopes) / expected)[:, 0])
             if has_products:
                 factors = (
                     np.square(batch.weighted(span.slopes))
@@ -113,8 +115,9 @@ class VariabilitySums(ExactSums):
                 design.add_products(span.parts, factors[:, 0], half)
 
         quadratic = yield from self.quadratic(source, add)
-        frequency, pearson = sums.tolist()
-        return quadratic, Variability(frequency, pearson, design.matrix(half) if has_products else None)
+        frequency, fractional, pearson = sums.tolist()
+        products = design.matrix(half) if has_products else None
+        return quadratic, Variability(frequency, fractional, pearson, products)
 
 
 GroupScores = tuple[NDArray[np.uint64], Doubles]
@@ -183,15 +186,20 @@ class StandardErrors(Solver):
         errors = StandardErrors(problem, solution, columns, inverse, [], solution.costs)
         errors._note_separation(last_step[0])
         rows, loss = problem.stats.rows, problem.objective.loss(1)
-        count = sums.frequency if kind == "classic" else rows
+        if kind == "classic" and sums.fractional and loss.dispersion == "one":
+            # With no dispersion to estimate, nothing would cancel the weights' scale.
+            raise SettingError(
+                f'has weights in "{problem.schema.roles.weight}" that are no whole numbers, and classic errors '
+                "of this loss need counts of rows. Set standardErrors: robust."
+                + " If they are times at risk, train on counts, with an exposure."
+                * (loss.link == "log")
+            )
+        count = sums.frequency if kind == "classic" and not sums.fractional else rows
         freedom = count - int(columns.is_kept.sum())
         if freedom <= 0:
-            remedy = (
-                "Give it more rows"
-                if count == rows
-                else "Classic ones take weights as counts of rows. Set standardErrors: robust"
+            raise SettingError(
+                "has no more rows than coefficients, and so no standard errors. Give it more rows."
             )
-            raise SettingError(f"has no more rows than coefficients, and so no standard errors. {remedy}.")
         if kind == "robust" and problem.dependence.groups:
             return errors
         t_freedom = None if loss.dispersion == "one" else freedom

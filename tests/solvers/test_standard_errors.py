@@ -48,6 +48,47 @@ def test_they_are_those_of_statsmodels(loss):
     assert clustered.model.inference.degrees_of_freedom == 39
 
 
+@pytest.mark.parametrize("scale", [1e-3, 1e3])
+@pytest.mark.parametrize("loss", FAMILIES)
+def test_the_scale_of_fractional_weights_has_no_effect(loss, scale):
+    (label, family), frame = FAMILIES[loss], FRAME.assign(w=FRAME.years * scale)
+    peer = sm.GLM(FRAME[label], design(FRAME), family, var_weights=FRAME.years)
+    if loss in ("LogRegression", "Poisson"):
+        with pytest.raises(BigsError, match=r'"w" that are no whole numbers.*Set standardErrors: robust'):
+            fitted(frame, label, loss, {"weight": "w"}, standardErrors="classic")
+    else:
+        classic = fitted(frame, label, loss, {"weight": "w"}, standardErrors="classic")
+        assert_agrees(classic, peer.fit(tol=1e-13))
+        assert classic.model.inference.degrees_of_freedom == len(FRAME) - len(COEFFICIENTS)
+    robust = fitted(frame, label, loss, {"weight": "w"}, standardErrors="robust")
+    assert_agrees(robust, peer.fit(tol=1e-13, cov_type="HC0"))
+    clustered = fitted(frame, label, loss, {"weight": "w", "group": "fleet"}, standardErrors="robust")
+    by_fleet = {"groups": FRAME.fleet, "use_correction": False}
+    assert_agrees(clustered, peer.fit(tol=1e-13, cov_type="cluster", cov_kwds=by_fleet), np.sqrt(40 / 39))
+
+
+@pytest.mark.parametrize("loss", ["Squared", "Poisson", "Gamma"])
+def test_an_unseen_category_is_predicted_as_without_them(loss):
+    label, family = FAMILIES[loss]
+    model = fitted(FRAME, label, loss, standardErrors="robust").public
+    peer = sm.GLM(FRAME[label], design(FRAME), family).fit(tol=1e-13)
+    np.testing.assert_allclose(model.predict(FRAME), peer.fittedvalues, rtol=1e-4, atol=1e-5)
+    unseen, averaged = FRAME.assign(area="east"), design(FRAME)
+    averaged[:, 2:4] = 1 / 3
+    np.testing.assert_allclose(model.predict(unseen), peer.predict(averaged), rtol=1e-4, atol=1e-4)
+    plain = fitted(FRAME, label, loss).public
+    np.testing.assert_allclose(model.predict(unseen), plain.predict(unseen), rtol=1e-2, atol=1e-2)
+
+
+@pytest.mark.parametrize("claimless", ["west", "south"])
+def test_a_category_with_no_claim_does_not_make_unseen_ones_free(claimless):
+    frame = FRAME.assign(claims=FRAME.claims * (FRAME.area != claimless))
+    model = fitted(frame, "claims", "Poisson", standardErrors="robust").public
+    others = [model.predict(frame.assign(area=area)) for area in {"north", "south", "west"} - {claimless}]
+    between = np.sqrt(np.prod(others, axis=0))
+    np.testing.assert_allclose(model.predict(frame.assign(area="east")), between, rtol=1e-2)
+
+
 def test_with_an_exposure():
     counts = sm.GLM(FRAME.claims, design(FRAME), sm.families.Poisson(), exposure=FRAME.years)
     assert_agrees(
