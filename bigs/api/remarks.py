@@ -9,6 +9,16 @@ _CLEARLY_WORSE = 1.05
 _RANKS_WELL = 0.6
 _SHIFTED_METRICS = ("accuracy", "log_loss")
 """Balanced class weights give these up on purpose."""
+_LIMITS = {
+    "l1Ratio": (1,),
+    "power": (1, 2),
+    "numberOfCentroids": (1,),
+    "numberOfPartitions": (1,),
+    "iterations": (1,),
+    "batchSize": (1,),
+    "restarts": (1,),
+}
+"""The ends of these keys' ranges, besides 0. No sweep can go past them."""
 
 
 def remarks_on(report: StageReport, best: SettingReport, guess: str) -> Iterator[str]:
@@ -33,11 +43,14 @@ def remarks_on(report: StageReport, best: SettingReport, guess: str) -> Iterator
     yield from _edges(report, best)
 
 
+def _is_balanced(best: SettingReport) -> bool:
+    return bool(best.get("balanced")) or best.get("in_force", {}).get("classWeight") == "balanced"
+
+
 def _is_reweighted(report: StageReport, best: SettingReport) -> bool:
     """Classes of one size have equal weights."""
     majority = best.get("baseline", {}).get("accuracy")
-    is_balanced = best.get("balanced") or best.get("in_force", {}).get("classWeight") == "balanced"
-    return bool(is_balanced and majority and majority["mean"] * len(report["classes"] or ()) > 1.05)
+    return bool(_is_balanced(best) and majority and majority["mean"] * len(report["classes"] or ()) > 1.05)
 
 
 def _is_no_better_than_guessing(best: SettingReport, metric: str) -> bool:
@@ -51,12 +64,14 @@ def _is_no_better_than_guessing(best: SettingReport, metric: str) -> bool:
 
 def _remedy_for_guessing(report: StageReport, best: SettingReport, metric: str) -> str:
     if report["method"] == "textbook":
-        return " Remove stepSize and iterations to have them chosen."
+        return " To have the steps chosen, remove any of method, stepSize, schedule and iterations."
     auc = best["metrics"].get("auc")
     if metric == "accuracy" and auc and auc["mean"] > _RANKS_WELL:
+        ranks = f" Yet it ranks the rows, with an auc of {auc['mean']:.2f}."
+        if _is_balanced(best):
+            return f"{ranks} Judge it by auc."
         return (
-            f" Yet it ranks the rows, with an auc of {auc['mean']:.2f}. "
-            "If the rare classes matter most, judge it by auc, or train with classWeight=balanced."
+            f"{ranks} If the rare classes matter most, judge it by auc, or train with classWeight=balanced."
         )
     if report["kind"] == "prediction":
         return " Check that these rows are like those that it was trained on."
@@ -68,7 +83,8 @@ def _overfitting(report: StageReport, best: SettingReport) -> str | None:
         return None
     baseline = best.get("baseline", {})
     name = next((name for name in ("log_loss", "deviance", "pinball", "rmse") if name in baseline), "")
-    if name not in best["metrics"] or "regularization" in best.get("chosen", {}):
+    is_penalty_automatic = "regularization" in best.get("chosen", {}) or "penalised_by_term" in best
+    if name not in best["metrics"] or is_penalty_automatic:
         return None
     own, guessed = best["metrics"][name]["mean"], baseline[name]["mean"]
     if not own > _CLEARLY_WORSE * guessed > 0:
@@ -100,7 +116,7 @@ def _edges(report: StageReport, setting: SettingReport) -> Iterator[str]:
     for key, best in setting["values"].items():
         name = key.rpartition(".")[2]
         tried = {s["values"][key] for s in report["settings"] if _is_number(s["values"].get(key))}
-        is_at_limit = best == 0 or name == "seed" or (name == "l1Ratio" and best == 1)
+        is_at_limit = best in (0, *_LIMITS.get(name, ())) or name == "seed"
         if len(tried) < 2 or not _is_number(best) or is_at_limit:
             continue
         edge = f"The best {name}, {best:g}, is at the edge of its sweep."

@@ -62,10 +62,6 @@ def constant_of(problem: Problem[Any], sample: Batch) -> float | None:
         problem.stats.offsets,
     )
     if loss.link == "log":
-        if not mean > 0:
-            raise SettingError(
-                "has no label above 0 to train on, and a log link needs some. Check the label."
-            )
         return float(np.log(mean / exposure))
     if loss.metric:
         return float(_best_constants(*_labels(problem, sample), loss.rule(), 1)[0])

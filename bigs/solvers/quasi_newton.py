@@ -201,9 +201,9 @@ class QuasiNewton(Solver):
             self.candidate = self.baseline.weights(self.problem.basis.size)
             return None
         if before is None and not math.isfinite(tried.cost):
-            raise DivergedError(
-                f"has a cost that overflows.{self.problem.largest_column()} Set standardize: true."
-            )
+            remedy = "Check the label and any offset for huge values."
+            remedy = "Set standardize: true." if self.problem.may_standardize else remedy
+            raise DivergedError(f"has a cost that overflows.{self.problem.largest_column()} {remedy}")
         is_accepted = before is None or self._is_lower(tried, before)
         hessians = None
         # An expensive Hessian is kept even from a rejected candidate, which is near enough to precondition.
@@ -459,7 +459,7 @@ class QuasiNewton(Solver):
             "stopped short": (stopped_short(self.problem, self.iteration),),
             "stalled": (
                 f"stalled at iteration {self.iteration:,}: no step lowers the cost, but it may not be the least. "
-                "Raise regularization or tolerance, or ignore columns that nearly repeat others.",
+                f"Raise {_easing_keys(self.problem)}, or ignore columns that nearly repeat others.",
             ),
         }
         weights = self._objective.widened(point.weights)
@@ -481,5 +481,11 @@ def backtracked(change: float, expected: float) -> float:
 
 
 def stopped_short(problem: Problem[Any], iteration: int) -> str:
-    key = "regularization" if problem.options.iterations == "auto" else "iterations"
-    return f"stopped at iteration {iteration:,}, short of convergence. Raise {key}."
+    keys = _easing_keys(problem) if problem.options.iterations == "auto" else "iterations"
+    return f"stopped at iteration {iteration:,}, short of convergence. Raise {keys}."
+
+
+def _easing_keys(problem: Problem[Any]) -> str:
+    """A penalty that is auto, or that the cost function lacks, cannot be raised."""
+    is_number = problem.options.algorithm.values().get("regularization", "auto") != "auto"
+    return "regularization or tolerance" if is_number else "tolerance"

@@ -287,7 +287,7 @@ class ParallelSgd(Solver):
             schedule = self._decaying_from(step / _BACK_OFF, self.schedule.average_from)
             return type(self)(problem, self.origin, self.origin, schedule, back_offs=self.back_offs + 1)
         remedy = "Check the cost function." if self._is_guarded else "Remove stepSize to have it chosen."
-        if column := problem.largest_column():
+        if (column := problem.largest_column()) and problem.may_standardize:
             remedy = f"{remedy.removesuffix('.')}, or set standardize: true."
         raise DivergedError(
             f"diverged in iteration {position.iteration} with stepSize {step:g}.{column} {remedy}"

@@ -241,6 +241,11 @@ class Problem(Generic[OwnOptions]):
         weights = self.view.row_weights(sample.y, sample.weights)
         return replace(sample, rows=self.scaling.apply(sample.rows), weights=weights)
 
+    @property
+    def may_standardize(self) -> bool:
+        """Whether `standardize: true` would change anything. An initial model brings its scaling."""
+        return self.start is None and not self.options.standardizes(self.view)
+
     def largest_column(self) -> str:
         """A sentence, with a leading space, on the column most to blame for too long a step."""
         if not len(self.mean_squares) or self.mean_squares.max() < 100:

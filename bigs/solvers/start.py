@@ -59,11 +59,36 @@ def surveyed(
 ) -> tuple[Problem[Any], Batch]:
     """With a sample of its rows, not yet scaled."""
     stats, sample = merge_surveys(results)
+    if sample is None and schema.roles.weight:
+        raise _lacking(f'row whose weight is above 0 in "{schema.roles.weight}"', view)
     if sample is None:
-        if view.split is None:
-            raise SettingError("has no row whose weight is above 0. Check the weight column.")
         raise SettingError("has a split with no rows to train on. Give it more rows, or fewer splits.")
-    return Problem.of(options, view, stats, schema, start, dependence), sample
+    problem = Problem.of(options, view, stats, schema, start, dependence)
+    _check_labels(problem)
+    return problem, sample
+
+
+def _check_labels(problem: Problem[Any]) -> None:
+    loss, stats, schema = problem.objective.loss(problem.outputs), problem.stats, problem.schema
+    # Only an array, or a table of store format 1, gets this far: others know the line to name.
+    if not _admits(loss, stats.least_label):
+        raise SettingError(
+            f"has the label {stats.least_label:g}, and its loss needs {loss.domain} ones. Remove such rows."
+        )
+    if loss.link == "log" and schema.label and not stats.labels.mean[0] > 0:
+        weighted = f' with a weight above 0 in "{schema.roles.weight}"' if schema.roles.weight else ""
+        raise _lacking(
+            f'label above 0 in "{schema.label.name}"{weighted}, which a log link needs', problem.view
+        )
+
+
+def _lacking(what: str, view: View) -> SettingError:
+    if view.split is None:
+        return SettingError(f"has no {what}. Check that column.")
+    return SettingError(
+        f"has a split with no {what}. The table has too few such rows to validate on: "
+        "add more, or set validation: none."
+    )
 
 
 def first_solver(problem: Problem[Any], sample: Batch) -> Solver:
@@ -81,12 +106,6 @@ def _own_solver(problem: Problem[Any], sample: Batch) -> Solver:
 
 def _prepared(problem: Problem[Any], sample: Batch) -> tuple[Problem[Any], Batch]:
     """With what the sample decides, and the sample scaled."""
-    loss, least = problem.objective.loss(problem.outputs), problem.stats.least_label
-    # Only an array, or a table of store format 1, gets this far: others know the line to name.
-    if not _admits(loss, least):
-        raise SettingError(
-            f"has the label {least:g}, and its loss needs {loss.domain} ones. Remove such rows."
-        )
     sample = problem.scaled(sample)
     problem = replace(problem, constant=constant_of(problem, sample))
     if "epsilon" in automatic_keys(problem.options.algorithm):

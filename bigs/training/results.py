@@ -67,6 +67,8 @@ class SettingReport(TypedDict):
     """For the cost function's keys that are auto, what the model of the whole table has."""
     path: NotRequired[list[list[float]]]
     """Pairs of a penalty that was tried for that model, and its mean loss on held-out training rows."""
+    penalised_by_term: NotRequired[bool]
+    """Under `regularization: auto`, that each term chose a penalty for itself, which left none for `chosen`."""
     loss_chosen_for: NotRequired[Literal["class", "number", "rate"]]
     """If the cost function was chosen, the kind of label that it had to suit."""
     losses_tried: NotRequired[dict[str, float]]

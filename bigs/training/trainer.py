@@ -3,10 +3,13 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from bigs.custom import running
-from bigs.custom.base import automatic_keys, has_own_loss, with_choices
+from bigs.custom.base import automatic_keys, has_own_loss, loss_of, with_choices
 from bigs.errors import BigsError, DivergedError, SettingError
 from bigs.features.terms import Number
+from bigs.model.target import list_labels
 from bigs.model.trained import TrainedModel
 from bigs.modules.learning.sgd.functions import AutoCostFunction
 from bigs.serialization import serializable
@@ -66,12 +69,16 @@ class TrainingStage(StageRunner):
             except BigsError as error:
                 raise BigsError(f"stage {self.stage.number}: {error}") from error
             state.search, results, round_.notes = GridSearch(dependence), [], round_.notes + notes
-        for trial, own in zip([trial for trial in state.wave if not trial.is_done], results, strict=True):
+        answered = zip([trial for trial in state.wave if not trial.is_done], results, strict=True)
+        # The whole table goes first: what it lacks is the cause of what its splits lack.
+        for trial, own in sorted(answered, key=lambda pair: pair[0].view.split is not None):
             try:
                 if trial.setting not in state.search.failures:
                     trial.advance(own)
             except (DivergedError, SettingError) as error:
-                state.search.failures |= dict.fromkeys(trial.path, str(error))
+                is_log = loss_of(trial.options.algorithm, 1).link == "log"
+                cause = f" It {trial.offset_warning}" if trial.offset_warning and is_log else ""
+                state.search.failures |= dict.fromkeys(trial.path, f"{error}{cause}")
         state.wave = [trial for trial in state.wave if trial.setting not in state.search.failures]
         if all(trial.is_done for trial in state.wave):
             for trial in state.wave:
@@ -113,7 +120,10 @@ class TrainingStage(StageRunner):
         if model.features.inputs:
             report["terms"] = term_kinds(model.features)
         keys = automatic_keys(trial.options.algorithm)
-        if keys := [key for key in keys if key != "regularization" or solution.path is not None]:
+        if "regularization" in keys and solution.path is None:
+            keys.remove("regularization")
+            report["penalised_by_term"] = True
+        if keys:
             report["chosen"] = {key: model.cost_parameters[key] for key in keys}
         if solution.path is not None:
             report["path"] = solution.path.tolist()
@@ -128,6 +138,14 @@ class TrainingStage(StageRunner):
         is_declined = getattr(setting.process, "standardize", None) is False
         if trial.scale_warning and not is_declined and trial.scale_warning not in round_.notes:
             round_.notes.append(trial.scale_warning)
+        if trial.offset_warning and model.link == "log" and trial.offset_warning not in round_.notes:
+            round_.notes.append(trial.offset_warning)
+        if (column := model.schema.roles.weight) and model.target.classes and not model.prior.all():
+            weightless = tuple(model.target.classes[at] for at in np.flatnonzero(model.prior == 0))
+            round_.notes.append(
+                f'{which}has no row of class {list_labels(weightless)} with a weight above 0 in "{column}", '
+                "and so cannot learn it. Check that column."
+            )
         if model.form == "custom" or has_own_loss(trial.options.algorithm):
             round_.remarks.append(
                 running.how_it_runs(

@@ -16,6 +16,7 @@ from bigs.solvers.solver import Options, Solution, Solver
 from bigs.solvers.start import first_solver, first_survey, surveyed
 from bigs.table.roles import RoleValues
 from bigs.table.schema import Schema
+from bigs.training.offsets import offset_warning
 from bigs.training.profiling import Profiling
 from bigs.training.scales import scale_warning
 from bigs.validation.dependence import Dependence
@@ -92,6 +93,8 @@ class Trial:
     summaries: list[dict[str, Any]] = field(default_factory=list)
     is_measured: bool = False
     scale_warning: str | None = None
+    offset_warning: str | None = None
+    """It holds only if the link is, or turns out to be, the logarithm."""
 
     @property
     def options(self) -> Options:
@@ -134,6 +137,7 @@ class Trial:
             problem, sample = surveyed(
                 self.options, self.view, results[0], self.schema, self.start, self.dependence
             )
+            self.offset_warning = offset_warning(problem, sample)
             self.solver = first_solver(replace(problem, penalties=len(self.path)), sample)
 
     def _take_measures(self, results: list[list[Any]]) -> None:
