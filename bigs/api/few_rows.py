@@ -131,7 +131,7 @@ class FewRows:
             return math.nan
         if type(cell) is date or (type(cell) is datetime and cell.tzinfo is None):
             cell = str(cell)
-        if self._options.missing or column.date_format != ISO_DATE:
+        if self._options.missing or column.date_format != ISO_DATE or column.zone not in (None, "UTC"):
             raise _NotPlainError
         if type(cell) is not str or not _ISO_MOMENT.fullmatch(cell):
             raise _NotPlainError

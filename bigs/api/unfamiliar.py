@@ -3,10 +3,11 @@
 import numpy as np
 
 from bigs.features.grids import Grid
-from bigs.features.terms import Number
+from bigs.features.terms import Date, Number
 from bigs.kernels.layout import Singles
 from bigs.model.trained import TrainedModel
 from bigs.progress import current_progress
+from bigs.table.calendar import spell_moment
 from bigs.wording import abridged, counted
 
 _TAILS = 3
@@ -50,6 +51,8 @@ class Familiar:
         least, greatest = (float(end[at]) + term.origin for end in (self.least, self.greatest))
         if term.kind != "date":
             return f"{least:.6g} to {greatest:.6g}"
+        if isinstance(term, Date) and term.is_time_of_day:
+            return f"{spell_moment(least, True)} to {spell_moment(greatest, True)}"
         return " to ".join(str(np.datetime64(round(end) // 86_400, "D")) for end in (least, greatest))
 
 

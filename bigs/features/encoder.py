@@ -12,7 +12,7 @@ from bigs.errors import BigsError, did_you_mean
 from bigs.features.terms import Calendar, HashedCategories, Indexed, Number, OneHot, Term, Words
 from bigs.kernels.layout import NO_FEATURE, Doubles, Indices, Integers, MixedRows, Rows, Singles, SparseRows
 from bigs.table.booleans import boolean_spellings
-from bigs.table.calendar import calendar_codes
+from bigs.table.calendar import calendar_codes, converted_codes
 from bigs.table.records import Records, no_entries
 from bigs.table.roles import NO_ROLES, RoleValues
 from bigs.table.schema import MISSING_CATEGORY, Column, Schema, stable_hashes
@@ -123,13 +123,16 @@ class Encoder:
                 f'column "{wanted.column}" is {found.kind} in {name}, but {wanted.kind} in the model. {remedy}.'
             )
 
-    def _calendar_codes(self, records: Records, wanted: Term) -> NDArray[np.uint16]:
+    def _calendar_codes(self, records: Records, wanted: Calendar) -> NDArray[np.uint16]:
         found, place = self._places[wanted.column]
+        instants = records.numbers[:, place].astype(np.float64) + found.offset
         if records.calendars is None or found.kind != "date":
-            return calendar_codes(records.numbers[:, place].astype(np.float64) + found.offset)
-        return records.calendars[
-            :, [c.name for c in self._source.columns if c.kind == "date"].index(found.name)
-        ]
+            return calendar_codes(instants)
+        dates = [column.name for column in self._source.columns if column.kind == "date"]
+        codes = records.calendars[:, dates.index(found.name)]
+        if found.zone and wanted.zone and found.zone != wanted.zone:
+            return converted_codes(codes, instants, found.zone, wanted.zone)
+        return codes
 
     def _codes(self, labels: Doubles) -> NDArray[np.uint16]:
         label = self._source.label

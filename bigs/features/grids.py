@@ -1,13 +1,11 @@
 """Curves and pairs: terms whose weights are a table over one column or two, interpolated between its cells."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
 from bigs.features.terms import Date, Number, Term
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+from bigs.table.calendar import spell_moment
 
 
 @dataclass(frozen=True)
@@ -32,8 +30,7 @@ class Axis:
         if cell == len(self.knots):
             return f"{source.title}@(missing)"
         if isinstance(source, Date):
-            moment = _EPOCH + timedelta(seconds=round(source.origin + self.knots[cell]))
-            return f"{source.title}@{moment:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
+            return f"{source.title}@{spell_moment(source.origin + self.knots[cell], source.is_time_of_day)}"
         value = source.origin + float(str(np.float32(self.knots[cell])))
         return f"{source.title}@{value:.15g}"
 

@@ -61,6 +61,9 @@ class Number(Term):
 
 @dataclass(frozen=True)
 class Date(Number):
+    zone: str | None = None
+    is_time_of_day: bool = False
+
     kind: ClassVar[Kind] = "date"
 
 
@@ -94,11 +97,17 @@ class Calendar(Term):
     """A date's month, weekday or hour, as categories."""
 
     part: str
+    zone: str | None = None
     kind: ClassVar[Kind] = "date"
 
     @staticmethod
     def of(terms: tuple[Term, ...]) -> "tuple[Calendar, ...]":
-        parts = (Calendar(term.column, part) for term in terms if isinstance(term, Date) for part in PARTS)
+        parts = (
+            Calendar(term.column, part, term.zone)
+            for term in terms
+            if isinstance(term, Date)
+            for part in (["hour"] if term.is_time_of_day else PARTS)
+        )
         taken = {term.column for term in terms}
         return tuple(part for part in parts if part.title not in taken)
 
@@ -221,8 +230,10 @@ def terms_of(schema: Schema, every_feature: bool = False) -> tuple[Term, ...]:
 
 
 def _term_of(column: Column, every_feature: bool) -> Term:
-    if column.is_number:
-        return (Date if column.kind == "date" else Number)(column.name, column.offset)
+    if column.kind == "date":
+        return Date(column.name, column.offset, column.zone, column.is_time_of_day)
+    if column.kind == "numeric":
+        return Number(column.name, column.offset)
     if column.categories is not None:
         return OneHot(column.name, column.categories)
     occurring = None if every_feature else column.occurring

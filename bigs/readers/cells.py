@@ -10,7 +10,7 @@ from bigs.readers.number_forms import DECORATED, swap_marks, undecorated
 from bigs.readers.options import ParserOptions
 from bigs.readers.parsed import ParsedRows, name_of
 from bigs.table.booleans import TRUTH
-from bigs.table.schema import MISSING_CATEGORY, MISSING_NUMBERS, NumberForm
+from bigs.table.schema import MISSING_CATEGORY, MISSING_NUMBERS, TIME_OF_DAY, NumberForm
 from bigs.wording import quoted
 
 # A category that is padded, is not ASCII, or has another spelling.
@@ -18,7 +18,6 @@ _RESPELLED = r"[^ -~]|^ | $|^(?i:true|false)$|\.0+$"
 _SAMPLED_CELLS = 2**10
 
 ISO_DATE = "%Y-%m-%d"
-_TIME_OF_DAY = "%H:%M"
 _TIMES: tuple[str, ...] = (
     "",
     " %H:%M:%S%.f",
@@ -30,7 +29,6 @@ _TIMES: tuple[str, ...] = (
 )
 _COMPACT_TIMES = (" %H%M", " %H%M%S%.f", " %H%M%#z", " %H%M%S%.f%#z")
 _COMPACT_DATE = "%Y%m%d"
-_ZONE = r"(?::|[T ]\d\d|[T ]\d{4})\d\d(?:\.\d+)? ?([+-])(\d\d):?(\d\d)?$"
 _DATE_LIKE = (
     r"^(\p{L}{3,9},? )?(\d{1,4}[-/.]\d\d?([-/.]\d{1,4})?|\d\d?[-/ ]\p{L}{3,9}[-/ ]\d{2,4}"
     r"|\p{L}{3,9}( \d\d?,)? \d{4})($|[ T,:])|^\d\d?:\d\d(:[\d.]+)?( [AaPp][Mm])?$"
@@ -61,7 +59,7 @@ _DATE_FORMATS = (
     ("%B %d %Y",),
     ("%a %B %d %H:%M:%S %Y",),
     ("%Y-%m",),
-    (_TIME_OF_DAY,),
+    (TIME_OF_DAY,),
 )
 
 
@@ -227,7 +225,7 @@ def parse_dates(cells: pl.Series, date_format: str, options: ParserOptions) -> p
     if date_format.replace("%", "").isalpha():
         text = text.str.replace(r"^(\d+)\.0$", "$1")  # pandas makes floats of whole numbers with gaps.
     seconds = pl.repeat(None, len(text), dtype=pl.Float64, eager=True).set(is_missing(text, options), np.nan)
-    if date_format == _TIME_OF_DAY:
+    if date_format == TIME_OF_DAY:
         text, date_format = "1970-01-01 " + text, ISO_DATE
     if "T" not in date_format:
         text = text.str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r" (UTC|GMT)$", "")
@@ -247,20 +245,6 @@ def parse_dates(cells: pl.Series, date_format: str, options: ParserOptions) -> p
         found = (moments.dt.epoch("us") / 1e6).set((moments.dt.year() < 100).fill_null(False), None)
         seconds = seconds.scatter(rows, found)
     return seconds
-
-
-def zone_offsets(cells: pl.Series) -> NDArray[np.float64]:
-    """The seconds by which each date's clock is ahead of UTC."""
-    if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
-        ahead = cells.dt.replace_time_zone(None).dt.epoch("s") - cells.dt.epoch("s")
-    elif cells.dtype.is_temporal() or not (text := as_text(cells)).str.contains(_ZONE).any():
-        return np.zeros(len(cells))
-    else:
-        sign, hours, minutes = text.str.extract_groups(_ZONE).struct.unnest()
-        ahead = (hours.cast(pl.Int64) * 60 + minutes.cast(pl.Int64).fill_null(0)) * (sign + "60").cast(
-            pl.Int64
-        )
-    return ahead.fill_null(0).cast(pl.Float64).to_numpy()
 
 
 def looks_like_dates(text: pl.Series) -> bool:

@@ -34,6 +34,7 @@ MAX_WHOLE_NUMBER_CLASSES = 20
 ROW_NAMES = "row.names"
 _MISSING_MARK = r"^([-–—−._*?/]+|#[A-Z/0]+[!?]?|\\N|<NA>|NaT|(?i:n\.[ad]\.?|n/d|missing))$"
 _CODE = r"^\s*0\d{3,}\s*$"
+_QUALIFIED = r"^[<>=~≈≤≥-]*\s?\d"
 _MANY_COLUMNS = 16
 _NUMBER_WITH_UNIT = r"^[-+]?\d[\d.,]*\s?[\p{L}°/]{1,8}$"
 
@@ -251,7 +252,7 @@ def _read_numbers(
     """The cells as numbers, and whether the column is numeric. A form that they have is noted."""
     numbers = parse_numbers(cells, options, sample.decimal_comma)
     if cells.dtype != pl.String or not (numbers.has_nulls() or cells.str.starts_with("(").any()):
-        return numbers, _is_numeric(cells, numbers)
+        return numbers, _is_numeric(cells, numbers, options)
     if not cells.str.contains("[0-9]").any():
         return numbers, False
     text = as_text(cells)
@@ -259,9 +260,9 @@ def _read_numbers(
         text.filter(numbers.is_not_nan().fill_null(True)), options.decimal or sample.info.decimal
     )
     if form is None:
-        return numbers, _is_numeric(cells, numbers)
+        return numbers, _is_numeric(cells, numbers, options)
     read = parse_numbers(cells, options, sample.decimal_comma, form)
-    if not _is_numeric(cells, read):
+    if not _is_numeric(cells, read, options):
         return numbers, False
     if (doubtful := text.filter(is_in_doubt(text, form))).len():
         raise BigsError(
@@ -301,7 +302,7 @@ def _decide_label(
     return Label(name, not is_numeric, is_numeric, position=position)
 
 
-def _is_numeric(cells: pl.Series, numbers: pl.Series) -> bool:
+def _is_numeric(cells: pl.Series, numbers: pl.Series, options: ParserOptions) -> bool:
     """Also true when some cells are no numbers: they are then refused, and never made categories."""
     if not numbers.has_nulls():
         return True
@@ -311,6 +312,12 @@ def _is_numeric(cells: pl.Series, numbers: pl.Series) -> bool:
     words = distinct.filter(~distinct.str.contains(DECORATED))
     count = len(others) if len(words) == len(distinct) else int(others.is_in(words.implode()).sum())
     if count <= present / 10 or (count <= present / 2 and len(words) <= 2):
+        return True
+    if (
+        options.unreadable == "missing"
+        and count <= present / 2
+        and words.str.contains(_QUALIFIED).sum() >= len(words) / 2
+    ):
         return True
     # However many cells they fill, a few marks among numbers stand for missing values.
     if count == present or len(words) > 3:
@@ -360,7 +367,7 @@ def _decide_column(cells: pl.Series, sample: ParsedRows, options: ParserOptions,
         example = quoted(cells.filter(numbers.is_null())[0])
         warnings.append(
             f'Column "{name}" is read as categories, because it has cells like {example} among numbers. '
-            "If they stand for missing values, list them in the missing key."
+            "If they stand for missing values, list them in the missing key, or set unreadable=missing."
         )
     elif _is_unique(text):
         warnings.append(_row_id_warning(name))

@@ -22,7 +22,6 @@ from bigs.readers.cells import (
     number_remedy,
     parse_dates,
     parse_numbers,
-    zone_offsets,
 )
 from bigs.readers.columns import MAX_WHOLE_NUMBER_CLASSES, check_features
 from bigs.readers.naming import with_categories, with_words
@@ -38,6 +37,7 @@ from bigs.readers.parsed import (
 )
 from bigs.readers.roles import role_arrays
 from bigs.readers.words import Tokens, tokenize, word_features
+from bigs.readers.zones import instants_and_clocks
 from bigs.table.booleans import boolean_spellings
 from bigs.table.calendar import calendar_codes
 from bigs.table.records import MAX_DICTIONARY, Records, joined_dictionary, no_entries
@@ -62,6 +62,7 @@ _FEW_COLUMNS = 16
 _MANY_COLUMNS = 256
 _FEW_LABELS = 16
 _NUMPY_INTEGERS = (pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt8)
+UNREADABLE = "To take such cells for missing, set unreadable=missing."
 OTHER_LABEL = "If another column is the label, name it with --label. The default is the last."
 
 
@@ -73,6 +74,13 @@ class Hashed(NamedTuple):
     words: dict[str, Tokens]
 
 
+class Unreadable(NamedTuple):
+    """A column's cells that did not fit its kind, and were taken for missing."""
+
+    cells: int
+    example: str
+
+
 class EncodedRows(NamedTuple):
     parsed: ParsedRows
     records: Records
@@ -81,6 +89,7 @@ class EncodedRows(NamedTuple):
     categories: dict[str, list[str]]
     """By column, those that occur."""
     hashed: Hashed
+    unreadable: dict[str, Unreadable]
 
 
 class RecordBuilder:
@@ -114,18 +123,23 @@ class RecordBuilder:
                 is_missing = np.array([category == MISSING_CATEGORY for category in categories[name]])
                 missing[name] = int(np.count_nonzero(is_missing.take(codes)))
         calendars: list[NDArray[np.uint16]] = []
-        numbers = self._encode_numbers(parsed, missing, calendars)
+        unreadable: dict[str, Unreadable] = {}
+        numbers = self._encode_numbers(parsed, missing, calendars, unreadable)
         hashed = Hashed(dict(zip(categories, coded, strict=True)), {})
         entries = parsed.entries or self._count_words(parsed, missing, hashed.words)
         records = Records.of_features(numbers, np.empty((len(parsed), 0), np.uint64), entries)
         records = replace(records, **role_arrays(parsed, roles, self._schema, self._options))
         records = replace(records, calendars=np.column_stack(calendars)) if calendars else records
-        return EncodedRows(parsed, _with_categories(records, coded), missing, categories, hashed)
+        return EncodedRows(parsed, _with_categories(records, coded), missing, categories, hashed, unreadable)
 
     def _encode_numbers(
-        self, parsed: ParsedRows, missing: Counter[str], calendars: list[NDArray[np.uint16]]
+        self,
+        parsed: ParsedRows,
+        missing: Counter[str],
+        calendars: list[NDArray[np.uint16]],
+        unreadable: dict[str, Unreadable],
     ) -> NDArray[np.float32]:
-        """It adds to `missing`, and to `calendars` for each date."""
+        """It adds to `missing` and `unreadable`, and to `calendars` for each date."""
         rows, width = len(parsed), len(self._numbers)
         if not width or not rows:
             calendars += [np.empty(0, np.uint16) for column in self._numbers if column.kind == "date"]
@@ -136,7 +150,15 @@ class RecordBuilder:
         # The columns that read one cell are next to each other.
         @lru_cache(maxsize=1)
         def read(name: str) -> NDArray[np.float64]:
-            return self._parse(parsed, parsed.column(name), self._columns[name]).to_numpy()
+            cells = parsed.column(name)
+            found = self._parse(cells, self._columns[name], parsed.decimal_comma)
+            if not found.has_nulls():
+                return found.to_numpy()
+            row = first_true(found.is_null())
+            if self._options.unreadable == "refuse":
+                raise self._refusal(parsed, row, self._columns[name])
+            unreadable[name] = Unreadable(found.null_count(), f"{quoted(cells[row])} in {parsed.place(row)}")
+            return found.to_numpy()
 
         @lru_cache(maxsize=1)
         def split(name: str, separator: str) -> tuple[list[set[str]], NDArray[np.intp]]:
@@ -153,9 +175,10 @@ class RecordBuilder:
                     numbers[:, place] = np.array([column.tag in some for some in tags]).take(codes)
                     continue
                 values = column.from_numbers(read(column.file_column))
-                numbers[:, place] = values - np.float64(column.offset) if column.offset else values
                 if column.kind == "date":
-                    calendars.append(calendar_codes(values + zone_offsets(parsed.column(column.name))))
+                    values, clocks = instants_and_clocks(values, parsed.column(column.name), column.zone)
+                    calendars.append(calendar_codes(clocks))
+                numbers[:, place] = values - np.float64(column.offset) if column.offset else values
         if not np.isfinite(numbers).all():
             if (infinite := np.isinf(numbers)).any():
                 row = int(np.nonzero(infinite)[0].min())
@@ -183,43 +206,41 @@ class RecordBuilder:
         numbers[:, list(plain)] = frame[:, list(plain.values())].to_numpy()
         return set(plain)
 
-    def _parse(self, parsed: ParsedRows, series: pl.Series, column: Column) -> pl.Series:
+    def _parse(self, cells: pl.Series, column: Column, decimal_comma: bool) -> pl.Series:
+        """With null for a cell that does not fit."""
         options = self._options
         if column.kind == "numeric":
-            if (series.dtype.is_float() or series.dtype in _NUMPY_INTEGERS) and not options.missing:
-                return series
+            if (cells.dtype.is_float() or cells.dtype in _NUMPY_INTEGERS) and not options.missing:
+                return cells.cast(pl.Float64).fill_null(np.nan) if cells.has_nulls() else cells
             form = self._schema.forms.get(column.name)
             is_boolean = column.is_boolean and options.known is not None
-            numbers = parse_numbers(series, options, parsed.decimal_comma, form, is_boolean)
+            return parse_numbers(cells, options, decimal_comma, form, is_boolean)
+        seconds = pl.repeat(None, len(cells), dtype=pl.Float64, eager=True)
+        for date_format in filter(None, (options.date_format, column.date_format, ISO_DATE)):
+            # A given format overrides the column's, unless it is meant for another column.
+            if seconds.null_count() and (date_format == ISO_DATE or not seconds.is_finite().any()):
+                seconds = seconds.fill_null(parse_dates(cells, date_format, options))
+        return seconds
+
+    def _refusal(self, parsed: ParsedRows, row: int, column: Column) -> BigsError:
+        options, name, is_in_memory = self._options, column.name, parsed.info.is_in_memory
+        cells = parsed.column(name)
+        if column.kind == "date":
+            remedy = (
+                "Give a date, or None for a missing value,"
+                if is_in_memory
+                else "Fix it, remove a row of units or totals, list it in the missing key,"
+            )
+            form = options.date_format or column.date_format
+            problem = f"is not a date of the form {form}. {remedy} or set dateFormat."
+        elif not options.known and parse_dates(cells[row : row + 1], ISO_DATE, options).count():
+            problem = "is a date, but the first rows have none. Move a row with a date up, or set ignore."
         else:
-            numbers = pl.repeat(None, len(series), dtype=pl.Float64, eager=True)
-            for date_format in filter(None, (options.date_format, column.date_format, ISO_DATE)):
-                # A given format overrides the column's, unless it is meant for another column.
-                if numbers.null_count() and (date_format == ISO_DATE or not numbers.is_finite().any()):
-                    numbers = numbers.fill_null(parse_dates(series, date_format, options))
-        if numbers.has_nulls():
-            row = first_true(numbers.is_null())
-            if column.kind == "numeric":
-                problem = (
-                    f"is not a number. {number_remedy(series[row], column.name, parsed.info.is_in_memory)}"
-                )
-            elif parsed.info.is_in_memory:
-                problem = (
-                    f"is not a date of the form {options.date_format or column.date_format}. "
-                    "Give a date, or None for a missing value, or set dateFormat."
-                )
-            else:
-                problem = (
-                    f"is not a date of the form {options.date_format or column.date_format}. Fix it, "
-                    "remove a row of units or totals, list it in the missing key, or set dateFormat."
-                )
-            if parsed.info.is_in_memory and options.known:
-                raise parsed.error(row, f"{quoted(series[row])} {problem}", column.name)
-            if column.kind == "numeric" and parse_dates(series[row : row + 1], ISO_DATE, options).count():
-                problem = "is a date, but the first rows have none. Move a row with a date up, or set ignore."
-            otherwise = f"If the column holds categories, import it with categorical: {column.name}"
-            raise parsed.error(row, f"{quoted(series[row])} {problem} {otherwise}", column.name)
-        return numbers
+            problem = f"is not a number. {number_remedy(cells[row], name, is_in_memory)}"
+        problem += f" {UNREADABLE}"
+        if not (is_in_memory and options.known):
+            problem += f" If the column holds categories, import it with categorical: {name}"
+        return parsed.error(row, f"{quoted(cells[row])} {problem}", name)
 
     def _count_words(self, parsed: ParsedRows, missing: Counter[str], words: dict[str, Tokens]) -> SparseRows:
         """It adds to `missing` and `words`."""
@@ -411,7 +432,7 @@ class LabelCoder:
                 remedy = number_remedy(cells[row], name_of(cells), parsed.info.is_in_memory)
                 raise parsed.error(
                     row,
-                    f"the label {quoted(cells[row])} is not a number. {remedy} "
+                    f"the label {quoted(cells[row])} is not a number. {remedy} {UNREADABLE} "
                     f"To read all labels as text, set categorical: {name_of(cells)}",
                     name_of(cells),
                 )

@@ -156,6 +156,8 @@ class ParserOptions(Configurable):
         """For reading more cells as those of a table or a model were read."""
         options = copy.copy(self)
         options.missing, options._known = tuple(dict.fromkeys(schema.missing + self.missing)), schema
+        if "unreadable" not in self._entries:
+            options.unreadable = schema.unreadable
         return options
 
     def changed(self, **values: Any) -> Self:

@@ -44,6 +44,7 @@ from bigs.readers.sources import (
 )
 from bigs.readers.unlabelled import LabelFilter
 from bigs.readers.workbooks import read_workbook_rows
+from bigs.readers.zones import ZoneFinder
 from bigs.table.records import Records
 from bigs.table.roles import Roles
 from bigs.table.schema import Label, Schema
@@ -85,7 +86,7 @@ class _Reader:
         if schema.label is None:
             return stream
         labelled = LabelFilter(self._options, partial(self._matched_label, schema))
-        labelled.settle(schema.label)
+        labelled.settle(schema)
         return map(labelled, stream)
 
     def _roles_of(self, schema: Schema, info: FileInfo) -> Roles:
@@ -118,7 +119,7 @@ class TableReader(_Reader):
         self.shuffled = self._options.shuffle and (base is None or base.shuffled)
         if base:
             self._options = self._options.remembering(base.schema)
-        self._remarks = Remarks(self.warnings)
+        self._remarks, self._zones = Remarks(self.warnings), ZoneFinder(self._options)
         self.report: list[str] = []
         self.nbytes = 0
         """Of the rows read so far. A shuffle reads them all before it gives a block."""
@@ -160,14 +161,16 @@ class TableReader(_Reader):
             for encoded in self._encode(rest, schema, labels):
                 first_row = log.rows + (base.rows if base else 0)
                 late.subtract(encoded)
+                self._zones.add(encoded.parsed)
                 tally.add(encoded)
-                log.add(encoded.parsed)
+                log.add(encoded)
                 self.nbytes += encoded.records.nbytes
                 yield _numbered(encoded.records, first_row)
         if not log.rows:
             raise self._no_rows(log.first_unlabelled)
         schema = replace(tally.schema, label=labels.label if labels else None, missing=options.missing)
-        self._finish(late.applied_to(schema), tally, log)
+        schema = replace(schema, unreadable=options.unreadable)
+        self._finish(self._zones.applied_to(late.applied_to(schema)), tally, log)
 
     def _decide(self, stream: Iterator[UnparsedRows]) -> tuple[Schema, list[str], Iterator[UnparsedRows]]:
         """The schema that the first rows suggest, the columns that are empty so far, and all the rows again."""
@@ -180,8 +183,8 @@ class TableReader(_Reader):
             raise self._no_rows(labelled(first).parse(frozenset()).first_unlabelled)
         if name in sample.info.nominal and self._options.label_type is None:
             self._options.label_type = "class"
-        schema = decide_schema(sample, self._options, name, self._remarks)
-        labelled.settle(schema.label, sample)
+        schema = self._zones.decided(decide_schema(sample, self._options, name, self._remarks), sample)
+        labelled.settle(schema, sample)
         if isinstance(self._source, InMemory) and sample.info.is_indexed:
             schema = replace(schema, indices=range(self._source.data.shape[1]))
         return schema, empty, rows
@@ -288,7 +291,7 @@ class MatchedReader(_Reader):
                         check_texts(parsed, schema)
                     doubts += fractions_for_percentages(parsed, schema)
                 self._note_unseen(encoded.categories)
-                log.add(parsed)
+                log.add(encoded)
                 if filled := len(parsed) - parsed.trailing_blanks:
                     for part, cells in [*blanks, (records.slice(0, filled), kept.slice(0, filled))]:
                         yield _numbered(part, done), cells
@@ -303,6 +306,7 @@ class MatchedReader(_Reader):
         if not done and (self._need_label or not log.files):
             raise BigsError(f"{source_name(source)} has no rows of data.")
         self.report, self.warnings = log.summary(), log.skipped_titles() + log.skipped_rows() + doubts[:3]
+        self.warnings += log.unreadable_cells()
         self.label = labels.label if labels else None
         weight = schema.roles.weight if self._need_weight and options.weight is None else None
         if weight and (unweighted := [name for name, info in log.files.items() if weight not in info.names]):

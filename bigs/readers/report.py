@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from bigs.readers.encoding import OTHER_LABEL, folded
+from bigs.readers.encoding import OTHER_LABEL, EncodedRows, Unreadable, folded
 from bigs.readers.parsed import FileInfo, ParsedRows
 from bigs.table.schema import MISSING_NUMBERS, Label, Schema
 from bigs.wording import abridged, counted, quoted
@@ -23,8 +23,13 @@ class ReadLog:
     last: ParsedRows | None = None
     unlabelled: int = 0
     first_unlabelled: str = ""
+    unreadable: dict[str, Unreadable] = field(default_factory=dict)
 
-    def add(self, parsed: ParsedRows) -> None:
+    def add(self, encoded: EncodedRows) -> None:
+        parsed = encoded.parsed
+        for name, found in encoded.unreadable.items():
+            earlier = self.unreadable.get(name, found._replace(cells=0))
+            self.unreadable[name] = earlier._replace(cells=earlier.cells + found.cells)
         self.files[parsed.info.file] = parsed.info
         self.rows += len(parsed)
         self.blank_lines += parsed.blank_lines
@@ -37,6 +42,12 @@ class ReadLog:
         forms = "; ".join(dict.fromkeys(info.form for info in self.files.values()))
         files = f" from {len(self.files):,} files" if len(self.files) > 1 else ""
         return f"Read {counted(self.rows, 'row')}{files}: {forms}."
+
+    def unreadable_cells(self) -> list[str]:
+        return [
+            f'Column "{name}" has {counted(cells, "unreadable cell")}, taken for missing, such as {example}.'
+            for name, (cells, example) in self.unreadable.items()
+        ]
 
     def skipped_rows(self) -> list[str]:
         if not self.unlabelled:
@@ -71,7 +82,8 @@ def describe(
             )
         else:
             detail = column.date_format if column.categories is None else f"{len(column.categories):,}"
-            groups.setdefault(column.kind.title(), []).append(
+            detail = f"{detail}, {column.zone}" if column.zone else detail
+            groups.setdefault("Time of day" if column.is_time_of_day else column.kind.title(), []).append(
                 column.name + (f" ({detail})" if detail else "")
             )
     used = {*schema.inputs, schema.label.name if schema.label else None}
@@ -130,7 +142,7 @@ def _imbalance(label: Label) -> str | None:
 
 
 def warnings_for(log: ReadLog, schema: Schema, missing: Counter[str]) -> list[str]:
-    warnings = log.skipped_rows()
+    warnings = log.skipped_rows() + log.unreadable_cells()
     label = schema.label
     if label and label.is_class:
         if len(label.values) > max(log.rows / 2, 20):

@@ -13,7 +13,7 @@ from bigs.readers.encoding import missing_label
 from bigs.readers.options import ParserOptions
 from bigs.readers.parsed import FileInfo, ParsedRows, UnparsedRows, first_true
 from bigs.table.booleans import TRUTH
-from bigs.table.schema import MISSING_NUMBERS, Label
+from bigs.table.schema import MISSING_NUMBERS, NumberForm, Schema
 
 
 class LabelFilter:
@@ -24,11 +24,15 @@ class LabelFilter:
         self._classes: set[str] = set()
         """Spellings of a missing value, in lower case, that name a class."""
         self._refuses = False
+        self._needs_number = False
+        self._form: NumberForm | None = None
 
-    def settle(self, label: Label | None, sample: ParsedRows | None = None) -> None:
+    def settle(self, schema: Schema, sample: ParsedRows | None = None) -> None:
         """Call this before any row is used. A new label comes with the sample that it was decided from."""
-        options = self._options
+        options, label = self._options, schema.label
         self._refuses = options.unlabelled == "refuse"
+        if label and label.is_numeric and options.unreadable == "missing":
+            self._needs_number, self._form = True, schema.forms.get(label.name)
         if label is None or label.is_numeric:
             return
         classes: Iterable[str] = [*label.values, *options.renames.values()]
@@ -66,6 +70,11 @@ class LabelFilter:
         if cells.dtype.is_numeric() and not options.renames:
             return parse_numbers(cells, options, False).is_nan().to_numpy()
         cells = cells.cast(pl.String)
+        if self._needs_number:
+            text = as_text(cells).replace(options.renames)
+            return np.isnan(
+                parse_numbers(text, options, decimal_comma, self._form, is_boolean=True).to_numpy()
+            )
         # Sorted between these, every cell starts as a number does. That is far quicker than finding the distinct ones.
         if not (options.missing or cells.has_nulls()) and "+" <= str(cells.min()) <= str(cells.max()) < ":":
             return None

@@ -96,7 +96,9 @@ def _curve(part: Part, explanation: Explanation) -> str:
     low, high = min((effects - reach).min(), 0), max((effects + reach).max(), 0)
     strip = 0.2 * (high - low) * bool(quantiles.size)
     y_axis = _effect_axis(explanation, [low - strip, high])
-    chart = Chart((date_axis if part["is_date"] else linear_axis)(part["name"], x), y_axis)
+    name = part["name"]
+    x_axis = date_axis(name, x, part["is_time_of_day"]) if part["is_date"] else linear_axis(name, x)
+    chart = Chart(x_axis, y_axis)
     if strip and len(x) > 1:
         edges, shares = density(quantiles, x[0], x[-1])
         floor = np.full(len(shares), y_axis.low)

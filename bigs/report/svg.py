@@ -96,15 +96,15 @@ def ratio_axis(title: str, logarithms: ArrayLike) -> Axis:
     return Axis(title, low, high, [tick for tick in ticks if low <= tick[0] <= high])
 
 
-def date_axis(title: str, times: ArrayLike) -> Axis:
+def date_axis(title: str, times: ArrayLike, is_time_of_day: bool = False) -> Axis:
     first, last = _extent(times, 0)
     if last - first > 3 * _YEAR:
         years = [int(year) for year in _round_values(1970 + first / _YEAR, 1970 + last / _YEAR, 1)]
         ticks = [(datetime(y, 1, 1, tzinfo=UTC).timestamp(), str(y)) for y in years if 0 < y < 10_000]
     else:
-        unit = 86_400 if last - first > 3 * 86_400 else 60
+        unit = next((size for size in (86_400, 3_600) if last - first > 3 * size), 60)
         values = _round_values(first / unit, last / unit, 1, 4)
-        ticks = _ticks((unit * value for value in values), lambda time: spell_x(time, True))
+        ticks = _ticks((unit * value for value in values), lambda time: spell_x(time, True, is_time_of_day))
     return Axis(title, *_extent(times), ticks)
 
 

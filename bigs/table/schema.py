@@ -20,6 +20,8 @@ HASHED_WIDTH = 2**18
 """The features of a text column or of a hashed categorical one."""
 NGRAM_WIDTH = 2**22
 """The features of a text column whose runs of words count too."""
+TIME_OF_DAY = "%H:%M"
+"""The `date_format` of times with no date, which are held as seconds since midnight."""
 MISSING_CATEGORY = ""
 MISSING_NUMBERS = ("", "?", "na", "n/a", "#n/a", "nan", "null")
 TAG_PADDING = " []{}\"'"
@@ -127,6 +129,10 @@ class Column:
         return self.kind in ("numeric", "date")
 
     @property
+    def is_time_of_day(self) -> bool:
+        return self.date_format == TIME_OF_DAY
+
+    @property
     def width(self) -> int:
         if self.is_number:
             return 1
@@ -172,6 +178,8 @@ class Schema:
     roles: Roles = field(default_factory=Roles)
     missing: tuple[str, ...] = ()
     """The further spellings of a missing value that the rows were read with."""
+    unreadable: Literal["refuse", "missing"] = field(default="refuse", compare=False)
+    """What becomes of a cell that does not fit its column's kind."""
     decimal: Mark | None = field(default=None, compare=False)
     """The decimal mark, if it was given or some number showed it."""
     has_thousands: bool = field(default=False, compare=False)
@@ -223,6 +231,7 @@ class Schema:
             max_categories=document.get("max_categories", MAX_CATEGORIES),
             roles=Roles(**document.get("roles", {})),
             missing=tuple(document.get("missing", ())),
+            unreadable=document.get("unreadable", "refuse"),
             decimal=document.get("decimal"),
             has_thousands=document.get("has_thousands", False),
             number_forms=tuple(map(tuple, document.get("number_forms", ()))),

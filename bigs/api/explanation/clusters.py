@@ -62,7 +62,8 @@ def _trait(model: TrainedModel, feature: int, value: float, overall: float, devi
             f"{term.column}={level_names(model.schema, term, [feature - int(model.features.starts[at])])[0]}"
         )
     if isinstance(term, Number | Indexed | Words):
-        own, usual = (spell_x(number, isinstance(term, Date)) for number in (value, overall))
+        is_time_of_day = isinstance(term, Date) and term.is_time_of_day
+        own, usual = (spell_x(number, isinstance(term, Date), is_time_of_day) for number in (value, overall))
         effect = f"{'high' if deviations > 0 else 'low'} {name} ({own} against {usual})"
     else:
         effect = f"{'often' if deviations > 0 else 'seldom'} {name} ({value:.0%} against {overall:.0%})"

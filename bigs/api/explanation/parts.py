@@ -23,6 +23,7 @@ class Scale(TypedDict):
     x: NotRequired[list[float]]
     """Ascending numbers, or Unix times."""
     is_date: NotRequired[bool]
+    is_time_of_day: NotRequired[bool]
     labels: NotRequired[list[str]]
 
 
@@ -87,7 +88,7 @@ class Parts:
             quantiles = None if np.isnan(quantiles[0]) else quantiles
         knots = [knot for table in tables for knot in table.axes[0].knots]
         x = np.unique(knots) if knots or quantiles is None else np.unique(quantiles)
-        part = Part(name=source.title, kind="curve", is_date=isinstance(source, Date), effects=[])
+        part = Part(**_number_scale(source, x), kind="curve", effects=[])
         effects = np.zeros((len(contributions.biases), len(x)))
         if source.title in self._own:
             feature = self._own[source.title][1].start
@@ -108,7 +109,7 @@ class Parts:
             part["missing"] = np.sum([table.effects[-1] for table in tables], axis=0).tolist()
         if quantiles is not None:
             part["quantiles"] = _in_file_units(source, quantiles)
-        part["x"], part["effects"] = _in_file_units(source, x), effects.tolist()
+        part["effects"] = effects.tolist()
         return part
 
     def _levels(self, source: Term, tables: list[Table]) -> Part:
@@ -173,8 +174,7 @@ class Parts:
     def _scale(self, axis: Axis, count: int) -> Scale:
         source = axis.source
         if isinstance(source, Number):
-            x = _in_file_units(source, np.array(axis.knots))
-            return Scale(name=source.title, x=x, is_date=isinstance(source, Date))
+            return _number_scale(source, np.array(axis.knots))
         return Scale(name=source.title, labels=[*self._labels(source, list(axis.levels)), OTHER][:count])
 
 
@@ -183,6 +183,15 @@ def _strongest(levels: np.ndarray, effects: Doubles) -> np.ndarray:
     sides = np.hstack([effects, -effects]) if effects.shape[1] == 1 else effects
     count = min(max(MOST_LEVELS // sides.shape[1], 10), len(levels) - 1)
     return np.unique(levels[np.argpartition(-sides, count, axis=0)[:count]])
+
+
+def _number_scale(source: Number, x: Doubles) -> Scale:
+    return Scale(
+        name=source.title,
+        x=_in_file_units(source, x),
+        is_date=isinstance(source, Date),
+        is_time_of_day=isinstance(source, Date) and source.is_time_of_day,
+    )
 
 
 def _in_file_units(source: Number, values: Doubles) -> list[float]:

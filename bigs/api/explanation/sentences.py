@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 import numpy as np
@@ -11,8 +10,8 @@ from bigs.api.explanation.coefficients import RATIOS
 from bigs.api.explanation.parts import Part, Scale
 from bigs.kernels.layout import Doubles
 from bigs.model.trained import TrainedModel
+from bigs.table.calendar import spell_moment
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _PERIODS = {"year": 31_556_952, "day": 86_400, "hour": 3_600}
 _TURN = 0.2
 """A curve turns where it goes back by this share of its range, and by more than its band."""
@@ -28,10 +27,11 @@ def spell_number(value: float, digits: int = 4) -> str:
     return f"{value:.{digits}g}"
 
 
-def spell_x(value: float, is_date: bool) -> str:
+def spell_x(value: float, is_date: bool, is_time_of_day: bool = False) -> str:
     if not is_date:
         return spell_number(value)
-    return f"{_EPOCH + timedelta(seconds=round(value)):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+    to_the_minute = spell_moment(round(value) // 60 * 60, is_time_of_day)
+    return to_the_minute if is_time_of_day else to_the_minute.removesuffix(":00")
 
 
 def spell_effect(effect: float, is_ratio: bool, most_digits: int = 3) -> str:
@@ -45,13 +45,13 @@ def spell_effect(effect: float, is_ratio: bool, most_digits: int = 3) -> str:
 
 
 def scale_labels(scale: Scale) -> list[str]:
-    return scale.get("labels") or _spell_along(scale.get("x", []), scale["is_date"])
+    return scale.get("labels") or _spell_along(scale.get("x", []), scale)
 
 
-def _spell_along(x: Sequence[float], is_date: bool) -> list[str]:
+def _spell_along(x: Sequence[float], scale: Scale) -> list[str]:
     """With more digits where the range is narrow for its size, as a longitude's is."""
-    if is_date or len(x) < 2:
-        return [spell_x(value, is_date) for value in x]
+    if scale["is_date"] or len(x) < 2:
+        return [spell_x(value, scale["is_date"], scale["is_time_of_day"]) for value in x]
     digits = 3 + math.ceil(math.log10(max(abs(x[0]), abs(x[-1])) / (x[-1] - x[0])))
     return [spell_number(value, max(digits, 4)) for value in x]
 
@@ -95,7 +95,7 @@ class Sentences:
             return "no effect"
         spread = float(np.std(part.get("quantiles", [0]))) or 1.0
         if part["is_date"]:
-            period = next((name for name, size in _PERIODS.items() if size < 4 * spread), "day")
+            period = next((name for name, size in _PERIODS.items() if size < 4 * spread), "hour")
             return f"{self._size(slope * _PERIODS[period])} for each {period} later"
         step = 10.0 ** math.floor(math.log10(spread))
         step = max(step, 1) if all(x.is_integer() for x in part["x"]) else step
@@ -108,7 +108,7 @@ class Sentences:
         if quantiles and quantiles[1] < quantiles[-2]:
             inner = np.unique(x.clip(quantiles[1], quantiles[-2]))
             x, effects = inner, np.interp(inner, x, effects)
-        labels, turns = _spell_along(x.tolist(), part["is_date"]), _turns(effects, noise)
+        labels, turns = _spell_along(x.tolist(), part), _turns(effects, noise)
         if len(turns) > _MOST_RUNS + 1:
             low, high = int(effects.argmin()), int(effects.argmax())
             size = self._size(effects[high] - effects[low])
