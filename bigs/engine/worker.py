@@ -64,6 +64,13 @@ SHORTEST_POLL, LONGEST_POLL = 0.0002, 0.05
 HEARTBEATS_PER_LEASE = 6
 
 
+def _may_end_job(attempt: Attempt) -> bool:
+    """Whether it is the last merge, or a failure."""
+    if isinstance(attempt.outcome, PackedStep):
+        return attempt.outcome.state is None
+    return not isinstance(attempt.outcome, PackedResult)
+
+
 class Worker:
     def __init__(
         self,
@@ -150,7 +157,7 @@ class Worker:
 
     def _record_and_claim(self, ended: list[Attempt]) -> None:
         """One transaction records what has ended and claims what comes next."""
-        with self._queue.writing() as transaction:
+        with self._queue.writing(durable=any(map(_may_end_job, ended))) as transaction:
             late = [attempt for attempt in ended if not self._record(transaction, attempt)]
             chosen = self._choose(transaction)
             if self._heartbeat_is_due():

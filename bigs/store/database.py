@@ -35,6 +35,9 @@ def driver_of(connection: Connection) -> sqlite3.Connection:
 
 
 class _Driver(sqlite3.Connection):
+    stamp: file.Stamp | None = None
+    """If the connection takes no locks, the state of the file for which what it reads is true."""
+
     def close(self) -> None:
         # After Ctrl-C a traceback can hold a cursor, and SQLite would keep the transaction open for it.
         with suppress(sqlite3.Error):
@@ -79,24 +82,33 @@ class Database:
 
     def _connect(self) -> sqlite3.Connection:
         if not self.exists:
-            driver = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+            driver = sqlite3.connect(
+                ":memory:", isolation_level=None, check_same_thread=False, factory=_Driver
+            )
             file.lay_out(driver)
             return driver
-        mode = "rw" if self._writable else "ro"
-        if not self._writable and not Path(f"{self._file}-wal").exists():
-            mode += "&immutable=1"  # Or SQLite would have to make its -wal and -shm files.
+        # A reader that may not write shares the writers' -wal and -shm (sqlite.org/wal.html, "Read-Only
+        # Databases"). With no -wal, nobody has the store open, and SQLite can read it only as immutable.
+        # `_reader` makes sure that it was so, for the length of one transaction.
+        stamp = None if self._writable else file.stamp(self._file)
+        is_at_rest = not self._writable and not Path(f"{self._file}-wal").exists()
+        mode = "rw" if self._writable else "ro&immutable=1" if is_at_rest else "ro"
         uri = f"{self._file.as_uri()}?mode={mode}"
         driver = sqlite3.connect(
             uri, uri=True, timeout=0.1, isolation_level=None, check_same_thread=False, factory=_Driver
         )
+        driver.stamp = stamp if is_at_rest else None
         try:
-            self._execute_when_free(driver, "PRAGMA synchronous = NORMAL")
             self._execute_when_free(driver, "PRAGMA schema_version")
             file.check_format(driver, self.path)  # Again: a newer format may so far be only in the WAL.
             driver.execute("PRAGMA trusted_schema = OFF")
             driver.execute("PRAGMA cache_size = -512")  # Blocks pass through a cache that fits the CPU's.
-        except BaseException:
+            driver.execute("PRAGMA fullfsync = ON")  # On macOS, fsync leaves the data in the disk's cache.
+        except BaseException as error:
             driver.close()
+            self._refuse_if_changed(driver)
+            if not self._writable and file.primary_code(error) in file.CANNOT_SHARE_LOG:
+                raise file.unshared_log(self.path) from error
             raise
         return driver
 
@@ -148,14 +160,25 @@ class Database:
                 connection = self._readers.pop()
             except IndexError:
                 connection = self._new_connection()
+            driver = cast(_Driver, driver_of(connection))
             try:
                 yield connection
             finally:
-                if not connection.invalidated:
-                    driver_of(connection).rollback()
+                if driver.stamp:
+                    connection.close()  # It would never see a later commit.
+                elif not connection.invalidated:
+                    driver.rollback()
                     self._readers.append(connection)
                 if self._closed:  # A worker closed the store while this thread was reading.
                     self.close()
+                self._refuse_if_changed(driver)
+
+    def _refuse_if_changed(self, driver: _Driver) -> None:
+        if driver.stamp and driver.stamp != file.stamp(self._file):
+            raise BigsError(
+                f"The store {self.path}, which you may only read, was changed while it was being read. "
+                "Try again, or ask for permission to write to it and to its folder."
+            )
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -185,10 +208,17 @@ class Database:
                 self._lock.release()
 
     @contextmanager
-    def writing(self, give_up: Callable[[], bool] | None = None) -> Iterator[Connection]:
-        """A write transaction. It waits for the lock until `give_up` returns true, or else without limit."""
+    def writing(
+        self, give_up: Callable[[], bool] | None = None, *, durable: bool = True
+    ) -> Iterator[Connection]:
+        """A write transaction. It waits for the lock until `give_up` returns true, or else without limit.
+
+        A durable commit flushes the WAL, and so all earlier commits, before anyone can see it.
+        A power cut may undo the others (sqlite.org/pragma.html#pragma_synchronous).
+        """
         with self._locked(give_up) as connection:
             driver = driver_of(connection)
+            self._execute_when_free(driver, f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             try:
                 self._execute_when_free(driver, "BEGIN IMMEDIATE")
                 yield connection
@@ -208,6 +238,9 @@ class Database:
     @contextmanager
     def watching(self) -> Iterator[Callable[[], int]]:
         """A cheap function whose value changes with every commit."""
+        if not self._writable:  # Its connection may be one that sees no commits.
+            yield time.monotonic_ns
+            return
         with self._reader() as connection:
             driver = driver_of(connection)
             yield lambda: self._execute_when_free(driver, "PRAGMA data_version")[0][0]

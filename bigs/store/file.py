@@ -11,6 +11,15 @@ from bigs._version import __version__
 from bigs.errors import BigsError
 from bigs.store import layout
 
+Stamp = tuple[int, int, int]
+CANNOT_SHARE_LOG = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
+
+
+def stamp(path: Path) -> Stamp:
+    """It changes when the file is written to or replaced."""
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
 
 def is_absent(path: Path) -> bool:
     return not path.exists() or (path.is_file() and path.stat().st_size == 0)
@@ -82,6 +91,13 @@ def _foreign(path: Path) -> BigsError:
 def read_only(path: Path) -> BigsError:
     return BigsError(
         f"The store {path} is read-only. Make it and its folder writable, or copy it and use --store."
+    )
+
+
+def unshared_log(path: Path) -> BigsError:
+    return BigsError(
+        f"The store {path} is read-only, and its latest changes cannot be read without {path.name}-wal and "
+        f"{path.name}-shm. Try again, or have its owner make both readable or run any command on the store."
     )
 
 

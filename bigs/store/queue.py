@@ -241,8 +241,11 @@ class Queue:
             yield QueueSnapshot(connection)
 
     @contextmanager
-    def writing(self, give_up: Callable[[], bool] | None = None) -> Iterator[QueueTransaction]:
-        with self._database.writing(give_up) as connection:
+    def writing(
+        self, give_up: Callable[[], bool] | None = None, *, durable: bool = False
+    ) -> Iterator[QueueTransaction]:
+        """A task that a power cut undoes runs again, so only the end of a job need be `durable`."""
+        with self._database.writing(give_up, durable=durable) as connection:
             yield QueueTransaction(connection, self.worker)
 
     def others(self) -> Sequence[WorkerRecord]:

@@ -29,7 +29,7 @@ def reclaiming(database: Database, slack: int) -> Iterator[None]:
         return
     pages = 4  # Start small: on a nearly full disk, each step frees the WAL room for a larger one.
     while free > 0:
-        with database.writing() as connection:
+        with database.writing(durable=False) as connection:
             _shrink(connection, pages)
         free, pages = free - pages, min(2 * pages, PAGES_PER_STEP)
         database.checkpoint("PASSIVE" if free > 0 else "TRUNCATE")
@@ -70,7 +70,7 @@ def _delete_unused(database: Database) -> Iterator[None]:
         queries = select(versions.c.id).where(unused_version), unused_imports
         if not killed and not any(connection.scalars(query).all() for query in queries):
             return
-    with database.writing() as connection:
+    with database.writing(durable=False) as connection:
         connection.execute(update(imports).where(imports.c.id.in_(killed)).values(writer=None))
         connection.execute(delete(versions).where(unused_version))
         unused = connection.scalars(unused_imports).all()
@@ -79,7 +79,7 @@ def _delete_unused(database: Database) -> Iterator[None]:
         deleted = BLOCKS_PER_STEP
         while deleted == BLOCKS_PER_STEP:
             yield
-            with database.writing() as connection:
+            with database.writing(durable=False) as connection:
                 deleted = connection.execute(delete(blocks).where(blocks.c.id.in_(some))).rowcount
                 if deleted < BLOCKS_PER_STEP:
                     connection.execute(delete(imports).where(imports.c.id == import_id))

@@ -113,7 +113,7 @@ class TableWriter:
 
     def _write(self, records: Records) -> None:
         pieces = codec.encode(records)
-        with self._database.writing(give_up=lambda: self._stopping) as connection:
+        with self._database.writing(give_up=lambda: self._stopping, durable=False) as connection:
             blocks.insert(connection, self._import, pieces)
 
     def _wait(self, queued: int) -> None:
