@@ -70,6 +70,8 @@ class CompiledClass:
         return result if isinstance(result, Obstacle) else int(result.address)
 
     def _once(self, name: str, dimensions: int, build: Callable[[Any], Any]) -> Any:
+        if vars(numba.config)["DISABLE_JIT"]:
+            return Obstacle("NUMBA_DISABLE_JIT is set")
         key = (name, dimensions)
         if key not in self._results:
             with _compiling, warnings.catch_warnings(action="ignore"):

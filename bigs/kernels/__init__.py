@@ -4,6 +4,7 @@ A kernel's module is imported at its first use, so that commands which do not tr
 """
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -34,6 +35,16 @@ __all__ = [
     "user_code",
     "vectors",
 ]
+
+
+def source_stamps() -> set[tuple[str, int, int, int]]:
+    """They change when a file of this package is edited or replaced."""
+    files = {entry.name: entry.stat() for entry in os.scandir(__path__[0]) if entry.name.endswith(".py")}
+    return {(name, file.st_ino, file.st_size, file.st_mtime_ns) for name, file in files.items()}
+
+
+IMPORTED_STAMPS = source_stamps()
+"""From before any module of this package was read."""
 
 
 def __getattr__(name: str) -> Any:

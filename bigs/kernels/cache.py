@@ -13,16 +13,19 @@ import llvmlite
 import llvmlite.binding as llvm
 import xxhash
 
+from bigs import kernels
+
 _PACKAGE = Path(__file__).parent
+_NUMBA_SETTINGS = Path(".numba_config.yaml")
 _CHECKSUM_BYTES, _LENGTH_BYTES = 16, 8
 
 
 def _folder() -> Path | None:
     try:
         root = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    except RuntimeError:
+        return Path(root) / "bigs" / _toolchain()
+    except (RuntimeError, OSError):
         return None
-    return Path(root) / "bigs" / _toolchain()
 
 
 def create_folder() -> bool:
@@ -38,16 +41,22 @@ def create_folder() -> bool:
 
 
 def file_for(function: Callable[..., None], layout: str) -> Path | None:
-    """Named for all that the code depends on. None if there is no home folder."""
-    folder = _folder()
-    if folder is None:
-        return None
+    """Named for all that the code depends on. None if there is no home folder, or no name would be true."""
+    with suppress(OSError):  # An upgrade removes the files before it writes the new ones.
+        folder, name = _folder(), _name(function, layout)
+        # After an upgrade this process may hold modules of either version.
+        if folder and kernels.source_stamps() == kernels.IMPORTED_STAMPS:
+            return folder / name
+    return None
+
+
+def _name(function: Callable[..., None], layout: str) -> str:
     source = Path(function.__code__.co_filename)
     closure = [cell.cell_contents for cell in function.__closure__ or ()]
     variant = xxhash.xxh3_64_hexdigest(
         repr((function.__qualname__, closure, _source_digest(source))).encode()
     )
-    return folder / f"{source.stem}.{function.__name__}-{layout}-{variant}"
+    return f"{source.stem}.{function.__name__}-{layout}-{variant}"
 
 
 def read(file: Path | None) -> list[bytes] | None:
@@ -86,15 +95,20 @@ def _checksum(file: Path, body: bytes) -> bytes:
 
 
 @functools.cache
-def _toolchain() -> str:
-    """The CPU with its features, and the compiler with its settings."""
+def numba_version_file() -> str:
+    """Importing numba, or reading its metadata, would take longer than loading the kernels."""
     numba = importlib.util.find_spec("numba")
-    assert numba and numba.origin
-    # Importing numba, or reading its metadata, would take longer than loading the kernels.
-    numba_version = Path(numba.origin).with_name("_version.py").read_text()
-    settings = sorted(item for item in os.environ.items() if re.match("NUMBA_(?!CACHE_DIR)", item[0]))
+    if not (numba and numba.origin):
+        raise FileNotFoundError("numba")
+    return Path(numba.origin).with_name("_version.py").read_text()
+
+
+def _toolchain() -> str:
+    """The CPU with its features, and the compiler with its settings, which numba reads at each compilation."""
+    variables = sorted(item for item in os.environ.items() if re.match("NUMBA_(?!CACHE_DIR)", item[0]))
+    settings = variables, _NUMBA_SETTINGS.read_bytes() if _NUMBA_SETTINGS.is_file() else b""
     cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    compiler = numba_version, llvmlite.__version__, sys.implementation.cache_tag, settings
+    compiler = numba_version_file(), llvmlite.__version__, sys.implementation.cache_tag, settings
     return f"{cpu}-{xxhash.xxh3_64_hexdigest(repr((llvm.get_process_triple(), features, compiler)).encode())}"
 
 

@@ -122,8 +122,9 @@ def load(function: Callable[..., None], layout: str) -> loading.LoadedKernel:
     objects = cache.read(file)
     if objects is None:
         _announce_once()
-        from bigs.kernels.machine_code import compile_objects
+        from bigs.kernels import machine_code
 
-        objects = compile_objects(numba.njit(**OPTIONS)(function), kinds)
-        cache.write(file, objects)
+        objects = machine_code.compile_objects(function, OPTIONS, kinds)
+        if file and machine_code.compiler_is_as_installed() and cache.file_for(function, layout) == file:
+            cache.write(file, objects)
     return loading.LoadedKernel(function.__name__, kinds, objects)

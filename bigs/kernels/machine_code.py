@@ -1,14 +1,20 @@
 """Compiling a kernel to object files that run without numba."""
 
-from collections.abc import Iterator
+import runpy
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import llvmlite.binding as llvm
 import numba
 from llvmlite import ir
 from numba import types
+from numba.core import config
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 
+from bigs.kernels import cache
 from bigs.kernels.loading import ENTRY, ArrayKind, Kind, flattened, target_machine
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
@@ -20,10 +26,38 @@ _ARRAY_OBJECT = ir.LiteralStructType(
 _DATA, _SHAPE, _STRIDES = 1, 3, 4
 
 
-def compile_objects(dispatcher: Any, kinds: list[Kind]) -> list[bytes]:
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """Kernels are partly LLVM's instructions, so they cannot run as Python, as NUMBA_DISABLE_JIT asks."""
+    config.reload_config()  # Now, or the compiler's reload could undo what follows.
+    settings = vars(config)
+    disabled, settings["DISABLE_JIT"] = settings["DISABLE_JIT"], 0
+    try:
+        yield
+    finally:
+        settings["DISABLE_JIT"] = disabled
+
+
+def compiler_is_as_installed() -> bool:
+    """Whether a new process would have this numba with these settings, which is what names the cache.
+
+    A program can assign to `numba.config`, and numba keeps the CPU features of its first compilation.
+    """
+    with warnings.catch_warnings(action="ignore"):
+        fresh = runpy.run_path(config.__file__)
+    codegen = cpu_target.target_context.codegen()
+    return (
+        all(getattr(config, name) == value for name, value in fresh.items() if name.isupper())
+        and codegen._tm_features == codegen._get_host_cpu_features()
+        and f'"{numba.__version__}"' in cache.numba_version_file()
+    )
+
+
+def compile_objects(function: Callable[..., None], options: dict[str, Any], kinds: list[Kind]) -> list[bytes]:
     """The kernel's object file, and its entry's."""
     signature = tuple(map(_numba_type, kinds))
-    with global_compiler_lock:
+    with global_compiler_lock, _jit_enabled():
+        dispatcher = numba.njit(**options)(function)
         dispatcher.compile(types.void(*signature))
         compiled = dispatcher.overloads[signature]
         _require_only_c_library(compiled.library._final_module)

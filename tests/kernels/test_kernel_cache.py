@@ -3,9 +3,11 @@ import shutil
 from pathlib import Path
 
 import llvmlite
+import numba
 import numpy as np
 import pytest
 
+from bigs import kernels
 from bigs.kernels import cache, machine_code
 from bigs.kernels.compiling import kernel
 from bigs.kernels.layout import DoublesIn, DoublesOut
@@ -37,8 +39,7 @@ def compilations(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     calls, compile_objects = [], machine_code.compile_objects
     monkeypatch.setattr(machine_code, "compile_objects", lambda *a: calls.append(a) or compile_objects(*a))
-    yield calls
-    cache._toolchain.cache_clear()
+    return calls
 
 
 def test_each_variant_is_compiled_once(compilations):
@@ -91,10 +92,8 @@ def test_no_home_folder_runs_uncached(monkeypatch, compilations):
     ids=["model", "features", "compiler"],
 )
 def test_another_cpu_or_compiler_has_its_own_file(monkeypatch, change):
-    cache._toolchain.cache_clear()
     before = cache.file_for(run, "dense")
     monkeypatch.setattr(*change)
-    cache._toolchain.cache_clear()
     assert cache.file_for(run, "dense") != before
 
 
@@ -131,3 +130,53 @@ def test_a_file_in_place_of_the_folder_runs_uncached(tmp_path, compilations):
     (tmp_path / "bigs").touch()
     run()
     assert len(compilations) == 1 and not cache.create_folder()
+
+
+@pytest.fixture
+def settings(monkeypatch):
+    """Changes the environment or the folder, and has numba forget that afterwards."""
+    with monkeypatch.context() as patch:
+        yield patch
+    numba.config.reload_config()
+
+
+def test_kernels_compile_with_the_jit_disabled_and_leave_it_so(settings, compilations):
+    settings.setenv("NUMBA_DISABLE_JIT", "1")
+    run()
+    run()
+    assert len(compilations) == 1
+    assert numba.njit(run) is run
+
+
+def test_code_compiled_under_a_settings_file_is_kept_apart(settings, tmp_path, compilations):
+    run()
+    (tmp_path / ".numba_config.yaml").write_text("loop_vectorize: 0\n")
+    settings.chdir(tmp_path)
+    run()
+    run()
+    assert len(compilations) == 2
+
+
+@pytest.mark.parametrize("change", [(numba.config, "BOUNDSCHECK", 1), (numba, "__version__", "0.1.0")])
+def test_a_compiler_that_a_new_process_would_not_have_caches_nothing(tmp_path, monkeypatch, change):
+    monkeypatch.setattr(*change)
+    run()
+    assert not files_in(tmp_path)
+
+
+@pytest.mark.parametrize("when", ["before", "while compiling"])
+def test_a_process_that_outlives_an_upgrade_caches_nothing(tmp_path, monkeypatch, when):
+    installed = shutil.copytree(cache._PACKAGE, tmp_path / "kernels")
+    monkeypatch.setattr(kernels, "__path__", [str(installed)])
+    monkeypatch.setattr(kernels, "IMPORTED_STAMPS", kernels.source_stamps())
+    compile_objects = machine_code.compile_objects
+
+    def upgrade():
+        (installed / "rows.py").write_text("")
+
+    if when == "before":
+        upgrade()
+    else:
+        monkeypatch.setattr(machine_code, "compile_objects", lambda *a: upgrade() or compile_objects(*a))
+    run()
+    assert not files_in(tmp_path / "bigs")
