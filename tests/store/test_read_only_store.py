@@ -32,7 +32,7 @@ def serve(path, pipe):
 @pytest.fixture(params=[0o755, 0o777], ids=["closed folder", "open folder"])
 def path(request):
     with tempfile.TemporaryDirectory() as folder:  # Others cannot enter tmp_path.
-        os.chmod(folder, request.param)
+        Path(folder).chmod(request.param)
         add_job(path := Path(folder, "bigs.db"))
         path.chmod(0o644)
         yield path
@@ -68,7 +68,7 @@ def test_another_user_sees_every_commit_and_makes_no_file(path, jobs_seen):
 def test_a_log_that_the_reader_cannot_read_is_refused(path, jobs_seen):
     with StoreFile(path, create=False) as owner:
         owner.jobs.add("job", "{}")
-        os.chmod(f"{path}-wal", 0o600)
+        Path(f"{path}-wal").chmod(0o600)
         assert "cannot be read without bigs.db-wal" in jobs_seen()
 
 
