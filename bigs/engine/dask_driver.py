@@ -7,12 +7,14 @@ worker, once, and its tasks follow it there.
 import asyncio
 import importlib
 import logging
+import sys
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import CancelledError, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from importlib.machinery import ModuleSpec
 from typing import Any, cast
 
 import dask
@@ -35,11 +37,27 @@ KEEP_FREED_MEMORY = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_
 
 
 @contextmanager
+def _script_hidden() -> Iterator[None]:
+    """A spawned process first runs its parent's script again, unless that is the module named `__main__`.
+
+    It lasts as long as the cluster, since Dask spawns a new worker for one that dies.
+    """
+    script, hidden = sys.modules["__main__"], ModuleSpec("__main__", None)
+    spec, script.__spec__ = script.__spec__, hidden
+    try:
+        yield
+    finally:
+        if spec != hidden:  # Otherwise another thread hid it, and restores it.
+            script.__spec__ = spec
+
+
+@contextmanager
 def connect(address: str, local_workers: int) -> Iterator[Client]:
     with ExitStack() as stack:
         is_local = address == "local"
         if is_local:
             stack.enter_context(dask.config.set(KEEP_FREED_MEMORY))
+            stack.enter_context(_script_hidden())
             cluster = LocalCluster(
                 n_workers=local_workers,
                 threads_per_worker=1,

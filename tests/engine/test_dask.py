@@ -73,6 +73,17 @@ def test_ctrl_c_at_a_terminal_ends_a_local_cluster_quietly(store, spawn, tmp_pat
     assert count(store.path, "tasks WHERE state = 'held' OR deaths > 0") == 0
 
 
+def test_a_script_with_no_main_guard_runs_once(spawn, tmp_path):
+    (tmp_path / "script.py").write_text(
+        "from bigs.engine.dask_driver import connect\n"
+        "print('began', flush=True)\n"
+        "with connect('local', 1) as client:\n"
+        "    print(client.submit(abs, -7).result())\n"
+        "print(__spec__)\n"
+    )
+    assert spawn(tmp_path / "script.py").communicate(timeout=60)[0].split() == ["began", "7", "None"]
+
+
 def test_a_local_clusters_workers_keep_freed_memory(monkeypatch):
     monkeypatch.delenv("MALLOC_TRIM_THRESHOLD_", raising=False)
     with connect("local", 1) as client:
