@@ -8,6 +8,7 @@ from dataclasses import asdict
 from typing import Any, get_args
 
 import numpy as np
+import xxhash
 
 from bigs.errors import BigsError
 from bigs.features.feature_map import FeatureMap
@@ -15,8 +16,10 @@ from bigs.features.grids import Axis, Grid
 from bigs.features.scaling import Scaling
 from bigs.features.terms import TERMS, Number, Term, Words, terms_of
 from bigs.losses.loss import Link, Loss
+from bigs.model.contributions import Contributions, has_indexed_terms
+from bigs.model.field_types import has_type
 from bigs.model.inference import Inference
-from bigs.model.profile import Profile
+from bigs.model.profile import QUANTILES, Profile
 from bigs.model.shown_names import with_shown_names
 from bigs.model.target import Purpose, Target
 from bigs.model.trained import TrainedModel
@@ -52,7 +55,6 @@ def to_bytes(model: TrainedModel) -> bytes:
         "inference": model.inference and asdict(model.inference),
     }
     arrays: dict[str, Any] = {
-        _DOCUMENT: np.frombuffer(json.dumps(document).encode(), np.uint8),
         "weights": model.weights,
         "prior": model.prior,
         "idf": model.features.idf,
@@ -63,9 +65,19 @@ def to_bytes(model: TrainedModel) -> bytes:
         },
         **{f"memory.{name}": value for name, value in model.memory.items()},
     }
+    arrays = {name: np.asarray(array) for name, array in arrays.items() if array is not None}
+    # As it will be read: JSON makes strings of keys that are numbers, which then sort differently.
+    document["checksum"] = _checksum(json.loads(json.dumps(document)), arrays)
+    arrays = {_DOCUMENT: np.frombuffer(json.dumps(document).encode(), np.uint8)} | arrays
     file = io.BytesIO()
-    np.savez_compressed(file, allow_pickle=False, **{k: v for k, v in arrays.items() if v is not None})
+    np.savez_compressed(file, allow_pickle=False, **arrays)
     return file.getvalue()
+
+
+def _checksum(document: dict[str, Any], arrays: dict[str, Any]) -> str:
+    """Of the document and the arrays' shapes. A lost field could otherwise pass for one with its default."""
+    shapes = {name: (array.dtype.str, array.shape) for name, array in arrays.items()}
+    return xxhash.xxh3_64_hexdigest(json.dumps([document, shapes], sort_keys=True).encode())
 
 
 def from_bytes(content: bytes | memoryview, name: str) -> TrainedModel:
@@ -74,15 +86,49 @@ def from_bytes(content: bytes | memoryview, name: str) -> TrainedModel:
             document = json.loads(archive[_DOCUMENT].tobytes())
             if document["format"] <= FORMAT:
                 _check_archive(content)
-                return _checked(_assemble(document, dict(archive)))
+                arrays = {entry: archive[entry] for entry in archive if entry != _DOCUMENT}
+                return _checked(_whole_model(document, arrays))
     except Exception as error:  # zipfile, its decompressors and NumPy have a dozen kinds between them
-        raise BigsError(
-            f"{name} is not a bigs model file, or is damaged. "
-            "Write one with bigs train, or bigs output.download JOB STAGE model -o FILE."
-        ) from error
+        raise damaged(name) from error
     raise BigsError(
         f"{name} has model format {document['format']}, and this bigs reads up to {FORMAT}. Upgrade bigs."
     )
+
+
+def damaged(name: str) -> BigsError:
+    return BigsError(
+        f"{name} is not a bigs model file, or is damaged. "
+        "Write one with bigs train, or bigs output.download JOB STAGE model -o FILE."
+    )
+
+
+def _whole_model(document: dict[str, Any], arrays: dict[str, Any]) -> TrainedModel:
+    checksum = document.pop("checksum", None)
+    model = _assemble(document, arrays)
+    if document["format"] in (1, 2):  # They have no checksum.
+        is_whole = has_type(model, TrainedModel) and _fits_columns(model)
+    else:
+        is_whole = checksum == _checksum(document, arrays)
+    if not is_whole:
+        raise ValueError("a field is missing or was changed")
+    return model
+
+
+def _fits_columns(model: TrainedModel) -> bool:
+    """Whether what describes the columns and the terms has an entry for each."""
+    features, profile, inference = model.features, model.profile, model.inference
+    fits = all(column.categories is None or column.kind == "categorical" for column in model.schema.columns)
+    if profile and profile.quantiles is not None:
+        numbers = sum(isinstance(term, Number) for term in features.plain_terms)
+        fits &= profile.quantiles.shape == (
+            features.width if has_indexed_terms(features) else numbers,
+            QUANTILES,
+        )
+    if profile and profile.importances is not None:
+        fits &= profile.importances.shape == (len(Contributions(model).names),)
+    if inference:
+        fits &= len(inference.features) == len(inference.estimates) == len(inference.errors)
+    return fits
 
 
 def _check_archive(content: bytes | memoryview) -> None:
@@ -110,7 +156,7 @@ def _assemble(document: dict[str, Any], arrays: dict[str, Any]) -> TrainedModel:
         features=FeatureMap(
             terms, Scaling(width, threshold=document["threshold"], **scaling), inputs or None, idf
         ),
-        target=Target(target["purpose"], tuple(target["classes"]), target["against_rest"]),
+        target=Target(target["purpose"], with_tuples(target)["classes"], target["against_rest"]),
         weights=arrays["weights"].astype(np.float64),
         prior=arrays["prior"],
         class_weights=arrays.get("class_weights"),

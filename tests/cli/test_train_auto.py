@@ -224,7 +224,7 @@ def test_a_damaged_model_file_is_refused(saved, tmp_path, damage):
         return tmp_path / "m.npz"
 
     arrays = dict(np.load(io.BytesIO(saved[2].read_bytes())))
-    document = json.loads(arrays["bigs-model"].tobytes())
+    document = json.loads(arrays["bigs-model"].tobytes()) | {"format": 2}  # No checksum guards that one.
     Model.load(rewritten())
     damage(document, arrays)
     with pytest.raises(BigsError, match="is damaged"):

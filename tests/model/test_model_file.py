@@ -1,5 +1,6 @@
 import io
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -105,5 +106,57 @@ def test_a_flipped_bit_is_refused_or_changes_nothing(content):
 )
 def test_parts_that_disagree_are_refused(content, changes):
     assert to_bytes(from_bytes(rewritten(content), "m")) == content
+    unguarded = rewritten(content, {"format": 2})  # It has no checksum.
+    assert to_bytes(from_bytes(unguarded, "m")) == content
     with pytest.raises(BigsError, match="is damaged"):
-        from_bytes(rewritten(content, **changes), "m")
+        from_bytes(rewritten(unguarded, **changes), "m")
+
+
+def document_of(content):
+    return json.loads(np.load(io.BytesIO(content))["bigs-model"].tobytes())
+
+
+def with_one_change(value):
+    """Copies in which one part, at any depth, is gone or is of another type."""
+    keys = value if isinstance(value, dict) else range(len(value[:1])) if isinstance(value, list) else ()
+    for key in keys:
+        lacking = value.copy()
+        del lacking[key]
+        yield lacking
+        for part in ([[]], *with_one_change(value[key])):
+            changed = value.copy()
+            changed[key] = part
+            yield changed
+
+
+def test_a_field_that_is_missing_or_changed_is_refused_at_any_depth(content):
+    arrays, document = dict(np.load(io.BytesIO(content))), document_of(content)
+    damaged = [{name: array for name, array in arrays.items() if name != lost} for lost in arrays]
+    for changed in with_one_change(document):
+        damaged.append(arrays | {"bigs-model": np.frombuffer(json.dumps(changed).encode(), np.uint8)})
+    assert len(damaged) > 200
+    for entries in damaged:
+        np.savez(file := io.BytesIO(), **entries)
+        with pytest.raises(BigsError, match=r"m\.bigs is not a bigs model file"):
+            from_bytes(file.getvalue(), "m.bigs")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda document, arrays: document["schema"]["columns"][0].update(offset="0"),
+        lambda document, arrays: document["schema"]["columns"][3].update(categories=[]),
+        lambda document, arrays: document["schema"]["label"].update(counts=None),
+        lambda document, arrays: document["schema"]["roles"].update(weight=1),
+        lambda document, arrays: document["inputs"][0].update(origin=None),
+        lambda document, arrays: document["target"].update(classes="x"),
+        lambda document, arrays: document.update(cost_parameters=[]),
+        lambda document, arrays: arrays.update({"profile.quantiles": np.zeros((1, 41))}),
+        lambda document, arrays: arrays.update({"profile.importances": np.zeros(1)}),
+    ],
+)
+def test_a_field_of_the_wrong_type_or_size_is_refused_in_format_2(damage):
+    old = (Path(__file__).parents[1] / "store/formats/2/curves.model").read_bytes()
+    damage(document := document_of(old), arrays := {})
+    with pytest.raises(BigsError, match="is damaged"):
+        from_bytes(rewritten(old, document, **arrays), "m")
