@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ import polars as pl
 from bigs.api.in_memory import LoadedTable, loaded_table
 from bigs.kernels.layout import Doubles
 from bigs.parameters import Entry
-from bigs.readers import InMemory, MatchedReader, TableReader
+from bigs.readers import InMemory, MatchedReader, ParserOptions, TableReader
+from bigs.readers.cells import as_categorical, parse_dates, parse_numbers
+from bigs.readers.columns import sample_rows
 from bigs.readers.report import for_a_regressor
 from bigs.table.records import Records
 from bigs.table.schema import Label, Schema
@@ -21,31 +24,54 @@ def is_frame(X: Any) -> bool:
 
 
 def is_mixed_frame(X: Any) -> bool:
-    """Whether some column holds categories, times, or anything else that is not numbers."""
-    if not is_frame(X):
+    """Whether some column holds strings, categories, times, or anything else that is not numbers."""
+    return is_frame(X) and not all(map(_holds_numbers, _columns(X)))
+
+
+def _columns(X: Any) -> list[Any]:
+    return X.get_columns() if isinstance(X, pl.DataFrame) else [column for _, column in X.items()]
+
+
+def _holds_numbers(column: Any) -> bool:
+    dtype = column.dtype
+    if isinstance(column, pl.Series):
+        return bool(dtype.is_numeric() or dtype == pl.Boolean)
+    if dtype.kind in "biufc":
+        return True
+    is_boxed = dtype.name == "object" and column.notna().any()
+    return bool(is_boxed and all(cell is None or isinstance(cell, Number | np.bool_) for cell in column))
+
+
+def _with_strings_as_categories(X: Any, entries: Sequence[Entry]) -> Any:
+    """The readers would take strings of digits, such as ZIP codes, or a column of no strings, for numbers."""
+    options = ParserOptions.configured(entries)
+    if not is_frame(X) or options.decimal:
+        return X
+    names = [column.name for column in _columns(X) if _passes_for_numbers(column, options)]
+    if isinstance(X, pl.DataFrame):
+        return X.with_columns(as_categorical(X[name].cast(pl.String)) for name in names)
+    return X.astype(dict.fromkeys(names, "category")) if names else X
+
+
+def _passes_for_numbers(column: Any, options: ParserOptions) -> bool:
+    is_polars = isinstance(column, pl.Series)
+    if column.dtype not in (pl.String, pl.Null) if is_polars else column.dtype.kind not in "OU":
         return False
-    is_polars = isinstance(X, pl.DataFrame)
-    for at, dtype in enumerate(X.dtypes):
-        if (dtype.is_numeric() or dtype == pl.Boolean) if is_polars else dtype.kind in "biufc":
-            continue
-        if dtype not in (pl.String, pl.Object, pl.Null) if is_polars else _is_coded(dtype):
-            return True
-        try:
-            np.asarray((X.to_series(at) if is_polars else X.iloc[:, at]).to_numpy(), np.float64)
-        except (TypeError, ValueError):
-            return True
-    return False
-
-
-def _is_coded(dtype: Any) -> bool:
-    """These pandas types may convert to numbers, which are not what they mean."""
-    return dtype.kind in "mM" or dtype.name == "category"
+    cells = (column.drop_nulls() if is_polars else column.dropna()).head(sample_rows(1)).to_list()
+    if not all(isinstance(cell, str) for cell in cells):
+        return False
+    text = pl.Series(cells, dtype=pl.String)
+    if cells and options.date_format and not parse_dates(text, options.date_format, options).has_nulls():
+        return False
+    numbers = parse_numbers(text, options, decimal_comma=False)
+    return numbers.is_not_nan().sum() >= numbers.null_count()
 
 
 def first_table(
     X: Any, y: Doubles, weights: Doubles | None, label: Label | None, entries: Sequence[Entry]
 ) -> tuple[LoadedTable, list[str]]:
     """The table, with the kinds of its columns decided, and the readers' warnings."""
+    X = _with_strings_as_categories(X, entries)
     if label is None:
         source, entry = InMemory(X, None), Entry("label", "none", "y")
     elif label.is_class:

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from scipy import sparse
 from sklearn.base import clone
@@ -176,10 +177,40 @@ def test_partial_fit_is_refused_where_features_are_chosen():
         BigsRegressor(auto=True).fit(FEW, Y).set_params(auto=False).partial_fit(FEW, Y)
 
 
+STRINGS = pytest.mark.parametrize(
+    "form",
+    [
+        lambda zips: pd.DataFrame({"x": _x, "zip": pd.Series(zips, dtype=object)}),
+        lambda zips: pd.DataFrame({"x": _x, "zip": pd.Series(zips, dtype="string")}),
+        lambda zips: pd.DataFrame({"x": _x, "zip": pd.Series(zips, dtype=pd.ArrowDtype(pa.string()))}),
+        lambda zips: pl.DataFrame({"x": _x, "zip": pl.Series(zips, dtype=pl.String)}),
+    ],
+    ids=["object", "string", "arrow", "polars"],
+)
+ZIPS = [["02134", "10001", "94110"][at] for at in _city]
+
+
+@STRINGS
+@pytest.mark.parametrize("last", ["10001", "K1A 0B1", None])
+def test_strings_of_digits_are_categories(form, last):
+    frame, y = form([*ZIPS[:-1], last]), _x + 5.0 * (_city == 1)
+    model = BigsRegressor().fit(frame, y)
+    assert "zip=02134" in model.feature_names_
+    np.testing.assert_allclose(model.predict(frame)[:-1], y[:-1], atol=0.1)
+
+
+@STRINGS
+@pytest.mark.parametrize("auto", [False, True])
+def test_a_column_of_strings_may_be_empty_in_a_fold(form, auto):
+    empty, filled = form([None] * ROWS), form(["Oslo"] * ROWS)
+    for train, test in [(empty, filled), (filled, empty)]:
+        np.testing.assert_allclose(BigsRegressor(auto=auto).fit(train, _x).predict(test), _x, atol=0.1)
+
+
 def test_numbers_in_any_frame_give_the_bits_of_an_array():
     frame = pd.DataFrame({"x": _x, "member": X.member, "boxed": pd.Series(_city, dtype=object)})
     expected = BigsClassifier().fit(frame.to_numpy(float), TWO).coef_
-    for each in (frame, pl.from_pandas(frame.astype({"boxed": str}))):
+    for each in (frame, pl.from_pandas(frame.astype({"boxed": int}))):
         np.testing.assert_array_equal(BigsClassifier().fit(each, TWO).coef_, expected)
 
 
