@@ -1,13 +1,16 @@
 """Excel workbooks. A sheet's cells go through the CSV reader, which finds its title, header and kinds."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from datetime import datetime, time, timedelta
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from bigs.errors import BigsError, require_extra
+from bigs.readers.cell_formats import percent_columns
 from bigs.readers.csv_rows import read_csv_rows
 from bigs.readers.options import ParserOptions
 from bigs.readers.parsed import UnparsedRows
@@ -16,9 +19,11 @@ from bigs.table.schema import Mark, Schema
 from bigs.wording import abridged, quoted
 
 if TYPE_CHECKING:
-    from fastexcel import ExcelReader
+    from python_calamine import CalamineWorkbook
 
 _CELLS_AT_ONCE = 2**20
+# Day 0 of Excel's two date systems.
+_EPOCH_1900, _EPOCH_1904 = datetime(1899, 12, 31), datetime(1904, 1, 1)
 
 
 def read_workbook_rows(
@@ -33,28 +38,54 @@ def read_workbook_rows(
         and b"opendocument.spreadsheet" not in content
     ):
         raise BigsError(f"{file.name} is a zip archive, and no whole workbook. Unpack it, or copy it again.")
-    require_extra("excel", "fastexcel", f"Reading the workbook {file.name}")
-    import fastexcel
+    for module in ("python_calamine", "openpyxl", "xlrd"):
+        require_extra("excel", module, f"Reading the workbook {file.name}")
+    from python_calamine import CalamineError, CalamineWorkbook
 
-    decimal = options.decimal or (expected.decimal if expected else None) or "point"
     try:
-        book = fastexcel.read_excel(content)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheet = _choose_sheet(book, file.name, options)
-        cells = _cells(book, sheet, decimal)[options.skip_rows :]
-    except fastexcel.FastExcelError as error:
+        rows = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+    except CalamineError as error:
         reason = str(error).partition("\n")[0]
         raise BigsError(
             f"{file.name} cannot be read as a workbook ({reason}). Save it again, with no password."
         ) from error
+    columns = list(zip(*rows, strict=True))
+    percentages = percent_columns(content, sheet, columns)
+    form = f"sheet {quoted(sheet)} of a workbook"
+    if percentages is None:
+        form, percentages = f"{form} whose formats cannot be read, so that 5% is 0.05", {}
+    decimal = options.decimal or (expected.decimal if expected else None) or "point"
     as_csv = options.changed(separator=",", quote='"', decimal=decimal)
-    chunks = _chunks(cells, options.skip_rows + 1)
-    for unparsed in read_csv_rows(file.name, chunks, as_csv, expected, keep_blank):
+    spelled_out = _dates_spelled_out(options)
+    texts = {
+        at: _texts(cells, decimal, percentages.get(at), spelled_out)
+        for at, cells in enumerate(columns)
+        if any(cell != "" for cell in cells)
+    }
+
+    def read() -> Iterator[UnparsedRows]:
+        cells = pl.DataFrame({str(at): text for at, text in texts.items()})[options.skip_rows :]
+        return read_csv_rows(file.name, _chunks(cells, options.skip_rows + 1), as_csv, expected, keep_blank)
+
+    # Which of a model's columns is which is known only once the header has been found.
+    if options.known and (first := next(read(), None)):
+        for at, name in zip(list(texts), first.info.names, strict=False):
+            if at in percentages and _has_fractions(options.known, name):
+                texts[at] = _texts(columns[at], decimal, None, spelled_out)
+            if epoch := _epoch_of_times(options.known, name):
+                texts[at] = _texts([_dated(cell, epoch) for cell in columns[at]], decimal, None, spelled_out)
+    for unparsed in read():
         info = unparsed.info
-        form = info.form.replace("comma-separated", f"sheet {quoted(sheet)} of a workbook")
-        yield unparsed.described(replace(info, form=form, separator=None))
+        yield unparsed.described(
+            replace(info, form=info.form.replace("comma-separated", form), separator=None)
+        )
 
 
-def _choose_sheet(book: "ExcelReader", file: str, options: ParserOptions) -> str:
+def _choose_sheet(book: "CalamineWorkbook", file: str, options: ParserOptions) -> str:
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum
+
     names = book.sheet_names
     if (given := options.sheet) is not None:
         for name in names:
@@ -65,8 +96,12 @@ def _choose_sheet(book: "ExcelReader", file: str, options: ParserOptions) -> str
         raise options.error("sheet", f"{file} has no sheet {quoted(given)}. It has: {abridged(names)}.")
     if len(names) == 1:
         return names[0]
-    sheets = (book.load_sheet(name, header_row=None, n_rows=1, dtypes="string") for name in names)
-    filled = [sheet.name for sheet in sheets if sheet.width and sheet.visible == "visible"]
+    filled = [
+        sheet.name
+        for sheet in book.sheets_metadata
+        if (sheet.typ, sheet.visible) == (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
+        and book.get_sheet_by_name(sheet.name).width
+    ]
     if len(filled) > 1:
         raise BigsError(
             f"{file} has several sheets: {abridged(filled)}. Choose one, as in sheet: {filled[0]}"
@@ -74,20 +109,82 @@ def _choose_sheet(book: "ExcelReader", file: str, options: ParserOptions) -> str
     return (filled or names)[0]
 
 
-def _cells(book: "ExcelReader", sheet: str, decimal: Mark) -> pl.DataFrame:
-    """As text, in which numbers have all their digits and the given decimal mark."""
+def _texts(
+    cells: Sequence[Any], decimal: Mark, first_percentage: int | None, spelled_out: Collection[str]
+) -> pl.Series:
+    """A column as a CSV file has it, but with all the digits of its numbers."""
+    has_times = time in set(map(type, cells))
+    mark = "," if decimal == "comma" else "."
 
-    def load(dtype: Literal["string", "float", "boolean"]) -> pl.DataFrame:
-        return pl.DataFrame(book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype))
+    def text(row: int, cell: Any) -> str | None:
+        if isinstance(cell, str):
+            return cell or None
+        if isinstance(cell, bool):
+            return str(cell).lower()
+        if isinstance(cell, float | int):
+            if first_percentage is not None and row >= first_percentage:
+                # In floats, 100 × 0.07 is not 7.
+                return f"{Decimal(repr(cell)).scaleb(2):f}%".replace(".", mark)
+            return repr(cell).removesuffix(".0").replace(".", mark)
+        if isinstance(cell, timedelta):
+            return _duration_text(cell)
+        if isinstance(cell, time):
+            return _time_text(cell)
+        moment = cell if isinstance(cell, datetime) else datetime.combine(cell, time())
+        clock = _time_text(moment.time())
+        # A time that has run past midnight comes as a date just after day 0.
+        if has_times and moment.year <= _EPOCH_1904.year:
+            return clock
+        whole = f"{moment.date()} {clock}"
+        return whole if whole in spelled_out else whole.removesuffix(" 00:00:00")
 
-    columns = []
-    # fastexcel rounds a number's text to nine places. It makes a boolean of a number, but not of a text like 007.
-    for text, numbers, truths in zip(load("string"), load("float"), load("boolean"), strict=True):
-        is_number = truths.is_not_null() & text.cast(pl.Float64, strict=False).is_not_null()
-        exact = numbers.cast(pl.String).str.strip_suffix(".0")
-        exact = exact.str.replace(".", ",", literal=True) if decimal == "comma" else exact
-        columns.append(exact.zip_with(is_number, text))
-    return pl.DataFrame(columns)
+    return pl.Series([text(row, cell) for row, cell in enumerate(cells)], dtype=pl.String)
+
+
+def _time_text(clock: time) -> str:
+    return clock.isoformat("milliseconds").removesuffix(".000")
+
+
+def _duration_text(duration: timedelta) -> str:
+    """Its hours go on past 24."""
+    hours, rest = divmod(abs(duration), timedelta(hours=1))
+    sign = "-" if duration < timedelta() else ""
+    return f"{sign}{hours:02}{_time_text((datetime.min + rest).time()).removeprefix('00')}"
+
+
+def _dates_spelled_out(options: ParserOptions) -> set[str]:
+    """The texts that a date must match even if they end in 00:00:00."""
+    texts = set(options.missing)
+    if known := options.known:
+        texts.update(known.file_columns, *(column.categories or () for column in known.columns))
+        texts.update(known.label.values if known.label else ())
+    return texts
+
+
+def _has_fractions(known: Schema, name: str) -> bool:
+    """Whether a model or a table read this column with no percent sign, so that 8.9% is its 0.089."""
+    if name in known.forms:
+        return known.forms[name].unit != "%"
+    levels = {column.name: column.categories or () for column in known.columns}
+    levels |= dict.fromkeys(known.roles.columns().values(), ())
+    if known.label:
+        levels[known.label.name] = known.label.values
+    return name in levels and not any(level.endswith("%") for level in levels[name])
+
+
+def _epoch_of_times(known: Schema, name: str) -> datetime | None:
+    """Models and tables of formats 1 and 2 hold a workbook's times as dates from its day 0."""
+    for column in known.columns:
+        if column.name == name and column.kind == "date":
+            first = datetime(1970, 1, 1) + timedelta(seconds=min(column.offset, 0))
+            return {1899: _EPOCH_1900, 1900: _EPOCH_1900, 1904: _EPOCH_1904}.get(first.year)
+    return None
+
+
+def _dated(cell: object, epoch: datetime) -> object:
+    if isinstance(cell, time):
+        return datetime.combine(epoch, cell)
+    return epoch + cell if isinstance(cell, timedelta) else cell
 
 
 def _chunks(cells: pl.DataFrame, line: int) -> Iterator[TextChunk]:

@@ -27,7 +27,7 @@ CSV = 'size,day,town,y\n1.25e-12,2024-01-31,"A, b",no\n,2024-02-01,007,yes\n1.23
 
 
 def workbook(path, corner=(0, 0), **sheets):
-    pytest.importorskip("fastexcel")
+    pytest.importorskip("python_calamine")
     with pytest.importorskip("xlsxwriter").Workbook(path, {"default_date_format": "dd/mm/yy"}) as book:
         for name, rows in sheets.items():
             sheet = book.add_worksheet(name)
