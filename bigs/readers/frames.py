@@ -47,7 +47,7 @@ def read_parquet_rows(
 ) -> Iterator[UnparsedRows]:
     _allow_pandas_types()
     try:
-        scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+        scan = _scan_parquet(path)
         index, categorical = _pandas_columns(path)
         columns, wanted = list(scan.collect_schema()), known_names(options, expected)
         wanted |= {name.casefold() for name in keep}
@@ -77,6 +77,18 @@ def read_parquet_rows(
             f"{path} is not a whole Parquet file, or has a type that cannot be read ({reason}). "
             "Write or copy it again."
         ) from error
+
+
+def _scan_parquet(path: Path) -> pl.LazyFrame:
+    """Times are read in microseconds. INT96 holds years that nanoseconds, its default, cannot."""
+    scan = functools.partial(pl.scan_parquet, path.absolute(), glob=False, hive_partitioning=False)
+    schema = scan().collect_schema()
+    times = {name: pl.Datetime("us") for name, dtype in schema.items() if dtype == pl.Datetime("ns", None)}
+    if not times:
+        return scan()
+    return scan(
+        schema={**schema, **times}, cast_options=pl.ScanCastOptions(datetime_cast="nanosecond-downcast")
+    )
 
 
 @functools.cache
@@ -137,7 +149,7 @@ def read_memory_rows(
         raise BigsError(f"The data has {rows:,} rows, but there are {len(labels):,} labels.")
     is_sparse = hasattr(data, "tocsr")
     if expected.indices is not None if expected else is_sparse:
-        yield from _read_sparse_rows(data, labels)
+        yield from _read_sparse_rows(data, labels, expected.indices if expected else None)
         return
     is_frame = hasattr(data, "columns")
     header = [str(name) for name in data.columns] if is_frame else None
@@ -262,7 +274,7 @@ def _series(values: Any) -> pl.Series:
     return pl.Series(list(map(str, array)), dtype=pl.String).scatter(np.flatnonzero(absent), None)
 
 
-def _read_sparse_rows(data: Any, labels: pl.Series | None) -> Iterator[UnparsedRows]:
+def _read_sparse_rows(data: Any, labels: pl.Series | None, known: range | None) -> Iterator[UnparsedRows]:
     from scipy.sparse import csr_array
 
     try:
@@ -274,6 +286,8 @@ def _read_sparse_rows(data: Any, labels: pl.Series | None) -> Iterator[UnparsedR
     rows, width = matrix.shape
     if width > MAX_INDEX:
         raise BigsError(f"The data has {width:,} features, which is past the limit of {MAX_INDEX:,}.")
+    # The first column is the first known index, 1 for most LIBSVM files, unless an empty one stands for index 0.
+    first_index = known.start if known and (width != known.stop or matrix[:, :1].count_nonzero()) else 0
     info = FileInfo(
         IN_MEMORY,
         "a sparse matrix",
@@ -292,7 +306,7 @@ def _read_sparse_rows(data: Any, labels: pl.Series | None) -> Iterator[UnparsedR
         if not (finite := np.isfinite(entries.values)).all():
             row = int(np.searchsorted(entries.starts, first_true(~finite), side="right")) - 1
             raise parsed.error(row, "the values of a sparse matrix must be finite numbers within ±3.4e38.")
-        return replace(parsed, entries=entries)
+        return replace(parsed, entries=entries._replace(indices=entries.indices + np.uint32(first_index)))
 
     step = _rows_at_once(matrix.nnz // max(rows, 1))
     for start in range(0, rows, step):
