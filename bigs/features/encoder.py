@@ -9,13 +9,13 @@ import xxhash
 from numpy.typing import NDArray
 
 from bigs.errors import BigsError, did_you_mean
-from bigs.features.terms import Calendar, HashedCategories, Indexed, Number, OneHot, Term, Words
+from bigs.features.terms import Calendar, Flag, HashedCategories, Indexed, Number, OneHot, Term, Words
 from bigs.kernels.layout import NO_FEATURE, Doubles, Indices, Integers, MixedRows, Rows, Singles, SparseRows
 from bigs.table.booleans import boolean_spellings
 from bigs.table.calendar import calendar_codes, converted_codes
 from bigs.table.records import Records, no_entries
 from bigs.table.roles import NO_ROLES, RoleValues
-from bigs.table.schema import MISSING_CATEGORY, Column, Schema, stable_hashes
+from bigs.table.schema import AS_CATEGORY, MISSING_CATEGORY, Column, Schema, split_tags, stable_hashes
 
 
 @dataclass(frozen=True)
@@ -97,13 +97,28 @@ class Encoder:
         )
 
     def _check(self, wanted: Term, name: str) -> None:
-        if wanted.column not in self._places:
-            hint = (
-                did_you_mean(wanted.column, self._places)
-                or " If its file has no header, set the columns key."
+        needed = wanted.source if isinstance(wanted, Flag) else wanted.column
+        if needed not in self._places and needed.removesuffix(AS_CATEGORY) in self._places:
+            self._places[needed] = self._places[needed.removesuffix(AS_CATEGORY)]
+        is_tag = isinstance(wanted, Flag) and wanted.tag is not None
+        if needed not in self._places and needed in self._source.inputs:
+            if is_tag:
+                return
+            raise BigsError(
+                f'column "{needed}" is lists of tags in {name}, but {wanted.kind} in the model. '
+                f"Import it with {wanted.kind}: {needed}"
             )
-            raise BigsError(f'{name} has no column "{wanted.column}", which the model needs.{hint}')
-        found = self._places[wanted.column][0]
+        if needed not in self._places:
+            hint = did_you_mean(needed, self._places) or " If its file has no header, set the columns key."
+            raise BigsError(f'{name} has no column "{needed}", which the model needs.{hint}')
+        found = self._places[needed][0]
+        if is_tag and found.categories is not None:
+            return
+        if is_tag:
+            raise BigsError(
+                f'column "{needed}" is lists of tags in the model, but not in {name}. '
+                f"Import it with categorical: {needed} and a large enough maxCategories."
+            )
         if isinstance(wanted, Words) and found.kind == "text" and found.ngrams != wanted.ngrams:
             raise BigsError(
                 f"{name} counts runs of {found.ngrams} words. Import it with ngrams: {wanted.ngrams}, as the model has."
@@ -148,17 +163,55 @@ class Encoder:
         return np.asarray(order[places], np.uint16)
 
     @cached_property
-    def _number_places(self) -> tuple[list[int], Doubles]:
-        pairs = [(term, *self._places[term.column]) for term in self._terms if isinstance(term, Number)]
-        return [place for *_, place in pairs], np.array(
-            [found.offset - own.origin for own, found, _ in pairs]
-        )
+    def _number_places(self) -> tuple[list[int], Doubles] | None:
+        """None if the table does not read the cells as the model does."""
+        terms = [term for term in self._terms if isinstance(term, Number)]
+        found = [self._places.get(term.column) for term in terms]
+        pairs = [
+            (t, *at) for t, at in zip(terms, found, strict=True) if at and at[0].sentinels == t.sentinels
+        ]
+        if len(pairs) < len(terms):
+            return None
+        return [place for *_, place in pairs], np.array([c.offset - term.origin for term, c, _ in pairs])
 
     def _numbers(self, records: Records) -> Singles:
+        if self._number_places is None:
+            read = [self._reread(records, term) for term in self._terms if isinstance(term, Number)]
+            return np.column_stack(read).astype(np.float32)
         places, offsets = self._number_places
         if places == list(range(records.numbers.shape[1])) and not offsets.any():
             return records.numbers
         return np.ascontiguousarray(records.numbers[:, places] + offsets, np.float32)
+
+    def _reread(self, records: Records, wanted: Number) -> Doubles:
+        if not isinstance(wanted, Flag):
+            cells = self._cells(records, wanted.column, wanted.sentinels)
+            return np.where(np.isin(cells, wanted.sentinels), np.nan, cells) - wanted.origin
+        if wanted.column in self._places:
+            return records.numbers[:, self._places[wanted.column][1]].astype(np.float64)
+        if wanted.separator is None:
+            cells = self._cells(records, wanted.source, () if wanted.equals is None else (wanted.equals,))
+            return np.asarray(
+                np.isnan(cells) if wanted.equals is None else cells == wanted.equals, np.float64
+            )
+        if wanted.source not in self._places:  # No row has this tag.
+            return np.zeros(len(records))
+        lists = self._places[wanted.source][0].categories or ()
+        tagged = stable_hashes(cell for cell in lists if wanted.tag in split_tags(cell, wanted.separator))
+        hashes, codes = self._hashes(records, Term(wanted.source))
+        return np.isin(hashes if codes is None else hashes.take(codes), tagged).astype(np.float64)
+
+    def _cells(self, records: Records, name: str, exact: tuple[float, ...]) -> Doubles:
+        """A column's numbers as the file had them. Those in `exact` are restored from their rounding."""
+        found, place = self._places[name]
+        stored = records.numbers[:, place]
+        cells = stored.astype(np.float64) + found.offset
+        for value in exact:
+            cells[stored == np.float32(value - found.offset)] = value
+        for flag, at in self._places.values() if found.sentinels else ():
+            if flag.source == name and flag.equals is not None:
+                cells[records.numbers[:, at] == 1] = flag.equals
+        return cells
 
     def _hashes(
         self, records: Records, wanted: Term

@@ -1,6 +1,6 @@
 """A term makes a run of a model's features from one column, and names them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -49,6 +49,7 @@ class Term(PickledWithoutCaches):
 class Number(Term):
     origin: float
     """The feature is the column less this, which keeps its digits in float32."""
+    sentinels: tuple[float, ...] = field(default=(), kw_only=True)
     kind: ClassVar[Kind] = "numeric"
 
     @property
@@ -65,6 +66,16 @@ class Date(Number):
     is_time_of_day: bool = False
 
     kind: ClassVar[Kind] = "date"
+
+
+@dataclass(frozen=True)
+class Flag(Number):
+    """It keeps how its `Column` is read, since another table of the same file's columns may lack that."""
+
+    source: str
+    tag: str | None
+    separator: str | None
+    equals: float | None
 
 
 @dataclass(frozen=True)
@@ -217,7 +228,9 @@ class Indexed(SparseTerm):
         return unpacked_set(self.occurring or "") - self.start
 
 
-TERMS = {term.__name__: term for term in (Number, Date, OneHot, Calendar, HashedCategories, Words, Indexed)}
+TERMS = {
+    term.__name__: term for term in (Number, Date, Flag, OneHot, Calendar, HashedCategories, Words, Indexed)
+}
 
 
 def terms_of(schema: Schema, every_feature: bool = False) -> tuple[Term, ...]:
@@ -232,8 +245,10 @@ def terms_of(schema: Schema, every_feature: bool = False) -> tuple[Term, ...]:
 def _term_of(column: Column, every_feature: bool) -> Term:
     if column.kind == "date":
         return Date(column.name, column.offset, column.zone, column.is_time_of_day)
+    if column.kind == "numeric" and column.source:
+        return Flag(column.name, 0.0, column.source, column.tag, column.separator, column.equals)
     if column.kind == "numeric":
-        return Number(column.name, column.offset)
+        return Number(column.name, column.offset, sentinels=column.sentinels)
     if column.categories is not None:
         return OneHot(column.name, column.categories)
     occurring = None if every_feature else column.occurring

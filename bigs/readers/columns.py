@@ -2,8 +2,8 @@
 
 import itertools
 import unicodedata
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from bigs.errors import BigsError, did_you_mean
 from bigs.readers.cells import (
     ISO_DATE,
+    as_categories,
     as_text,
     count_phrases,
     find_date_format,
@@ -21,13 +22,21 @@ from bigs.readers.cells import (
     parse_dates,
     parse_numbers,
 )
-from bigs.readers.codes import find_compact_date, find_sentinel, is_code, is_row_id
+from bigs.readers.codes import (
+    counts_rows,
+    find_compact_date,
+    find_sentinels,
+    is_named_as_code,
+    is_row_id,
+    may_be_code,
+)
 from bigs.readers.number_forms import DECORATED, find_form, is_in_doubt
 from bigs.readers.options import ParserOptions
 from bigs.readers.parsed import FLOAT32_MAX, FileInfo, ParsedRows, name_of
 from bigs.readers.roles import given_roles
 from bigs.readers.sources import IN_MEMORY
-from bigs.table.schema import MAX_CLASSES, Column, Label, NumberForm, Schema
+from bigs.readers.tags import MAX_TAGS, find_separator, tags_of
+from bigs.table.schema import AS_CATEGORY, AS_MISSING, MAX_CLASSES, Column, Label, NumberForm, Schema
 from bigs.wording import abridged, counted, quoted
 
 MAX_WHOLE_NUMBER_CLASSES = 20
@@ -37,6 +46,21 @@ _CODE = r"^\s*0\d{3,}\s*$"
 _QUALIFIED = r"^[<>=~≈≤≥-]*\s?\d"
 _MANY_COLUMNS = 16
 _NUMBER_WITH_UNIT = r"^[-+]?\d[\d.,]*\s?[\p{L}°/]{1,8}$"
+CELLS_AHEAD = 10_000_000
+"""How far the rows past the sample are looked at. Those until then are held in memory."""
+_ROW_IDS = "Left out as row ids (ignore: auto)"
+_CODES = "Codes read as categories (categorical: auto)"
+_BOTH = "Read both as numbers and as categories (categorical: auto)"
+_SENTINELS = "Far from the other numbers, and so given an effect of their own"
+_TAGS = "Read as lists of tags"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample(ParsedRows):
+    """The first rows, which decide the kinds."""
+
+    further: Callable[[str, int], pl.Series]
+    """A column from its first row on, within so many of the file's cells."""
 
 
 @dataclass
@@ -47,21 +71,22 @@ class Remarks:
     forms: dict[str, NumberForm] = field(default_factory=dict)
     examples: dict[str, str] = field(default_factory=dict)
     """For each of `forms`, a cell and its number."""
-    automatic: dict[str, list[str]] = field(default_factory=dict)
-    """For each key that is auto, the columns that it chose."""
+    chosen: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """Under each title of the report, the columns that were read so."""
+    whole: dict[str, NDArray[np.float64]] = field(default_factory=dict)
+    """The values of each column of whole numbers."""
+    padded: dict[str, str] = field(default_factory=dict)
+    """For each column of numbers with leading zeros, such a cell."""
 
     @property
     def row_ids(self) -> list[str]:
-        return self.automatic.get("ignore", [])
+        return self.chosen.get(_ROW_IDS, [])
 
     def lines(self) -> list[str]:
         """For the report."""
         examples = [f"{name} ({example})" for name, example in self.examples.items()]
-        titles = {"ignore": "Left out as row ids", "categorical": "Codes read as categories"}
         return [f"Read as numbers: {abridged(examples, 20)}"] * bool(examples) + [
-            f"{titles[key]} ({key}: auto): {abridged(names, 20)}"
-            for key, names in self.automatic.items()
-            if names
+            f"{title}: {abridged(names, 20)}" for title, names in self.chosen.items() if names
         ]
 
 
@@ -70,9 +95,7 @@ def sample_rows(columns: int) -> int:
     return min(max(1_000_000 // columns, 100), 10_000)
 
 
-def decide_schema(
-    sample: ParsedRows, options: ParserOptions, label_name: str | None, remarks: Remarks
-) -> Schema:
+def decide_schema(sample: Sample, options: ParserOptions, label_name: str | None, remarks: Remarks) -> Schema:
     """The schema with no categories, labels or counts yet."""
     info, names = sample.info, sample.info.names
     chosen = {names[0]: "ignore"} if info.first_column == "row names" and label_name != names[0] else {}
@@ -104,24 +127,34 @@ def decide_schema(
         label = _decide_label(sample, label_name, label_name in chosen, options, remarks)
     if info.is_indexed:
         return Schema((), label, range(1, 1), has_header=False)
-    columns = []
     plain = _plain_numbers(sample, options)
-    if automatic:
-        free = [name for name in names if name != label_name and name not in chosen]
-        found = _ids_and_codes(sample, free, automatic, options)
-        remarks.automatic = {key: [n for n in found if found[n] == key] for key in sorted(automatic)}
-        chosen |= found
+    found: dict[str, list[Column]] = {}
     for name in names:
         if name == label_name or chosen.get(name) == "ignore":
             continue
-        if name in plain and name not in chosen:
-            columns.append(_numeric(name, *plain[name], info, remarks))
-            continue
-        cells = sample.column(name)
         if name in chosen:
-            columns.append(Column(name, "text") if chosen[name] == "text" else _categorical(name))
+            found[name] = [Column(name, "text") if chosen[name] == "text" else _categorical(name)]
+        elif name in plain:
+            found[name] = _numeric(name, plain[name], sample, options, remarks)
         else:
-            columns.append(_decide_column(cells, sample, options, remarks))
+            found[name] = _decide_column(sample.column(name), sample, options, remarks)
+    free = [name for name in found if name not in chosen]
+    ids = [name for name in free if _is_row_id(found[name][0], sample, options, label, remarks)]
+    # A table's only feature is no id.
+    if "ignore" in automatic and len(ids) < len(found):
+        remarks.chosen[_ROW_IDS] = ids
+    else:
+        remarks.warnings += [
+            f'Column "{n}" looks like a row id. To leave it out, set ignore: {n}' for n in ids
+        ]
+    for name in free:
+        if name in remarks.row_ids:
+            del found[name]
+        elif name in remarks.whole and name not in remarks.forms:
+            found[name] = _with_codes(
+                found[name], sample, options, label, "categorical" in automatic, remarks
+            )
+    columns = _named_apart([column for readings in found.values() for column in readings], names)
     columns = [replace(own, ngrams=options.ngrams or 1) if own.kind == "text" else own for own in columns]
     if options.date_format and not any(column.date_format == options.date_format for column in columns):
         message = f'dateFormat "{options.date_format}" fits no column. An example is %d/%m/%Y for 31/01/2024.'
@@ -145,33 +178,74 @@ def decide_schema(
     )
 
 
-def _ids_and_codes(
-    sample: ParsedRows, names: list[str], keys: set[str], options: ParserOptions
-) -> dict[str, str]:
-    """For the keys that are auto, the key that each of these columns belongs in."""
-    found = {}
-    for name in names:
-        cells, remarks = sample.column(name), Remarks()
-        if cells.dtype.is_float() and (cells % 1).sum():
-            continue
-        column = _decide_column(cells, sample, options, remarks)
-        if _row_id_warning(name) in remarks.warnings:
-            found[name] = "ignore"
-        elif column.kind == "numeric" and not remarks.forms:
-            values = parse_numbers(cells, options, sample.decimal_comma).to_numpy()
-            if is_code(name, values[np.isfinite(values)]) or (
-                cells.dtype == pl.String and cells.str.contains(_CODE).any()
-            ):
-                found[name] = "categorical"
-    if list(found.values()).count("ignore") == len(names):  # a table's only feature is no id
-        return {}
-    return {name: key for name, key in found.items() if key in keys}
+def _named_apart(columns: list[Column], names: Sequence[str]) -> list[Column]:
+    """A further reading of a cell gives way to a column of the file that has its name."""
+    taken = set(names)
+    return [replace(c, name=f"{c.name} (derived)") if c.source and c.name in taken else c for c in columns]
 
 
-def _plain_numbers(
-    sample: ParsedRows, options: ParserOptions
-) -> dict[str, tuple[NDArray[np.float64], float, float, float]]:
-    """The finite values, offset, least and greatest of each column of text in which every cell is a number or missing.
+def _is_row_id(
+    column: Column, sample: Sample, options: ParserOptions, label: Label | None, remarks: Remarks
+) -> bool:
+    """A panel's first rows may all differ, so what looks like an id is looked at further on."""
+    name, info = column.name, sample.info
+    if column.kind == "categorical":
+        cells = sample.column(name)
+        return _is_unique(cells, options) and _is_unique(sample.further(name, CELLS_AHEAD), options)
+    if name not in remarks.whole or name in remarks.forms:
+        return False
+    is_unnamed = name == info.names[0] and info.first_column == "unnamed"
+    if is_row_id(name, remarks.whole[name], is_unnamed):
+        return is_row_id(name, _further_numbers(name, sample, options, CELLS_AHEAD), is_unnamed)
+    # A count of the rows may be the time. But it would decide clusters, and give away a label that sorts the file.
+    return counts_rows(name, remarks.whole[name]) and (label is None or _is_sorted(label, sample, options))
+
+
+def _is_sorted(label: Label, sample: Sample, options: ParserOptions) -> bool:
+    cells = sample.column(label.name)
+    if cells.rle_id().max() == cells.n_unique() - 1 <= MAX_WHOLE_NUMBER_CLASSES:
+        return True
+    numbers = parse_numbers(cells, options, sample.decimal_comma)
+    return not numbers.has_nulls() and (numbers.is_sorted() or numbers.is_sorted(descending=True))
+
+
+def _with_codes(
+    readings: list[Column],
+    sample: Sample,
+    options: ParserOptions,
+    label: Label | None,
+    is_automatic: bool,
+    remarks: Remarks,
+) -> list[Column]:
+    """A number that may be a code is read both ways, and the rows decide what each reading is worth."""
+    name = readings[0].name
+    values, padded = remarks.whole[name], remarks.padded.get(name)
+    if not is_automatic:
+        if padded:
+            remarks.warnings.append(
+                f'Column "{name}" is read as numbers, but {quoted(padded)} looks like a '
+                f"code. To read codes as categories, set categorical: {name}"
+            )
+        return readings
+    if len(np.unique(values)) > 0.75 * len(values):
+        values = _further_numbers(name, sample, options, CELLS_AHEAD // 10)
+    if not padded and not may_be_code(name, values[~np.isin(values, readings[0].sentinels)]):
+        return readings
+    if label is None:  # Nothing then tells what a reading is worth.
+        if not (padded or is_named_as_code(name)):
+            return readings
+        remarks.chosen[_CODES].append(name)
+        return [_categorical(name)]
+    remarks.chosen[_BOTH].append(name)
+    return [*readings, Column(name + AS_CATEGORY, "categorical", categories=(), source=name)]
+
+
+def _further_numbers(name: str, sample: Sample, options: ParserOptions, cells: int) -> NDArray[np.float64]:
+    return _finite(parse_numbers(sample.further(name, cells), options, sample.decimal_comma))[0]
+
+
+def _plain_numbers(sample: ParsedRows, options: ParserOptions) -> dict[str, NDArray[np.float64]]:
+    """The numbers of each column of text in which every cell is a number or missing.
 
     They are read as one series, since a call to polars for each column would be most of a wide file's import.
     """
@@ -183,19 +257,7 @@ def _plain_numbers(
     is_odd = joined.str.contains(_CODE) | joined.str.starts_with("(")
     is_doubtful = (numbers.is_null() | is_odd.fill_null(False)).to_numpy().reshape(shape)
     values = numbers.to_numpy().reshape(shape)
-    is_finite = np.isfinite(values)
-    lowest, highest = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
-    summaries = list(
-        zip(_offsets_for(values, lowest, highest), lowest.tolist(), highest.tolist(), strict=True)
-    )
-    plain = {}
-    for at in np.flatnonzero(~is_doubtful.any(axis=1)).tolist():
-        plain[name_of(texts[at])] = values[at][is_finite[at]], *summaries[at]
-    return plain
-
-
-def _row_id_warning(name: str) -> str:
-    return f'Column "{name}" looks like a row id. To leave it out, set ignore: {name}'
+    return {name_of(texts[at]): values[at] for at in np.flatnonzero(~is_doubtful.any(axis=1)).tolist()}
 
 
 def _categorical(name: str) -> Column:
@@ -203,40 +265,33 @@ def _categorical(name: str) -> Column:
 
 
 def _numeric(
-    name: str,
-    values: NDArray[np.float64],
-    offset: float,
-    lowest: float,
-    highest: float,
-    info: FileInfo,
-    remarks: Remarks,
-) -> Column:
-    if lowest % 1 and -99 < lowest <= highest < 99:
-        return Column(name, "numeric", offset)  # Small fractions are no ids, dates, marks or booleans.
-    is_first = name == info.names[0]
-    if name not in remarks.forms and is_row_id(
-        name, values, is_first, is_first and info.first_column == "unnamed"
-    ):
-        remarks.warnings.append(_row_id_warning(name))
-    elif date_format := find_compact_date(values, lowest, highest):
+    name: str, numbers: NDArray[np.float64], sample: Sample, options: ParserOptions, remarks: Remarks
+) -> list[Column]:
+    """The number, and a flag for each kind of cell that it cannot tell from the others."""
+    values = numbers[np.isfinite(numbers)]
+    if not len(values):
+        return [Column(name, "numeric")]
+    lowest, highest = float(values.min()), float(values.max())
+    if lowest % 1 == 0 and not (values % 1).any():
+        remarks.whole[name] = values
+    if date_format := find_compact_date(values, lowest, highest):
         remarks.warnings.append(
             f'Column "{name}" is read as numbers, but {values[0]:.0f} looks like a date. '
             f"To read dates, set dateFormat: {date_format}"
         )
+    if len(sample.info.names) < _MANY_COLUMNS and name not in remarks.forms:  # A rare sentinel may come late.
+        further = _further_numbers(name, sample, options, CELLS_AHEAD // 10)
+        sentinels = find_sentinels(further, further.min(initial=lowest), further.max(initial=highest))
     else:
-        _warn_of_sentinel(name, values, lowest, highest, remarks)
-    is_boolean = lowest in (0, 1) and highest in (0, 1) and np.count_nonzero(values) == values.sum()
-    return Column(name, "numeric", offset, is_boolean=bool(is_boolean))
-
-
-def _warn_of_sentinel(
-    name: str, values: NDArray[np.float64], lowest: float, highest: float, remarks: Remarks
-) -> None:
-    if sentinel := find_sentinel(values, lowest, highest):
-        remarks.warnings.append(
-            f'Column "{name}" often has {sentinel}, far from its other values. '
-            f"If that stands for a missing value, set missing: {sentinel}"
-        )
+        sentinels = find_sentinels(values, lowest, highest)
+    flags = [Column(f"{name}:{value:.12g}", "numeric", source=name, equals=value) for value in sentinels]
+    if sentinels:
+        values = values[~np.isin(values, sentinels)]
+        remarks.chosen[_SENTINELS] += [f"{value:.12g} in {name}" for value in sentinels]
+    if lowest == highest and len(values) < len(numbers):  # The mean would make a blank that one value too.
+        flags.append(Column(name + AS_MISSING, "numeric", source=name))
+    is_boolean = lowest in (0, 1) and highest in (0, 1) and name in remarks.whole
+    return [Column(name, "numeric", offset_for(values), is_boolean=is_boolean, sentinels=sentinels), *flags]
 
 
 def _finite(numbers: pl.Series) -> tuple[NDArray[np.float64], float, float]:
@@ -298,7 +353,12 @@ def _decide_label(
         repeated = min(len(cells) // 2, MAX_CLASSES)
         is_numeric = options.label_type is None and cells.n_unique() > max(repeated, MAX_WHOLE_NUMBER_CLASSES)
     if is_numeric:
-        _warn_of_sentinel(name, values, lowest, highest, remarks)
+        remarks.warnings += [
+            f'Column "{name}" has {sentinel:.12g}, far from its other values. '
+            f"If that stands for a missing value, set missing: {sentinel:.12g}"
+            for sentinel in find_sentinels(values, lowest, highest)
+            if sentinel
+        ]
     return Label(name, not is_numeric, is_numeric, position=position)
 
 
@@ -326,31 +386,32 @@ def _is_numeric(cells: pl.Series, numbers: pl.Series, options: ParserOptions) ->
     return levels > MAX_WHOLE_NUMBER_CLASSES or (levels > 1 and words.str.contains(_MISSING_MARK).all())
 
 
-def _decide_column(cells: pl.Series, sample: ParsedRows, options: ParserOptions, remarks: Remarks) -> Column:
+def _decide_column(
+    cells: pl.Series, sample: Sample, options: ParserOptions, remarks: Remarks
+) -> list[Column]:
     name, warnings = name_of(cells), remarks.warnings
     if cells.dtype in (pl.Date, pl.Datetime):
-        return _date(cells, ISO_DATE, options)
+        return [_date(cells, ISO_DATE, options)]
     if isinstance(cells.dtype, pl.Boolean | pl.Categorical | pl.Enum):
-        if _is_unique(cells.drop_nulls()):
-            warnings.append(_row_id_warning(name))
-        return _categorical(name)
+        return [_categorical(name)]
     numbers, is_numeric = _read_numbers(cells, sample, options, remarks)
     if not is_numeric or options.date_format:
         text = as_text(cells)
         text = text.filter(~is_missing(text, options))
         if date_format := find_date_format(text, sample, options, is_numeric):
-            return _date(cells, date_format, options)
+            return [_date(cells, date_format, options)]
     if is_numeric:
-        values, lowest, highest = _finite(numbers)
-        column = _numeric(name, values, offset_for(values), lowest, highest, sample.info, remarks)
-        is_padded = cells.str.contains(_CODE) if cells.dtype == pl.String else None
-        if is_padded is not None and is_padded.any() and _row_id_warning(name) not in warnings[-1:]:
-            warnings.append(
-                f'Column "{name}" is read as numbers, but {quoted(cells.filter(is_padded)[0])} looks like a '
-                f"code. To read codes as categories, set categorical: {name}"
-            )
-        return column
+        if cells.dtype == pl.String and len(padded := cells.filter(cells.str.contains(_CODE))):
+            remarks.padded[name] = padded[0]
+        return _numeric(name, numbers.to_numpy(), sample, options, remarks)
     is_distinct = text.n_unique() > len(text) / 2
+    separator = None if looks_like_dates(text) else find_separator(text)
+    if separator and not (separator == " " and is_distinct):
+        tags = tags_of(as_categories(sample.further(name, CELLS_AHEAD).unique(), options), separator)
+        if len(tags) > MAX_TAGS:
+            return [Column(name, "text")]
+        remarks.chosen[_TAGS].append(name)
+        return [Column(f"{name}:{tag}", "numeric", source=name, tag=tag, separator=separator) for tag in tags]
     if looks_like_dates(text) and text.n_unique() > min(len(text) / 2, 50):
         warnings.append(
             f'Column "{name}" is not read as dates, because the form of {quoted(text[0])} is not known. '
@@ -362,50 +423,44 @@ def _decide_column(cells: pl.Series, sample: ParsedRows, options: ParserOptions,
             "Remove the unit to have them read as numbers."
         )
     elif is_distinct and count_phrases(text) >= len(text) / 2:
-        return Column(name, "text")
+        return [Column(name, "text")]
     elif numbers.null_count() <= len(text) / 2:
         example = quoted(cells.filter(numbers.is_null())[0])
         warnings.append(
             f'Column "{name}" is read as categories, because it has cells like {example} among numbers. '
             "If they stand for missing values, list them in the missing key, or set unreadable=missing."
         )
-    elif _is_unique(text):
-        warnings.append(_row_id_warning(name))
-    return _categorical(name)
+    return [_categorical(name)]
 
 
-def _is_unique(cells: pl.Series) -> bool:
+def _is_unique(cells: pl.Series, options: ParserOptions) -> bool:
     """But for a few rows that are repeated."""
-    return len(cells) >= 20 and cells.n_unique() >= 0.99 * len(cells)
+    text = as_text(cells)
+    text = text.filter(~is_missing(text, options))
+    return len(text) >= 20 and text.n_unique() >= 0.99 * len(text)
 
 
 def offset_for(values: NDArray[np.float64]) -> float:
-    """The first value if float32 would blur the differences between the values, and else 0."""
+    """The middle value if float32 would blur the differences between most of the values, and else 0."""
     if len(values) == 0 or np.abs(values).max() > FLOAT32_MAX:
         return 0.0
-    spread = np.ptp(values)
-    is_far = np.abs(values).min() > max(2**24, spread)
-    is_blurred = spread > 0 and np.abs(values.astype(np.float32) - values).max() > 1e-4 * spread
-    return float(values[0]) if is_far or is_blurred else 0.0
-
-
-def _offsets_for(
-    columns: NDArray[np.float64], lowest: NDArray[np.float64], highest: NDArray[np.float64]
-) -> list[float]:
-    """`offset_for` each row's finite values. Most rows are seen at once to need none."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        size = np.maximum(highest, -lowest)
-        # float32 errs by at most 2**-24 of a normal number.
-        is_sharp = (size > 1e-30) & (size < 2**24) & (size < 1000 * (highest - lowest))
-    return [
-        0.0 if sharp else offset_for(values[np.isfinite(values)])
-        for values, sharp in zip(columns, is_sharp.tolist(), strict=True)
-    ]
+    ordered = np.sort(values)
+    inner = ordered[len(ordered) // 4 : len(ordered) - len(ordered) // 4]
+    inner = inner if inner[0] < inner[-1] else ordered
+    spread = inner[-1] - inner[0]
+    is_far = np.abs(ordered).min() > max(2**24, ordered[-1] - ordered[0])
+    is_blurred = spread > 0 and np.abs(inner.astype(np.float32) - inner).max() > 1e-4 * spread
+    return float(ordered[(len(ordered) - 1) // 2]) if is_far or is_blurred else 0.0
 
 
 def _date(cells: pl.Series, date_format: str, options: ParserOptions) -> Column:
     seconds = parse_dates(cells, date_format, options).drop_nulls().drop_nans()
-    return Column(name_of(cells), "date", seconds[0] if len(seconds) else 0.0, date_format=date_format)
+    return Column(
+        name_of(cells),
+        "date",
+        seconds.sort()[(len(seconds) - 1) // 2] if len(seconds) else 0.0,
+        date_format=date_format,
+    )
 
 
 def known_names(options: ParserOptions, expected: Schema | None) -> set[str]:

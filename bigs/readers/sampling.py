@@ -8,19 +8,16 @@ import numpy as np
 import polars as pl
 
 from bigs.readers.cells import as_text, is_missing, parse_numbers
-from bigs.readers.columns import offset_for, sample_rows
+from bigs.readers.columns import CELLS_AHEAD, Sample, offset_for, sample_rows
 from bigs.readers.encoding import EncodedRows
 from bigs.readers.options import ParserOptions
 from bigs.readers.parsed import ParsedRows, UnparsedRows, literally_named
 from bigs.table.schema import MISSING_NUMBERS, Schema
 
-_CELLS_AHEAD = 10_000_000
-"""How far the values of an empty column are looked for. The rows until then are held in memory."""
-
 
 def take_sample(
     stream: Iterator[UnparsedRows], options: ParserOptions
-) -> tuple[ParsedRows | None, list[str], Iterator[UnparsedRows]]:
+) -> tuple[Sample | None, list[str], Iterator[UnparsedRows]]:
     """The sample if there are rows, the columns in which no value was found, and all the rows again."""
     seen: list[UnparsedRows] = []
 
@@ -46,15 +43,24 @@ def take_sample(
     joined = pl.concat(frames, how="vertical" if is_uniform else "vertical_relaxed")
     frame = joined.head(sample_rows(len(names)))
     empty = [] if parts[0].info.is_indexed else _empty_columns(frame, options)
-    ahead, rest = _CELLS_AHEAD // len(names), itertools.chain([joined], (part.frame for part in later))
-    while empty and ahead > 0 and (rows := next(rest, None)) is not None:
-        for name in list(empty):
-            if len(values := _present(rows[name].head(ahead), options).head(frame.height)):
-                values = values.extend_constant(None, frame.height - len(values))
-                frame = frame.with_columns(values.alias(name))
-                empty.remove(name)
-        ahead -= rows.height
-    return replace(parts[0], info=seen[0].info, frame=frame), empty, itertools.chain(seen, stream)
+    frames = [joined]
+
+    def further(name: str, cells: int) -> pl.Series:
+        rows = max(cells // len(names), frame.height)
+        while sum(map(len, frames)) < rows and (part := next(later, None)) is not None:
+            frames.append(part.frame)
+        pieces = [literally_named(each[name]) for each in frames]
+        if any(piece.dtype != pieces[0].dtype for piece in pieces):
+            pieces = [piece.cast(pl.String) for piece in pieces]
+        return pl.concat(pieces).head(rows)
+
+    for name in list(empty):
+        if len(values := _present(further(name, CELLS_AHEAD), options).head(frame.height)):
+            values = values.extend_constant(None, frame.height - len(values))
+            frame = frame.with_columns(values.alias(name))
+            empty.remove(name)
+    sample = Sample(**vars(parts[0]) | {"info": seen[0].info, "frame": frame}, further=further)
+    return sample, empty, itertools.chain(seen, stream)
 
 
 def _empty_columns(frame: pl.DataFrame, options: ParserOptions) -> list[str]:

@@ -24,6 +24,8 @@ TIME_OF_DAY = "%H:%M"
 """The `date_format` of times with no date, which are held as seconds since midnight."""
 MISSING_CATEGORY = ""
 MISSING_NUMBERS = ("", "?", "na", "n/a", "#n/a", "nan", "null")
+AS_CATEGORY, AS_MISSING = ":category", ":missing"
+"""What a column's name ends in if it is that further reading of a number."""
 TAG_PADDING = " []{}\"'"
 """What is stripped from both ends of a tag, so that lists as JSON, Python and PostgreSQL write them are read."""
 

@@ -35,8 +35,8 @@ def test_an_early_word_among_numbers_is_refused_until_a_key_settles_it(read):
 
 def test_unix_times_keep_their_seconds_and_ordinary_numbers_have_no_offset(read):
     result = read(table([1_700_000_000 + second for second in range(5)]))
-    assert result.schema.columns[0].offset == 1_700_000_000
-    assert result.rows.numbers[:, 0].tolist() == [0, 1, 2, 3, 4]
+    assert result.schema.columns[0].offset == 1_700_000_002
+    assert result.rows.numbers[:, 0].tolist() == [-2, -1, 0, 1, 2]
     for cells in ([2011, 2012], [0.9978, 0.9968], [0.1, 0.1], [0, 1e9]):
         assert read(table(cells)).schema.columns[0].offset == 0
 
@@ -67,7 +67,8 @@ def test_dates_are_seconds(read, cells):
 
 
 def test_times_of_day_are_seconds(read):
-    assert read(table(["0:00", "10:30:05", "1:00 PM"])).rows.numbers[:, 0].tolist() == [0, 37805, 46800]
+    result = read(table(["0:00", "10:30:05", "1:00 PM"]))
+    assert (result.rows.numbers[:, 0] + result.schema.columns[0].offset).tolist() == [0, 37805, 46800]
 
 
 def test_doubtful_and_impossible_dates_are_refused(read):
@@ -140,7 +141,7 @@ def test_a_bad_label_is_refused(read, labels, message):
 @pytest.mark.parametrize(
     ("content", "warning"),
     [
-        (table(range(30)), "row id"),
+        (table(range(30), [0] * 15 + [1] * 15), "row id"),
         (table([5] * 30, [0] * 29 + [1]), "unbalanced"),
         (table(["02139", "10001"]), "categorical: x"),
         (table(["3 janvier 2024", "4 mars 2024"]), "set dateFormat"),

@@ -37,17 +37,17 @@ def test_mostly_missing_numbers_are_never_categories(read, mark, numbers):
 
 
 @pytest.mark.parametrize("sentinel", [-200, -999, -99.9, 9999, -32768])
-def test_a_frequent_far_number_is_warned_of(read, sentinel):
+def test_a_frequent_far_number_is_a_sentinel(read, sentinel):
     content = table(AMOUNTS + [sentinel] * 20)
-    assert f"set missing: {sentinel}" in read(content).said
-    assert not read(content, missing=sentinel).reader.warnings
+    assert read(content).schema.columns[0].sentinels == (sentinel,)
+    assert list(read(content, missing=sentinel).kinds) == ["x"]
 
 
 @pytest.mark.parametrize(
     "cells", [AMOUNTS + [0] * 99, AMOUNTS + [-1] * 99, [-1, 1] * 20, [-1, 0, 1, 2, 3, 4] * 9, [100, 1, 2] * 9]
 )
 def test_an_ordinary_column_is_not(read, cells):
-    assert not read(table(cells)).reader.warnings
+    assert list(read(table(cells)).kinds) == ["x"]
 
 
 def test_missing_marks_are_remembered(read, match):
@@ -154,10 +154,10 @@ def test_a_column_that_starts_empty_is_read_as_when_its_values_come_first(read, 
 
 def test_unix_times_keep_their_seconds_however_late_they_come(read, monkeypatch, small_chunks):
     monkeypatch.setattr(sampling, "sample_rows", lambda columns: 10)
-    monkeypatch.setattr(sampling, "_CELLS_AHEAD", 40)
+    monkeypatch.setattr(sampling, "CELLS_AHEAD", 40)
     result = read(table([""] * 200 + [1_700_000_001 + second for second in range(50)]))
-    assert result.schema.columns[0].offset == 1_700_000_001
-    assert result.rows.numbers[200:, 0].tolist() == list(range(50))
+    seconds = result.rows.numbers[200:, 0].astype(float) + result.schema.columns[0].offset
+    assert seconds.tolist() == list(range(1_700_000_001, 1_700_000_051))
 
 
 def test_long_ids_are_classes_of_their_own(as_source):
@@ -194,9 +194,9 @@ def test_an_index_is_not_matched_to_a_column_by_position(read, match):
     ]
 
 
-def test_even_a_few_usual_sentinels_are_warned_of_if_they_are_very_far(read):
+def test_even_a_few_usual_sentinels_are_found_if_they_are_very_far(read):
     ages = [-999 if row < 2 else 20 + row % 50 for row in range(400)]
-    assert "missing: -999" in read("age,y\n" + "".join(f"{age},{age % 2}\n" for age in ages)).said
+    assert "-999 in age" in read("age,y\n" + "".join(f"{age},{age % 2}\n" for age in ages)).said
 
 
 def test_fractions_are_warned_of_where_a_model_had_percentages(bigs):

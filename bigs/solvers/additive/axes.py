@@ -11,6 +11,7 @@ from bigs.features.grids import Axis
 from bigs.features.terms import Calendar, Number, Term
 from bigs.kernels.layout import Doubles
 from bigs.solvers.scans import Batch
+from bigs.table.schema import AS_MISSING
 
 NO_AXIS = np.empty(0)
 _SORTED_ROWS = 2**16
@@ -106,6 +107,8 @@ class AxisSampler:
             values = np.sort(np.append(known[:_SORTED_ROWS], ends)).astype(np.float64)
             self._sorted[term.title] = values, values[np.diff(values, prepend=-np.inf) > 0]
         values, distinct = self._sorted[term.title]
+        if len(distinct) == 1 and term.title + AS_MISSING in self._layout.columns:
+            return distinct[:0], True
         if len(distinct) == 1:  # it may yet matter whether it is missing
             return np.array([distinct[0], np.nextafter(np.float32(distinct[0]), np.float32(np.inf))]), True
         if len(distinct) <= most_discrete:

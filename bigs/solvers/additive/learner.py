@@ -18,6 +18,7 @@ from bigs.solvers.additive.pairs import PairSearch
 from bigs.solvers.additive.request import TermRequest
 from bigs.solvers.objective import Objective
 from bigs.solvers.scans import Batch
+from bigs.table.schema import AS_CATEGORY
 
 _KNOTS, _MOST_DISCRETE, _MONOTONE_KNOTS = 48, 128, 32
 _DENSE_LEVELS = 256
@@ -65,7 +66,10 @@ def learn(
 ) -> Learned:
     """Each objective comes with the biases of its constant model. `rows` are the training rows."""
     sampler = AxisSampler(inputs, sample)
-    axes = {term.title: _main_axis(sampler, term, request) for term in inputs if not isinstance(term, Words)}
+    # A number's reading as categories would undo its direction.
+    idle = {name + AS_CATEGORY for name in request.increasing + request.decreasing}
+    used = [term for term in inputs if not isinstance(term, Words) and term.title not in idle]
+    axes = {term.title: _main_axis(sampler, term, request) for term in used}
     with ExitStack() as stack:
         fits = []
         for objective, biases in objectives:
