@@ -122,7 +122,8 @@ def may_be_code(name: str, values: NDArray[np.float64]) -> bool:
     if len(levels) < _LEAST_LEVELS or levels[counts.argmax()] == 0 or _TIME_NAME.search(name):
         return False
     if levels[0] <= 1 and len(levels) > max(_MANY_LEVELS, 0.95 * levels[-1]):
-        return bool(1 / 3 < np.mean(values > levels[-1] / 2) < 2 / 3)
+        is_capped = counts[-1] > _SPIKES * counts.mean()
+        return bool(1 / 3 < np.mean(values > levels[-1] / 2) < 2 / 3 and not is_capped)
     last_digits = np.bincount(
         (levels[np.argsort(-counts, kind="stable")[:_FREQUENT]] % 10).astype(np.intp), minlength=10
     )

@@ -63,7 +63,8 @@ def test_parts_that_keep_their_place_are_no_tags(pattern):
 
 @pytest.mark.parametrize("rows", [slice(8, 14), slice(0, 14), slice(8, 100)])
 def test_a_table_that_was_read_otherwise_gives_the_features_of_its_file(tmp_path, rows):
-    frames = [FLATS, FLATS[rows].with_columns(pl.col("extras").str.replace("wifi", "lift"))]
+    flats = FLATS.with_columns(pl.col("extras").str.replace("sea ", ""))
+    frames = [flats, flats[rows].with_columns(pl.col("extras").str.replace("wifi", "lift"))]
     schema, _ = imported(frames[0], tmp_path / "train.csv")
     other, records = imported(frames[1], tmp_path / "test.csv")
     assert [column.name for column in other.columns] != [column.name for column in schema.columns]
