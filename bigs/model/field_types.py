@@ -1,5 +1,6 @@
 """Whether a value that was read from a file is what its annotation says, at every depth."""
 
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from functools import cache
 from types import UnionType
@@ -7,7 +8,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is
 
 import numpy as np
 
-_annotations = cache(get_type_hints)
+_annotations: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 
 def has_type(value: Any, annotation: Any) -> bool:
