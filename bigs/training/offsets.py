@@ -11,6 +11,8 @@ from bigs.solvers.solver import Problem
 
 _NAMED_LOG = re.compile(r"log|(?<![a-z])ln", re.IGNORECASE)
 _NAMED_TIME = re.compile(r"expo|year|month|week|day|time|duration|risk", re.IGNORECASE)
+_FEW_YEARS = 3
+"""Above this, a column named for a time may well be the logarithm of days or weeks: that of 20 is 3."""
 _EVIDENCE = (2.0, 0.0, -np.inf)
 """The standard errors by which an exposure must fit better: the usual two, less with one hint, any with both."""
 
@@ -25,9 +27,14 @@ def offset_warning(problem: Problem[Any], sample: Batch) -> str | None:
     if sample.y.min() < 0 or not sample.y.any():
         return None
     # Parts of a year lie below 1. Positive logarithms do so only if every exposure is between 1 and e.
-    hints = bool(_NAMED_TIME.search(roles.offset)) + bool(np.median(offsets) < 1)
+    middle = float(np.median(offsets))
+    hints = (middle < 1) + (middle < _FEW_YEARS and bool(_NAMED_TIME.search(roles.offset)))
     weights = np.ones(len(sample)) if sample.weights is None else sample.weights
-    gains = _likelihoods(sample.y, np.log(offsets), weights) - _likelihoods(sample.y, offsets, weights)
+    as_exposure = _likelihoods(sample.y, np.log(offsets), weights)
+    # Claims often grow more slowly than the exposure. A true logarithm then fits best at part of its strength.
+    if not hints and as_exposure.sum() < _likelihoods(sample.y, offsets / 2, weights).sum():
+        return None
+    gains = as_exposure - _likelihoods(sample.y, offsets, weights)
     # Vuong's (1989) test between two models of which neither contains the other.
     if not gains.sum() > _EVIDENCE[hints] * gains.std() * np.sqrt(len(gains)):
         return None

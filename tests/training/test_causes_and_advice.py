@@ -87,6 +87,14 @@ def test_a_true_logarithm_is_left_alone(name, low, high):
     assert not offset_notes(name, low, high, np.log)
 
 
+def test_a_logarithm_of_days_is_left_alone_where_claims_grow_more_slowly_than_days():
+    random = np.random.default_rng(4)
+    days = random.uniform(2, 365, ROWS)
+    data = frame(exposure=np.log(days), y=random.poisson((days / 365) ** 0.5))
+    rows = table(data, label="y", labelType="number", offset="exposure")
+    assert not fit(rows, costFunction="PoissonCostFunction").notes
+
+
 def test_an_offset_is_left_alone_without_a_log_link():
     assert not offset_notes("years", 0.05, 1, loss="Squared")
 
