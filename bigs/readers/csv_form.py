@@ -32,9 +32,13 @@ _HEAD_BYTES = 2**16
 _HEAD_LINES = 40
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?(?<!,)|[-+]?inf(inity)?", re.IGNORECASE)
 _DATE = re.compile(r"\d{1,4}[-/]\d\d?[-/]\d{1,4}([ T]\d.*)?|\d{8}T\d{4}.*")
+NOTE = re.compile(
+    r"[*†‡§©(\[¹²³]|#(?![A-Z/0]+[!?]?$)|[-=_`]{3}|[^\W\d][\w ]{0,30}:(\s|$)|(?i:sources?|notes?)\b"
+)
+"""How a footnote starts: with a mark, a rule, or words and a colon. #N/A is a cell."""
 
 
-class _Row(NamedTuple):
+class Row(NamedTuple):
     line: int
     next_line: int
     cells: list[str]
@@ -42,6 +46,10 @@ class _Row(NamedTuple):
     @property
     def filled(self) -> int:
         return sum(map(bool, self.cells))
+
+    @property
+    def first_filled(self) -> int:
+        return next(at for at, cell in enumerate(self.cells) if cell)
 
 
 @dataclass(frozen=True)
@@ -70,7 +78,7 @@ def detect_form(
     names = known_names(options, expected)
     if expected and options.separator in (None, NO_SEPARATOR) and _holds_raw_text(rows, names, expected):
         _check_raw_text(file, rows, separator, names, options)
-        separator, rows = NO_SEPARATOR, _split_rows(head, chunk.first_line, NO_SEPARATOR, quote)
+        separator, rows = NO_SEPARATOR, split_rows(head, chunk.first_line, NO_SEPARATOR, quote)
         if not options.header and not _has_names(rows[0], names):
             info = FileInfo(file, "a text per line", (expected.columns[0].name,), has_header=False)
             return CsvForm(info, separator, options.quote or "", False, 1, chunk.first_line)
@@ -126,7 +134,7 @@ def with_remembered_quote(chunk: TextChunk, options: ParserOptions) -> ParserOpt
     return alike if _choose_separator(_head_of(chunk.data), 1, alike)[0] == separator else options
 
 
-def _holds_raw_text(rows: list[_Row], names: set[str], expected: Schema) -> bool:
+def _holds_raw_text(rows: list[Row], names: set[str], expected: Schema) -> bool:
     """Whether a file for a model of one text column is bare texts, whose commas separate nothing."""
     if [column.kind for column in expected.columns] != ["text"]:
         return False
@@ -148,7 +156,7 @@ def _holds_raw_text(rows: list[_Row], names: set[str], expected: Schema) -> bool
 
 
 def _check_raw_text(
-    file: str, rows: list[_Row], separator: str, names: set[str], options: ParserOptions
+    file: str, rows: list[Row], separator: str, names: set[str], options: ParserOptions
 ) -> None:
     """Refuse a file that might instead be a table, or have a header, with names that the model lacks."""
     width, share = _usual_width(rows)
@@ -164,7 +172,7 @@ def _check_raw_text(
         )
 
 
-def _widths(first: _Row, body: list[_Row], has_header: bool, expected: Schema | None) -> tuple[int, int]:
+def _widths(first: Row, body: list[Row], has_header: bool, expected: Schema | None) -> tuple[int, int]:
     """The cells of a row, and how many are columns: a separator at the end of each line makes none."""
     cells = len(first.cells)
     if not has_header and expected and 0 <= len(expected.file_columns) - cells <= 1:
@@ -182,12 +190,12 @@ def _widths(first: _Row, body: list[_Row], has_header: bool, expected: Schema | 
     return cells, width
 
 
-def _has_row_names(rows: list[_Row], head: str, first_line: int, quote: str) -> bool:
+def _has_row_names(rows: list[Row], head: str, first_line: int, quote: str) -> bool:
     """R's write.table starts each row with its name, and gives that column no cell in the header."""
     header, *body = rows
     if not body or any(len(row.cells) != len(header.cells) + 1 for row in body):
         return False
-    if any(map(_is_value, header.cells)) or not any(row.cells[-1] for row in body):
+    if any(map(is_value, header.cells)) or not any(row.cells[-1] for row in body):
         return False
     names, lines = [row.cells[0] for row in body], head.split("\n")
     if quote and all(lines[row.line - first_line].startswith(quote) for row in rows):
@@ -195,10 +203,10 @@ def _has_row_names(rows: list[_Row], head: str, first_line: int, quote: str) -> 
     return len(body) > 2 and len(header.cells) > 1 and names == [str(n + 1) for n in range(len(body))]
 
 
-def _is_second_header(body: list[_Row]) -> bool:
-    if len(body) < 2 or any(map(_is_value, body[0].cells)):
+def _is_second_header(body: list[Row]) -> bool:
+    if len(body) < 2 or any(map(is_value, body[0].cells)):
         return False
-    return any(_is_value(cell) for row in body[1:3] for cell in row.cells)
+    return any(is_value(cell) for row in body[1:3] for cell in row.cells)
 
 
 def _shown_mark(text: str) -> Mark | None:
@@ -215,7 +223,7 @@ def _shown_mark(text: str) -> Mark | None:
     return None
 
 
-def _assumes_commas(file: str, text: str, rows: list[_Row], separator: str, expected: Schema | None) -> bool:
+def _assumes_commas(file: str, text: str, rows: list[Row], separator: str, expected: Schema | None) -> bool:
     """Where no cell shows the mark. If False, an ambiguous 1,234 is refused, with the `decimal` key."""
     known = expected.decimal if expected else None
     if expected and expected.has_thousands:
@@ -253,7 +261,7 @@ def _head_of(data: bytes) -> str:
     return data[:end].decode()
 
 
-def _split_rows(head: str, line: int, separator: str, quote: str) -> list[_Row]:
+def split_rows(head: str, line: int, separator: str, quote: str) -> list[Row]:
     """The rows that are not blank. Faulty quotes pass here, to be reported when rows are parsed."""
     if separator == " ":
         head = single_spaced(head.encode()).decode()
@@ -271,14 +279,14 @@ def _split_rows(head: str, line: int, separator: str, quote: str) -> list[_Row]:
                 end = match.end()
                 if match[3] == "\n" or len(cells) > MAX_COLUMNS:
                     break
-        row = _Row(line, line + head.count("\n", position, end), [text.strip() for text in cells])
+        row = Row(line, line + head.count("\n", position, end), [text.strip() for text in cells])
         if any(row.cells):
             rows.append(row)
         line, position = row.next_line, end
     return rows
 
 
-def _usual_width(rows: list[_Row]) -> tuple[int, float]:
+def _usual_width(rows: list[Row]) -> tuple[int, float]:
     """The commonest number of cells above one, and the share of the rows that have it."""
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1 and row.cells[0][:1] != "#")
     width, count = widths.most_common(1)[0] if widths else (1, 0)
@@ -286,13 +294,24 @@ def _usual_width(rows: list[_Row]) -> tuple[int, float]:
     return width, count / max(len(rows) - comments, 1)
 
 
-def _choose_separator(head: str, line: int, options: ParserOptions) -> tuple[str, list[_Row]]:
+def _above_notes(rows: list[Row]) -> list[Row]:
+    """A short table may have more notes below it than rows, and they say nothing of its form."""
+    for at in range(3, len(rows)):
+        row, last = rows[at], rows[at - 1]
+        if len(row.cells) != len(last.cells) and (NOTE.match(row.cells[0]) or row.line > last.next_line):
+            width, share = _usual_width(rows[:at])
+            goes_on = sum(len(later.cells) == width for later in rows[at:]) > (len(rows) - at) / 2
+            return rows[:at] if width == len(last.cells) and share > 0.75 and not goes_on else rows
+    return rows
+
+
+def _choose_separator(head: str, line: int, options: ParserOptions) -> tuple[str, list[Row]]:
     declared = re.match(r'"?sep=(.)"?\n', head)
     given = options.separator or (declared and declared[1].isascii() and declared[1])
     if given:
-        return given, _split_rows(head, line, given, options.quote_mark)
+        return given, _above_notes(split_rows(head, line, given, options.quote_mark))
     splits = {
-        mark: _split_rows(head, line, mark, options.quote_mark)
+        mark: _above_notes(split_rows(head, line, mark, options.quote_mark))
         for mark in SEPARATORS.values()
         if mark in head
     }
@@ -308,7 +327,7 @@ def _choose_separator(head: str, line: int, options: ParserOptions) -> tuple[str
 
     best = max(splits, key=score, default=None)
     if best is None or score(best)[0] < 0.3:
-        return NO_SEPARATOR, _split_rows(head, line, NO_SEPARATOR, options.quote_mark)
+        return NO_SEPARATOR, split_rows(head, line, NO_SEPARATOR, options.quote_mark)
     return best, splits[best]
 
 
@@ -319,7 +338,7 @@ def quoted_cell_pattern(separator: str, quote: str) -> tuple[str, str]:
 
 
 def _find_start(
-    file: str, rows: list[_Row], names: set[str], options: ParserOptions, expected: Schema | None
+    file: str, rows: list[Row], names: set[str], options: ParserOptions, expected: Schema | None
 ) -> tuple[int, bool]:
     """The table's first row, and whether it is a header."""
     width = _usual_width(rows)[0]
@@ -341,35 +360,35 @@ def _find_start(
     return titles, options.header or _has_names(first, names)
 
 
-def _has_names(row: _Row, names: set[str]) -> bool:
+def _has_names(row: Row, names: set[str]) -> bool:
     return any(cell.casefold() in names for cell in row.cells)
 
 
-def _padded_titles(rows: list[_Row], used: int) -> int:
+def _padded_titles(rows: list[Row], used: int) -> int:
     """How many rows are a spreadsheet's title: words that stop short of the last column, then a blank row."""
     for count, (row, first, second) in enumerate(
         zip(rows[:_HEAD_LINES], rows[1:], rows[2:], strict=False), 1
     ):
-        if not row.cells[0] or _is_value(row.cells[0]) or any(row.cells[max(used - 1, 0) :]):
+        if not row.cells[0] or is_value(row.cells[0]) or any(row.cells[max(used - 1, 0) :]):
             break
         if row.next_line < first.line and first.next_line == second.line and first.filled == used:
             return count
     return 0
 
 
-def _is_title(row: _Row, width: int) -> bool:
-    is_prose = len(row.cells) == 1 and not _is_value(row.cells[0].split()[0].strip(",;"))
+def _is_title(row: Row, width: int) -> bool:
+    is_prose = len(row.cells) == 1 and not is_value(row.cells[0].split()[0].strip(",;"))
     is_prose |= len(row.cells) == 1 and sum(map(str.isalpha, row.cells[0])) > len(row.cells[0]) / 2
     return len(row.cells) != width and (is_prose or row.cells[0].startswith(("#", "sep=")))
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
     if _NUMBER.fullmatch(cell) or _DATE.fullmatch(cell):
         return True
     return not cell.isidentifier() and bool(re.fullmatch(DECORATED, cell))
 
 
-def _is_header(file: str, row: _Row, below: list[_Row], names: set[str], expected: Schema | None) -> bool:
+def _is_header(file: str, row: Row, below: list[Row], names: set[str], expected: Schema | None) -> bool:
     columns = list(zip(row.cells, zip(*(other.cells for other in below), strict=True), strict=False))
     if _has_names(row, names) and not any(top.casefold() in names and top in cells for top, cells in columns):
         return True
@@ -380,12 +399,12 @@ def _is_header(file: str, row: _Row, below: list[_Row], names: set[str], expecte
         return _is_numbered_by_pandas(row, below) or _is_header_without_words(
             row, bool(over_values), expected
         )
-    has_values = any(map(_is_value, row.cells))
+    has_values = any(map(is_value, row.cells))
     if not below or (over_values and not has_values):
         return not has_values
     over_values += tops
-    words = [top for top in over_values if not _is_value(top)]
-    numbers = [top for top in over_values if _is_value(top)]
+    words = [top for top in over_values if not is_value(top)]
+    numbers = [top for top in over_values if is_value(top)]
     # Names that count up: years, or the 0, 1, 2 that pandas gives to columns.
     counts_up = (
         len(numbers) > 1
@@ -405,27 +424,27 @@ def _is_header(file: str, row: _Row, below: list[_Row], names: set[str], expecte
     return not any(top and (top in cells or _is_phrase_among_phrases(top, cells)) for top, cells in columns)
 
 
-def _is_numbered_by_pandas(row: _Row, below: list[_Row]) -> bool:
+def _is_numbered_by_pandas(row: Row, below: list[Row]) -> bool:
     """A blank above an index, then 0, 1 and so on, and perhaps a name."""
     if row.cells[:3] != ["", "0", "1"]:
         return False
     index = {other.cells[0] for other in below if other.cells[0].isdecimal()}
-    counts_up = all(cell == str(at) or not _is_value(cell) for at, cell in enumerate(row.cells[1:]))
+    counts_up = all(cell == str(at) or not is_value(cell) for at, cell in enumerate(row.cells[1:]))
     return (
         counts_up and len(index) == len(below) > 1 and any(other.cells[1:3] != ["0", "1"] for other in below)
     )
 
 
 def _numbers_are_names(
-    file: str, row: _Row, below: list[_Row], columns: list[tuple[str, tuple[str, ...]]]
+    file: str, row: Row, below: list[Row], columns: list[tuple[str, tuple[str, ...]]]
 ) -> bool:
     """Whether a first row's numbers name their columns, as years and dates do. In doubt the file is refused."""
-    words = [(top, cells) for top, cells in columns if top and not _is_value(top)]
+    words = [(top, cells) for top, cells in columns if top and not is_value(top)]
     if any(top in cells for top, cells in words):
         return False
     if any(_DATE.fullmatch(top) and all(map(_NUMBER.fullmatch, cells)) for top, cells in columns):
         return True
-    places = [at for at, (top, _) in enumerate(columns) if _is_value(top)]
+    places = [at for at, (top, _) in enumerate(columns) if is_value(top)]
 
     def steps(cells: list[str]) -> set[int]:
         if not all(cells[at].isdecimal() and len(cells[at]) < 10 for at in places):
@@ -449,6 +468,10 @@ def _numbers_are_names(
         return True  # As pandas numbers an array's columns.
     else:
         is_doubtful = bool(words) and len(tops) > 2 and len(own) == 1 and is_alone and len(below) > 9
+    # Samples are numbered with distinct whole numbers, in any order.
+    if not is_doubtful and words and len(set(tops)) == len(tops) and len(below) > 9:
+        above_fractions = len(tops) > 1 and not any(c.isdecimal() for at in places for c in columns[at][1])
+        is_doubtful = above_fractions or any(_is_unlike(top, cells) for top, cells in words)
     if is_doubtful:
         raise BigsError(
             f"{file}, line {row.line}: numbers such as {tops[0]} may name the columns, or be data. "
@@ -457,22 +480,31 @@ def _numbers_are_names(
     return False
 
 
+def _is_unlike(top: str, cells: tuple[str, ...]) -> bool:
+    """Whether a word that is none of `cells` stands above categories that all recur, or above codes."""
+    if top.lower() in MISSING_NUMBERS or not any(cells):
+        return False
+    if min(Counter(cells).values()) > 2:
+        return True
+    return not re.search(r"\d", top) and all(re.search(r"\d", cell) for cell in cells)
+
+
 def _is_phrase_among_phrases(top: str, cells: tuple[str, ...]) -> bool:
     return len(top.split()) > 2 and any(len(cell.split()) > 2 for cell in cells)
 
 
-def _is_header_without_words(row: _Row, is_above_values: bool, expected: Schema) -> bool:
+def _is_header_without_words(row: Row, is_above_values: bool, expected: Schema) -> bool:
     """A header in which no known word stands: its names are numbers, or are all other than expected."""
     known = set(row.cells) <= set(expected.file_columns)
     if expected.has_header and known and len(set(row.cells)) >= max(len(expected.file_columns) - 1, 2):
         return True
     expects_values = not expected.columns or any(column.is_number for column in expected.columns)
-    return is_above_values and expects_values and not any(map(_is_value, row.cells))
+    return is_above_values and expects_values and not any(map(is_value, row.cells))
 
 
 def _holds_values(cells: tuple[str, ...]) -> bool:
     if all(map(_NUMBER.fullmatch, cells[:_HEAD_LINES])):
         return True
     present = [cell for cell in cells[:_HEAD_LINES] if cell.lower() not in MISSING_NUMBERS]
-    others = sum(not _is_value(cell) for cell in present)
+    others = sum(not is_value(cell) for cell in present)
     return bool(present) and others <= min(2, len(present) / 2)

@@ -4,7 +4,7 @@ import functools
 import itertools
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,7 @@ from bigs.readers.csv_form import (
     single_spaced,
     with_remembered_quote,
 )
+from bigs.readers.footers import FooterFilter, without_last_lines
 from bigs.readers.options import ParserOptions
 from bigs.readers.parsed import ParsedRows, UnparsedRows, first_true, literally_named
 from bigs.readers.sources import MAX_LINE_BYTES, TextChunk, count_lines
@@ -31,6 +32,8 @@ def read_csv_rows(
     file: str, chunks: Iterator[TextChunk], options: ParserOptions, expected: Schema | None, keep_blank: bool
 ) -> Iterator[UnparsedRows]:
     """With `keep_blank`, a row whose cells are all empty is still a row."""
+    if options.skip_footer:
+        chunks = without_last_lines(chunks, options.skip_footer)
     for first in chunks:
         options = with_remembered_quote(first, options)
         if form := detect_form(file, first, options, expected):
@@ -44,10 +47,17 @@ def read_csv_rows(
     parser = _RowParser(
         form, keep_blank, checks_joined_lines=form.separator == "\t" and options.quote is None
     )
-    # Even a file with no rows has its columns checked.
     rows = _whole_rows(body, file, form.separator, form.quote)
-    for chunk in itertools.chain([next(rows, TextChunk(b"", form.first_line))], rows):
+    footer = FooterFilter(form, parser.parse)
+    if options.skip_footer is None and form.cells > 1:
+        rows = footer.rows(rows)
+    # Even a file with no rows has its columns checked.
+    no_rows = TextChunk(b"", form.first_line)
+    for chunk in itertools.chain([next(rows, no_rows)], rows):
         yield UnparsedRows(form.info, functools.partial(parser.parse, chunk))
+    if footer.skipped:
+        end = UnparsedRows(form.info, functools.partial(parser.parse, no_rows))
+        yield end.described(replace(form.info, footer=footer.skipped))
 
 
 @dataclass(frozen=True)
@@ -158,6 +168,8 @@ class _RowParser:
         remedy = "Fix or remove the row, or set separator or quote if they are misjudged."
         if line <= self.form.first_line + 1:
             remedy += " To skip lines above the table, set skipRows."
+        else:
+            remedy += " To skip lines below the table, set skipFooter."
         problem = f"the row has {found}, but the first has {expected:,}."
         return BigsError(f"{self.form.info.file}, line {line}: {problem} {remedy}")
 

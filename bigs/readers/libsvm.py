@@ -10,6 +10,7 @@ import polars as pl
 
 from bigs.errors import BigsError
 from bigs.kernels.layout import SparseRows
+from bigs.readers.footers import without_last_lines
 from bigs.readers.parsed import (
     FLOAT32_MAX,
     INDEXED_LABEL,
@@ -37,9 +38,11 @@ def looks_like_libsvm(data: bytes) -> bool:
     return pairs > 0 and pairs >= len(telling) / 2
 
 
-def read_libsvm_rows(file: str, chunks: Iterable[TextChunk]) -> Iterator[UnparsedRows]:
+def read_libsvm_rows(
+    file: str, chunks: Iterable[TextChunk], skip_footer: int | None
+) -> Iterator[UnparsedRows]:
     info = FileInfo(file, "LIBSVM", (INDEXED_LABEL,), has_header=False, is_indexed=True)
-    for chunk in chunks:
+    for chunk in without_last_lines(chunks, skip_footer) if skip_footer else chunks:
         yield UnparsedRows(info, functools.partial(_parse, info, chunk))
 
 

@@ -32,6 +32,7 @@ _RARE_SIGNS = {
 _GROUPED = r"([1-9]\d{0,2}([,'’\s]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?"
 _IN_DOUBT = r"^[1-9]\d{0,2}[.,]\d{3}$"
 _MANY_VALUES = 20
+_FULL_WIDTH = dict(zip("０１２３４５６７８９．，＋－", "0123456789.,+-", strict=True))
 
 
 def _decorated(unit: str, digits: str) -> str:
@@ -55,6 +56,7 @@ def swap_marks(text: pl.Series) -> pl.Series:
 
 def undecorated(text: pl.Series, form: NumberForm | None, decimal_comma: bool, is_grouped: bool) -> pl.Series:
     """Float64, with null for a cell that is no number of this form."""
+    text = text.str.replace_many(_FULL_WIDTH)
     if form and form.unit:
         bare = text.str.replace(form.unit, " ", literal=True).str.strip_chars()
         text = bare.set((bare == "-") & (text != "-"), "0")  # A spreadsheet's accounting format: $ -

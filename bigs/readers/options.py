@@ -100,7 +100,7 @@ class ParserOptions(Configurable):
     skip_rows: int = parameter(0, "Lines to skip at the top of each file.", at_least=0)
     skip_footer: int | None = parameter(
         None,
-        "Lines to skip at the end of each file. Default: footnotes and a last row of totals.",
+        "Lines to skip at the end of each file. Default: footnotes and a last row of totals. 0 skips none.",
         at_least=0,
     )
     unreadable: Literal["refuse", "missing"] = parameter(

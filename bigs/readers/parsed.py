@@ -31,6 +31,8 @@ class FileInfo:
     is_indexed: bool = False
     skipped: Mapping[int, str] = field(default_factory=dict)
     """The lines above the table, by number."""
+    footer: Mapping[int, str] = field(default_factory=dict)
+    """The lines that were found below it. Only a file's last part has them."""
     unit: Literal["line", "row"] = "line"
     """What messages count in this file."""
     decimal: Mark | None = None

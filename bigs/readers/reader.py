@@ -49,7 +49,7 @@ from bigs.table.records import Records
 from bigs.table.roles import Roles
 from bigs.table.schema import Label, Schema
 from bigs.table.table import Table
-from bigs.wording import abridged
+from bigs.wording import abridged, counted
 
 
 class _Reader:
@@ -209,6 +209,8 @@ class TableReader(_Reader):
         self.report = report.describe(
             log, schema, tally.missing, self._options.skip_rows, self._remarks.row_ids
         )
+        if lines := self._options.skip_footer:
+            self.report.append(f"Skipped the last {counted(lines, 'line')}, as skipFooter asks.")
         self.report += self._remarks.lines()
         self.warnings += report.warnings_for(log, schema, tally.missing)
         known = set(schema.file_columns)
@@ -305,7 +307,8 @@ class MatchedReader(_Reader):
             )
         if not done and (self._need_label or not log.files):
             raise BigsError(f"{source_name(source)} has no rows of data.")
-        self.report, self.warnings = log.summary(), log.skipped_titles() + log.skipped_rows() + doubts[:3]
+        self.report = log.summary()
+        self.warnings = log.skipped_titles() + log.skipped_footers() + log.skipped_rows() + doubts[:3]
         self.warnings += log.unreadable_cells()
         self.label = labels.label if labels else None
         weight = schema.roles.weight if self._need_weight and options.weight is None else None
@@ -421,7 +424,7 @@ def _file_rows(
     if parser is None and looks_like_arff(first.data):
         rows = read_arff_rows(file.name, chunks, options, expected, keep_blank)
     elif is_libsvm:
-        rows = read_libsvm_rows(file.name, chunks)
+        rows = read_libsvm_rows(file.name, chunks, options.skip_footer)
     else:
         rows = read_csv_rows(file.name, chunks, options, expected, keep_blank)
     for unparsed in rows:

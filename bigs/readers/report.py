@@ -1,7 +1,7 @@
 """The report of how a file was read, and warnings about its data."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from bigs.readers.encoding import OTHER_LABEL, EncodedRows, Unreadable, folded
@@ -58,13 +58,20 @@ class ReadLog:
         ]
 
     def skipped_titles(self) -> list[str]:
-        titled = [info for info in self.files.values() if info.skipped]
-        lines = [
-            f"Skipped above the table in {info.file}: "
-            + abridged([f"line {line} ({quoted(text[:40])})" for line, text in info.skipped.items()], 4)
-            for info in titled[:3]
-        ]
-        return lines + [f"Skipped such lines in {counted(len(titled) - 3, 'more file')}."] * (len(titled) > 3)
+        return _skipped("above", {file: info.skipped for file, info in self.files.items() if info.skipped})
+
+    def skipped_footers(self) -> list[str]:
+        lines = _skipped("below", {file: info.footer for file, info in self.files.items() if info.footer})
+        return [f"{line}. If that is data, set skipFooter: 0" for line in lines[:1]] + lines[1:]
+
+
+def _skipped(where: str, files: Mapping[str, Mapping[int, str]]) -> list[str]:
+    lines = [
+        f"Skipped {where} the table in {file}: "
+        + abridged([f"line {line} ({quoted(text[:40])})" for line, text in skipped.items()], 4)
+        for file, skipped in list(files.items())[:3]
+    ]
+    return lines + [f"Skipped such lines in {counted(len(files) - 3, 'more file')}."] * (len(files) > 3)
 
 
 def describe(
@@ -142,7 +149,7 @@ def _imbalance(label: Label) -> str | None:
 
 
 def warnings_for(log: ReadLog, schema: Schema, missing: Counter[str]) -> list[str]:
-    warnings = log.skipped_rows() + log.unreadable_cells()
+    warnings = log.skipped_footers() + log.skipped_rows() + log.unreadable_cells()
     label = schema.label
     if label and label.is_class:
         if len(label.values) > max(log.rows / 2, 20):
@@ -169,7 +176,8 @@ def warnings_for(log: ReadLog, schema: Schema, missing: Counter[str]) -> list[st
     if (last := log.last) is not None:
         first_cell = next((str(cell).strip() for cell in last.frame[-1:, :3].row(0) if cell), "")
         if first_cell.lower().rstrip(":") in ("total", "totals", "grand total", "sum"):
-            warnings.append(f"{last.place(-1)} looks like a row of totals, and was read as data.")
+            remedy = "" if last.info.is_in_memory else " To leave it out, set skipFooter."
+            warnings.append(f"{last.place(-1)} looks like a row of totals, and was read as data.{remedy}")
     return warnings
 
 

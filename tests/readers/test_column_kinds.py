@@ -149,7 +149,7 @@ def test_a_bad_label_is_refused(read, labels, message):
         (table(["5 kg", "7 kg", "9 kg"]), "unit"),
         (table(["Rome", "rome", "Rome", "Oslo"]), '"Rome" and "rome"'),
         (table([1, 2, 3], ["yes", "Yes", "no"]), "renameLabels: Yes -> yes"),
-        (table(["a", "b", "Total"], [1.5, 2, 3.5]), "line 4 looks like a row of totals"),
+        (table(["a", "b", "Total"], [1.5, 2, 2.5]), "line 4 looks like a row of totals"),
     ],
 )
 def test_a_doubtful_table_is_warned_of(read, content, warning):

@@ -206,3 +206,18 @@ def test_fractions_are_warned_of_where_a_model_had_percentages(bigs):
     bigs("train t.csv -o m")
     assert "multiply the column by 100" in bigs("predict m fractions.csv").stderr
     assert "by 100" not in bigs("predict m bare.csv").stderr + bigs("predict m t.csv").stderr
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("probe,7,flag,3,mark", "{word},{n},{call},{n}1,{call}"),
+        ("probe,12,5", "p{n},{n}0,{n}"),
+        ("name,310,207", "{word},{n}.5,0.{n}"),
+    ],
+)
+def test_a_header_of_sample_numbers_is_not_taken_for_data(read, header, row):
+    rows = "".join(row.format(n=n, word="x" * (n + 1), call="PA"[n % 2]) + "\n" for n in range(30))
+    with pytest.raises(BigsError, match="header: true"):
+        read(f"{header}\n{rows}")
+    assert len(read(f"{header}\n{rows}", header=True).rows) == len(read(rows).rows) == 30

@@ -120,3 +120,7 @@ def test_the_decimal_mark_is_remembered_unless_a_cell_shows_the_other(
     schema = type(schema).from_json(schema.to_json())
     assert match(later, schema).rows.numbers[0, 0] == number
     assert read(later, base=Table("t", schema, 1, ((1,),), 0)).rows.numbers[0, 0] == number
+
+
+def test_full_width_digits_are_digits(read):
+    assert read("x,y\n1.5,a\n－９０２．２５,b\n3,a\n").rows.numbers[:, 0].tolist() == [1.5, -902.25, 3]
