@@ -45,13 +45,14 @@ def read_workbook_rows(
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheet = _choose_sheet(book, file.name, options)
-        rows = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+        area = book.get_sheet_by_name(sheet)
     except CalamineError as error:
         reason = str(error).partition("\n")[0]
         raise BigsError(
             f"{file.name} cannot be read as a workbook ({reason}). Save it again, with no password."
         ) from error
-    columns = list(zip(*rows, strict=True))
+    columns = list(zip(*area.to_python(skip_empty_area=False), strict=True))
+    _, first_column = area.start or (0, 0)
     percentages = percent_columns(content, sheet, columns)
     form = f"sheet {quoted(sheet)} of a workbook"
     if percentages is None:
@@ -60,9 +61,8 @@ def read_workbook_rows(
     as_csv = options.changed(separator=",", quote='"', decimal=decimal)
     spelled_out = _dates_spelled_out(options)
     texts = {
-        at: _texts(cells, decimal, percentages.get(at), spelled_out)
-        for at, cells in enumerate(columns)
-        if any(cell != "" for cell in cells)
+        at: _texts(columns[at], decimal, percentages.get(at), spelled_out)
+        for at in range(first_column, len(columns))
     }
 
     def read() -> Iterator[UnparsedRows]:

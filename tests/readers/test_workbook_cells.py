@@ -24,10 +24,10 @@ def workbook(request, tmp_path):
             book.dates_1904 = from_1904
             sheet, style = book.add_sheet("data"), xlwt.easyxf(num_format_str=number_format)
         sheet.write(2, 1, header)
-        sheet.write(2, 3, "y")
+        sheet.write(2, 2, "y")
         for row, cell in enumerate(cells):
             sheet.write(row + 3, 1, cell, style)
-            sheet.write(row + 3, 3, "ab"[row % 2])
+            sheet.write(row + 3, 2, "ab"[row % 2])
         book.close() if request.param == "xlsx" else book.save(path)
         return path
 
@@ -101,3 +101,10 @@ def test_a_far_date_can_be_missing(read, workbook, missing):
     days = [datetime.date(2024, 1, 31), datetime.date(9999, 12, 31), datetime.datetime(2024, 3, 1, 12)]
     result = read(workbook(days, "dd/mm/yyyy"), missing=missing)
     assert result.bits == read(csv("2024-01-31", "", "2024-03-01 12:00")).bits
+
+
+def test_an_empty_column_keeps_its_place(read, match, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a") as book:
+        book.add_worksheet().write_row(0, 0, [1.5, None, 2.5])
+    schema = read("1,2,3,a\n4,5,6,b\n").schema
+    np.testing.assert_array_equal(match(tmp_path / "a", schema).rows.numbers, [[1.5, np.nan, 2.5]])
