@@ -1,7 +1,8 @@
 """The public `Model`."""
 
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, overload
@@ -36,6 +37,11 @@ class Model:
     columns by name, or by position where they have no names. `keys` are parser keys.
     """
 
+    _sources: tuple[Path, ...] = ()
+    """The data or the store that it came from, which no output may replace."""
+    _file: Path | None = None
+    """The model file that it came from, which only `save` may replace."""
+
     def __init__(
         self, trained: TrainedModel, code: FilePath | None = None, summary: "Summary | None" = None
     ) -> None:
@@ -48,11 +54,12 @@ class Model:
     def load(cls, path: FilePath, *, code: FilePath | None = None) -> Self:
         """Read a model file, which runs no code. `code` is the file of your own class, if that predicts."""
         model = cls(read_model(path), code)
-        model._name = Path(path).name
+        model._name, model._file = Path(path).name, Path(path).absolute()
         return model
 
     def save(self, path: FilePath) -> None:
         """Write the model file, whole or not at all."""
+        files.check_outputs(path, reads=[*self._sources, self._code])
         files.write(path, [to_bytes(self._trained)])
 
     @property
@@ -88,16 +95,32 @@ class Model:
     def predict(
         self, data: Any, *, keys: Keys = (), threshold: float | None = None, keep: Columns
     ) -> "pl.DataFrame": ...
+    @overload
     def predict(
-        self, data: Any, *, keys: Keys = (), threshold: float | None = None, keep: Columns | None = None
-    ) -> "NDArray[Any] | pl.DataFrame":
+        self,
+        data: Any,
+        *,
+        keys: Keys = (),
+        threshold: float | None = None,
+        keep: Columns | None = None,
+        to: files.Destination,
+    ) -> None: ...
+    def predict(
+        self,
+        data: Any,
+        *,
+        keys: Keys = (),
+        threshold: float | None = None,
+        keep: Columns | None = None,
+        to: files.Destination | None = None,
+    ) -> "NDArray[Any] | pl.DataFrame | None":
         """For each row, one of `classes`, a number, or the index of a cluster.
 
         Of two classes, the second is predicted from the probability `threshold` on. With `keep`, the result is
-        a polars frame of those columns and `prediction`.
+        a polars frame of those columns and `prediction`. With `to`, that is written as `predict -o` writes it.
         """
-        if keep is not None:
-            return self._frame(self._prediction_sheet(data, keys, keep, threshold))
+        if keep is not None or to is not None:
+            return self._prediction_table(data, keys, keep, to, threshold)
         values = np.concatenate(
             [own.values for own in self._predictions(data, keys, threshold)] or [np.empty(0)]
         )
@@ -110,15 +133,20 @@ class Model:
     def predict_proba(self, data: Any, *, keys: Keys = (), keep: None = None) -> NDArray[np.float64]: ...
     @overload
     def predict_proba(self, data: Any, *, keys: Keys = (), keep: Columns) -> "pl.DataFrame": ...
+    @overload
     def predict_proba(
-        self, data: Any, *, keys: Keys = (), keep: Columns | None = None
-    ) -> "NDArray[np.float64] | pl.DataFrame":
+        self, data: Any, *, keys: Keys = (), keep: Columns | None = None, to: files.Destination
+    ) -> None: ...
+    def predict_proba(
+        self, data: Any, *, keys: Keys = (), keep: Columns | None = None, to: files.Destination | None = None
+    ) -> "NDArray[np.float64] | pl.DataFrame | None":
         """The probability of each of `classes`, shaped (rows, classes).
 
         With `keep`, the result is a polars frame of those columns, `prediction` and each `p(CLASS)`.
+        With `to`, that is written as `predict -o` writes it.
         """
-        if keep is not None:
-            return self._frame(self._prediction_sheet(data, keys, keep, probabilities=True))
+        if keep is not None or to is not None:
+            return self._prediction_table(data, keys, keep, to, probabilities=True)
         _require_probabilities(self._trained)
         batches: list[Any] = [own.probabilities for own in self._predictions(data, keys)]
         return np.concatenate(batches or [np.empty((0, len(self._trained.target.classes)))])
@@ -142,17 +170,23 @@ class Model:
     def explain(self) -> "Explanation": ...
     @overload
     def explain(self, data: Any, *, keys: Keys = (), keep: Columns = ()) -> "pl.DataFrame": ...
+    @overload
+    def explain(self, data: Any, *, keys: Keys = (), keep: Columns = (), to: files.Destination) -> None: ...
     def explain(
-        self, data: Any = None, *, keys: Keys = (), keep: Columns = ()
-    ) -> "Explanation | pl.DataFrame":
+        self, data: Any = None, *, keys: Keys = (), keep: Columns = (), to: files.Destination | None = None
+    ) -> "Explanation | pl.DataFrame | None":
         """What the model learned, as `explain --json` prints it.
 
         With `data`, a polars frame: each row's contributions, which add up to its z, and then its prediction.
+        With `to`, that is written as `predict -o` writes it.
         """
         if data is not None:
-            return self._frame(self._contribution_sheet(data, keys, keep))
-        if keys or names_of(keep):
-            raise BigsError("keys and keep are for explaining rows. Give the data too.")
+            from bigs.api.row_contributions import contribution_sheet, require_contributions
+
+            require_contributions(self._trained)
+            return self._table(contribution_sheet, self._scoring(data, keys, keep), to)
+        if keys or names_of(keep) or to is not None:
+            raise BigsError("keys and keep are for explaining rows, and so is to. Give the data too.")
         from bigs.api.explanation import explanation_of
 
         return explanation_of(self._trained)
@@ -172,6 +206,7 @@ class Model:
         """
         from bigs.model.exports import exported
 
+        self._check_output(to)
         content = exported(self._trained, format, table=table, dialect=dialect, keep=names_of(keep))
         if to is not None:
             files.write(to, [content])
@@ -181,8 +216,7 @@ class Model:
         """The model as one HTML page, of which `to` gets a copy. This needs the extra "report"."""
         from bigs.report import model_page
 
-        if to is not None:
-            files.check_writable(to)
+        self._check_output(to)
         page = model_page(self._trained, self._name, self.summary)
         if to is not None:
             files.write(to, [page.encode()])
@@ -228,33 +262,51 @@ class Model:
             trained, algorithm, source_of(data, labels), entries_of(keys), names_of(keep), threshold
         )
 
-    def _prediction_sheet(
+    def _prediction_table(
         self,
         data: Any,
         keys: Keys,
-        keep: Columns,
+        keep: Columns | None,
+        to: files.Destination | None,
         threshold: float | None = None,
         probabilities: bool = False,
-    ) -> "Sheet":
-        from bigs.api.predictions import Lines, Sheet, probability_names
+    ) -> "pl.DataFrame | None":
+        from bigs.api.predictions import prediction_sheet
 
         if probabilities:
             _require_probabilities(self._trained)
-        target, scoring = self._trained.target, self._scoring(data, keys, keep, threshold)
-        batches = (
-            Lines(kept, predictions, predictions.probabilities if probabilities else None)
-            for _, predictions, kept in scoring.batches()
-        )
-        return Sheet(target, batches, scoring.keep, probability_names(target) if probabilities else ())
+        scoring = self._scoring(data, keys, () if keep is None else keep, threshold)
+        return self._table(partial(prediction_sheet, probabilities=probabilities), scoring, to)
 
-    def _contribution_sheet(self, data: Any, keys: Keys, keep: Columns) -> "Sheet":
-        from bigs.api.row_contributions import contribution_sheet, require_contributions
+    def _table(
+        self, sheet_of: "Callable[[Scoring], Sheet]", scoring: "Scoring", to: files.Destination | None
+    ) -> "pl.DataFrame | None":
+        """A line for each row: as a frame, or written to `to` in the format that its name asks for."""
+        from bigs.api import parquet
+        from bigs.readers.kept import SOURCE_FILE
 
-        require_contributions(self._trained)
-        return contribution_sheet(self._scoring(data, keys, keep))
+        classes = [] if self.classes is None else self.classes.tolist()
+        if to is None:
+            return sheet_of(scoring).frame(classes)
+        is_folder = parquet.names_folder(to)
+        self._check_output(to, scoring.source if isinstance(scoring.source, Path) else None, is_folder)
+        if path := parquet.path_of(to):
+            scoring = replace(scoring, keep=(*scoring.keep, SOURCE_FILE)) if is_folder else scoring
+            parquet.write(path, sheet_of(scoring).frames(classes), is_folder)
+        else:
+            files.write(to, sheet_of(scoring).csv())
+        return None
 
-    def _frame(self, sheet: "Sheet") -> "pl.DataFrame":
-        return sheet.frame([] if self.classes is None else self.classes.tolist())
+    def _check_output(
+        self, to: files.Destination | None, data: Path | None = None, is_folder: bool = False
+    ) -> None:
+        if to is not None:
+            reads = [*self._sources, self._file, self._code, data]
+            files.check_outputs(to, reads=reads, is_folder=is_folder)
+
+    def _made_from(self, sources: Iterable[Path]) -> Self:
+        self._sources = tuple(path if str(path) == "-" else path.absolute() for path in sources)
+        return self
 
 
 def read_model(path: FilePath) -> TrainedModel:

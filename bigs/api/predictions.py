@@ -1,18 +1,22 @@
 """Predictions as CSV, JSON or a data frame, a batch at a time."""
 
 import io
+import itertools
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from bigs.kernels.layout import Doubles
-from bigs.model.exports import csv_lines
+from bigs.model.exports import CSV_FORMULA, CSV_NUMBER, CSV_QUOTED, csv_cell, csv_lines
 from bigs.model.target import Target
 from bigs.model.trained import Predictions
+
+if TYPE_CHECKING:
+    from bigs.api.scoring import Scoring
 
 
 class Lines(NamedTuple):
@@ -35,7 +39,7 @@ class Sheet:
 
     def csv(self) -> Iterator[bytes]:
         """The header comes with the first batch, so that a file which cannot be read gives no output."""
-        cells = [csv_lines([[name]]).removesuffix("\n") for name in self.target.classes]
+        cells = list(map(csv_cell, self.target.classes))
         is_first = True
         for batch in self.batches:
             lines = io.BytesIO()
@@ -49,15 +53,20 @@ class Sheet:
         if is_first:
             yield csv_lines([self._header(self.keep)]).encode()
 
+    def frames(self, classes: Sequence[object]) -> Iterator[pl.DataFrame]:
+        """One for each batch, or an empty one. They have the first one's names."""
+        batches, names = iter(self.batches), None
+        for kept, predictions, numbers in itertools.chain([next(batches, None) or self._no_lines()], batches):
+            frame = self._frame(kept, _column(self.target, predictions, classes), numbers)
+            frame.columns = names = names or self._header(kept.columns)
+            yield frame
+
     def frame(self, classes: Sequence[object]) -> pl.DataFrame:
-        frames, keep = [], self.keep
-        for kept, predictions, numbers in self.batches:
-            frames.append(self._frame(kept, _column(self.target, predictions, classes), numbers))
-            keep = kept.columns
-        names = self._header(keep)
-        frame = pl.concat(frames, how="vertical_relaxed") if frames else pl.DataFrame(schema=names)
-        frame.columns = names
-        return frame
+        return pl.concat(self.frames(classes), how="vertical_relaxed")
+
+    def _no_lines(self) -> Lines:
+        kept = pl.DataFrame(schema=dict.fromkeys(self.keep, pl.String))
+        return Lines(kept, Predictions(np.empty(0)), np.empty((0, len(self.names))))
 
     def _header(self, kept: Sequence[str]) -> list[str]:
         """Of two columns with one name, the earlier gets an underscore."""
@@ -77,8 +86,14 @@ class Sheet:
         return pl.DataFrame({str(place): column for place, column in enumerate(columns)})
 
 
-def probability_names(target: Target) -> list[str]:
-    return [f"p({name})" for name in target.classes]
+def prediction_sheet(scoring: "Scoring", probabilities: bool) -> Sheet:
+    target = scoring.model.target
+    batches = (
+        Lines(batch.kept, batch.predictions, batch.predictions.probabilities if probabilities else None)
+        for batch in scoring.batches()
+    )
+    names = [f"p({name})" for name in target.classes] if probabilities else []
+    return Sheet(target, batches, scoring.keep, names)
 
 
 def as_csv(target: Target, batches: Iterable[Predictions]) -> Iterator[bytes]:
@@ -86,10 +101,15 @@ def as_csv(target: Target, batches: Iterable[Predictions]) -> Iterator[bytes]:
 
 
 def _as_csv_cells(cells: pl.Series) -> pl.Series:
-    if cells.dtype.is_temporal():
-        return cells.dt.to_string("iso")
-    text = cells.cast(pl.String)
-    if not (needs_quotes := text.str.contains(r'[",\r\n]').fill_null(False)).any():
+    """`csv_cell`, for a whole column."""
+    cells = cells.alias("")  # polars takes some names for patterns.
+    text = cells.dt.to_string("iso") if cells.dtype.is_temporal() else cells.cast(pl.String)
+    if cells.dtype.is_numeric():
+        return text
+    if (is_formula := text.str.contains(CSV_FORMULA).fill_null(False)).any():
+        is_formula &= ~text.str.contains(f"^(?:{CSV_NUMBER})$").fill_null(False)
+        text = ("'" + text).zip_with(is_formula, text)
+    if not (needs_quotes := text.str.contains(CSV_QUOTED).fill_null(False)).any():
         return text
     return ('"' + text.str.replace_all('"', '""', literal=True) + '"').zip_with(needs_quotes, text)
 

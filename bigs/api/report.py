@@ -8,5 +8,5 @@ from bigs.report import model_page
 
 
 def write_report(model: Path, to: files.Destination) -> None:
-    files.check_writable(to, model)
+    files.check_outputs(to, reads=[model])
     files.write(to, [model_page(read_model(model), model.name).encode()])

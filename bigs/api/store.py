@@ -1,6 +1,5 @@
 """The public `Store`."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -30,7 +29,7 @@ class Store:
     """
 
     def __init__(self, path: FilePath | None = None) -> None:
-        self.path = Path(path or os.environ.get("BIGS_STORE") or "bigs.db")
+        self.path = files.store_path(path)
         self._open: storage.StoreFile | None = None
 
     def import_file(
@@ -53,6 +52,7 @@ class Store:
             entries = read_properties(Path(parser)) + entries
         if str(path) != "-" and not Path(path).exists():
             raise BigsError(f"Cannot read {path}: there is no such file or folder.")
+        files.check_outputs(reads=[path, parser], store=self.path)
         return self._import(Path(path), table, entries, partitions, replace, append)
 
     def import_data(
@@ -95,6 +95,7 @@ class Store:
         """Check and store a job, and return its number. This imports the classes that the job names."""
         from bigs.jobfile import load_job
 
+        files.check_outputs(reads=[path], store=self.path)
         job = load_job(None if path is None else Path(path), overrides_of(keys))
         return jobs.add(self._storage(create=True), job)
 
@@ -161,7 +162,8 @@ class Store:
     ) -> Model:
         """By default, the best setting of the last stage that trained. `code` is as for `Model.load`."""
         results = self._results(job)
-        return Model(results.model(results.last_training_stage() if stage is None else stage, setting), code)
+        trained = results.model(results.last_training_stage() if stage is None else stage, setting)
+        return Model(trained, code)._made_from(files.store_files(self.path))
 
     def output(
         self,
@@ -173,12 +175,12 @@ class Store:
         setting: int | None = None,
     ) -> None:
         """Write a stage's result to a path or a binary stream: by default as raw, or predictions as csv."""
-        files.check_writable(to, self.path)
+        files.check_outputs(to, reads=files.store_files(self.path))
         files.write(to, self._results(job).download(stage, format, setting))
 
     def report(self, job: int, *, to: files.Destination) -> None:
         """Write a job's results as one HTML page."""
-        files.check_writable(to, self.path)
+        files.check_outputs(to, reads=files.store_files(self.path))
         files.write(to, [self._results(job).page().encode()])
 
     def close(self) -> None:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 import sys
 import tempfile
 import threading
@@ -14,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from bigs.api import drafts, files
 from bigs.api.arguments import FilePath, Keys, bytes_of, entries_of, source_of
 from bigs.api.automatic import automatic_job_keys, automatic_parser_entries, said_in_keys
 from bigs.api.in_memory import fit_in_memory, loaded_table
@@ -25,6 +27,7 @@ from bigs.engine.start import WorkerOptions
 from bigs.errors import BigsError, did_you_mean
 from bigs.jobfile import COST_FUNCTIONS, PROCESSES, VALIDATIONS, Job, is_declared, single_stage_job
 from bigs.jobfile.keys import STAGE_KEYS
+from bigs.jobfile.user_modules import module_file
 from bigs.modules.learning.learner import Learner
 from bigs.parameters import Configurable, Entry
 from bigs.progress import current_progress
@@ -67,7 +70,28 @@ def train(
     source, options = source_of(data, labels), WorkerOptions(threads, bytes_of(memory))
     train_keys = TrainKeys(entries_of(keys, label), auto)
     train_keys.check()
+    reads = [*([source] if isinstance(source, Path) else []), *files_named_in(keys)]
+    files.check_outputs(reads=reads, store=store)
+    drafts.remove_abandoned(Path(tempfile.gettempdir()))
+    model = _trained(source, train_keys, store, options)
+    initial = initial_model(keys)
+    return model._made_from([*(path for path in reads if path != initial), *files.store_files(store)])
 
+
+def initial_model(keys: Keys) -> Path | None:
+    named = [entry.text for entry in entries_of(keys) if entry.key.rpartition(".")[2] == "initialModel"]
+    return Path(named[-1]) if named else None
+
+
+def files_named_in(keys: Keys) -> list[Path]:
+    """The model to go on from, and the modules of users' classes."""
+    modules = [name for entry in entries_of(keys) for name in re.findall(r"(\w[\w.]*)\.\w+", entry.text)]
+    return list(filter(None, [initial_model(keys), *(module_file(Path(), name) for name in modules)]))
+
+
+def _trained(
+    source: Source, train_keys: "TrainKeys", store: FilePath | None, options: WorkerOptions
+) -> Model:
     name, progress = _table_name(source), current_progress.get()
     budget = default_memory() if options.memory is None else options.memory
     if store is not None:
@@ -90,14 +114,14 @@ def train(
                     break
         if reader.nbytes <= budget:
             limit = budget if options.memory is None else options.memory
-            return _train_in_memory(name, reader, list(held), train_keys, threads, limit)
+            return _train_in_memory(name, reader, list(held), train_keys, options.threads, limit)
         progress.info(
             f"The rows outgrow --memory, which is {budget:,} bytes, and go through a temporary store."
         )
         # The blocks that are held are let go as they are stored.
         every_block = itertools.chain((held.popleft() for _ in range(len(held))), blocks)
-        with tempfile.TemporaryDirectory(prefix="bigs-") as folder:
-            path = Path(folder, "bigs.db")
+        with drafts.scratch_folder(Path(tempfile.gettempdir()), hidden=False) as folder:
+            path = folder / "bigs.db"
             return _train_in_store(path, name, reader, every_block, train_keys, options, is_kept=False)
 
 

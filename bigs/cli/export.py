@@ -45,5 +45,5 @@ def export(
     for option in ("table", "dialect", "keep"):
         if format != "sql" and context.get_parameter_source(option) != ParameterSource.DEFAULT:
             raise click.UsageError(f"--{option} is for the format sql. Leave it out.")
-    files.check_writable(to, model)
+    files.check_outputs(to, reads=[model])
     files.write(to, [exported(read_model(model), format, table=table, dialect=dialect, keep=keep)])

@@ -1,12 +1,13 @@
 """The commands that go from a data file to a model file, and from there to predictions."""
 
-from contextlib import nullcontext
+import sys
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import click
 
 import bigs
-from bigs.api.files import check_writable, write
+from bigs.api import files
 from bigs.cli import options
 from bigs.progress import current_progress
 
@@ -64,10 +65,12 @@ def train(
       bigs train sales.csv --label price -o price.model --set regularization=0.1:0.001
     """
     from bigs.api.explanation import explanation_of
+    from bigs.api.training import files_named_in
     from bigs.cli.explanation import LEADING_TERMS, say_leading_terms
     from bigs.cli.summary import say_summary
     from bigs.engine.machine import usable_cores
     from bigs.kernels.precompiling import precompiling
+    from bigs.model.file import to_bytes
 
     if str(output) == "-":
         raise click.UsageError("A model is a file. Name it with -o FILE.")
@@ -75,35 +78,33 @@ def train(
         raise click.UsageError(
             "train writes a bigs model. For ONNX, then use export, or add --store and use output.download."
         )
+    if str(report) == "-":
+        raise click.UsageError("A report is a file. Name it with --report FILE.")
     store = options.given_store()
-    check_writable(output, path, *filter(None, [store]))
+    outputs = [options.destination(file) for file in (output, report) if file]
+    files.check_outputs(*outputs, sys.stdout, reads=[path, *files_named_in(keys)], store=store)
     if report is not None:
-        _check_report(report, output, path, *filter(None, [store]))
+        from bigs.report import require_report_extra
+
+        require_report_extra()
     with precompiling() if (threads or usable_cores()) > 1 else nullcontext():
         model = bigs.train(
             path, label=label, keys=keys, auto=auto, store=store, threads=threads, memory=memory
         )
-    model.save(output)
     assert model.summary is not None
-    say_summary(model.summary, as_json)
+    model._name = output.name
+    # Whatever can fail comes before the old files are replaced, so that the exit status says which are there.
+    with files.Outputs() as written:
+        written.write(output, [to_bytes(model._trained)])
+        if report is not None:
+            written.write(report, [model.report().encode()])
+        say_summary(model.summary, as_json)
     current_progress.get().info(f"Wrote the model to {output}.")
     if report is not None:
-        model._name = output.name
-        model.report(report)
         current_progress.get().info(f"Wrote the report to {report}.")
     if not as_json and model._trained.form != "custom":
-        say_leading_terms(explanation_of(model._trained, LEADING_TERMS), str(output))
-
-
-def _check_report(report: Path, output: Path, *inputs: Path) -> None:
-    if str(report) == "-":
-        raise click.UsageError("A report is a file. Name it with --report FILE.")
-    if report.resolve() == output.resolve():
-        raise click.UsageError("--report and -o name the same file. Give each its own.")
-    check_writable(report, *inputs)
-    from bigs.report import require_report_extra
-
-    require_report_extra()
+        with suppress(OSError):
+            say_leading_terms(explanation_of(model._trained, LEADING_TERMS), str(output))
 
 
 @click.command("predict")
@@ -112,7 +113,7 @@ def _check_report(report: Path, output: Path, *inputs: Path) -> None:
 @click.option("--probabilities", is_flag=True, help="Add a column p(CLASS) for each class.")
 @options.keep
 @_threshold
-@options.output("Write to this file, and not to standard output.")
+@options.rows_output
 @options.keys("a parser key")
 @_code
 def predict(
@@ -121,11 +122,11 @@ def predict(
     probabilities: bool,
     keep: tuple[str, ...],
     threshold: float | None,
-    output: Path | None,
+    output: str | None,
     keys: tuple[str, ...],
     code: Path | None,
 ) -> None:
-    """Print a prediction for each row of a file, as CSV.
+    """Print a prediction for each row of a file, as CSV, or write Parquet.
 
     Columns are matched to the model's by name. The label column may be absent. PATH may be a folder, or - for
     standard input. --keep takes any column of the file, such as an id to join on or the label.
@@ -134,11 +135,10 @@ def predict(
     Example:
       bigs predict iris.model datasets/iris.csv --probabilities
       bigs predict churn.model customers.csv --keep id,region --threshold 0.3
+      bigs predict churn.model customers/ --keep id -o scores/
     """
     to = options.destination(output)
-    check_writable(to, model, path)
-    sheet = bigs.Model.load(model, code=code)._prediction_sheet(path, keys, keep, threshold, probabilities)
-    write(to, sheet.csv())
+    bigs.Model.load(model, code=code)._prediction_table(path, keys, keep, to, threshold, probabilities)
 
 
 @click.command("evaluate")
@@ -170,14 +170,14 @@ def evaluate(
 @click.argument("path", type=options.PATH, required=False)
 @options.as_json
 @options.keep
-@options.output("With PATH, write to this file, and not to standard output.")
+@options.rows_output
 @options.keys("a parser key")
 def explain(
     model: Path,
     path: Path | None,
     as_json: bool,
     keep: tuple[str, ...],
-    output: Path | None,
+    output: str | None,
     keys: tuple[str, ...],
 ) -> None:
     """Say what a model learned, or why it predicts each row.
@@ -203,6 +203,4 @@ def explain(
         return
     if as_json:
         raise click.UsageError("Rows are explained as CSV. Leave out --json, or PATH.")
-    to = options.destination(output)
-    check_writable(to, model, path)
-    write(to, bigs.Model.load(model)._contribution_sheet(path, keys, keep).csv())
+    bigs.Model.load(model).explain(path, keys=keys, keep=keep, to=options.destination(output))

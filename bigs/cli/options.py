@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 import click
 
 import bigs
-from bigs.api.arguments import bytes_of
+from bigs.api import files
+from bigs.api.arguments import FilePath, bytes_of
 from bigs.cli.terminal import TerminalStream
 from bigs.errors import BigsError
 
@@ -85,7 +86,7 @@ keep = click.option(
     multiple=True,
     metavar="COLUMNS",
     callback=_split_columns,
-    help="Copy these columns, as written, to the start of each line. Names or numbers, with commas between.",
+    help="Copy these columns to the start of each line. Names or numbers, with commas between.",
 )
 
 
@@ -96,6 +97,15 @@ def keys(kind: str) -> Callable[[F], F]:
 
 def output(help: str, *, required: bool = False) -> Callable[[F], F]:
     return click.option("-o", "--output", type=PATH, metavar="FILE", required=required, help=help)
+
+
+rows_output = click.option(
+    "-o",
+    "--output",
+    type=click.Path(readable=False, allow_dash=True),  # As text, which keeps a folder's last slash.
+    metavar="FILE",
+    help="Write the rows to this file: as CSV, or to FILE.parquet or FOLDER/ as Parquet.",
+)
 
 
 def require_job(file: Path | None, keys: tuple[str, ...]) -> None:
@@ -112,10 +122,14 @@ def open_store() -> "Store":
     return click.get_current_context().with_resource(bigs.Store(given_store()))
 
 
-def destination(path: Path | None) -> Path | BinaryIO:
-    if path is not None and str(path) != "-":
-        return path
-    return cast(BinaryIO, TerminalStream()) if sys.stdout.isatty() else sys.stdout.buffer
+def destination(path: FilePath | None) -> FilePath | BinaryIO:
+    """The value of -o, or else standard output. It is never the store, even for a command that needs none."""
+    if path is None or str(path) == "-":
+        return cast(BinaryIO, TerminalStream()) if sys.stdout.isatty() else sys.stdout.buffer
+    store = files.store_path(given_store())
+    if store.exists():
+        files.check_apart(path, reads=files.store_files(store))
+    return path
 
 
 def command(arguments: str) -> str:

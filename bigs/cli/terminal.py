@@ -34,11 +34,17 @@ def escaped(text: str, *, keep_lines: bool = False) -> str:
 
 
 def say(lines: Iterable[str]) -> None:
-    click.echo("".join(f"{escaped(line)}\n" for line in lines), nl=False)
+    _print("".join(f"{escaped(line)}\n" for line in lines))
 
 
 def say_json(value: object) -> None:
-    click.echo(json.dumps(value))
+    _print(json.dumps(value) + "\n")
+
+
+def _print(text: str) -> None:
+    # A reader that has had enough, as head does, must not stop the work.
+    with contextlib.suppress(BrokenPipeError):
+        click.echo(text, nl=False)
 
 
 class _StandardErrorHandler(logging.Handler):
@@ -56,8 +62,9 @@ def announce_compiling() -> None:
 class TerminalStream:
     """Stands in for standard output's bytes when they go to a terminal."""
 
-    def write(self, content: bytes) -> None:
+    def write(self, content: bytes) -> int:
         click.echo(escaped(content.decode(errors="backslashreplace"), keep_lines=True), nl=False)
+        return len(content)
 
     def flush(self) -> None:
         pass
@@ -116,8 +123,8 @@ class Terminal(Progress):
         self._draws = sys.stderr.isatty()
 
     def info(self, text: str) -> None:
-        # A closed pipe must not stop the work. Bars redirect sys.stderr, to keep below the text.
-        with contextlib.suppress(BrokenPipeError):
+        # A closed pipe or a full log must not stop the work. Bars redirect sys.stderr, to keep below the text.
+        with contextlib.suppress(OSError):
             click.echo(escaped(text, keep_lines=True), file=sys.stderr)
 
     def warn(self, text: str) -> None:

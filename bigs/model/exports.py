@@ -1,7 +1,5 @@
 """A model in each of its formats, and a cost as text."""
 
-import csv
-import io
 import json
 import re
 from collections.abc import Iterable, Sequence
@@ -16,7 +14,10 @@ from bigs.model.trained import TrainedModel
 
 TEXT_FORMATS = ("raw", "numpy", "json", "csv")
 FORMATS = (*TEXT_FORMATS, "model", "onnx", "sql")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+# Both Python and polars match these.
+CSV_FORMULA = r"^\s*[=+\-@\t\r]"
+CSV_NUMBER = r" *[+-]?[.,]?[0-9][0-9.,]*([eE][+-]?[0-9]+)?%? *"
+CSV_QUOTED = r'[",\r\n]'
 
 
 def exported(
@@ -43,16 +44,20 @@ def exported(
 
 def spreadsheet_text(text: str) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe, which keeps it text."""
-    is_formula = text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) and not _NUMBER.fullmatch(text)
+    is_formula = re.match(CSV_FORMULA, text) and not re.fullmatch(CSV_NUMBER, text)
     return f"'{text}" if is_formula else text
 
 
+def csv_cell(value: object) -> str:
+    """Not by the csv module, which before Python 3.13 leaves a carriage return without quotes."""
+    if not isinstance(value, str):
+        return "" if value is None else str(value)
+    text = spreadsheet_text(value)
+    return '"' + text.replace('"', '""') + '"' if re.search(CSV_QUOTED, text) else text
+
+
 def csv_lines(rows: Iterable[Sequence[Any]]) -> str:
-    out = io.StringIO()
-    csv.writer(out, lineterminator="\n").writerows(
-        [spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
-    )
-    return out.getvalue()
+    return "".join(",".join(map(csv_cell, row)) + "\n" for row in rows)
 
 
 def model_as_text(model: TrainedModel, format: str) -> str:

@@ -8,6 +8,9 @@ from bigs.errors import BigsError, did_you_mean
 from bigs.readers.parsed import FileInfo, ParsedRows, UnparsedRows, is_readable, type_of
 from bigs.wording import abridged
 
+SOURCE_FILE = "\0file"
+"""Kept as a column is, this gives the name of each row's file."""
+
 
 def with_kept_as_text(unparsed: UnparsedRows, keep: Sequence[str]) -> UnparsedRows:
     """So that 007 and 1.50 stay as they are written."""
@@ -22,7 +25,7 @@ def kept_names(info: FileInfo, keep: Sequence[str]) -> list[str]:
 def _found(info: FileInfo, reference: str) -> str:
     """By name, in any letter case, or by number."""
     names = info.names
-    if reference in names:
+    if reference in names or reference == SOURCE_FILE:
         return reference
     if len(alike := [name for name in names if name.casefold() == reference.casefold()]) == 1:
         return alike[0]
@@ -33,7 +36,7 @@ def _found(info: FileInfo, reference: str) -> str:
 
 
 def kept_cells(parsed: ParsedRows, keep: Sequence[str]) -> pl.DataFrame:
-    columns = [parsed.frame.get_column(name) for name in kept_names(parsed.info, keep)] if keep else []
+    columns = [_cells(parsed, name) for name in kept_names(parsed.info, keep)]
     for cells in columns:
         if not is_readable(cells):
             raise BigsError(
@@ -41,3 +44,9 @@ def kept_cells(parsed: ParsedRows, keep: Sequence[str]) -> pl.DataFrame:
                 "Keep a column of text, numbers or dates."
             )
     return pl.DataFrame(columns)
+
+
+def _cells(parsed: ParsedRows, name: str) -> pl.Series:
+    if name == SOURCE_FILE:
+        return pl.repeat(parsed.info.file, len(parsed), eager=True).alias(name)
+    return parsed.frame.get_column(name)

@@ -29,7 +29,7 @@ def test_link_and_mode_survive_a_rewrite(tmp_path):
     files.write(link, [b"a", b"b"])
     assert link.is_symlink() and path.read_text() == "ab" and path.stat().st_mode & 0o777 == 0o600
     with pytest.raises(BigsError, match="overwrite"):
-        files.check_writable(link, path)
+        files.check_outputs(link, reads=[path])
 
 
 @posix_only

@@ -19,7 +19,7 @@ def modules_after(code):
 
 
 def test_help_loads_nothing_heavy():
-    assert not modules_after("import bigs, bigs.cli") & {"numpy", "sqlalchemy", "polars", "rich"}
+    assert not modules_after("import bigs, bigs.cli.process") & {"numpy", "sqlalchemy", "polars", "rich"}
 
 
 def test_commands_that_do_not_train_never_load_numba(iris):
