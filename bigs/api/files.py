@@ -30,6 +30,10 @@ publishing = threading.Event()
 """Set once outputs are taking the place of old files, after which it is too late to interrupt a command."""
 
 
+class SameOutputError(BigsError):
+    """Two outputs are one file, which on the command line is wrong usage."""
+
+
 def store_path(given: FilePath | None) -> Path:
     return Path(given or os.environ.get("BIGS_STORE") or "bigs.db")
 
@@ -67,7 +71,9 @@ def check_apart(*outputs: _File | None, reads: Iterable[FilePath | None]) -> Non
         path = _path(output)
         name = str(path or "the redirected output")
         if identity in written:
-            raise BigsError(f"{name} and {written[identity]} name the same file. Give each its own.")
+            raise SameOutputError(
+                f"The outputs {written[identity]} and {name} are the same file. Rename one."
+            )
         written[identity] = name
         parts = list(path.glob("part-*")) if path and path.is_dir() else []
         if read.intersection([identity, *map(_identity, parts)]):

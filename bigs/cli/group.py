@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from bigs._version import __version__
+from bigs.api.files import SameOutputError
 from bigs.cli import export, jobs, models, options, results, tables
 from bigs.cli.terminal import Terminal, escaped
 from bigs.errors import BigsError
@@ -42,6 +43,8 @@ class _Group(click.Group):
         before = current_progress.set(terminal)
         try:
             return super().invoke(ctx)
+        except SameOutputError as error:
+            raise click.UsageError(escaped(str(error))) from error
         except BigsError as error:
             names_a_key = re.search(r"\b[Ss]et \w+: ", str(error)) and "--set " not in str(error)
             how = "\nOn the command line, a key is given as --set 'KEY=VALUE'." if names_a_key else ""

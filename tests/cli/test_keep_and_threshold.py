@@ -35,7 +35,8 @@ def model(bigs):
 
 
 def test_cells_are_copied_as_written_and_change_no_prediction(bigs, model):
-    plain, source = table(bigs("predict m new.csv --probabilities").stdout), table(NEW)[:-1]
+    plain = table(bigs("predict m new.csv --probabilities").stdout)
+    source = table(NEW.replace("=1+1", "'=1+1"))[:-1]
     expected = [[row[1], row[3], row[2], row[0], *rest] for row, rest in zip(source, plain, strict=True)]
     flags = """--probabilities --keep 'ID, y,"note, long"' --keep 1"""
     assert table(bigs(f"predict m new.csv {flags}").stdout) == expected

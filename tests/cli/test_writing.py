@@ -67,18 +67,20 @@ def contents():
         "output.download 1 1 -o bigs.db-wal",
         "train in -o in/a.csv",
         "train in -o new --report hard.csv",
-        "train rows.csv -o new --report in/../new",
-        "train rows.csv -o new.db-wal --store new.db",
         "train rows.csv -o m --set initialModel=m",
         "train rows.csv -o cost.py --set costFunction=cost.Mine",
         "import.file in t --store in/new.db",
     ],
 )
-def test_no_output_replaces_an_input_or_another_output(folder, command):
+def test_no_output_replaces_an_input(folder, command):
     before = contents()
-    said = folder.error(command)
-    assert "this command reads" in said or "the same file" in said
+    assert "this command reads" in folder.error(command)
     assert contents() == before
+
+
+@pytest.mark.parametrize("outputs", ["-o new --report in/../new", "-o new.db-wal --store new.db"])
+def test_two_outputs_are_never_one_file(folder, outputs):
+    assert "the same file" in folder.error(f"train rows.csv {outputs}", 2)
 
 
 def test_redirected_streams_count_as_their_files(folder, model, monkeypatch):
