@@ -29,10 +29,11 @@ _ATTRIBUTE = re.compile(
     rf"|date(?:\s+(?P<pattern>{_QUOTED}|[^\s%][^%]*))?|\{{(?P<values>(?:{_QUOTED}|[^}}])*+)\}})\s*(?:%.*)?"
 )
 _VALUE = re.compile(rf"{_QUOTED}|[^,\s][^,\t]*")
-# What a row has that CSV lacks, or writes in another way.
+# What a row has that CSV lacks, or writes in another way. The lookahead only makes the search quicker.
 _SPECIAL = re.compile(
+    r"""(?=['"{%\t\\ ])(?:"""
     rf"""(?<![^\s,])(?P<quoted>{_QUOTED})|(?P<fault>(?<![^\s,])['"{{])|(?P<comment>%.*)"""
-    r"|(?P<tab>(?<=[^\s,]) *+\t[ \t]*+(?=[^\s,%]))|\\"
+    r"|(?P<tab>(?<=[^\s,]) *+\t[ \t]*+(?=[^\s,%]))|\\)"
 )
 _ESCAPES = {r"\n": "\n", r"\r": "\r", r"\t": "\t", r"\?": "?", "\\\\": "\\"}
 # The letters of Java's SimpleDateFormat. A run that is not listed means what its single letter does.
