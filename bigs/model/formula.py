@@ -4,7 +4,8 @@ import re
 import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import product
+from datetime import UTC, datetime
+from itertools import chain, product
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from bigs.features.terms import Number, OneHot, SparseTerm, Term
 from bigs.kernels.layout import Doubles
 from bigs.model.trained import TrainedModel
 from bigs.table.booleans import boolean_spellings
-from bigs.table.schema import MISSING_CATEGORY, Schema
+from bigs.table.schema import MISSING_CATEGORY, Column, Schema
 
 INSTEAD = "Use the model format, and bigs predict."
 
@@ -65,17 +66,17 @@ def formula_of(model: TrainedModel) -> Formula:
     threshold = None if scaling.threshold is None else float(np.float32(scaling.threshold))
     formula = Formula(bias, [], [], [], threshold)
     for term, first in zip(features.terms, features.starts, strict=False):
-        own = weights[first : first + term.width]
+        part = weights[first : first + term.width]
         if isinstance(term, Number):
             shift, factor, fill = (float(values[first]) for values in scaling.everywhere)
-            formula.lines.append(Line(term, shift, factor, fill, own[0]))
+            formula.lines.append(Line(term, shift, factor, fill, part[0]))
         elif isinstance(term, Grid):
-            formula.tables.append(Table(term.axes, own.reshape(*term.shape, -1)))
+            formula.tables.append(Table(term.axes, part.reshape(*term.shape, -1)))
         elif isinstance(term, SparseTerm):
-            formula.sparse.append((term, own))
+            formula.sparse.append((term, part))
         else:
             # A category's 1 is subject to the threshold too.
-            with_unseen = np.pad(own * (threshold is None or threshold < 1), [(0, 1), (0, 0)])
+            with_unseen = np.pad(part * (threshold is None or threshold < 1), [(0, 1), (0, 0)])
             formula.tables.append(Table((Axis(term, levels=tuple(range(term.width))),), with_unseen))
     return formula
 
@@ -87,7 +88,7 @@ def check_portable(model: TrainedModel, language: str) -> None:
             f"This model predicts through the Python code of {model.cost_function}, "
             f"which {language} cannot run. {INSTEAD}"
         )
-    for term in (source for own in model.features.terms for source in term_sources(own)):
+    for term in chain.from_iterable(map(term_sources, model.features.terms)):
         if term.is_hashed:
             what, key = "is text", f"If it holds categories, train with categorical: {term.column}."
             if term.kind != "text":
@@ -120,27 +121,56 @@ def missing_numbers(schema: Schema) -> list[float]:
     return [number for number in numbers if not np.isnan(number)]
 
 
+def with_float32(codes: list[float]) -> list[float]:
+    """And each as a column of float32 holds it, which has no −999.9."""
+    with np.errstate(over="ignore"):
+        return list(dict.fromkeys([*codes, *np.array(codes, np.float32).tolist()]))
+
+
+def missing_dates(column: Column, schema: Schema) -> list[float]:
+    """The Unix seconds of those, such as 9999-12-31, that stand for a missing value. With no zone they are UTC."""
+    dates = []
+    for mark in schema.missing:
+        with suppress(ValueError):
+            dates.append(
+                datetime.fromisoformat(
+                    f"1970-01-01 {mark}" if column.is_time_of_day and ":" in mark else mark
+                )
+            )
+        for time in () if column.is_time_of_day else ("", " %H:%M", " %H:%M:%S"):
+            with suppress(ValueError, re.error):
+                dates.append(datetime.strptime(mark, f"{column.date_format}{time}"))
+    return sorted({date.replace(tzinfo=date.tzinfo or UTC).timestamp() for date in dates})
+
+
 def without_zero_decimals(text: str) -> str:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", text)
 
 
-def category_spellings(term: Term, schema: Schema) -> dict[str, int]:
-    """Each category's index, by its name and by the other spellings that the readers take for it."""
+def category_spellings(term: Term, schema: Schema, from_numbers: bool = True) -> dict[str, int]:
+    """Each category's index, by its name and by the other spellings that the readers take for it.
+
+    `from_numbers` adds those that stand for it only in a column of numbers.
+    """
     assert isinstance(term, OneHot)
-    own = {category: index for index, category in enumerate(term.categories)}
+    indices = {category: index for index, category in enumerate(term.categories)}
     meanings = {"true": "true", "false": "false"} | boolean_spellings(term.categories)
     meanings |= {without_zero_decimals(mark): MISSING_CATEGORY for mark in schema.missing}
-    found = own | {
-        variant: own[meaning]
+    found = indices | {
+        variant: indices[meaning]
         for spelling, meaning in meanings.items()
-        if meaning in own
+        if meaning in indices
         for variant in _letter_cases(spelling)
     }
-    for category, index in own.items():
+    for category, index in indices.items():
         found.setdefault(unicodedata.normalize("NFD", category), index)
-        # A column of numbers has lost the zeros of 007 and 1.50.
-        if re.fullmatch(r"-?\d{1,15}(\.\d+)?", category) and re.search(r"^0\d|\.\d*0$", category):
-            found.setdefault(np.format_float_positional(float(category), trim="-"), index)
+        # A column of numbers has lost the zeros of 007 and 1.50, and may write 0.00001 with an exponent.
+        if re.fullmatch(r"-?\d{1,15}(\.\d+)?", category):
+            plain, short = np.format_float_positional(float(category), trim="-"), repr(float(category))
+            if re.search(r"^0\d|\.\d*0$", category) and (from_numbers or plain.isdecimal()):
+                found.setdefault(plain, index)
+            if from_numbers and "e" in short:
+                found = dict.fromkeys([short, re.sub(r"^(-?\d)e", r"\1.0e", short)], index) | found
     whole = [(text, index) for text, index in found.items() if re.fullmatch(r"-?\d+", text)]
     return found | {text + zeros: index for text, index in whole for zeros in (".0", ".00")}
 

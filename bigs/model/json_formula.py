@@ -1,4 +1,4 @@
-"""The `formula` of the json format: all that a program needs to predict. docs/outputs.md describes it."""
+"""The `formula` of the json format: all that a program needs to predict. docs/exports.md describes it."""
 
 from typing import Any
 
@@ -10,21 +10,24 @@ from bigs.features.terms import Calendar, Indexed, Number, OneHot, SparseTerm, T
 from bigs.kernels.layout import Doubles
 from bigs.model.formula import category_spellings, formula_of
 from bigs.model.trained import TrainedModel
+from bigs.table.schema import Column
 
 
 def json_formula(model: TrainedModel) -> dict[str, Any] | None:
     if model.form == "custom":
         return None
     formula, schema = formula_of(model), model.schema
+    columns = {column.name: column for column in schema.columns}
     return {
         "predicts": "cluster" if model.form == "centroids" else "class" if model.target.classes else "number",
         "link": model.link,
         "offset": schema.roles.offset,
         "exposure": schema.roles.exposure,
         "missing": schema.missing,
+        "unreadable": schema.unreadable,
         "threshold": formula.threshold,
         "spellings": {
-            term.column: {
+            columns[term.column].file_column: {
                 spelling: term.categories[index]
                 for spelling, index in category_spellings(term, schema).items()
                 if spelling != term.categories[index]
@@ -34,7 +37,7 @@ def json_formula(model: TrainedModel) -> dict[str, Any] | None:
         },
         "bias": formula.bias.tolist(),
         "lines": [
-            _source(line.source)
+            _source(line.source, columns)
             | {
                 "shift": line.shift,
                 "factor": line.factor,
@@ -44,15 +47,26 @@ def json_formula(model: TrainedModel) -> dict[str, Any] | None:
             for line in formula.lines
         ],
         "tables": [
-            {"axes": list(map(_axis, table.axes)), "weights": table.weights.tolist()}
+            {"axes": [_axis(axis, columns) for axis in table.axes], "weights": table.weights.tolist()}
             for table in formula.tables
         ],
-        "sparse": [_sparse(model, term, weights) for term, weights in formula.sparse],
+        "sparse": [_sparse(model, term, weights, columns) for term, weights in formula.sparse],
     }
 
 
-def _source(term: Term) -> dict[str, Any]:
-    source: dict[str, Any] = {"column": term.column, "kind": term.kind}
+def _source(term: Term, columns: dict[str, Column]) -> dict[str, Any]:
+    column = columns[term.column]
+    source: dict[str, Any] = {"column": column.file_column, "kind": term.kind}
+    if column.separator:
+        source |= {"tag": column.tag, "separator": column.separator}
+    elif column.source and column.is_number:
+        source["equals"] = column.equals
+    if column.sentinels:
+        source["sentinels"] = column.sentinels
+    if column.zone:
+        source["zone"] = column.zone
+    if column.is_time_of_day:
+        source["kind"] = "time"
     if isinstance(term, Number):
         source["origin"] = term.origin
     if isinstance(term, Calendar):
@@ -60,20 +74,22 @@ def _source(term: Term) -> dict[str, Any]:
     return source
 
 
-def _axis(axis: Axis) -> dict[str, Any]:
+def _axis(axis: Axis, columns: dict[str, Column]) -> dict[str, Any]:
     source = axis.source
     if axis.knots:
-        return _source(source) | {"knots": np.array(axis.knots, np.float32).tolist()}
+        return _source(source, columns) | {"knots": np.array(axis.knots, np.float32).tolist()}
     if isinstance(source, SparseTerm):
-        return _source(source) | {
+        return _source(source, columns) | {
             "size": source.slots,
             "slots": source.feature_slots()[list(axis.levels)].tolist(),
         }
     assert isinstance(source, OneHot | Calendar)
-    return _source(source) | {"categories": [source.categories[level] for level in axis.levels]}
+    return _source(source, columns) | {"categories": [source.categories[level] for level in axis.levels]}
 
 
-def _sparse(model: TrainedModel, term: SparseTerm, weights: Doubles) -> dict[str, Any]:
+def _sparse(
+    model: TrainedModel, term: SparseTerm, weights: Doubles, columns: dict[str, Column]
+) -> dict[str, Any]:
     found = {"size": term.slots, "slots": term.feature_slots().tolist(), "weights": weights.tolist()}
     features = model.features
     if isinstance(term, Indexed):
@@ -87,7 +103,7 @@ def _sparse(model: TrainedModel, term: SparseTerm, weights: Doubles) -> dict[str
     if isinstance(term, Words):
         found["ngrams"] = term.ngrams
         if features.idf is not None:
-            plain = next(own for own in features.plain_terms if own.title == term.title)
+            plain = next(plain for plain in features.plain_terms if plain.title == term.title)
             idf = features.idf[PlainLayout(features.plain_terms).firsts[term.title] :][: plain.width]
             found["idf"] = {"slots": plain.feature_slots().tolist(), "values": idf.tolist()}
-    return _source(term) | found
+    return _source(term, columns) | found

@@ -1,6 +1,9 @@
 """A model as an ONNX graph, which predicts from the columns in the file's own units."""
 
-from collections.abc import Iterator
+import json
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import Any
 
@@ -21,18 +24,23 @@ from bigs.model.formula import (
     cells_by_level,
     check_portable,
     formula_of,
+    missing_dates,
     missing_numbers,
+    with_float32,
 )
+from bigs.model.time_zones import transitions_of
 from bigs.model.trained import TrainedModel
 from bigs.table.calendar import calendar_codes
+from bigs.table.schema import MISSING_NUMBERS, TAG_PADDING, Column
 
 # Pinned, because a runtime refuses a file that is newer than itself.
-_IR_VERSION = 8
-_OPSETS = {"": 17, "ai.onnx.ml": 2}
+_IR_VERSION, _OPSET, _ML_OPSET = 8, 17, 2
+_IR_VERSION_FOR_TAGS, _OPSET_FOR_TAGS = 9, 20  # the first with RegexFullMatch
 _MAX_BYTES = 2**31 - 2**26  # what protobuf can hold, less room for the rest of the graph
 _DESCRIPTIONS = {
     "numeric": "A number. NaN is missing.",
     "date": "Seconds since 1970-01-01 UTC. NaN is missing.",
+    "time": "Seconds since midnight. NaN is missing.",
     "categorical": "Spelled as in the data, without padding. Empty is missing; an unknown one counts as none.",
     "text": "Not used.",
     "offset": "The offset, which is added to the margin.",
@@ -76,6 +84,7 @@ class _Graph:
         self._helper, self._from_array = onnx.helper, onnx.numpy_helper.from_array
         self._graph = onnx.GraphProto(name="bigs")
         self._taken = {"prediction", "probabilities"}
+        self.metadata: dict[str, str] = {}
 
     def input(self, name: str, dtype: type, description: str, *widths: int) -> str:
         name = self._unused(name)
@@ -97,13 +106,16 @@ class _Graph:
         return self.node("Cast", value, to=self._type(dtype))
 
     def serialized(self) -> bytes:
+        has_tags = any(node.op_type == "RegexFullMatch" for node in self._graph.node)
+        opsets = {"": _OPSET_FOR_TAGS if has_tags else _OPSET, "ai.onnx.ml": _ML_OPSET}
         model = self._helper.make_model(
             self._graph,
-            ir_version=_IR_VERSION,
-            opset_imports=[self._helper.make_opsetid(*opset) for opset in _OPSETS.items()],
+            ir_version=_IR_VERSION_FOR_TAGS if has_tags else _IR_VERSION,
+            opset_imports=[self._helper.make_opsetid(*opset) for opset in opsets.items()],
             producer_name="bigs",
             producer_version=__version__,
         )
+        self._helper.set_model_props(model, self.metadata)
         return bytes(model.SerializeToString())
 
     def constant(self, value: ArrayLike) -> str:
@@ -129,18 +141,37 @@ class _Margins:
     def __init__(self, graph: _Graph, model: TrainedModel) -> None:
         self._graph, self._node, self._model = graph, graph.node, model
         self._formula, schema = formula_of(model), model.schema
+        self._columns = {column.name: column for column in schema.columns}
         # Declared before any node, which could take a column's name.
-        self._inputs = {
-            column.name: graph.input(
-                column.name, np.float64 if column.is_number else str, _DESCRIPTIONS[column.kind]
-            )
-            for column in schema.columns
-        }
+        self._inputs: dict[str, str] = {}
+        for column in schema.columns:
+            if not column.source:
+                self._declare(column.name, column, "time" if column.is_time_of_day else column.kind)
+        for column in schema.columns:
+            if column.source and column.source not in self._inputs:
+                self._declare(column.source, column, "categorical")
+            elif column.source and column.categories and not _are_numbers(column.categories):
+                self._declare(column.name, column, "categorical")
         for role in ("offset", "exposure"):
             if name := getattr(schema.roles, role):
-                self._inputs[name] = graph.input(name, np.float64, _DESCRIPTIONS[role])
+                self._declare(name, Column(name, "numeric"), role)
         self._levels: dict[str, str] = {}
         self._corners: dict[tuple[object, ...], list[tuple[str, str | None]]] = {}
+
+    def _declare(self, name: str, column: Column, kind: str) -> None:
+        """An input, with metadata from which a program can tell how to fill it."""
+        is_text = kind in ("categorical", "text")
+        self._inputs[name] = self._graph.input(name, str if is_text else np.float64, _DESCRIPTIONS[kind])
+        schema = self._model.schema
+        self._graph.metadata[self._inputs[name]] = json.dumps(
+            {
+                "column": column.file_column,
+                "kind": "category" if is_text else kind if kind in ("date", "time") else "number",
+                "zone": column.zone or "UTC",
+                "missing": [*([] if is_text else MISSING_NUMBERS), *map(str.lower, schema.missing)],
+                "unreadable": schema.unreadable,
+            }
+        )
 
     def of_outputs(self) -> str:
         """(rows, outputs), where the greatest is the predicted class or cluster."""
@@ -185,15 +216,41 @@ class _Margins:
             scaled = node("Greater", scaled, np.float32(self._formula.threshold))
         return self._graph.cast(scaled, np.float64)
 
-    def _number(self, column: str) -> str:
-        value = self._inputs[column]
-        for code in missing_numbers(self._model.schema):
-            value = self._node("Where", self._node("Equal", value, code), np.nan, value)
+    def _without(self, value: str, codes: Iterable[float]) -> str:
+        for code in codes:
+            value = self._node("Where", self._node("Equal", value, float(code)), np.nan, value)
         return value
 
+    def _number(self, name: str) -> str:
+        return self._without(self._inputs[name], with_float32(missing_numbers(self._model.schema)))
+
+    def _seconds(self, column: Column) -> str:
+        """A date that stands for a missing one may come as UTC or on the clock of the column's zone."""
+        codes = missing_dates(column, self._model.schema)
+        starts, offsets = transitions_of(column.zone or "UTC")
+        local = [code - offsets[np.searchsorted(starts, code)] for code in codes]
+        return self._without(self._inputs[column.name], dict.fromkeys(codes + local))
+
     def _feature(self, term: Number) -> str:
-        value = self._inputs[term.column] if isinstance(term, Date) else self._number(term.column)
+        column = self._columns[term.column]
+        if column.source:
+            return self._graph.cast(self._flag(column), np.float32)
+        value = self._seconds(column) if isinstance(term, Date) else self._number(column.name)
+        value = self._without(value, column.sentinels)
         return self._graph.cast(self._node("Sub", value, float(term.origin)), np.float32)
+
+    def _flag(self, column: Column) -> str:
+        if column.tag is None or column.separator is None:
+            value = self._number(column.file_column)
+            return (
+                self._node("IsNaN", value)
+                if column.equals is None
+                else self._node("Equal", value, float(column.equals))
+            )
+        separator, padding = re.escape(column.separator), f"[{re.escape(TAG_PADDING)}]*"
+        tag = f"({re.escape(column.tag)}|{re.escape(unicodedata.normalize('NFD', column.tag))})"
+        pattern = f"(?s)(.*{separator})?{padding}{tag}{padding}({separator}.*)?"
+        return self._node("RegexFullMatch", self._inputs[column.file_column], pattern=pattern)
 
     def _interpolated(self, table: Table) -> Iterator[str]:
         """What each of the cells round a row adds to it."""
@@ -242,6 +299,8 @@ class _Margins:
         return level if len(axis.levels) == term.width else self._node("Gather", cells_by_level(axis), level)
 
     def _category(self, term: Term) -> str:
+        if term.column not in self._inputs:
+            return self._category_of_number(self._columns[term.column])
         spellings = category_spellings(term, self._model.schema)
         return self._node(
             "LabelEncoder",
@@ -252,8 +311,37 @@ class _Margins:
             default_int64=term.width,
         )
 
+    def _category_of_number(self, column: Column) -> str:
+        """For a column that is read as a number too, and so has an input of doubles."""
+        assert column.categories is not None
+        node, value = self._node, self._number(column.file_column)
+        # Infinity, which no category is, stands for NaN, which equals nothing.
+        keys = [np.inf if name.lower() in MISSING_NUMBERS else float(name) for name in column.categories]
+        value = node("Where", node("IsNaN", value), np.inf, value)
+        order = np.argsort(keys)
+        ascending = np.array(keys)[order]
+        place = self._rank(value, ascending[1:].tolist())
+        is_known = node("Equal", node("Gather", ascending, place), value)
+        return node("Where", is_known, node("Gather", order, place), len(keys))
+
+    def _rank(self, value: str, ascending: list[float]) -> str:
+        """How many of these are at most the value, by a binary search."""
+        node, bits = self._node, max(len(ascending).bit_length(), 1)
+        padded = np.full(2**bits, np.nan)
+        padded[1 : len(ascending) + 1] = ascending
+        table, rank = self._graph.constant(padded), self._graph.constant(0)
+        for bit in reversed(range(bits)):
+            further = node("Add", rank, 2**bit)
+            rank = node("Where", node("GreaterOrEqual", value, node("Gather", table, further)), further, rank)
+        return rank
+
     def _calendar(self, term: Calendar) -> str:
-        node, seconds = self._node, self._inputs[term.column]
+        node, column = self._node, self._columns[term.column]
+        seconds = self._seconds(column)
+        if column.zone:
+            starts, offsets = transitions_of(column.zone)
+            rank = self._rank(seconds, list(map(float, starts)))
+            seconds = node("Add", seconds, node("Gather", np.array(offsets, np.float64), rank))
         is_missing = node("IsNaN", seconds)
         unit = 3600.0 if term.part == "hour" else 86400.0
         count = self._graph.cast(
@@ -266,6 +354,15 @@ class _Margins:
         )
         level = self._graph.cast(node("Gather", levels, node("Mod", count, period)), np.int64)
         return node("Where", is_missing, term.width, level)
+
+
+def _are_numbers(categories: tuple[str, ...]) -> bool:
+    """Whether a double tells them apart."""
+    try:
+        values = {None if name.lower() in MISSING_NUMBERS else float(name) for name in categories}
+    except ValueError:
+        return False
+    return len(values) == len(categories)
 
 
 def _probabilities(graph: _Graph, z: str, best: str, link: Link, classes: int) -> str:

@@ -1,4 +1,7 @@
-"""Running a query over a pandas frame in each of the three engines."""
+"""Running a query over a pandas frame in each of the three engines.
+
+`types` gives columns of text a type of the database, and `settings` are statements to run before the query.
+"""
 
 import csv
 import io
@@ -28,10 +31,11 @@ def quoted(name):
     return '"' + name.replace('"', '""') + '"'
 
 
-def in_sqlite(query, frame, table, encoding="UTF-8"):
+def in_sqlite(query, frame, table, types=None, settings="", encoding="UTF-8"):
     with closing(sqlite3.connect(":memory:")) as database:
         database.execute(f"PRAGMA encoding = '{encoding}'")
-        frame.to_sql(table, database, index=False)
+        frame.to_sql(table, database, index=False, dtype=types)
+        database.executescript(settings)
         try:
             cursor = database.execute(query)
             return pd.DataFrame(cursor.fetchall(), columns=[column[0] for column in cursor.description])
@@ -39,10 +43,14 @@ def in_sqlite(query, frame, table, encoding="UTF-8"):
             raise QueryError(str(error)) from error
 
 
-def in_duckdb(query, frame, table):
+def in_duckdb(query, frame, table, types=None, settings=""):
     with duckdb.connect() as database:
         database.register("frame", frame)
-        database.execute(f"CREATE TABLE {quoted(table)} AS SELECT * FROM frame")
+        cells = (
+            f"CAST(#{at} AS {types[name]}) AS {quoted(name)}" if types else f"#{at} AS {quoted(name)}"
+            for at, name in enumerate(frame, 1)
+        )
+        database.execute(f"CREATE TABLE {quoted(table)} AS SELECT {', '.join(cells)} FROM frame; {settings}")
         try:
             return database.execute(query).df()
         except duckdb.Error as error:
@@ -66,15 +74,14 @@ def postgresql():
                 command, user=user, cwd=folder, env=environment, capture_output=True, **options
             )
 
-        def in_postgresql(query, frame, table):
-            types = {"b": "boolean", "i": "bigint", "f": "double precision", "M": "timestamp"}
-            columns = ", ".join(
-                f"{quoted(name)} {types.get(frame[name].dtype.kind, 'text')}" for name in frame
-            )
+        def in_postgresql(query, frame, table, types=None, settings=""):
+            by_kind = {"b": "boolean", "i": "bigint", "f": "double precision", "M": "timestamp"}
+            types = types or {name: by_kind.get(frame[name].dtype.kind, "text") for name in frame}
+            columns = ", ".join(f"{quoted(name)} {types[name]}" for name in frame)
             rows = frame.to_csv(index=False, header=False, na_rep="\\N")
             script = (
                 f"CREATE TEMPORARY TABLE {quoted(table)} ({columns});\n"
-                f"COPY {quoted(table)} FROM STDIN (FORMAT csv, NULL '\\N');\n{rows}\\.\n{query}"
+                f"COPY {quoted(table)} FROM STDIN (FORMAT csv, NULL '\\N');\n{rows}\\.\n{settings}\n{query}"
             )
             flags = ["-h", folder, "-U", "tests", "-Xq", "--csv", "-P", "null=\\N", "-v", "ON_ERROR_STOP=1"]
             done = run("psql", *flags, "postgres", input=script.encode())
@@ -98,13 +105,14 @@ def postgresql():
 
 @pytest.fixture(scope="module", params=DIALECTS)
 def database(request):
-    """A function from a model and a frame to what the model's SQL selects from it."""
+    """A function from a model and a frame to what the model's SQL selects from it, as the `{}` of `around`."""
 
     def selecting(run):
-        def select(model, frame, table="data", **options):
+        def select(model, frame, table="data", types=None, settings="", around="{}", **options):
             query = exported(model, "sql", table=table, dialect=request.param, **options)
-            return run(query.decode(), frame, table)
+            return run(around.format(query.decode()), frame, table, types, settings)
 
+        select.dialect = request.param
         return select
 
     if request.param == "postgresql":

@@ -4,6 +4,8 @@ import json
 import re
 import unicodedata
 from collections import Counter
+from contextlib import chdir
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -16,7 +18,7 @@ from bigs.model.exports import exported
 
 def as_numbers(cells):
     if cells.dtype.kind == "M":
-        cells = (cells - pd.Timestamp(0)).dt.total_seconds()
+        cells = (cells - pd.Timestamp(0, tz=cells.dt.tz).as_unit("s")).dt.total_seconds()
     return cells.to_numpy(float, na_value=np.nan)
 
 
@@ -35,6 +37,19 @@ def from_onnx(model, frame):
     return [*session.run(None, inputs), None][:2]
 
 
+def from_the_manuals_onnx_recipe(model, frame, folder):
+    manual = (Path(__file__).parents[2] / "docs" / "exports.md").read_text(encoding="utf-8")
+    (recipe,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    (folder / "datasets").mkdir(exist_ok=True)
+    frame.to_csv(folder / "datasets" / "iris.csv", index=False)
+    (folder / "iris.onnx").write_bytes(exported(model, "onnx"))
+    onnx.checker.check_model(folder / "iris.onnx", full_check=True)
+    names = {}
+    with chdir(folder):
+        exec(recipe, names)
+    return names["prediction"], names["probabilities"]
+
+
 def from_slots(term, text):
     """What one cell of words or of a hashed category adds to the margins."""
     keys = re.findall(r"\w+", text.lower()) if term["kind"] == "text" else [text]
@@ -50,14 +65,23 @@ def from_slots(term, text):
 
 
 def from_json(model, frame):
-    """It follows docs/outputs.md."""
+    """It follows docs/exports.md."""
     document = json.loads(exported(model, "json"))
     formula, rows = document["formula"], len(frame)
     codes = pd.to_numeric(pd.Series(formula["missing"], dtype=object), errors="coerce")
 
     def feature(source):
-        x = as_numbers(frame[source["column"]])
-        return (np.where(np.isin(x, codes), np.nan, x) - source["origin"]).astype(np.float32).astype(float)
+        cells = frame[source["column"]]
+        if "tag" in source:
+            lists = (text.strip().split(source["separator"]) for text in as_texts(cells))
+            return np.array(
+                [source["tag"] in [part.strip(" \"'[]{}") for part in parts] for parts in lists], float
+            )
+        x = as_numbers(cells)
+        x = np.where(np.isin(x, [*codes, *source.get("sentinels", [])]), np.nan, x)
+        if "equals" in source:
+            x = np.isnan(x) if source["equals"] is None else x == source["equals"]
+        return (x - source["origin"]).astype(np.float32).astype(float)
 
     def shares(axis):
         if "knots" in axis:
@@ -66,6 +90,7 @@ def from_json(model, frame):
             return np.column_stack([*known, np.isnan(x)])
         cells = frame[axis["column"]]
         if "part" in axis:
+            cells = cells.dt.tz_convert(axis["zone"]) if "zone" in axis else cells
             names = cells.dt.strftime({"month": "%b", "weekday": "%a", "hour": "%-H"}[axis["part"]])
         else:
             names = [unicodedata.normalize("NFC", text.strip()) for text in as_texts(cells)]

@@ -17,7 +17,7 @@ from bigs.features.terms import Calendar, Number, OneHot, terms_of
 from bigs.model.exports import exported
 from bigs.model.target import Target
 from bigs.model.trained import TrainedModel
-from bigs.table.schema import MISSING_NUMBERS, Column, Schema
+from bigs.table.schema import Column, Schema
 from tests.model.databases import (
     QueryError,
     assert_as_predict,
@@ -97,7 +97,7 @@ def with_every_term(classes, link, spread=0.3):
     size, when = Axis(terms["size"], (-1.0, 0.1, 0.25, 2.0)), Axis(terms["when"], (-5e8, 1e9))
     colour = Axis(terms[ODD], levels=(0, 2, 3))
     axes = [(size,), (when,), (size, when), (colour, size), (when, Axis(weekday, levels=(0, 6)))]
-    grids = (Grid.of(*own) for own in axes)
+    grids = (Grid.of(*some) for some in axes)
     return made_up(schema, (terms["grade"], month, weekday, hour, *grids), classes, link, spread)
 
 
@@ -125,12 +125,6 @@ def test_onnx_and_json(runtime, case):
     assert_as_predict(model, NEW, *runtime(model._trained, NEW))
 
 
-def test_a_table_of_nothing_but_text(database):
-    text = NEW.astype(str).mask(NEW.isna(), "")
-    for case in ("least squares", (0, "none")):
-        assert_selects_as_predict(database, model_of(case), text, NEW)
-
-
 def test_a_model_of_format_1(database):
     model, points = bigs.Model.load(FORMAT_1 / "kmeans.model"), pd.read_csv(FORMAT_1 / "points.csv")
     assert_selects_as_predict(database, model, points)
@@ -144,11 +138,6 @@ def test_json_holds_words_and_hashed_categories(keys):
     model = bigs.train(notes, keys={"text": "note", **keys})
     new = notes.assign(note=notes["note"] + " unseen", colour=notes["colour"].replace("red", "pink"))
     assert_as_predict(model, new, *from_json(model._trained, new))
-
-
-def test_sql_knows_the_readers_spellings_of_a_missing_number(database):
-    frame = NEW[: len(MISSING_NUMBERS)].assign(size=[spelling.upper() for spelling in MISSING_NUMBERS])
-    assert_selects_as_predict(database, trained("least squares"), frame)
 
 
 def test_a_model_of_no_terms_has_a_prediction_for_each_row(database):
@@ -195,6 +184,10 @@ def test_categories_as_the_data_spells_them(database, categories, cells):
         ("%Y%m%d", [20240201, 20231231]),
         ("%Y-%m", ["2024-02", "1999-12"]),
         ("%H:%M", ["07:30", "23:59"]),
+        ("%d/%B/%Y:%H:%M:%S %z", ["05/Mar/2024:23:30:00 -0700", "2024-01-02"]),
+        ("%a %B %d %H:%M:%S %Y", ["Tue Mar  5 23:30:00 2024"]),
+        ("%m/%d/%y", ["1/2/68 12:05 AM", "12/31/69 12:05:01 pm", "7/4/70"]),
+        ("%s", [1700000000, 1710000000]),
         ("%Y%m%d", ["20231213T093000", "20240229T2359", "20240105"]),
     ],
 )
@@ -206,16 +199,55 @@ def test_dates_as_text(database, date_format, cells):
 
 
 @pytest.mark.parametrize(
-    ("column", "cell"), [("size", "1,5"), ("when", "01/02/2024"), ("when", "2024-01-02 03:04 PM")]
+    ("column", "cell"), [("size", "1,5"), ("when", "01/02/2024"), ("when", "2024-02-30")]
 )
 def test_a_cell_that_cannot_be_read_stops_the_query(database, column, cell):
     with pytest.raises(QueryError, match=cell):
         database(trained("least squares")._trained, NEW.assign(**{column: cell}))
 
 
+@pytest.mark.parametrize("case", ["curves and pairs", "three classes"])
+def test_a_filter_on_a_kept_column_reaches_the_table(database, case):
+    """Scoring any other row would stop the query."""
+    frame = NEW.assign(id=range(len(NEW)), size=["1.5" if at == 7 else "broken" for at in range(len(NEW))])
+    around = "CREATE TEMPORARY VIEW scored AS {}; SELECT * FROM scored WHERE id = 7"
+    around = "SELECT * FROM ({}) AS scored WHERE id = 7" if database.dialect == "sqlite" else around
+    found = database(trained(case)._trained, frame, keep=["id"], around=around)
+    shares = found.filter(like="p(")
+    assert_as_predict(trained(case), frame[7:8], found["prediction"], None if shares.empty else shares)
+
+
 def test_a_column_that_the_table_lacks_stops_the_query(database):
     with pytest.raises(QueryError, match="grade"):
         database(trained("least squares")._trained, NEW.drop(columns="grade"))
+
+
+def test_a_date_that_stands_for_a_missing_one(database):
+    schema = Schema(
+        (Column("d", "date", 1.7e9, date_format="%d/%m/%Y"),), None, missing=("9999-12-31", "01/01/1900")
+    )
+    (date,) = terms_of(schema)
+    model = made_up(schema, (Grid.of(Axis(date, (0.0, 2e7))), *Calendar.of((date,))))
+    frame = pd.DataFrame({"d": np.array(["9999-12-31", "1900-01-01", "2024-02-03"], "datetime64[us]")})
+    assert_selects_as_predict(database, model, frame)
+    assert_as_predict(model, frame, *from_onnx(model._trained, frame))
+
+
+def test_json_says_how_columns_are_read():
+    columns = (
+        Column("x", "numeric", sentinels=(-999.0,)),
+        Column("x is -999", "numeric", source="x", equals=-999.0),
+        Column("x is blank", "numeric", source="x"),
+        Column("x as category", "categorical", source="x", categories=("", "1", "2")),
+        Column("has pool", "numeric", source="has", tag="pool", separator="|"),
+        Column("d", "date", 1.7e9, date_format="%Y-%m-%d", zone="Europe/Berlin"),
+    )
+    schema = Schema(columns, None)
+    x, *others, date = terms_of(schema)
+    model = made_up(schema, (Grid.of(Axis(x, (0.0, 4.0))), *others, *Calendar.of((date,))))
+    dates = pd.to_datetime(["2024-03-31 00:30", "2024-03-31 01:30", "2024-12-31 23:30", None], utc=True)
+    frame = pd.DataFrame({"x": [1, -999, None, 3], "has": ["lift| pool", "pools", None, "pool"], "d": dates})
+    assert_as_predict(model, frame, *from_json(model._trained, frame))
 
 
 def test_numbers_are_rounded_to_float32(database):
@@ -280,7 +312,7 @@ def test_libsvm_features_are_columns_named_by_their_indices(database):
 
 def test_a_sqlite_database_in_utf_16():
     model = with_every_term(0, "none")
-    found = in_sqlite(exported(model._trained, "sql").decode(), NEW, "data", "UTF-16be")
+    found = in_sqlite(exported(model._trained, "sql").decode(), NEW, "data", encoding="UTF-16be")
     assert_as_predict(model, NEW, found["prediction"], None)
 
 

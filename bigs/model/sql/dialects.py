@@ -2,8 +2,10 @@
 
 import json
 import math
+import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from bigs.errors import BigsError
 
@@ -11,6 +13,13 @@ _FEW_KEYS = 200
 """Up to this many, comparing a cell with each is quick enough."""
 _GROUP = 32
 """Operands in one bracket. SQLite and DuckDB nest at most 1,000 operators, and SQLite passes 127 arguments."""
+_NUMBER = "^[-+]?(([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-9]+)?|inf|infinity)$"
+_JULIAN_DAY_OF_YEAR_1 = 1721425.5
+
+Results = list[tuple[str, str]]
+"""A name and an expression for each column."""
+Steps = Callable[[list[str]], str]
+"""The SELECT of these expressions, after the steps that they need."""
 
 
 def number(value: float) -> str:
@@ -31,6 +40,14 @@ def total(terms: Sequence[str], separator: str = " + ") -> str:
     return f"({separator.join(terms)})"
 
 
+def selected(results: Results) -> str:
+    return ",\n  ".join(f"{expression} AS {identifier(name)}" for name, expression in results)
+
+
+def _spellings(name: str) -> list[str]:
+    return list(dict.fromkeys([name, unicodedata.normalize("NFD", name)]))
+
+
 def _groups(items: Sequence[str]) -> list[Sequence[str]]:
     return [items[start : start + _GROUP] for start in range(0, len(items), _GROUP)]
 
@@ -47,7 +64,6 @@ class Dialect:
     fence = ""
     """Keeps the planner from copying a step's expressions into each of their uses."""
     greatest_function = "greatest"
-    infinity = "CAST('Infinity' AS DOUBLE PRECISION)"
 
     def text(self, value: str) -> str:
         return "'" + _checked(value).replace("'", "''") + "'"
@@ -59,10 +75,43 @@ class Dialect:
         """Equal for names that the engine takes for the same."""
         return name.encode().lower()
 
-    def trimmed(self, cell: str) -> str:
-        """The cell as text, whatever its type, without padding."""
-        spaces = " || ".join(["' '", *map(self.character, (9, 10, 13, 160))])
-        return f"trim(CAST({cell} AS TEXT), {spaces})"
+    def double(self, value: float) -> str:
+        return f"CAST('{value!r}' AS DOUBLE PRECISION)"
+
+    def cell(self, name: str, is_exact: bool, let: Callable[[str], str]) -> str:
+        """Unless `is_exact`, the table may spell the name with other spaces or in another case."""
+        # SQLite reads an unknown name as text, unless it is qualified.
+        return f"t.{identifier(name)}"
+
+    def first_source(self, table: str) -> str:
+        """The FROM of the first step. It has none if it is run for each row of the table."""
+        return ""
+
+    def statement(self, table: str, kept: Results, results: Results, steps: Steps) -> str:
+        """A filter on a kept column must reach the table, which it cannot do through a fence."""
+        raise NotImplementedError
+
+    def is_number(self, cell: str) -> str:
+        """By its type."""
+        raise NotImplementedError
+
+    def as_number(self, cell: str) -> str:
+        """A cell that `is_number` as a double, with NULL for NaN."""
+        return f"nullif(CAST({self.as_text(cell)} AS DOUBLE PRECISION), {self.double(math.nan)})"
+
+    def as_text(self, cell: str) -> str:
+        """A date is in ISO form."""
+        return f"CAST({cell} AS TEXT)"
+
+    def parsed_number(self, text: str) -> str:
+        """NULL if the text is no number."""
+        return f"CASE WHEN lower({text}) ~ '{_NUMBER}' THEN CAST({text} AS DOUBLE PRECISION) END"
+
+    def stripped_parts(self, text: str, separator: str, padding: str) -> str:
+        """The text without the padding round each of its parts."""
+        pattern = f"[{re.escape(padding)}]*{re.escape(separator)}[{re.escape(padding)}]*"
+        stripped = f"trim({text}, {self.text(padding)})"
+        return f"regexp_replace({stripped}, {self.text(pattern)}, {self.text(separator)}, 'g')"
 
     def character(self, code: int) -> str:
         return f"chr({code})"
@@ -76,12 +125,13 @@ class Dialect:
             return self.greatest([self.greatest(group) for group in _groups(values)])
         return values[0] if len(values) == 1 else f"{self.greatest_function}({', '.join(values)})"
 
-    def as_number(self, cell: str, failure: str) -> str:
-        return f"CAST(CAST({cell} AS TEXT) AS DOUBLE PRECISION)"
+    def days_before(self, year: str, month: str) -> str:
+        """From the start of the year 1 to that of the month."""
+        return f"CAST(make_date({year}, {month}, 1) - DATE '0001-01-01' AS INTEGER)"
 
-    def seconds(self, clock: str) -> str:
-        """Since 1970, from ISO text without a zone."""
-        return f"CAST(extract(epoch FROM CAST({clock} AS TIMESTAMP)) AS DOUBLE PRECISION)"
+    def month(self, days: str) -> str:
+        """From 1, of the day that is so many after the first of the year 1."""
+        return f"CAST(extract(month FROM DATE '0001-01-01' + {days}) AS INTEGER)"
 
     def failure(self, message: str) -> str:
         """A number that stops the query when it is evaluated, with this expression's text."""
@@ -91,7 +141,7 @@ class Dialect:
         """One of these numbers, from 0. A CASE would be slow to plan and to run."""
         raise NotImplementedError
 
-    def lookup(self, cell: str, indices: dict[str, int], default: int) -> str:
+    def lookup(self, cell: str, indices: dict[str, int], default: str) -> str:
         if len(indices) > _FEW_KEYS:
             return f"coalesce({self._search(cell, indices)}, {default})"
         cases = " ".join(f"WHEN {self.text(key)} THEN {index}" for key, index in indices.items())
@@ -103,7 +153,31 @@ class Dialect:
 
 class Sqlite(Dialect):
     name, max_columns = "sqlite", 2000
-    fence, greatest_function, infinity = " LIMIT -1 OFFSET 0", "max", "9e999"
+    fence, greatest_function = " LIMIT -1 OFFSET 0", "max"
+
+    def double(self, value: float) -> str:
+        return number(value)
+
+    def statement(self, table: str, kept: Results, results: Results, steps: Steps) -> str:
+        if len(results) == 1:
+            ((name, expression),) = results
+            return f"SELECT\n  {selected([*kept, (name, f'({steps([expression])})')])}\nFROM {table} AS t"
+        # A subquery gives one value, and only a function can be joined to each row. So the results pass as JSON.
+        items = total([f"json_quote({expression})" for _, expression in results], " || ',' || ")
+        unpacked = [(name, f"json_extract(r.value, '$[{at}]')") for at, (name, _) in enumerate(results)]
+        packed = steps([f"'[[' || {items} || ']]'"])
+        return f"SELECT\n  {selected(kept + unpacked)}\nFROM {table} AS t, json_each(({packed})) AS r"
+
+    def is_number(self, cell: str) -> str:
+        return f"typeof({cell}) IN ('integer', 'real')"
+
+    def as_number(self, cell: str) -> str:
+        return f"CAST({cell} AS REAL)"
+
+    def stripped_parts(self, text: str, separator: str, padding: str) -> str:
+        parts = f"""'[' || replace(json_quote({text}), {self.text(separator)}, '","') || ']'"""
+        joined = f"group_concat(trim(value, {self.text(padding)}), {self.text(separator)})"
+        return f"(SELECT {joined} FROM json_each({parts}))"
 
     def character(self, code: int) -> str:
         return f"char({code})"
@@ -111,13 +185,15 @@ class Sqlite(Dialect):
     def floor(self, value: str) -> str:
         return f"CAST({value} AS INTEGER)"
 
-    def as_number(self, cell: str, failure: str) -> str:
+    def parsed_number(self, text: str) -> str:
         # A cast makes 0 of any text. The comparison converts only text that is a number.
-        is_number = f"CAST({cell} AS REAL) = {cell} OR typeof({cell}) = 'integer'"
-        return f"CASE WHEN {is_number} THEN CAST({cell} AS REAL) ELSE {failure} END"
+        return f"CASE WHEN CAST({text} AS REAL) = {text} THEN CAST({text} AS REAL) END"
 
-    def seconds(self, clock: str) -> str:
-        return f"round((julianday({clock}) - 2440587.5) * 86400000) / 1000"
+    def days_before(self, year: str, month: str) -> str:
+        return f"(julianday(printf('%04d-%02d-01', {year}, {month})) - {_JULIAN_DAY_OF_YEAR_1})"
+
+    def month(self, days: str) -> str:
+        return f"CAST(strftime('%m', {days} + {_JULIAN_DAY_OF_YEAR_1}) AS INTEGER)"
 
     def failure(self, message: str) -> str:
         # Outside a trigger, only a wrong JSON path raises an error with text of our own.
@@ -138,7 +214,8 @@ class Sqlite(Dialect):
             # SQLite compares each bare constant with all the others while it plans, but not a call.
             by_ending[key[-2:]].append(f"WHEN trim({self.text(key)}) THEN {index}")
         cases = (
-            f"WHEN {self.text(end)} THEN CASE {cell} {' '.join(own)} END" for end, own in by_ending.items()
+            f"WHEN {self.text(end)} THEN CASE {cell} {' '.join(whens)} END"
+            for end, whens in by_ending.items()
         )
         return f"CASE substr({cell}, -2) {' '.join(cases)} END"
 
@@ -152,6 +229,38 @@ class Postgresql(Dialect):
 
     def identity(self, name: str) -> bytes:
         return name.encode()[:63].decode(errors="ignore").encode()
+
+    def cell(self, name: str, is_exact: bool, let: Callable[[str], str]) -> str:
+        # As JSON, a row can be read by names that are found at run time, and its dates heed no DateStyle.
+        spellings = [self.text(self.identity(spelling).decode()) for spelling in _spellings(name)]
+        tidied = "tidied" if is_exact else "lower(tidied)"
+        wanted = ", ".join(text if is_exact else f"lower({text})" for text in spellings)
+        # The count keeps the planner from evaluating the failure in advance.
+        failure = self.failure(f"{self.text(f'The table needs one column {name}, not ')} || count(*)")
+        exact = f"min(name) FILTER (WHERE name = {spellings[0]})"
+        found = f"coalesce({exact}, CASE count(*) WHEN 1 THEN min(name) ELSE CAST({failure} AS TEXT) END)"
+        key = f'(SELECT {found} FROM "column names" WHERE {tidied} IN ({wanted}))'
+        return f"{let('to_jsonb(t.*)')} -> {key}"
+
+    def statement(self, table: str, kept: Results, results: Results, steps: Steps) -> str:
+        spaces = "'[[:space:]' || chr(160) || ']+'"
+        nulls = f"SELECT t.* FROM (SELECT) AS one LEFT JOIN {table} AS t ON false"
+        names = (
+            f"SELECT name, trim(regexp_replace(name, {spaces}, ' ', 'g')) AS tidied\n"
+            f"FROM jsonb_object_keys((SELECT to_jsonb(n.*) FROM ({nulls}) AS n)) AS name"
+        )
+        scored = steps([f"{expression} AS r{at}" for at, (_, expression) in enumerate(results)])
+        named = [(name, f"r.r{at}") for at, (name, _) in enumerate(results)]
+        return (
+            f'WITH "column names" AS MATERIALIZED (\n{names}\n)\n'
+            f"SELECT\n  {selected(kept + named)}\nFROM {table} AS t, LATERAL ({scored}) AS r"
+        )
+
+    def is_number(self, cell: str) -> str:
+        return f"""(jsonb_typeof({cell}) = 'number' OR {cell} = '"NaN"')"""
+
+    def as_text(self, cell: str) -> str:
+        return f"({cell} #>> '{{}}')"
 
     def failure(self, message: str) -> str:
         return f"CAST({message} AS DOUBLE PRECISION)"
@@ -167,8 +276,26 @@ class Postgresql(Dialect):
 class Duckdb(Dialect):
     name = "duckdb"
 
-    def as_number(self, cell: str, failure: str) -> str:
-        return f"CAST({cell} AS DOUBLE)"
+    def cell(self, name: str, is_exact: bool, let: Callable[[str], str]) -> str:
+        if is_exact:
+            return super().cell(name, is_exact, let)
+        space = r"[\s\pZ]"
+        names = "|".join(
+            f"{space}+".join(map(re.escape, spelling.split(" "))) for spelling in _spellings(name)
+        )
+        return f"COLUMNS({self.text(f'(?i)^{space}*({names}){space}*$')})"
+
+    def first_source(self, table: str) -> str:
+        return f"\nFROM {table} AS t"
+
+    def statement(self, table: str, kept: Results, results: Results, steps: Steps) -> str:
+        return steps([selected([result]) for result in kept + results])
+
+    def is_number(self, cell: str) -> str:
+        return f"regexp_full_match(typeof({cell}), '[A-Z]*INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL[(0-9,)]*')"
+
+    def as_number(self, cell: str) -> str:
+        return f"nullif(CAST({cell} AS DOUBLE), {self.double(math.nan)})"
 
     def failure(self, message: str) -> str:
         return f"error({message})"

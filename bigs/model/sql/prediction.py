@@ -1,5 +1,6 @@
 """From a row's cells to its margins, and from those to its prediction and probabilities."""
 
+import math
 from collections.abc import Sequence
 from itertools import product
 
@@ -24,10 +25,9 @@ def to_sql(model: TrainedModel, table: str, dialect: str, keep: Sequence[str]) -
     if not all([table, *keep]):
         raise BigsError("The name of the table, or of a column to keep, is empty. Give its name.")
     check_portable(model, "SQL")
-    query = Query(DIALECTS[dialect], table)
+    query = Query(DIALECTS[dialect], table, [*model.schema.file_columns, *model.schema.inputs])
     margins = _Margins(query, model).of_outputs()
-    kept = [(name, query.let(query.column(name))) for name in dict.fromkeys(keep)]
-    return query.select([*kept, *_results(query, model, margins)])
+    return query.select(keep, _results(query, model, margins))
 
 
 class _Margins:
@@ -133,12 +133,12 @@ def _digits(values: Doubles) -> list[str]:
 def _results(query: Query, model: TrainedModel, z: list[str]) -> list[tuple[str, str]]:
     sql, classes = query.dialect, model.target.classes
     if model.form != "centroids" and model.target.purpose != "classifier":
-        mean = f"CASE WHEN {z[0]} > 709.78 THEN {sql.infinity} ELSE {_exp(z[0])} END"
+        mean = f"CASE WHEN {z[0]} > 709.78 THEN {sql.double(math.inf)} ELSE {_exp(z[0])} END"
         return [("prediction", mean if model.link == "log" else z[0])]
     if len(classes) == 2 and len(z) == 1:
         z = [f"(-{z[0]})", z[0]]
     top = query.let(sql.greatest(z))
-    best = query.let(f"CASE {top} {' '.join(f'WHEN {own} THEN {at}' for at, own in enumerate(z))} END")
+    best = query.let(f"CASE {top} {' '.join(f'WHEN {margin} THEN {at}' for at, margin in enumerate(z))} END")
     if model.form == "centroids":
         return [("prediction", best)]
     names = " ".join(f"WHEN {at} THEN {sql.text(name)}" for at, name in enumerate(classes))
@@ -146,18 +146,18 @@ def _results(query: Query, model: TrainedModel, z: list[str]) -> list[tuple[str,
     if not model.has_probabilities:
         return results
     if model.link == "softmax":
-        shares = [_exp(f"{own} - {top}") for own in z]
+        shares = [_exp(f"{margin} - {top}") for margin in z]
     elif model.link == "logistic":
         # Each sigmoid over a common factor, since all of them can underflow.
         shares = [
-            f"{_exp(f'{_negative_part(own)} - {_negative_part(top)}')} / (1 + {_exp(f'-abs({own})')})"
-            for own in z
+            f"{_exp(f'{_negative_part(margin)} - {_negative_part(top)}')} / (1 + {_exp(f'-abs({margin})')})"
+            for margin in z
         ]
     else:
         shares = [
-            f"CASE WHEN {own} >= 1 OR {top} <= -1 AND {best} = {at} THEN 1 WHEN {own} <= -1 THEN 0 "
-            f"ELSE (1 + {own}) / 2 END"
-            for at, own in enumerate(z)
+            f"CASE WHEN {margin} >= 1 OR {top} <= -1 AND {best} = {at} THEN 1 WHEN {margin} <= -1 THEN 0 "
+            f"ELSE (1 + {margin}) / 2 END"
+            for at, margin in enumerate(z)
         ]
     shares = list(map(query.let, shares))
     whole = query.let(f"CAST({total(shares)} AS DOUBLE PRECISION)")
