@@ -72,9 +72,8 @@ class LabelFilter:
         cells = cells.cast(pl.String)
         if self._needs_number:
             text = as_text(cells).replace(options.renames)
-            return np.isnan(
-                parse_numbers(text, options, decimal_comma, self._form, is_boolean=True).to_numpy()
-            )
+            numbers = parse_numbers(text, options, decimal_comma, self._form, is_boolean=True)
+            return numbers.is_nan().fill_null(True).to_numpy()
         # Sorted between these, every cell starts as a number does. That is far quicker than finding the distinct ones.
         if not (options.missing or cells.has_nulls()) and "+" <= str(cells.min()) <= str(cells.max()) < ":":
             return None

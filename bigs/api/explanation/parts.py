@@ -1,7 +1,7 @@
 """A term's effects as numbers in the file's units. A date has several parts, and most terms have one."""
 
 from collections import defaultdict
-from typing import Literal, NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict, cast
 
 import numpy as np
 
@@ -88,7 +88,7 @@ class Parts:
             quantiles = None if np.isnan(quantiles[0]) else quantiles
         knots = [knot for table in tables for knot in table.axes[0].knots]
         x = np.unique(knots) if knots or quantiles is None else np.unique(quantiles)
-        part = Part(**_number_scale(source, x), kind="curve", effects=[])
+        part = cast(Part, {**_number_scale(source, x), "kind": "curve", "effects": []})
         effects = np.zeros((len(contributions.biases), len(x)))
         if source.title in self._own:
             feature = self._own[source.title][1].start
