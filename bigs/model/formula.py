@@ -90,13 +90,14 @@ def check_portable(model: TrainedModel, language: str) -> None:
         )
     for term in chain.from_iterable(map(term_sources, model.features.terms)):
         if term.is_hashed:
-            what, key = "is text", f"If it holds categories, train with categorical: {term.column}."
+            name = next(c.file_column for c in model.schema.columns if c.name == term.column)
+            what, key = "is text", f"If it holds categories, train with categorical: {name}."
             if term.kind != "text":
                 what = f"has over {model.schema.max_categories:,} categories"
                 key = "Or train with a greater maxCategories."
             raise BigsError(
-                f'Column "{term.column}" {what}, and {language} cannot hash it as bigs does. '
-                f"{INSTEAD} {key} Or train without the column: ignore: {term.column}"
+                f'Column "{name}" {what}, and {language} cannot hash it as bigs does. '
+                f"{INSTEAD} {key} Or train without the column: ignore: {name}"
             )
 
 

@@ -31,7 +31,7 @@ from bigs.model.formula import (
 from bigs.model.time_zones import transitions_of
 from bigs.model.trained import TrainedModel
 from bigs.table.calendar import calendar_codes
-from bigs.table.schema import MISSING_NUMBERS, TAG_PADDING, Column
+from bigs.table.schema import MISSING_NUMBERS, TAG_PADDING, Column, Schema
 
 # Pinned, because a runtime refuses a file that is newer than itself.
 _IR_VERSION, _OPSET, _ML_OPSET = 8, 17, 2
@@ -150,7 +150,7 @@ class _Margins:
         for column in schema.columns:
             if column.source and column.source not in self._inputs:
                 self._declare(column.source, column, "categorical")
-            elif column.source and column.categories and not _are_numbers(column.categories):
+            elif column.source and column.categories and not _are_numbers(column.categories, schema):
                 self._declare(column.name, column, "categorical")
         for role in ("offset", "exposure"):
             if name := getattr(schema.roles, role):
@@ -356,8 +356,10 @@ class _Margins:
         return node("Where", is_missing, term.width, level)
 
 
-def _are_numbers(categories: tuple[str, ...]) -> bool:
-    """Whether a double tells them apart."""
+def _are_numbers(categories: tuple[str, ...], schema: Schema) -> bool:
+    """Whether a double tells them apart, and from any other cell."""
+    if schema.unreadable == "missing":
+        return False
     try:
         values = {None if name.lower() in MISSING_NUMBERS else float(name) for name in categories}
     except ValueError:

@@ -56,7 +56,9 @@ class Cells:
             f"WHEN lower({text}) NOT IN ({self._missing}) THEN coalesce({', '.join(readings)}) END"
         )
         value = let(self._without(value, with_float32(missing_numbers(self._schema))))
-        failure = self._failure(name, "a number within 3.4e38", f"CAST({value} AS TEXT)")
+        failure = self._failure(
+            name, "a number within 3.4e38", f"CAST({value} AS TEXT)", may_be_missing=False
+        )
         return let(f"CASE WHEN abs({value}) > {_FLOAT32_MAX} THEN {failure} ELSE {value} END")
 
     def feature(self, term: Number) -> str:
@@ -171,15 +173,15 @@ class Cells:
         let, written = self._query.let, self._query.let(self._trimmed(self._query.cell(column.name)))
         text = let(f"CASE WHEN lower({written}) NOT IN ({self._missing}, 'nat') THEN lower({written}) END")
         date = read_date(self._query, column, text)
-        failure = self._failure(column.name, "a date", written, is_certain=can_read(column))
+        # A cell that only `predict` can read must not pass for a missing one.
+        failure = self._failure(column.name, "a date", written, may_be_missing=can_read(column))
         clock = f"CASE WHEN {text} IS NOT NULL THEN coalesce({date.clock}, {failure}) END"
         if codes := ", ".join(map(number, missing_dates(column, self._schema))):
             is_code = f"{date.clock} - coalesce({date.offset}, 0) IN ({codes})"
             clock = f"CASE WHEN {is_code} THEN NULL ELSE {clock} END"
         return instant_and_clock(self._query, date._replace(clock=let(clock)), column.zone)
 
-    def _failure(self, name: str, wanted: str, cell: str, is_certain: bool = True) -> str:
-        """A cell that `predict` may be able to read is never taken for missing."""
-        if self._schema.unreadable == "missing" and is_certain:
+    def _failure(self, name: str, wanted: str, cell: str, may_be_missing: bool = True) -> str:
+        if self._schema.unreadable == "missing" and may_be_missing:
             return "NULL"
         return self._sql.failure(f"{self._sql.text(f'Column {name} needs {wanted}, not ')} || {cell}")
