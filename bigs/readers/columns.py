@@ -190,8 +190,10 @@ def _is_row_id(
     """A panel's first rows may all differ, so what looks like an id is looked at further on."""
     name, info = column.name, sample.info
     if column.kind == "categorical":
-        cells = sample.column(name)
-        return _is_unique(cells, options) and _is_unique(sample.further(name, CELLS_AHEAD), options)
+        is_misread = any(warning.startswith(f'Column "{name}"') for warning in remarks.warnings)
+        if is_misread or not _is_unique(sample.column(name), options):
+            return False
+        return _is_unique(sample.further(name, CELLS_AHEAD), options)
     if name not in remarks.whole or name in remarks.forms:
         return False
     is_unnamed = name == info.names[0] and info.first_column == "unnamed"
