@@ -142,6 +142,8 @@ def _add_pairs(
     sizes = {e.titles[0]: float(e.axes[0].shares @ np.abs(e.table()).sum(axis=1)) for e in fit.effects}
     free = [by_title[title] for title in sorted(sizes, key=lambda title: -sizes[title])]
     free = [term for term in free if not request.direction(term.column)]
+    # A number whose categories matter more is a code, and pairs as one.
+    free = [term for term in free if sizes[term.title] >= sizes.get(term.title + AS_CATEGORY, 0)]
     for first, second in request.pairs:
         search.add(by_title[first], by_title[second])
     changes = len(request.pairs)
