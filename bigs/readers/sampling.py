@@ -59,7 +59,7 @@ def take_sample(
             values = values.extend_constant(None, frame.height - len(values))
             frame = frame.with_columns(values.alias(name))
             empty.remove(name)
-    sample = Sample(**vars(parts[0]) | {"info": seen[0].info, "frame": frame}, further=further)
+    sample = Sample(**vars(replace(parts[0], info=seen[0].info, frame=frame)), further=further)
     return sample, empty, itertools.chain(seen, stream)
 
 

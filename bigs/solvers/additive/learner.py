@@ -1,6 +1,6 @@
 """From a sample to the terms of an additive model, each with its shapes and their penalties."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
@@ -71,18 +71,32 @@ def learn(
     used = [term for term in inputs if not isinstance(term, Words) and term.title not in idle]
     axes = {term.title: _main_axis(sampler, term, request) for term in used}
     with ExitStack() as stack:
-        fits = []
-        for objective, biases in objectives:
+
+        def fitted(objective: Objective, biases: Doubles, without: Collection[str] = ()) -> AdditiveFit:
             loss, rule = objective.loss(len(biases)), stack.enter_context(objective.rule(len(biases)))
-            fits.append(fit := AdditiveFit(sample, loss, rule, biases, is_class, rows / len(sample)))
-            fit.begin([_main_effect(fit, axis, request) for axis in axes.values() if axis])
+            fit = AdditiveFit(sample, loss, rule, biases, is_class, rows / len(sample))
+            kept = [axis for title, axis in axes.items() if axis and title not in without]
+            fit.begin([_main_effect(fit, axis, request) for axis in kept])
             for _ in range(_CURVE_ROUNDS):
                 fit.refine()
+            return fit
+
+        fits = [fitted(*each) for each in objectives]
         errors = [_left_out_error(fit) for fit in fits] if len(fits) > 1 else []
         chosen = int(np.argmin(errors)) if errors else 0
-        _add_pairs(fit := fits[chosen], sampler, inputs, request)
+        # A number whose categories matter more is a code, and its curve would only blur them.
+        sizes = _sizes(fits[chosen])
+        codes = {title for title, size in sizes.items() if size < sizes.get(title + AS_CATEGORY, 0)}
+        codes -= {*request.required_curves, *(title for pair in request.pairs for title in pair)}
+        fit = fitted(*objectives[chosen], codes) if codes else fits[chosen]
+        _add_pairs(fit, sampler, inputs, request)
     terms = [term for effect in fit.effects if (term := _learned_term(fit, effect, request))]
     return Learned(chosen, terms, fit.biases, float(fit.curvatures.mean()), errors)
+
+
+def _sizes(fit: AdditiveFit) -> dict[str, float]:
+    """The mean absolute effect of each term."""
+    return {e.titles[0]: float(e.axes[0].shares @ np.abs(e.table()).sum(axis=1)) for e in fit.effects}
 
 
 def _main_axis(sampler: AxisSampler, term: Term, request: TermRequest) -> SampledAxis | None:
@@ -139,11 +153,9 @@ def _add_pairs(
     fit: AdditiveFit, sampler: AxisSampler, inputs: tuple[Term, ...], request: TermRequest
 ) -> None:
     search, by_title = PairSearch(fit, sampler), {term.title: term for term in inputs}
-    sizes = {e.titles[0]: float(e.axes[0].shares @ np.abs(e.table()).sum(axis=1)) for e in fit.effects}
+    sizes = _sizes(fit)
     free = [by_title[title] for title in sorted(sizes, key=lambda title: -sizes[title])]
     free = [term for term in free if not request.direction(term.column)]
-    # A number whose categories matter more is a code, and pairs as one.
-    free = [term for term in free if sizes[term.title] >= sizes.get(term.title + AS_CATEGORY, 0)]
     for first, second in request.pairs:
         search.add(by_title[first], by_title[second])
     changes = len(request.pairs)
