@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 EXTRAS = {
     "dask": ["dask[distributed]"],
-    "excel": ["fastexcel"],
+    "excel": ["openpyxl", "python-calamine", "xlrd"],
     "onnx": ["onnx"],
     "report": ["Jinja2"],
     "sklearn": ["scikit-learn"],

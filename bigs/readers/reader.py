@@ -24,6 +24,7 @@ from bigs.readers.encoding import (
     LabelRanker,
     RecordBuilder,
 )
+from bigs.readers.first_index import as_matrix_columns
 from bigs.readers.folders import list_files, with_folder_columns, without_folder_columns
 from bigs.readers.forks import claim_polars
 from bigs.readers.frames import read_memory_rows, read_parquet_rows
@@ -186,7 +187,7 @@ class TableReader(_Reader):
         schema = self._zones.decided(decide_schema(sample, self._options, name, self._remarks), sample)
         labelled.settle(schema, sample)
         if isinstance(self._source, InMemory) and sample.info.is_indexed:
-            schema = replace(schema, indices=range(self._source.data.shape[1]))
+            schema = replace(schema, indices=range(self._source.data.shape[1]), is_matrix=True)
         return schema, empty, rows
 
     def _label_name(self, info: FileInfo) -> str | None:
@@ -425,6 +426,8 @@ def _file_rows(
         rows = read_arff_rows(file.name, chunks, options, expected, keep_blank)
     elif is_libsvm:
         rows = read_libsvm_rows(file.name, chunks, options.skip_footer)
+        if expected and expected.is_matrix:
+            rows = as_matrix_columns(file.name, rows, expected.width)
     else:
         rows = read_csv_rows(file.name, chunks, options, expected, keep_blank)
     for unparsed in rows:

@@ -190,6 +190,8 @@ class Schema:
     """The name and the `NumberForm` of each column of decorated numbers, the label and the roles included."""
     quoting: tuple[str, str] | None = field(default=None, compare=False)
     """If `quote` was given for a CSV file: that file's separator, and the quote, which is empty for none."""
+    is_matrix: bool = field(default=False, compare=False)
+    """Whether `indices` are a matrix's columns, which a LIBSVM file may count from 0 or from 1."""
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
@@ -238,6 +240,7 @@ class Schema:
             has_thousands=document.get("has_thousands", False),
             number_forms=tuple(map(tuple, document.get("number_forms", ()))),
             quoting=with_tuples(document).get("quoting"),
+            is_matrix=document.get("is_matrix", False),
         )
 
 

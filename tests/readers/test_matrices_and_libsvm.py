@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 
 import bigs
+from bigs.errors import BigsError
 
 datasets = pytest.importorskip("sklearn.datasets")
 _rng = np.random.default_rng(0)
@@ -28,3 +29,22 @@ def test_a_model_of_the_file_predicts_the_matrix(tmp_path, zero_based):
     as_written = datasets.load_svmlight_file(path, zero_based=True)[0]
     np.testing.assert_array_equal(model.predict(as_written), model.predict(path))
     assert model.explain(matrix).equals(model.explain(path))
+
+
+@BASES
+def test_a_model_of_the_matrix_predicts_the_file(tmp_path, zero_based):
+    path = saved(tmp_path / "a", slice(None), zero_based)
+    bigs.train(datasets.load_svmlight_file(path)[0], Y).save(tmp_path / "model")
+    model = bigs.Model.load(tmp_path / "model")
+    np.testing.assert_allclose(model.predict(path), Y, atol=0.05)
+    assert model.explain(path).equals(model.explain(X))
+
+
+def test_a_file_that_does_not_show_how_it_counts_is_refused(tmp_path):
+    model, path = bigs.train(X, Y), tmp_path / "a"
+    path.write_text("0 1:1 2:1\n")
+    with pytest.raises(BigsError, match=r"Add 0:0 .* or 4:0"):
+        model.predict(path)
+    for pair, expected in [("0:0", -2.25 + 3.1), ("4:0", 1.5 - 2.25)]:
+        path.write_text(f"0 1:2 2:2 {pair}\n")
+        np.testing.assert_allclose(model.predict(path), [2 * expected], atol=0.05)
