@@ -216,12 +216,16 @@ def parse_dates(cells: pl.Series, date_format: str, options: ParserOptions) -> p
     """Unix seconds, with NaN and null as for numbers. A time of day may follow; with no zone it is UTC."""
     if cells.dtype in (pl.Date, pl.Datetime):
         seconds = (cells.dt.epoch("us") / 1e6).fill_null(np.nan)
-        if options.missing:
-            marks, plain = pl.Series(options.missing), ParserOptions.configured([])
-            codes = parse_dates(marks, date_format, plain).fill_null(parse_dates(marks, ISO_DATE, plain))
-            seconds = seconds.set(seconds.is_in(codes.drop_nulls().to_list()), np.nan)
-        return seconds
-    text = as_text(cells)
+    else:
+        seconds = _parse_date_text(as_text(cells), date_format, options)
+    if options.missing:  # 9999-12-31 is 9999-12-31 00:00:00.
+        marks, plain = pl.Series(options.missing), options.changed(missing=())
+        codes = parse_dates(marks, date_format, plain).fill_null(parse_dates(marks, ISO_DATE, plain))
+        seconds = seconds.set(seconds.is_in(codes.drop_nulls().to_list()).fill_null(False), np.nan)
+    return seconds
+
+
+def _parse_date_text(text: pl.Series, date_format: str, options: ParserOptions) -> pl.Series:
     if date_format.replace("%", "").isalpha():
         text = text.str.replace(r"^(\d+)\.0$", "$1")  # pandas makes floats of whole numbers with gaps.
     seconds = pl.repeat(None, len(text), dtype=pl.Float64, eager=True).set(is_missing(text, options), np.nan)

@@ -58,7 +58,8 @@ def read_workbook_rows(
     if percentages is None:
         form, percentages = f"{form} whose formats cannot be read, so that 5% is 0.05", {}
     decimal = options.decimal or (expected.decimal if expected else None) or "point"
-    as_csv = options.changed(separator=",", quote='"', decimal=decimal)
+    # A footer is counted in the sheet's rows, which may have line breaks.
+    as_csv = options.changed(separator=",", quote='"', decimal=decimal, skip_footer=options.skip_footer and 0)
     spelled_out = _dates_spelled_out(options)
     texts = {
         at: _texts(columns[at], decimal, percentages.get(at), spelled_out)
@@ -66,7 +67,8 @@ def read_workbook_rows(
     }
 
     def read() -> Iterator[UnparsedRows]:
-        cells = pl.DataFrame({str(at): text for at, text in texts.items()})[options.skip_rows :]
+        cells = pl.DataFrame({str(at): text for at, text in texts.items()})
+        cells = cells[options.skip_rows : max(cells.height - (options.skip_footer or 0), 0)]
         return read_csv_rows(file.name, _chunks(cells, options.skip_rows + 1), as_csv, expected, keep_blank)
 
     # Which of a model's columns is which is known only once the header has been found.

@@ -91,3 +91,8 @@ def test_a_time_of_day_is_shown_as_one(spell, tmp_path):
     assert re.search(r"falls between 06:\d\d and 1[34]:\d\d", json.dumps(term))
     model.report(tmp_path / "page.html")
     assert not re.search(r"1970-", json.dumps([term, model.features]) + (tmp_path / "page.html").read_text())
+
+
+def test_a_missing_date_is_known_by_its_value(read):
+    content = "x,y\n2024-01-01 10:00:00,0\n9999-12-31 00:00:00,1\n2024-01-02 10:00:00,1\n"
+    np.testing.assert_array_equal(np.isnan(read(content, missing="9999-12-31").rows.numbers[:, 0]), [0, 1, 0])
