@@ -51,7 +51,8 @@ def test_an_ordinary_column_is_not(read, cells):
 
 
 def test_missing_marks_are_remembered(read, match):
-    schema = read("x,c,d,y\n1,a,2024-01-01,0\n-200,-200,1900-01-01,1\n", missing="-200, 1900-01-01").schema
+    content = "x,c,d,y\n1,a,2024-01-01,0\n2,a,2024-01-01,0\n-200,-200,1900-01-01,1\n"
+    schema = read(content, missing="-200, 1900-01-01").schema
     typed = pl.DataFrame({"x": [-200.0], "c": [-200.0], "d": [datetime.date(1900, 1, 1)], "y": [0]})
     for source in ("x,c,d,y\n-200,-200,1900-01-01,0\n", InMemory(typed)):
         for rows in (match(source, schema).rows, read(source, base=Table("t", schema, 1, ((2,),), 0)).rows):
@@ -139,7 +140,7 @@ def test_the_calendar_follows_the_clock_as_written(read, zone):
         rows = read(source).rows
         found = [part_by_code(part)[rows.calendars[:, 0]].tolist() for part in PARTS]
         assert found == [list(moments.dt.month - 1), list(moments.dt.day_of_week), list(moments.dt.hour)]
-        np.testing.assert_allclose(rows.numbers[:, 0], np.arange(60) * 149 * 3600, rtol=1e-7)
+        np.testing.assert_allclose(rows.numbers[:, 0], np.arange(-29, 31) * 149 * 3600, rtol=1e-7)
 
 
 @pytest.mark.parametrize(
