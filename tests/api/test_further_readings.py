@@ -101,3 +101,11 @@ def test_the_rows_decide_between_a_number_and_a_code():
     model = bigs.train(frame, auto=True, keys=ONCE | {"costFunction": "SquaredCostFunction"})
     new = {"cents": [20_001, 80_001], "shop_id": [3, 4]}
     np.testing.assert_allclose(model.predict(new), np.array([2, 8]) + effects[3:5], atol=0.1)
+
+
+def test_a_number_that_must_rise_is_not_read_as_a_code_too():
+    shop = np.arange(ROWS) % 12
+    frame = pl.DataFrame({"shop_id": shop, "y": shop + 3.5 * (shop % 2) + SIZE / 100})
+    keys = ONCE | {"costFunction": "SquaredCostFunction", "increasing": "shop_id"}
+    predictions = bigs.train(frame, auto=True, keys=keys).predict({"shop_id": list(range(12))})
+    assert np.diff(predictions).min() > -1e-6

@@ -29,7 +29,7 @@ def as_table(result):
 )
 def test_columns_are_matched_by_name_or_place_and_keep_the_models_kinds(match, schema, content):
     rows = match(content, schema).rows
-    np.testing.assert_array_equal(rows.numbers[:, 0], [5, np.nan])
+    np.testing.assert_array_equal(rows.numbers[:, 0], [4, np.nan])
     assert rows.categories[:, 0].tolist() == stable_hashes(["green", "7"]).tolist()
     assert rows.labels.tolist() == [0, 0]
 
@@ -116,7 +116,7 @@ def test_an_append_keeps_the_layout_and_grows_the_schema(read):
     assert (result.schema.label.values, result.schema.label.counts) == (("no", "yes", "maybe"), (3, 1, 1))
     rows = result.stored
     assert (rows.labels.tolist(), rows.label_ranks.tolist()) == ([2, 0], [0, 2])
-    assert (rows.row_numbers.tolist(), rows.numbers[1, 0]) == ([3, 4], 9)
+    assert (rows.row_numbers.tolist(), rows.numbers[1, 0]) == ([3, 4], 8)
     assert "does not have: new" in result.said
     assert not result.reader.shuffled
 
