@@ -290,7 +290,8 @@ def _numeric(
     if sentinels:
         values = values[~np.isin(values, sentinels)]
         remarks.chosen[_SENTINELS] += [f"{value:.12g} in {name}" for value in sentinels]
-    if lowest == highest and len(values) < len(numbers):  # The mean would make a blank that one value too.
+    # The mean would make a blank that one value too.
+    if lowest == highest and 1 < len(values) < len(numbers):
         flags.append(Column(name + AS_MISSING, "numeric", source=name))
     is_boolean = lowest in (0, 1) and highest in (0, 1) and name in remarks.whole
     return [Column(name, "numeric", offset_for(values), is_boolean=is_boolean, sentinels=sentinels), *flags]
