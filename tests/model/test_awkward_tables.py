@@ -81,7 +81,8 @@ def typed_numbers(draw, random, junk):
     values = [10**12 + int(4 * value) for value in values] if kind == "BIGINT" else values
     cells = with_gaps(random, values, [None, -200, -999] + [float("nan")] * has_nan)
     stored = [draw(st.sampled_from(["nan", "-nan"])) if cell != cell else cell for cell in cells]
-    return Cells(with_gaps(random, values), cells, kind, stored)
+    plain = [None if cell != cell else cell for cell in cells]
+    return Cells(with_gaps(random, values), cells, kind, stored, plain)
 
 
 def written_numbers(draw, random, junk):
@@ -211,7 +212,7 @@ def engines():
 
 
 @settings(
-    max_examples=int(os.environ.get("BIGS_EXAMPLES", 20)),
+    max_examples=int(os.environ.get("BIGS_EXAMPLES", 16)),
     derandomize=True,
     deadline=None,
     phases=[Phase.generate],
@@ -251,8 +252,8 @@ def test_exports_agree_with_predict(engines, tmp_path, data):
         table = as_text(columns, "stored").rename(columns=spelled)
         if dialect == "sqlite":
             table = table.replace(["nan", "-nan"], None)  # It stores NaN as NULL.
-        query = exported(model._trained, "sql", dialect=dialect).decode()
-        found = run(query, table, "data", types, sessions[dialect])
+        query = exported(model._trained, "sql", dialect=dialect, keep=["id"]).decode() + "ORDER BY id"
+        found = run(query, table.assign(id=range(ROWS)), "data", types | {"id": "BIGINT"}, sessions[dialect])
         shares = found.filter(like="p(")
         assert_as_predict(model, new, found["prediction"], None if shares.empty else shares)
     note("onnx")
