@@ -87,10 +87,12 @@ def _is_far(
     if value == 0:  # as for a year or a Unix time that is not known
         return bool(gap > 10 * span)
     is_only_negative = value < 0 <= levels[0]
+    if is_usual and is_only_negative:
+        return True
     if count >= max(3, counts.sum() / 50) and (is_usual or value < 0):
         deviation = np.sqrt(np.cov(levels, fweights=counts))
         return bool(gap > deviation * (0.5 if is_only_negative else 3))
-    return is_usual and bool(gap > span / 2 if is_only_negative else count > 1 and gap > 3 * span)
+    return is_usual and bool(count > 1 and gap > 3 * span)
 
 
 def find_compact_date(values: NDArray[np.float64], lowest: float, highest: float) -> str | None:

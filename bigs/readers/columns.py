@@ -1,7 +1,6 @@
 """A file's columns: their kinds and names, and matching them to those of a table or a model."""
 
 import itertools
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -36,7 +35,7 @@ from bigs.readers.parsed import FLOAT32_MAX, FileInfo, ParsedRows, name_of
 from bigs.readers.roles import given_roles
 from bigs.readers.sources import IN_MEMORY
 from bigs.readers.tags import MAX_TAGS, find_separator, tags_of
-from bigs.table.schema import AS_CATEGORY, AS_MISSING, MAX_CLASSES, Column, Label, NumberForm, Schema
+from bigs.table.schema import AS_CATEGORY, AS_MISSING, MAX_CLASSES, Column, Label, NumberForm, Schema, tidied
 from bigs.wording import abridged, counted, quoted
 
 MAX_WHOLE_NUMBER_CLASSES = 20
@@ -171,6 +170,7 @@ def decide_schema(sample: Sample, options: ParserOptions, label_name: str | None
         names,
         info.has_header,
         roles=roles,
+        untidy_names=tuple(name for name in info.header if name not in names and tidied(name) in names),
         decimal=options.decimal or info.decimal,
         has_thousands=options.decimal is not None,
         number_forms=tuple((name, form.unit, form.decimal) for name, form in remarks.forms.items()),
@@ -502,7 +502,7 @@ def column_names(
         return _by_position(file, width, expected)
     if header is None:
         return _numbered_names(width)
-    names = [" ".join(unicodedata.normalize("NFC", name).split()) for name in header]
+    names = list(map(tidied, header))
     taken = set(names)
     names = [
         name or (f"unnamed {number}" if number in taken else number)

@@ -42,6 +42,8 @@ class Row(NamedTuple):
     line: int
     next_line: int
     cells: list[str]
+    padded: tuple[str, ...] = ()
+    """The cells as they are written."""
 
     @property
     def filled(self) -> int:
@@ -118,6 +120,7 @@ def detect_form(
         first_column="row names" if has_row_names else "unnamed" if header and not header[0] else "named",
         second_header=body[0].line if has_header and _is_second_header(body) else None,
         separator=separator,
+        header=tuple(cell.rstrip("\r\n") for cell in first.padded) if has_header else (),
     )
     first_line = first.next_line if has_header else first.line
     return CsvForm(info, separator, quote, decimal_comma, cells, first_line)
@@ -279,7 +282,9 @@ def split_rows(head: str, line: int, separator: str, quote: str) -> list[Row]:
                 end = match.end()
                 if match[3] == "\n" or len(cells) > MAX_COLUMNS:
                     break
-        row = Row(line, line + head.count("\n", position, end), [text.strip() for text in cells])
+        row = Row(
+            line, line + head.count("\n", position, end), [text.strip() for text in cells], tuple(cells)
+        )
         if any(row.cells):
             rows.append(row)
         line, position = row.next_line, end

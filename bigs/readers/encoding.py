@@ -238,8 +238,8 @@ class RecordBuilder:
         else:
             problem = f"is not a number. {number_remedy(cells[row], name, is_in_memory)}"
         problem += f" {UNREADABLE}"
-        if not (is_in_memory and options.known):
-            problem += f" If the column holds categories, import it with categorical: {name}"
+        if not options.known:
+            problem += f" If the column holds categories, set categorical: {name}"
         return parsed.error(row, f"{quoted(cells[row])} {problem}", name)
 
     def _count_words(self, parsed: ParsedRows, missing: Counter[str], words: dict[str, Tokens]) -> SparseRows:
@@ -268,7 +268,7 @@ def _respelled(found: list[str], known: tuple[str, ...], were_numbers: bool) -> 
     numbers = [text for text in found if 0 < len(text) < 16 and (were_numbers or text.isdecimal())]
     if not numbers or not (new := set(numbers).difference(known)):
         return found
-    padded = pl.Series(known).filter(pl.Series(known).str.contains(r"^0\d|\.\d*0$"))
+    padded = pl.Series(known).filter(pl.Series(known).str.contains(r"^0\d|\.\d+$"))
     by_number = dict(zip(padded.cast(pl.Float64, strict=False), padded, strict=True))
     spellings = {text: by_number.get(float(text), text) for text in new if were_numbers or text[0] != "0"}
     return [spellings.get(category, category) for category in found]

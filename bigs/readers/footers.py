@@ -20,6 +20,8 @@ _AVERAGES = ("average", "mean", "median")
 # These two bound the memory and the time that a long file takes.
 _MAX_FOOTER_LINES = 1_000
 _COMPARED_BYTES = 2**20
+_LEAST_SUMMED = 5
+"""Among fewer rows, one may be the sum of the others by chance."""
 _ROUNDING = 1e-3
 """The relative error of a total that is printed to four digits."""
 
@@ -82,7 +84,9 @@ class FooterFilter:
                 continue
             for row in self._split(TextChunk(data[start:end], 0)):
                 first = row.cells[row.first_filled]
-                if _TOTAL.fullmatch(first) and row.filled > 1:
+                # A total with no word for it leaves the first cell empty, and is the last row.
+                is_bare = row.first_filled > 0 and end == len(data)
+                if (_TOTAL.fullmatch(first) or is_bare) and row.filled > 1:
                     return start
                 # A note may hold just as many commas as a row, but it has a space after each.
                 is_prose = _NOTE_BY_NAME.match(first) and not re.search(rb"[,;|]\S|\t", data[start:end])
@@ -138,13 +142,20 @@ def _is_note(row: Row, above: ParsedRows, is_apart: bool) -> bool:
 def _is_total(row: Row, above: ParsedRows, is_whole: bool) -> bool:
     """The word is not enough, since a firm may be called Total. Unless `is_whole`, `above` is the last rows."""
     word = row.cells[row.first_filled]
-    if len(above) < 2 or row.filled < 2 or not _TOTAL.fullmatch(word):
+    if len(above) < 2 or row.filled < 2:
         return False
+    if not _TOTAL.fullmatch(word):
+        # Only where the first cell is never empty, and every other one is a sum.
+        is_bare = row.first_filled > 0 and len(_column(above, 0)) == len(above) > _LEAST_SUMMED
+        return is_bare and sum(_sums(row, above, is_whole)) == row.filled
     column = _column(above, row.first_filled)
     if _ONLY_A_TOTAL.fullmatch(word) and word not in column:
         return True
-    if all(map(is_value, column.tail(_MAX_FOOTER_LINES))):
-        return True
+    return all(map(is_value, column.tail(_MAX_FOOTER_LINES))) or any(_sums(row, above, is_whole))
+
+
+def _sums(row: Row, above: ParsedRows, is_whole: bool) -> Iterator[bool]:
+    """For each of the row's numbers, whether it is the sum of its column."""
     for index, cell in enumerate(row.cells):
         if not is_value(cell):
             continue
@@ -153,8 +164,5 @@ def _is_total(row: Row, above: ParsedRows, is_whole: bool) -> bool:
         total, parts = numbers[-1], numbers[:-1].drop_nulls().drop_nans().to_numpy()
         if not total or (parts != 0).sum() < 2:
             continue
-        if abs(total - parts.sum()) <= _ROUNDING * abs(total):
-            return True
-        if not is_whole and parts.min() >= 0 and total > parts.sum():
-            return True
-    return False
+        is_larger = not is_whole and parts.min() >= 0 and total > parts.sum()
+        yield bool(is_larger or abs(total - parts.sum()) <= _ROUNDING * abs(total))

@@ -57,7 +57,9 @@ def read_parquet_rows(
         names = _names(str(path), header, len(header), options, expected)
         left_out = [name for name in index if name not in header and not name.startswith("__")]
         form = f"Parquet, without its index ({', '.join(left_out)})" if left_out else "Parquet"
-        info = FileInfo(str(path), form, names, unit="row", decimal=_decimal(options, expected))
+        info = FileInfo(
+            str(path), form, names, unit="row", decimal=_decimal(options, expected), header=tuple(header)
+        )
         rows, done = scan.select(pl.len()).collect().item(), 0
         # By position, since polars takes some names for patterns.
         places = {name: at for at, name in enumerate(columns)}
@@ -167,6 +169,7 @@ def read_memory_rows(
         "a data frame" if is_frame else "an array",
         names,
         has_header=is_frame,
+        header=tuple(header or ()),
         unit="row",
         decimal=_decimal(options, expected),
         is_in_memory=True,

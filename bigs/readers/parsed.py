@@ -46,6 +46,8 @@ class FileInfo:
     nominal: frozenset[str] = frozenset()
     """The columns that the file declares to be categories."""
     is_in_memory: bool = False
+    header: tuple[str, ...] = ()
+    """The names as they are written."""
 
 
 @dataclass(frozen=True)

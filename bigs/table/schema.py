@@ -1,6 +1,7 @@
 """What a table's columns are. A model carries the schema of the table that it was trained on."""
 
 import base64
+import unicodedata
 import zlib
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
@@ -40,6 +41,11 @@ class NumberForm(NamedTuple):
     """What may stand before or after each, such as US$ or %."""
     decimal: Mark | None = None
     """Where the column has a mark of its own, it may also have thousands separators."""
+
+
+def tidied(name: str) -> str:
+    """A column's name with one spelling of its accents, and single spaces."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
 
 
 def hashed_width(ngrams: int) -> int:
@@ -192,6 +198,8 @@ class Schema:
     """If `quote` was given for a CSV file: that file's separator, and the quote, which is empty for none."""
     is_matrix: bool = field(default=False, compare=False)
     """Whether `indices` are a matrix's columns, which a LIBSVM file may count from 0 or from 1."""
+    untidy_names: tuple[str, ...] = field(default=(), compare=False)
+    """The names that were `tidied`, as the file wrote them. SQLite finds a column by no other."""
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
@@ -241,6 +249,7 @@ class Schema:
             number_forms=tuple(map(tuple, document.get("number_forms", ()))),
             quoting=with_tuples(document).get("quoting"),
             is_matrix=document.get("is_matrix", False),
+            untidy_names=tuple(document.get("untidy_names", ())),
         )
 
 

@@ -246,8 +246,8 @@ def test_exports_agree_with_predict(engines, tmp_path, data):
     for dialect, run in engines.items():
         note(dialect)
         spelled = {name: respelled(name) if name.isascii() else name for name in names}
-        if dialect == "sqlite":
-            spelled = {name: " ".join(spelling.split()) for name, spelling in spelled.items()}
+        if dialect == "sqlite" and respelled is str.strip:
+            spelled = {name: name for name in names}
         types = {spelled[name]: cells.type for name, cells in columns.items()}
         table = as_text(columns, "stored").rename(columns=spelled)
         if dialect == "sqlite":

@@ -1,11 +1,13 @@
 """SQL, ONNX and JSON against `predict`."""
 
 from dataclasses import replace
+from decimal import Decimal
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import sparse
 
@@ -231,6 +233,22 @@ def test_a_date_that_stands_for_a_missing_one(database):
     frame = pd.DataFrame({"d": np.array(["9999-12-31", "1900-01-01", "2024-02-03"], "datetime64[us]")})
     assert_selects_as_predict(database, model, frame)
     assert_as_predict(model, frame, *from_onnx(model._trained, frame))
+
+
+def test_sql_finds_a_column_by_its_name_as_the_file_wrote_it(database, tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3)), columns=[" a  b", "y", "c\xa0d "])
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    bigs.train(tmp_path / "rows.csv", label="y").save(tmp_path / "model")
+    assert_selects_as_predict(database, bigs.Model.load(tmp_path / "model"), frame)
+
+
+def test_a_decimal_is_the_category_of_its_value(database):
+    schema = Schema((Column("c", "categorical", categories=("2.5", "3")),), None)
+    model = made_up(schema, terms_of(schema))
+    frame = pd.DataFrame({"c": ["2.50", "3.00", "2.55"]})
+    decimals = pl.DataFrame({"c": list(map(Decimal, frame["c"]))})
+    assert_selects_as_predict(database, model, frame, decimals, types={"c": "DECIMAL(5, 2)"})
+    assert model.predict(decimals).tolist() == model.predict(frame.astype(float)).tolist()
 
 
 def test_json_says_how_columns_are_read():

@@ -16,6 +16,7 @@ FOOTERS = [
     TOTAL,
     "TOTAL (all firms),,450.00\n\n",
     "Total,465\n",
+    ",465,450\n",
     TOTAL + "Average,15.5,15\n",
     "Grand total,930,900\n",
     "Source: a survey\n",

@@ -222,3 +222,8 @@ def test_a_header_of_sample_numbers_is_not_taken_for_data(read, header, row):
     with pytest.raises(BigsError, match="header: true"):
         read(f"{header}\n{rows}")
     assert len(read(f"{header}\n{rows}", header=True).rows) == len(read(rows).rows) == 30
+
+
+def test_the_only_negative_number_is_a_sentinel_however_wide_the_others_lie(read):
+    areas = [-999 if row == 7 else 290 + 33 * row for row in range(400)]
+    assert "-999 in area" in read("area,y\n" + "".join(f"{area},{area % 2}\n" for area in areas)).said

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from bigs.errors import BigsError
+from bigs.table.schema import tidied
 
 _FEW_KEYS = 200
 """Up to this many, comparing a cell with each is quick enough."""
@@ -45,7 +46,7 @@ def selected(results: Results) -> str:
 
 
 def _spellings(name: str) -> list[str]:
-    return list(dict.fromkeys([name, unicodedata.normalize("NFD", name)]))
+    return list(dict.fromkeys([tidied(name), unicodedata.normalize("NFD", tidied(name))]))
 
 
 def _groups(items: Sequence[str]) -> list[Sequence[str]]:
@@ -233,13 +234,13 @@ class Postgresql(Dialect):
     def cell(self, name: str, is_exact: bool, let: Callable[[str], str]) -> str:
         # As JSON, a row can be read by names that are found at run time, and its dates heed no DateStyle.
         spellings = [self.text(self.identity(spelling).decode()) for spelling in _spellings(name)]
-        tidied = "tidied" if is_exact else "lower(tidied)"
+        compared = "tidied" if is_exact else "lower(tidied)"
         wanted = ", ".join(text if is_exact else f"lower({text})" for text in spellings)
         # The count keeps the planner from evaluating the failure in advance.
         failure = self.failure(f"{self.text(f'The table needs one column {name}, not ')} || count(*)")
         exact = f"min(name) FILTER (WHERE name = {spellings[0]})"
         found = f"coalesce({exact}, CASE count(*) WHEN 1 THEN min(name) ELSE CAST({failure} AS TEXT) END)"
-        key = f'(SELECT {found} FROM "column names" WHERE {tidied} IN ({wanted}))'
+        key = f'(SELECT {found} FROM "column names" WHERE {compared} IN ({wanted}))'
         return f"{let('to_jsonb(t.*)')} -> {key}"
 
     def statement(self, table: str, kept: Results, results: Results, steps: Steps) -> str:

@@ -25,7 +25,7 @@ def to_sql(model: TrainedModel, table: str, dialect: str, keep: Sequence[str]) -
     if not all([table, *keep]):
         raise BigsError("The name of the table, or of a column to keep, is empty. Give its name.")
     check_portable(model, "SQL")
-    query = Query(DIALECTS[dialect], table, [*model.schema.file_columns, *model.schema.inputs])
+    query = Query(DIALECTS[dialect], table, model.schema)
     margins = _Margins(query, model).of_outputs()
     return query.select(keep, _results(query, model, margins))
 

@@ -6,18 +6,19 @@ from collections.abc import Sequence
 
 from bigs.errors import BigsError
 from bigs.model.sql.dialects import Dialect, Results, identifier
+from bigs.table.schema import Schema, tidied
 
 # No name or text holds a NUL, so nothing of a user's can be taken for a value.
 _VALUE = re.compile("\0(\\d+)\0")
 
 
 class Query:
-    def __init__(self, dialect: Dialect, table: str, names: Sequence[str]) -> None:
-        """`names` are those of the columns in training."""
+    def __init__(self, dialect: Dialect, table: str, schema: Schema) -> None:
         self.dialect, self._table = dialect, table
         self._by_identity: dict[bytes, list[str]] = defaultdict(list)
         self._by_case: dict[str, list[str]] = defaultdict(list)
-        for name in dict.fromkeys(names):
+        self._written = {tidied(name): name for name in schema.untidy_names}
+        for name in dict.fromkeys([*schema.file_columns, *schema.inputs]):
             self._by_identity[dialect.identity(name)].append(name)
             self._by_case[name.casefold()].append(name)
         self._values: dict[str, int] = {}
@@ -30,7 +31,8 @@ class Query:
                 f'{self.dialect.name} takes "{alike[0]}" and "{alike[1]}" for the same column. '
                 "Rename one of them, and train again."
             )
-        return self.let(self.dialect.cell(name, len(self._by_case[name.casefold()]) > 1, self.let))
+        is_exact = len(self._by_case[name.casefold()]) > 1
+        return self.let(self.dialect.cell(self._written.get(name, name), is_exact, self.let))
 
     def let(self, expression: str) -> str:
         """What stands for the expression's value in later ones."""
