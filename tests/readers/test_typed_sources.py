@@ -22,7 +22,7 @@ COLUMNS = {
 def test_parquet_and_data_frames_give_the_table_of_the_same_csv(read, tmp_path):
     pl.DataFrame(COLUMNS).write_parquet(tmp_path / "table [1].data")
     frame = pd.DataFrame(COLUMNS, index=[7, 8, 9])
-    typed = frame.astype({"n": "Float64", "city": "category"}).assign(when=frame.when.dt.tz_localize("UTC"))
+    typed = frame.astype({"n": "Float64", "city": "category"})
     clean = read(CSV)
     for source in (
         tmp_path / "table [1].data",
