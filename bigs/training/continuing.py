@@ -112,12 +112,12 @@ def widened(schema: Schema, other: Schema) -> tuple[Schema, Callable[[Integers],
     for column in schema.columns:
         grown, moved = column, np.arange(column.width)
         if column.categories is not None:
-            categories = sorted({*column.categories, *(others[column.name].categories or ())})
+            categories = sorted({*column.categories, *(others.get(column.name, column).categories or ())})
             place_of = {category: place for place, category in enumerate(categories)}
             grown = replace(column, categories=tuple(categories))
             moved = np.array([place_of[category] for category in column.categories], np.int64)
         elif column.occurring is not None:
-            added = others[column.name]
+            added = others.get(column.name, column)
             occurring, names = (
                 joined_sets(column.occurring, _occurring(added)),
                 joined_names(column.names, added.names),
