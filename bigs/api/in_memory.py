@@ -9,11 +9,12 @@ from typing import NamedTuple
 from bigs.engine.in_memory import run_in_memory
 from bigs.engine.protocol import Payload, Step
 from bigs.jobfile import Job
+from bigs.model.stage_report import StageReport
 from bigs.model.trained import TrainedModel
 from bigs.table.records import Records
 from bigs.table.schema import Schema
 from bigs.table.table import Table, automatic_partitions
-from bigs.training.results import REPORT, StageReport, model_name, unpack_model, unpack_report
+from bigs.training.results import REPORT, model_name, unpack_model, unpack_report
 
 
 class LoadedTable(NamedTuple):

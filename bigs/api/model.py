@@ -13,11 +13,9 @@ from numpy.typing import NDArray
 from bigs.api import files
 from bigs.api.arguments import Columns, FilePath, Keys, entries_of, names_of, source_of
 from bigs.errors import BigsError
-from bigs.model.field_types import has_type
-from bigs.model.file import damaged, from_bytes, to_bytes
+from bigs.model.file import from_bytes, to_bytes
 from bigs.model.target import list_labels, same_label
 from bigs.model.trained import Predictions, TrainedModel
-from bigs.training.results import StageReport
 
 if TYPE_CHECKING:
     import polars as pl
@@ -319,10 +317,7 @@ def read_model(path: FilePath) -> TrainedModel:
             content += file.read() if content == _ZIP_MAGIC else b""
     except OSError as error:
         raise BigsError(f"Cannot read the model {path}: {error.strerror}.") from error
-    model = from_bytes(content, str(path))
-    if not has_type(model.report, StageReport | None):
-        raise damaged(str(path))
-    return model
+    return from_bytes(content, str(path))
 
 
 def _check_threshold(trained: TrainedModel, threshold: float | None) -> None:

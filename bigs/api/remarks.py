@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bigs.training.results import SettingReport, StageReport
+from bigs.model.stage_report import SettingReport, StageReport
 
 _CLEARLY_WORSE = 1.05
 """Times the loss of guessing. A model that merely learns nothing stays below it."""

@@ -23,8 +23,8 @@ from bigs.table.schema import Schema
 from bigs.wording import abridged, counted, quoted
 
 if TYPE_CHECKING:
+    from bigs.model.stage_report import SettingReport, StageReport
     from bigs.modules.learning.sgd import SgdAlgorithm
-    from bigs.training.results import SettingReport, StageReport
     from bigs.validation.metrics import Tally
 
 _PIECE_SCORES = 2**22
@@ -52,7 +52,7 @@ class Scoring:
 
     def report(self) -> "StageReport":
         """The metrics, as those of one setting with one split."""
-        from bigs.training.results import StageReport
+        from bigs.model.stage_report import StageReport
         from bigs.validation.metrics import default_metric, over_splits, summarise
 
         model, name = self.model, source_name(self.source)

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import TypedDict, cast
 
 from bigs.api.remarks import remarks_on
+from bigs.model.stage_report import Cost, SettingReport, StageReport
 from bigs.parameters import spell
-from bigs.training.results import Cost, SettingReport, StageReport
 
 _ONLY_FOR_PLOTS = ("roc", "diagnostics", "examples")
 _LABEL_KINDS = {"class": "is a class", "number": "is a number", "rate": "has an exposure"}

@@ -19,8 +19,8 @@ from bigs.api.summary import (
     why_this_loss,
 )
 from bigs.cli.terminal import aligned, fits_terminal, say, say_json
+from bigs.model.stage_report import SettingReport, Spread, StageReport
 from bigs.progress import current_progress
-from bigs.training.results import SettingReport, Spread, StageReport
 
 _MOST_NAMES = 30
 _NUMBERED = re.compile(r"\d+(:\w+)?(\*\d+(:\w+)?)?")

@@ -21,6 +21,7 @@ from bigs.model.field_types import has_type
 from bigs.model.inference import Inference
 from bigs.model.profile import QUANTILES, Profile
 from bigs.model.shown_names import with_shown_names
+from bigs.model.stage_report import StageReport
 from bigs.model.target import Purpose, Target
 from bigs.model.trained import TrainedModel
 from bigs.table.schema import Schema, with_tuples
@@ -106,7 +107,11 @@ def _whole_model(document: dict[str, Any], arrays: dict[str, Any]) -> TrainedMod
     checksum = document.pop("checksum", None)
     model = _assemble(document, arrays)
     if document["format"] in (1, 2):  # They have no checksum.
-        is_whole = has_type(model, TrainedModel) and _fits_columns(model)
+        is_whole = (
+            has_type(model, TrainedModel)
+            and has_type(model.report, StageReport | None)
+            and _fits_columns(model)
+        )
     else:
         is_whole = checksum == _checksum(document, arrays)
     if not is_whole:

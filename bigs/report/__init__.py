@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, cast
 
 from bigs.api.summary import Summary
 from bigs.errors import require_extra
+from bigs.model.stage_report import StageReport
 from bigs.model.trained import TrainedModel
-from bigs.training.results import StageReport
 
 if TYPE_CHECKING:
     from bigs.store.jobs import Activity

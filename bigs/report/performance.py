@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bigs.model.stage_report import Diagnostics, SettingReport
 from bigs.report.svg import GREY, PALETTE, Axis, Chart, linear_axis, share_axis
-from bigs.training.results import SettingReport
-from bigs.validation.diagnostics import Diagnostics
 
 _TOP = 0.2
 

@@ -8,10 +8,10 @@ import jinja2
 from bigs._version import __version__
 from bigs.api.explanation.sentences import spell_number
 from bigs.api.summary import baseline_name, best_setting, is_weighted, spell_value, summary_of
+from bigs.model.stage_report import StageReport
 from bigs.model.trained import TrainedModel
 from bigs.report import effects, performance, tables, training
 from bigs.report.text import METRIC_NAMES, number, printable, score
-from bigs.training.results import StageReport
 from bigs.validation.metrics import MAX_DIAGNOSED_CLASSES
 from bigs.wording import counted
 

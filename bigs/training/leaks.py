@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from bigs.model.contributions import Contributions
+from bigs.model.stage_report import Spread
 from bigs.model.trained import TrainedModel
-from bigs.training.results import Spread
 
 _NEAR_PERFECT = 0.999
 _FEWEST_ROWS = 200

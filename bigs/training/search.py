@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bigs.model.stage_report import SettingReport
 from bigs.model.trained import TrainedModel
 from bigs.serialization import serializable
 from bigs.training.plans import Plans
-from bigs.training.results import SettingReport
 from bigs.training.trial import Trial
 from bigs.validation.dependence import Dependence
 from bigs.validation.metrics import LOWER_IS_BETTER

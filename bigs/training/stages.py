@@ -6,12 +6,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 from bigs.engine.protocol import Output, Payload
+from bigs.model.stage_report import StageReport
 from bigs.model.trained import TrainedModel
 from bigs.modules.learning.learner import Process
 from bigs.modules.validation import Validation
 from bigs.solvers.scans import Scan, View
 from bigs.table.table import Table
-from bigs.training.results import REPORT, StageReport, pack_report
+from bigs.training.results import REPORT, pack_report
 
 if TYPE_CHECKING:
     from bigs.custom.base import SgdAlgorithm

@@ -4,12 +4,13 @@ Bins are an array with a row for each, in ascending order of their mean predicti
 rows' weights, and of their weighted predictions, labels and squared errors. Bins of different splits pool by sorting.
 """
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bigs.kernels.layout import Doubles
+from bigs.model.stage_report import Diagnostics
 
 WEIGHT, PREDICTED, ACTUAL, SQUARED = range(4)
 THRESHOLDS = np.array([0.001, 0.002, 0.005, 0.01, 0.02, 0.05, *(np.arange(1, 10) / 10), 0.95, 0.99])
@@ -17,23 +18,6 @@ PERCENTILES = (5, 25, 50, 75, 95)
 _BINS, _CURVE_POINTS, _CLASS_GROUPS, _NUMBER_GROUPS = 200, 50, 10, 20
 _GROUP_ROWS = 10
 """Groups have about this many rows or more, so that their means are not single rows' labels."""
-
-
-class Diagnostics(TypedDict):
-    """Of one class against the rest, or of a number. With an exposure, numbers are rates, weighted by it."""
-
-    calibration: NotRequired[list[list[float]]]
-    """For each group of rows, from the lowest predictions on: its share, its mean prediction and its mean label."""
-    lift: NotRequired[list[list[float]]]
-    """Pairs of a share of the rows, from the highest predictions on, and the share of the labels' total in it."""
-    precision_recall: NotRequired[list[list[float]]]
-    """Pairs of a recall and its precision."""
-    thresholds: NotRequired[list[list[float]]]
-    """A probability; the share of the rows that reach it; their precision; and their recall."""
-    residuals: NotRequired[list[list[float]]]
-    """For each group: its mean prediction, and the mean and standard deviation of true - predicted."""
-    percentiles: NotRequired[list[float]]
-    """Of true - predicted in the label's units, at `PERCENTILES`."""
 
 
 def _cuts(sizes: Doubles, count: int) -> NDArray[np.intp]:

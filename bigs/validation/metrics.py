@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from bigs.kernels.layout import Doubles
 from bigs.losses.loss import Loss, evaluate
+from bigs.model.stage_report import Diagnostics
 from bigs.model.target import Purpose, Target
 from bigs.model.trained import Predictions, TrainedModel
 from bigs.serialization import serializable
@@ -326,7 +327,7 @@ def over_splits(splits: list[dict[str, Any]]) -> dict[str, Any]:
     return pooled | {"scored_rows": sum(split["rows"] for split in splits)}
 
 
-def _diagnostics(splits: list[dict[str, Any]]) -> dict[str, diagnostics.Diagnostics]:
+def _diagnostics(splits: list[dict[str, Any]]) -> dict[str, Diagnostics]:
     rows, found = sum(split["rows"] for split in splits), {}
     has_probabilities = all("log_loss" in split["metrics"] for split in splits if "class_bins" in split)
     if classes := [split["class_bins"] for split in splits if "class_bins" in split]:

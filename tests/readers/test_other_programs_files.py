@@ -155,7 +155,10 @@ def test_a_row_id_is_listed_once(read):
     ("data", "message"),
     [
         ("some text", "in a list"),
-        ({"a": "big", "b": 1}, r"Give a number, or None for a missing value\. To take .* unreadable=missing\.$"),
+        (
+            {"a": "big", "b": 1},
+            r"Give a number, or None for a missing value\. To take .* unreadable=missing\.$",
+        ),
         ([[1, 2, 3, 4]], "by name in a data frame"),
         ([[1, 2], [1]], "differ in length"),
         (pl.LazyFrame({"a": [1]}), "collect"),
