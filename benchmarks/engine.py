@@ -12,10 +12,10 @@ import psutil
 import bigs
 from benchmarks import data
 from benchmarks.harness import BIGS, CORES, Row, fastest, seconds
-from bigs.engine.protocol import Step, TaskResult, Work
-from bigs.engine.start import WorkerOptions, work
-from bigs.store import StoreFile
-from bigs.store.queue import PackedResult, PackedStep
+from bigs.protocol import Step, TaskResult, Work
+from bigs.run.engine.start import WorkerOptions, work
+from bigs.run.store import StoreFile
+from bigs.run.store.queue import PackedResult, PackedStep
 
 IDLE_TASKS = 5_000
 IDLE_ROUNDS = 300

@@ -8,7 +8,7 @@ import scipy.sparse
 from scipy.optimize import minimize
 from scipy.special import expit, logsumexp, softmax
 
-from tests.solvers.named_cases import LOSSES
+from tests.fit.named_cases import LOSSES
 
 KINKED = ("Hinge", "EpsilonInsensitive", "Quantile")
 _KINDS = {name.removesuffix("CostFunction"): kind for name, (kind, _) in LOSSES.items()}

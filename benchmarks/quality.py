@@ -13,11 +13,11 @@ from benchmarks.harness import Row
 from benchmarks.jobs import cost_function
 from benchmarks.optimum import KINKED, REGRESSORS, Objective, least_cost
 from benchmarks.real_sets import SETS
-from bigs.features.encoder import Encoder
-from bigs.features.terms import terms_of
+from bigs.data.csr import stack
+from bigs.model.terms.encoder import Encoder
+from bigs.model.terms.plain import terms_of
 from bigs.modules.validation import CrossValidation
-from bigs.table.csr import stack
-from tests.solvers.fitting import fit, table
+from tests.fit.fitting import fit, table
 
 PARTITIONS = (1, 2, 8)
 GAMMA = 1e-4

@@ -8,7 +8,7 @@ import pandas as pd
 import scipy.sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
-from bigs.table.schema import HASHED_WIDTH, stable_hashes
+from bigs.data.schema import HASHED_WIDTH, stable_hashes
 
 
 @dataclass

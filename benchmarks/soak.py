@@ -24,7 +24,7 @@ import numpy as np
 import bigs
 from bigs import kernels
 from bigs.cli import main as run_command
-from bigs.store import StoreFile
+from bigs.run.store import StoreFile
 
 LEASE = 3
 STALLED_SECONDS = 300
@@ -32,12 +32,12 @@ KILLS_PER_ROUND = 5
 PRELOADED = [
     "bigs.cli",
     "bigs.api.store",
-    "bigs.engine.worker",
-    "bigs.jobfile",
+    "bigs.run.engine.worker",
+    "bigs.run.jobfile",
     "bigs.kernels.machine_code",
     *(f"bigs.kernels.{name}" for name in kernels.__all__),
-    "bigs.solvers.additive.learner",
-    "bigs.training.pipeline",
+    "bigs.fit.learning.learner",
+    "bigs.run.stages.pipeline",
     "importlib.metadata",
     "scipy.linalg",
     "scipy.special",

@@ -9,11 +9,11 @@ from benchmarks import data
 from benchmarks.harness import CORES, Row, fastest
 from bigs.api.arguments import entries_of
 from bigs.api.in_memory import fit_in_memory, loaded_table
-from bigs.custom.calls import Obstacle
-from bigs.custom.compiled import CompiledClass
-from bigs.jobfile import single_stage_job
+from bigs.classic.custom.calls import Obstacle
+from bigs.classic.custom.compiled import CompiledClass
+from bigs.data.readers import InMemory, TableReader
 from bigs.modules.learning.sgd import LinearCostFunction
-from bigs.readers import InMemory, TableReader
+from bigs.run.jobfile import single_stage_job
 
 FIVE_METHODS = "jobs.my_costs.Logistic"
 

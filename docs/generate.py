@@ -7,12 +7,12 @@ from pathlib import Path
 import click
 
 from bigs.cli.group import SECTIONS, command_line
-from bigs.jobfile import COST_FUNCTIONS, PROCESSES, VALIDATIONS
-from bigs.jobfile.keys import STAGE_KEYS
-from bigs.jobfile.sweeps import MAX_SETTINGS
+from bigs.data.readers import ParserOptions
+from bigs.fit.validation.metrics import METRICS
 from bigs.parameters import REQUIRED, Configurable, Parameter, spell
-from bigs.readers import ParserOptions
-from bigs.validation.metrics import METRICS
+from bigs.run.jobfile import COST_FUNCTIONS, PROCESSES, VALIDATIONS
+from bigs.run.jobfile.keys import STAGE_KEYS
+from bigs.run.jobfile.sweeps import MAX_SETTINGS
 
 BANNER = "<!-- Written by docs/generate.py. Edit the code, and run that. -->"
 

@@ -11,7 +11,7 @@ from bigs.parameters import Entry, spell
 from bigs.wording import quoted
 
 if TYPE_CHECKING:
-    from bigs.readers import Source
+    from bigs.data.readers import Source
 
 FilePath = str | os.PathLike[str]
 Keys = Mapping[str, object] | Sequence[str]
@@ -30,7 +30,7 @@ def overrides_of(keys: Keys) -> list[Entry]:
 
 def parse_overrides(texts: Sequence[str]) -> list[Entry]:
     """The entries of `--set KEY=VALUE`. Of a repeated key the last counts, but parser keys' lists add up."""
-    from bigs.readers.options import ParserOptions
+    from bigs.data.readers.options import ParserOptions
 
     entries: dict[str, Entry] = {}
     for text in texts:
@@ -62,7 +62,7 @@ def _entry(key: str, value: Any) -> Entry:
 
 
 def source_of(data: Any, labels: Any = None) -> "Source":
-    from bigs.readers import InMemory
+    from bigs.data.readers import InMemory
 
     if not isinstance(data, str | os.PathLike):
         return InMemory(data, labels)

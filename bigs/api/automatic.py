@@ -4,15 +4,15 @@ import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from bigs.custom.base import loss_of, penalty_of
+from bigs.data.schema import Schema
+from bigs.data.table import Table
+from bigs.fit.convex.tuned import OptimumOptions
+from bigs.fit.cost_function import loss_of, penalty_of
+from bigs.fit.targets import purpose_of, with_loss_for
 from bigs.modules.learning.learner import Learner
 from bigs.modules.learning.sgd.functions import AutoCostFunction
 from bigs.parameters import Entry
-from bigs.solvers.tuned import OptimumOptions
-from bigs.table.schema import Schema
-from bigs.table.table import Table
-from bigs.training.stages import Stage
-from bigs.training.targets import purpose_of, with_loss_for
+from bigs.run.stages.stages import Stage
 
 _WHERE = "--auto"
 _PARSER_KEYS = {"ignore": "auto", "categorical": "auto", "maxCategories": "100000", "ngrams": "2"}

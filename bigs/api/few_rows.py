@@ -15,19 +15,19 @@ import polars as pl
 
 from bigs.api.scoring import thresholded, warn_of_unseen
 from bigs.api.unfamiliar import Familiar, Unfamiliar
-from bigs.features.terms import Calendar, HashedCategories, Number, OneHot, Words
+from bigs.data.booleans import boolean_spellings
+from bigs.data.calendar import MISSING_DATE, calendar_codes
+from bigs.data.readers.cells import ISO_DATE, as_categories
+from bigs.data.readers.forks import claim_polars
+from bigs.data.readers.options import ParserOptions
+from bigs.data.readers.parsed import FLOAT32_MAX
+from bigs.data.readers.words import tokenize, word_features
+from bigs.data.records import no_entries
+from bigs.data.roles import RoleValues
+from bigs.data.schema import MISSING_CATEGORY, Column, split_tags, stable_hashes
 from bigs.kernels.layout import NO_FEATURE, MixedRows, Rows, SparseRows
+from bigs.model.terms.plain import Calendar, HashedCategories, Number, OneHot, Words
 from bigs.model.trained import Predictions, TrainedModel
-from bigs.readers.cells import ISO_DATE, as_categories
-from bigs.readers.forks import claim_polars
-from bigs.readers.options import ParserOptions
-from bigs.readers.parsed import FLOAT32_MAX
-from bigs.readers.words import tokenize, word_features
-from bigs.table.booleans import boolean_spellings
-from bigs.table.calendar import MISSING_DATE, calendar_codes
-from bigs.table.records import no_entries
-from bigs.table.roles import RoleValues
-from bigs.table.schema import MISSING_CATEGORY, Column, split_tags, stable_hashes
 
 _MOST_ROWS = 64
 _WHOLE_NUMBERS = (int, np.int64)

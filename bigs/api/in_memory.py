@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from bigs.engine.in_memory import run_in_memory
-from bigs.engine.protocol import Payload, Step
-from bigs.jobfile import Job
+from bigs.data.records import Records
+from bigs.data.schema import Schema
+from bigs.data.table import Table, automatic_partitions
 from bigs.model.stage_report import StageReport
 from bigs.model.trained import TrainedModel
-from bigs.table.records import Records
-from bigs.table.schema import Schema
-from bigs.table.table import Table, automatic_partitions
-from bigs.training.results import REPORT, model_name, unpack_model, unpack_report
+from bigs.protocol import Payload, Step
+from bigs.run.engine.in_memory import run_in_memory
+from bigs.run.jobfile import Job
+from bigs.run.stages.results import REPORT, model_name, unpack_model, unpack_report
 
 
 class LoadedTable(NamedTuple):

@@ -5,16 +5,16 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from bigs.api.summary import best_setting
-from bigs.engine.start import WorkerOptions
 from bigs.errors import BigsError
 from bigs.progress import current_progress
-from bigs.store import StoreFile
-from bigs.store.jobs import JobRecord, JobState, Submitted
+from bigs.run.engine.start import WorkerOptions
+from bigs.run.store import StoreFile
+from bigs.run.store.jobs import JobRecord, JobState, Submitted
 
 # Listing jobs needs neither the job classes nor the engine, so those are imported where they are used.
 if TYPE_CHECKING:
     from bigs.api.results import Results
-    from bigs.jobfile import Job
+    from bigs.run.jobfile import Job
 
 
 class JobProgress(TypedDict):
@@ -62,7 +62,7 @@ def add(store: StoreFile, job: "Job") -> int:
 
 
 def submit(store: StoreFile, number: int) -> Submitted:
-    from bigs.jobfile import Job
+    from bigs.run.jobfile import Job
 
     job = Job.from_json(store.jobs.get(number).definition)
     return store.jobs.submit(number, job.table_names, job.pin)
@@ -70,9 +70,9 @@ def submit(store: StoreFile, number: int) -> Submitted:
 
 def run(store: StoreFile, number: int, options: WorkerOptions) -> None:
     """Submit a job that was just added, and work on it alone. Raise unless it ends as done."""
-    from bigs.engine.start import work
-    from bigs.engine.watcher import outcome
-    from bigs.jobfile import open_program
+    from bigs.run.engine.start import work
+    from bigs.run.engine.watcher import outcome
+    from bigs.run.jobfile import open_program
 
     try:
         submit(store, number)
@@ -86,8 +86,8 @@ def run(store: StoreFile, number: int, options: WorkerOptions) -> None:
 
 def work_on_all(store: StoreFile, options: WorkerOptions) -> list[int]:
     """Return the jobs that failed meanwhile."""
-    from bigs.engine.start import work
-    from bigs.jobfile import open_program
+    from bigs.run.engine.start import work
+    from bigs.run.jobfile import open_program
 
     progress, began = current_progress.get(), time.time()
     if not store.exists:

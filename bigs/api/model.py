@@ -20,11 +20,11 @@ from bigs.model.trained import Predictions, TrainedModel
 if TYPE_CHECKING:
     import polars as pl
 
-    from bigs.api.explanation import Explanation
     from bigs.api.few_rows import FewRows
     from bigs.api.predictions import Sheet
     from bigs.api.scoring import Scoring
     from bigs.api.summary import Summary
+    from bigs.model.explanation import Explanation
 
 _BINARY_FORMATS = ("model", "onnx")
 _ZIP_MAGIC = b"PK"
@@ -187,7 +187,7 @@ class Model:
             return self._table(contribution_sheet, self._scoring(data, keys, keep), to)
         if keys or names_of(keep) or to is not None:
             raise BigsError("keys and keep are for explaining rows, and so is to. Give the data too.")
-        from bigs.api.explanation import explanation_of
+        from bigs.model.explanation import explanation_of
 
         return explanation_of(self._trained)
 
@@ -255,7 +255,7 @@ class Model:
         trained, algorithm = self._trained, None
         _check_threshold(trained, threshold)
         if trained.form == "custom":
-            from bigs.jobfile import algorithm_of
+            from bigs.run.jobfile import algorithm_of
 
             algorithm = algorithm_of(trained, self._code)
         return Scoring(
@@ -283,7 +283,7 @@ class Model:
     ) -> "pl.DataFrame | None":
         """A line for each row: as a frame, or written to `to` in the format that its name asks for."""
         from bigs.api import parquet
-        from bigs.readers.kept import SOURCE_FILE
+        from bigs.data.readers.kept import SOURCE_FILE
 
         classes = [] if self.classes is None else self.classes.tolist()
         if to is None:
@@ -333,8 +333,8 @@ def _check_threshold(trained: TrainedModel, threshold: float | None) -> None:
 
 def _require_probabilities(trained: TrainedModel) -> None:
     if not trained.has_probabilities:
-        from bigs.custom.base import has_probabilities
-        from bigs.jobfile import COST_FUNCTIONS
+        from bigs.fit.cost_function import has_probabilities
+        from bigs.run.jobfile import COST_FUNCTIONS
 
         able = [name for name, cls in COST_FUNCTIONS.items() if has_probabilities(cls) and name != "example"]
         raise BigsError(

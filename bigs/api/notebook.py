@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from html import escape
 
-from bigs.api.explanation import explanation_of
-from bigs.api.explanation.sentences import spell_number
-from bigs.api.explanation.text import how_to_read
+from bigs.model.explanation import explanation_of
+from bigs.model.explanation.sentences import spell_number
+from bigs.model.explanation.text import how_to_read
 from bigs.model.trained import TrainedModel
 
 _MOST_LINES = 15

@@ -8,8 +8,8 @@ from pathlib import Path
 import polars as pl
 
 from bigs.api import files
+from bigs.data.readers.kept import SOURCE_FILE
 from bigs.errors import BigsError
-from bigs.readers.kept import SOURCE_FILE
 
 
 def names_folder(to: files.Destination) -> bool:

@@ -54,7 +54,7 @@ def _is_reweighted(report: StageReport, best: SettingReport) -> bool:
 
 
 def _is_no_better_than_guessing(best: SettingReport, metric: str) -> bool:
-    from bigs.validation.metrics import LOWER_IS_BETTER
+    from bigs.fit.validation.metrics import LOWER_IS_BETTER
 
     if metric not in best["metrics"] or metric not in best.get("baseline", {}):
         return False
@@ -89,7 +89,7 @@ def _overfitting(report: StageReport, best: SettingReport) -> str | None:
     own, guessed = best["metrics"][name]["mean"], baseline[name]["mean"]
     if not own > _CLEARLY_WORSE * guessed > 0:
         return None
-    from bigs.jobfile import COST_FUNCTIONS
+    from bigs.run.jobfile import COST_FUNCTIONS
 
     cls = COST_FUNCTIONS.get(best.get("in_force", {}).get("costFunction", ""))
     if cls is None or "regularization" not in cls.parameters():

@@ -7,15 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from bigs.errors import BigsError
-from bigs.jobfile import Job
 from bigs.model.exports import TEXT_FORMATS, cost_as_text, model_as_text
 from bigs.model.file import from_bytes, to_bytes
 from bigs.model.stage_report import StageReport
 from bigs.model.target import Target
 from bigs.model.trained import Predictions, TrainedModel
 from bigs.progress import current_progress
-from bigs.store import StoreFile
-from bigs.training.results import PREDICTIONS, REPORT, model_name, unpack_predictions, unpack_report
+from bigs.run.jobfile import Job
+from bigs.run.stages.results import PREDICTIONS, REPORT, model_name, unpack_predictions, unpack_report
+from bigs.run.store import StoreFile
 
 _FORMATS = {
     "training": ("a model", (*TEXT_FORMATS, "model", "onnx")),

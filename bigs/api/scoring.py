@@ -8,24 +8,24 @@ import numpy as np
 import polars as pl
 
 from bigs.api.unfamiliar import Familiar, Unfamiliar
-from bigs.custom.running import predict
+from bigs.classic.custom.running import predict
+from bigs.data.readers import MatchedReader, Source
+from bigs.data.readers.sources import map_ahead, source_name
+from bigs.data.records import Records
+from bigs.data.roles import RoleValues
+from bigs.data.schema import Schema
 from bigs.errors import BigsError
-from bigs.features.encoder import Block, Encoder
 from bigs.kernels.layout import Doubles
+from bigs.model.terms.encoder import Block, Encoder
 from bigs.model.trained import Predictions, TrainedModel
 from bigs.parameters import Entry
 from bigs.progress import current_progress
-from bigs.readers import MatchedReader, Source
-from bigs.readers.sources import map_ahead, source_name
-from bigs.table.records import Records
-from bigs.table.roles import RoleValues
-from bigs.table.schema import Schema
 from bigs.wording import abridged, counted, quoted
 
 if TYPE_CHECKING:
+    from bigs.fit.validation.metrics import Tally
     from bigs.model.stage_report import SettingReport, StageReport
     from bigs.modules.learning.sgd import SgdAlgorithm
-    from bigs.validation.metrics import Tally
 
 _PIECE_SCORES = 2**22
 """The most rows × outputs predicted at once."""
@@ -52,8 +52,8 @@ class Scoring:
 
     def report(self) -> "StageReport":
         """The metrics, as those of one setting with one split."""
+        from bigs.fit.validation.metrics import default_metric, over_splits, summarise
         from bigs.model.stage_report import StageReport
-        from bigs.validation.metrics import default_metric, over_splits, summarise
 
         model, name = self.model, source_name(self.source)
         scores = over_splits([summarise(model, [self._tally()])])
@@ -78,8 +78,8 @@ class Scoring:
         )
 
     def _tally(self) -> "Tally":
-        from bigs.validation.metrics import EXACT_SCORES, Tally, tally
-        from bigs.validation.silhouette import SilhouetteSample
+        from bigs.fit.validation.metrics import EXACT_SCORES, Tally, tally
+        from bigs.fit.validation.silhouette import SilhouetteSample
 
         total, rows, sample, features = Tally(), 0, SilhouetteSample(), self.model.features
         # Whether scores are rounded depends on the count of rows, so the first ones wait until that is known.
@@ -108,7 +108,7 @@ class Scoring:
         return total
 
     def _labelled(self) -> Iterator[tuple[Doubles, Predictions, Block]]:
-        from bigs.training.targets import (  # Late, so that predicting loads no solver.
+        from bigs.fit.targets import (  # Late, so that predicting loads no solver.
             check_domain,
             labelled_for,
         )

@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from bigs import store as storage
 from bigs.api import files, jobs, tables
 from bigs.api.arguments import FilePath, Keys, bytes_of, entries_of, overrides_of
 from bigs.api.jobs import JobInfo, JobStatus
 from bigs.api.model import Model
 from bigs.api.summary import Summary, summary_of
 from bigs.api.tables import OutputTableInfo, Partitions, TableInfo
-from bigs.engine.start import WorkerOptions
+from bigs.data.readers.sources import InMemory, Source
 from bigs.errors import BigsError
 from bigs.parameters import Entry
 from bigs.progress import current_progress
-from bigs.readers.sources import InMemory, Source
-from bigs.store.jobs import Submitted
+from bigs.run import store as storage
+from bigs.run.engine.start import WorkerOptions
+from bigs.run.store.jobs import Submitted
 
 if TYPE_CHECKING:
     from bigs.api.results import Results
@@ -47,7 +47,7 @@ class Store:
         """Import a file or a folder of files. `label` is a column's name, its number from 1, or "none"."""
         entries = entries_of(keys, label)
         if parser is not None:
-            from bigs.jobfile import read_properties
+            from bigs.run.jobfile import read_properties
 
             entries = read_properties(Path(parser)) + entries
         if str(path) != "-" and not Path(path).exists():
@@ -93,7 +93,7 @@ class Store:
 
     def load_job(self, path: FilePath | None = None, *, keys: Keys = ()) -> int:
         """Check and store a job, and return its number. This imports the classes that the job names."""
-        from bigs.jobfile import load_job
+        from bigs.run.jobfile import load_job
 
         files.check_outputs(reads=[path], store=self.path)
         job = load_job(None if path is None else Path(path), overrides_of(keys))

@@ -64,7 +64,7 @@ def best_setting(report: StageReport) -> SettingReport:
 
 def ranked(report: StageReport) -> list[SettingReport]:
     """From the best setting to the worst, then those that have no score."""
-    from bigs.validation.metrics import LOWER_IS_BETTER
+    from bigs.fit.validation.metrics import LOWER_IS_BETTER
 
     metric = report["metric"] or ""
     sign = 1 if metric in LOWER_IS_BETTER else -1

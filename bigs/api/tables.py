@@ -4,17 +4,17 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Literal, NotRequired, TypedDict
 
-from bigs import readers as data
+from bigs.data import readers as data
+from bigs.data.records import Records
+from bigs.data.table import MAX_PARTITIONS, Table, automatic_partitions
 from bigs.errors import BigsError
 from bigs.parameters import Entry
 from bigs.progress import current_progress
-from bigs.table.records import Records
-from bigs.table.table import MAX_PARTITIONS, Table, automatic_partitions
 from bigs.wording import counted
 
 if TYPE_CHECKING:
-    from bigs.store import StoreFile
-    from bigs.store.tables import ImportMode, TableWriter
+    from bigs.run.store import StoreFile
+    from bigs.run.store.tables import ImportMode, TableWriter
 
 Partitions = int | Literal["auto"]
 

@@ -21,23 +21,23 @@ from bigs.api.automatic import automatic_job_keys, automatic_parser_entries, sai
 from bigs.api.in_memory import fit_in_memory, loaded_table
 from bigs.api.model import Model
 from bigs.api.summary import spell_value, summary_of
-from bigs.engine.machine import default_memory, one_blas_thread
-from bigs.engine.protocol import Step
-from bigs.engine.start import WorkerOptions
+from bigs.data.products import margins
+from bigs.data.readers import InMemory, ParserOptions, Source, TableReader
+from bigs.data.readers.report import for_a_regressor
+from bigs.data.readers.sources import source_name
+from bigs.data.records import Records
+from bigs.data.schema import Label
+from bigs.data.table import Table
 from bigs.errors import BigsError, did_you_mean
-from bigs.jobfile import COST_FUNCTIONS, PROCESSES, VALIDATIONS, Job, is_declared, single_stage_job
-from bigs.jobfile.keys import STAGE_KEYS
-from bigs.jobfile.user_modules import module_file
 from bigs.modules.learning.learner import Learner
 from bigs.parameters import Configurable, Entry
 from bigs.progress import current_progress
-from bigs.readers import InMemory, ParserOptions, Source, TableReader
-from bigs.readers.report import for_a_regressor
-from bigs.readers.sources import source_name
-from bigs.table.products import margins
-from bigs.table.records import Records
-from bigs.table.schema import Label
-from bigs.table.table import Table
+from bigs.protocol import Step
+from bigs.run.engine.machine import default_memory, one_blas_thread
+from bigs.run.engine.start import WorkerOptions
+from bigs.run.jobfile import COST_FUNCTIONS, PROCESSES, VALIDATIONS, Job, is_declared, single_stage_job
+from bigs.run.jobfile.keys import STAGE_KEYS
+from bigs.run.jobfile.user_modules import module_file
 
 HOLDOUT_ROWS = 100_000
 _CLASSIFIER, _REGRESSOR = "LogRegressionCostFunction", "SquaredCostFunction"
@@ -304,7 +304,7 @@ def _train_in_store(
     # Imported here, so that training in memory never loads SQLAlchemy.
     from bigs.api import jobs, tables
     from bigs.api.results import Results
-    from bigs.store import StoreFile
+    from bigs.run.store import StoreFile
 
     progress = current_progress.get()
     with StoreFile(path, create=True, on_wait=progress.warn) as store:

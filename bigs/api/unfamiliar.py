@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from bigs.features.grids import Grid
-from bigs.features.terms import Date, Number
+from bigs.data.calendar import spell_moment
 from bigs.kernels.layout import Singles
+from bigs.model.terms.grids import Grid
+from bigs.model.terms.plain import Date, Number
 from bigs.model.trained import TrainedModel
 from bigs.progress import current_progress
-from bigs.table.calendar import spell_moment
 from bigs.wording import abridged, counted
 
 _TAILS = 3

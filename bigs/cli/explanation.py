@@ -3,12 +3,12 @@
 import shlex
 from collections.abc import Iterator
 
-from bigs.api.explanation import Explanation
-from bigs.api.explanation.coefficients import CoefficientRow, StandardErrors
-from bigs.api.explanation.parts import Part
-from bigs.api.explanation.sentences import leading_output, spell_effect, spell_number
-from bigs.api.explanation.text import how_to_read
 from bigs.cli.terminal import aligned, say, say_json, wrapped
+from bigs.model.explanation import Explanation
+from bigs.model.explanation.coefficients import CoefficientRow, StandardErrors
+from bigs.model.explanation.parts import Part
+from bigs.model.explanation.sentences import leading_output, spell_effect, spell_number
+from bigs.model.explanation.text import how_to_read
 from bigs.model.inference import BIAS
 from bigs.progress import current_progress
 

@@ -64,13 +64,13 @@ def train(
       bigs train sales.csv --label price --auto -o price.model --report price.html
       bigs train sales.csv --label price -o price.model --set regularization=0.1:0.001
     """
-    from bigs.api.explanation import explanation_of
     from bigs.api.training import files_named_in
     from bigs.cli.explanation import LEADING_TERMS, say_leading_terms
     from bigs.cli.summary import say_summary
-    from bigs.engine.machine import usable_cores
     from bigs.kernels.precompiling import precompiling
+    from bigs.model.explanation import explanation_of
     from bigs.model.file import to_bytes
+    from bigs.run.engine.machine import usable_cores
 
     if str(output) == "-":
         raise click.UsageError("A model is a file. Name it with -o FILE.")

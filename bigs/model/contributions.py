@@ -6,13 +6,13 @@ from itertools import product
 
 import numpy as np
 
-from bigs.features.derivation import PlainLayout
-from bigs.features.feature_map import FeatureMap
-from bigs.features.grids import Axis, Grid, term_sources
-from bigs.features.terms import Indexed, Number, Term, Words
+from bigs.data.csr import densify, row_count
 from bigs.kernels.layout import Doubles, Integers, MixedRows, Rows, Singles
+from bigs.model.terms.derivation import PlainLayout
+from bigs.model.terms.feature_map import FeatureMap
+from bigs.model.terms.grids import Axis, Grid, term_sources
+from bigs.model.terms.plain import Indexed, Number, Term, Words
 from bigs.model.trained import TrainedModel
-from bigs.table.csr import densify, row_count
 
 MOST_INDEXED_TERMS = 1_000
 """Past so many, a LIBSVM file's features are one term together."""

@@ -10,22 +10,22 @@ from typing import Any, get_args
 import numpy as np
 import xxhash
 
+from bigs.data.schema import Schema, with_tuples
+from bigs.data.vocabulary import Vocabulary
 from bigs.errors import BigsError
-from bigs.features.feature_map import FeatureMap
-from bigs.features.grids import Axis, Grid
-from bigs.features.scaling import Scaling
-from bigs.features.terms import TERMS, Number, Term, Words, terms_of
-from bigs.losses.loss import Link, Loss
 from bigs.model.contributions import Contributions, has_indexed_terms
 from bigs.model.field_types import has_type
 from bigs.model.inference import Inference
+from bigs.model.loss import Link, Loss
 from bigs.model.profile import QUANTILES, Profile
 from bigs.model.shown_names import with_shown_names
 from bigs.model.stage_report import StageReport
 from bigs.model.target import Purpose, Target
+from bigs.model.terms.feature_map import FeatureMap
+from bigs.model.terms.grids import Axis, Grid
+from bigs.model.terms.plain import TERMS, Number, Term, Words, terms_of
+from bigs.model.terms.scaling import Scaling
 from bigs.model.trained import TrainedModel
-from bigs.table.schema import Schema, with_tuples
-from bigs.table.vocabulary import Vocabulary
 
 FORMAT = 3
 _DOCUMENT = "bigs-model"

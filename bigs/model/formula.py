@@ -9,13 +9,13 @@ from itertools import chain, product
 
 import numpy as np
 
+from bigs.data.booleans import boolean_spellings
+from bigs.data.schema import MISSING_CATEGORY, Column, Schema
 from bigs.errors import BigsError
-from bigs.features.grids import Axis, Grid, term_sources
-from bigs.features.terms import Number, OneHot, SparseTerm, Term
 from bigs.kernels.layout import Doubles
+from bigs.model.terms.grids import Axis, Grid, term_sources
+from bigs.model.terms.plain import Number, OneHot, SparseTerm, Term
 from bigs.model.trained import TrainedModel
-from bigs.table.booleans import boolean_spellings
-from bigs.table.schema import MISSING_CATEGORY, Column, Schema
 
 INSTEAD = "Use the model format, and bigs predict."
 

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from bigs.features.derivation import PlainLayout
-from bigs.features.grids import Axis
-from bigs.features.terms import Calendar, Indexed, Number, OneHot, SparseTerm, Term, Words
+from bigs.data.schema import Column
 from bigs.kernels.layout import Doubles
 from bigs.model.formula import category_spellings, formula_of
+from bigs.model.terms.derivation import PlainLayout
+from bigs.model.terms.grids import Axis
+from bigs.model.terms.plain import Calendar, Indexed, Number, OneHot, SparseTerm, Term, Words
 from bigs.model.trained import TrainedModel
-from bigs.table.schema import Column
 
 
 def json_formula(model: TrainedModel) -> dict[str, Any] | None:

@@ -11,11 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bigs._version import __version__
+from bigs.data.calendar import calendar_codes
+from bigs.data.schema import MISSING_NUMBERS, TAG_PADDING, Column, Schema
 from bigs.errors import BigsError, require_extra
-from bigs.features.grids import Axis
-from bigs.features.terms import Calendar, Date, Number, SparseTerm, Term
 from bigs.kernels.layout import Doubles
-from bigs.losses.loss import Link
 from bigs.model.formula import (
     INSTEAD,
     Table,
@@ -28,10 +27,11 @@ from bigs.model.formula import (
     missing_numbers,
     with_float32,
 )
+from bigs.model.loss import Link
+from bigs.model.terms.grids import Axis
+from bigs.model.terms.plain import Calendar, Date, Number, SparseTerm, Term
 from bigs.model.time_zones import transitions_of
 from bigs.model.trained import TrainedModel
-from bigs.table.calendar import calendar_codes
-from bigs.table.schema import MISSING_NUMBERS, TAG_PADDING, Column, Schema
 
 # Pinned, because a runtime refuses a file that is newer than itself.
 _IR_VERSION, _OPSET, _ML_OPSET = 8, 17, 2

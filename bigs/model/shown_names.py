@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from bigs.features.grids import Grid
-from bigs.features.names import named_features
-from bigs.features.terms import SparseTerm
+from bigs.data.schema import Schema
+from bigs.data.vocabulary import greatest
 from bigs.kernels.layout import Doubles, Integers
+from bigs.model.terms.grids import Grid
+from bigs.model.terms.names import named_features
+from bigs.model.terms.plain import SparseTerm
 from bigs.model.trained import TrainedModel
-from bigs.table.schema import Schema
-from bigs.table.vocabulary import greatest
 
 MOST_SHOWN = 4_000
 """For each column, shared between the two ends of every output."""

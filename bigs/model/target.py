@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 
+from bigs.data.booleans import boolean_spellings
+from bigs.data.schema import Label
 from bigs.errors import BigsError
 from bigs.kernels.layout import Doubles, Integers
-from bigs.table.booleans import boolean_spellings
-from bigs.table.schema import Label
 
 Purpose = Literal["classifier", "regressor", "unsupervised"]
 

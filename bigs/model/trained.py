@@ -8,16 +8,16 @@ import numpy as np
 
 from bigs import kernels
 from bigs.caching import PickledWithoutCaches
-from bigs.features.feature_map import FeatureMap
+from bigs.data.csr import row_count
+from bigs.data.products import Multiplier
+from bigs.data.roles import NO_ROLES, RoleValues
+from bigs.data.schema import Schema
 from bigs.kernels.layout import Doubles, Integers, Rows, padded
-from bigs.losses.loss import PROBABILITY_LINKS, Link, Loss, softmax
 from bigs.model.inference import Inference
+from bigs.model.loss import PROBABILITY_LINKS, Link, Loss, softmax
 from bigs.model.profile import Profile
 from bigs.model.target import Target
-from bigs.table.csr import row_count
-from bigs.table.products import Multiplier
-from bigs.table.roles import NO_ROLES, RoleValues
-from bigs.table.schema import Schema
+from bigs.model.terms.feature_map import FeatureMap
 
 Form = Literal["linear", "centroids", "custom"]
 

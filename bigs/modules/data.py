@@ -1,5 +1,5 @@
 """The file formats that the parser key can name."""
 
-from bigs.readers.options import AnnotatedCSVFileParser, LibsvmFileParser, ParquetFileParser
+from bigs.data.readers.options import AnnotatedCSVFileParser, LibsvmFileParser, ParquetFileParser
 
 __all__ = ["AnnotatedCSVFileParser", "LibsvmFileParser", "ParquetFileParser"]

@@ -1,10 +1,10 @@
 """The validation classes that job files name."""
 
+from bigs.data.table import Table
 from bigs.errors import BigsError
+from bigs.fit.validation.dependence import LaterFold
+from bigs.fit.validation.splits import Draw, FirstRows, Fold, Split, StratifiedShare
 from bigs.parameters import Configurable, parameter
-from bigs.table.table import Table
-from bigs.validation.dependence import LaterFold
-from bigs.validation.splits import Draw, FirstRows, Fold, Split, StratifiedShare
 from bigs.wording import counted
 
 __all__ = ["Bootstrapping", "CrossValidation", "Holdout", "TimeSeries"]

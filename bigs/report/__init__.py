@@ -8,7 +8,7 @@ from bigs.model.stage_report import StageReport
 from bigs.model.trained import TrainedModel
 
 if TYPE_CHECKING:
-    from bigs.store.jobs import Activity
+    from bigs.run.store.jobs import Activity
 
 __all__ = ["model_page", "page", "require_report_extra"]
 

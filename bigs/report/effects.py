@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bigs.api.explanation import Explanation, explanation_of
-from bigs.api.explanation.parts import Part, Scale
-from bigs.api.explanation.sentences import Sentences, leading_output, scale_labels, spell_effect
-from bigs.api.explanation.text import how_to_read
 from bigs.kernels.layout import Doubles
+from bigs.model.explanation import Explanation, explanation_of
+from bigs.model.explanation.parts import Part, Scale
+from bigs.model.explanation.sentences import Sentences, leading_output, scale_labels, spell_effect
+from bigs.model.explanation.text import how_to_read
 from bigs.model.trained import TrainedModel
 from bigs.report.svg import (
     BLUE,

@@ -6,13 +6,13 @@ from typing import Any
 import jinja2
 
 from bigs._version import __version__
-from bigs.api.explanation.sentences import spell_number
 from bigs.api.summary import baseline_name, best_setting, is_weighted, spell_value, summary_of
+from bigs.fit.validation.metrics import MAX_DIAGNOSED_CLASSES
+from bigs.model.explanation.sentences import spell_number
 from bigs.model.stage_report import StageReport
 from bigs.model.trained import TrainedModel
 from bigs.report import effects, performance, tables, training
 from bigs.report.text import METRIC_NAMES, number, printable, score
-from bigs.validation.metrics import MAX_DIAGNOSED_CLASSES
 from bigs.wording import counted
 
 

@@ -10,8 +10,8 @@ from html import escape
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bigs.api.explanation.sentences import spell_x
 from bigs.kernels.layout import Doubles
+from bigs.model.explanation.sentences import spell_x
 from bigs.report.text import chart_label
 
 BLUE, ORANGE, GREY = "#2563b0", "#d9730d", "#b6bfcb"

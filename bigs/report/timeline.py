@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from bigs.report.svg import BLUE, ORANGE, Chart, label_axis, linear_axis
-from bigs.store.jobs import MAX_ACTIVITIES, Activity
+from bigs.run.store.jobs import MAX_ACTIVITIES, Activity
 
 _WORKERS = 24
 _COLOURS = {"task": BLUE, "merge": ORANGE}

@@ -19,18 +19,18 @@ from bigs.api.arguments import entries_of
 from bigs.api.in_memory import fit_in_memory
 from bigs.api.summary import best_setting
 from bigs.api.training import TrainKeys
-from bigs.engine.machine import usable_cores
+from bigs.data.readers import ParserOptions
+from bigs.data.roles import Roles, RoleValues
+from bigs.data.schema import Label
 from bigs.errors import BigsError
-from bigs.features.encoder import Encoder
-from bigs.jobfile import single_stage_job
 from bigs.kernels.layout import Doubles, Rows
+from bigs.model.terms.encoder import Encoder
 from bigs.model.trained import Predictions, TrainedModel
 from bigs.parameters import Entry, spell
-from bigs.readers import ParserOptions
+from bigs.run.engine.machine import usable_cores
+from bigs.run.jobfile import single_stage_job
 from bigs.sklearn._frames import first_table, is_frame, is_mixed_frame, matched_records, next_table
 from bigs.sklearn._matrices import Matrix, ordered_records, schema_of, shuffled_table
-from bigs.table.roles import Roles, RoleValues
-from bigs.table.schema import Label
 
 _NOT_KEYS = (
     "proc", "costFunction", "classes", "positiveClass", "initialModel", "validation", "seed", "table",

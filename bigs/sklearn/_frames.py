@@ -9,14 +9,14 @@ import numpy as np
 import polars as pl
 
 from bigs.api.in_memory import LoadedTable, loaded_table
+from bigs.data.readers import InMemory, MatchedReader, ParserOptions, TableReader
+from bigs.data.readers.cells import as_categorical, parse_dates, parse_numbers
+from bigs.data.readers.columns import sample_rows
+from bigs.data.readers.report import for_a_regressor
+from bigs.data.records import Records
+from bigs.data.schema import Label, Schema
 from bigs.kernels.layout import Doubles
 from bigs.parameters import Entry
-from bigs.readers import InMemory, MatchedReader, ParserOptions, TableReader
-from bigs.readers.cells import as_categorical, parse_dates, parse_numbers
-from bigs.readers.columns import sample_rows
-from bigs.readers.report import for_a_regressor
-from bigs.table.records import Records
-from bigs.table.schema import Label, Schema
 
 
 def is_frame(X: Any) -> bool:

@@ -10,15 +10,15 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from bigs.custom.base import has_probabilities
+from bigs.data.products import margins
+from bigs.data.schema import MAX_CLASSES, Label
+from bigs.fit.cost_function import has_probabilities
 from bigs.kernels.layout import Doubles
 from bigs.modules.learning.sgd import LinearCostFunction, functions
 from bigs.parameters import Entry
 from bigs.sklearn._estimator import Estimator, learns_in_batches
 from bigs.sklearn._matrices import Matrix, class_label
 from bigs.sklearn._weights import sample_weights, times_class_weights
-from bigs.table.products import margins
-from bigs.table.schema import MAX_CLASSES, Label
 
 _NAMED = {
     "alpha": "regularization",

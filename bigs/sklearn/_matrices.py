@@ -14,13 +14,13 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite
 
 from bigs.api.in_memory import LoadedTable, loaded_table
+from bigs.data import csr
+from bigs.data.readers.columns import offset_for, sample_rows
+from bigs.data.readers.encoding import LabelRanker
+from bigs.data.readers.shuffle import BLOCK_BYTES, BLOCK_ROWS
+from bigs.data.records import Records
+from bigs.data.schema import Column, Label, Schema
 from bigs.kernels.layout import Doubles, Integers
-from bigs.readers.columns import offset_for, sample_rows
-from bigs.readers.encoding import LabelRanker
-from bigs.readers.shuffle import BLOCK_BYTES, BLOCK_ROWS
-from bigs.table import csr
-from bigs.table.records import Records
-from bigs.table.schema import Column, Label, Schema
 
 Matrix = Any
 """A 2-D array or a CSR matrix, as scikit-learn's validation returns it."""

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bigs.data.readers.parsed import FLOAT32_MAX
 from bigs.kernels.layout import Doubles, Integers
-from bigs.readers.parsed import FLOAT32_MAX
 
 
 def sample_weights(sample_weight: Any, rows: int) -> Doubles | None:

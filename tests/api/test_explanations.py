@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import bigs
-from bigs.api.explanation import explanation_of
-from tests.solvers.additive_tables import auto, columns, labels
+from bigs.model.explanation import explanation_of
+from tests.fit.additive_tables import auto, columns, labels
 
 X = columns(1500)
 NO_VALIDATION = {"validation": "none"}
@@ -91,7 +91,7 @@ def test_a_cluster_is_told_by_what_sets_it_apart():
 
 @pytest.mark.parametrize("name", ["linear.model", "kmeans.model"])
 def test_format_1_says_what_it_lacks(name):
-    model = bigs.Model.load(Path(__file__).parents[1] / "store/formats/1" / name)
+    model = bigs.Model.load(Path(__file__).parents[1] / "run/store/formats/1" / name)
     assert {term["importance"] for term in terms(model).values()} == {None}
     assert "format 1" in explanation_of(model._trained)["lacks"][0]
 

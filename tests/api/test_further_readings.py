@@ -5,11 +5,11 @@ import polars as pl
 import pytest
 
 import bigs
-from bigs.features.encoder import Encoder
-from bigs.features.terms import terms_of
-from bigs.readers import MatchedReader, TableReader, sampling
-from bigs.readers.tags import find_separator
-from bigs.table.records import concatenate
+from bigs.data.readers import MatchedReader, TableReader, sampling
+from bigs.data.readers.tags import find_separator
+from bigs.data.records import concatenate
+from bigs.model.terms.encoder import Encoder
+from bigs.model.terms.plain import terms_of
 
 ROWS = 400
 TAGS = np.array(["lift", "pets", "pool", "sea view", "wifi"])

@@ -23,7 +23,7 @@ def test_classifier_metrics_are_scikit_learns(monkeypatch, y, exact_scores, tole
     predicted, probabilities = model.predict(X), model.predict_proba(X)
     assert model.classes.tolist() == sorted(set(y)) and predicted.dtype == np.int64
     monkeypatch.setattr(scoring, "_PIECE_SCORES", 64)
-    monkeypatch.setattr("bigs.validation.metrics.EXACT_SCORES", exact_scores)
+    monkeypatch.setattr("bigs.fit.validation.metrics.EXACT_SCORES", exact_scores)
     is_binary = len(model.classes) == 2
     expected = {
         "accuracy": metrics.accuracy_score(y, predicted),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tests.solvers.claims import COEFFICIENTS, FEATURES, design, policies
+from tests.fit.claims import COEFFICIENTS, FEATURES, design, policies
 
 
 def train(bigs, frame, label, keys):

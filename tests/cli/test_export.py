@@ -32,7 +32,7 @@ def test_the_query_selects_what_predict_prints(bigs):
 
 
 def test_mistakes_are_explained_and_write_nothing(bigs):
-    shutil.copy(Path(__file__).parents[1] / "store/formats/1/linear.model", "m.model")
+    shutil.copy(Path(__file__).parents[1] / "run/store/formats/1/linear.model", "m.model")
     assert "-o FILE" in bigs.error("export m.model onnx", 2)
     assert "--keep is for the format sql" in bigs.error("export m.model json --keep id", 2)
     assert "would overwrite" in bigs.error("export m.model json -o m.model")

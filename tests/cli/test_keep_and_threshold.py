@@ -13,7 +13,7 @@ from sklearn.metrics import confusion_matrix, f1_score
 
 from bigs import BigsError, Model, train
 from bigs.api import scoring
-from bigs.readers import sources
+from bigs.data.readers import sources
 
 NEW = 'x,id,"note, long",y\n1.50,007,"say ""hi"", twice",no\n,,,\n-2e0,=1+1,"two\nlines",\n NA,x, padded ,yes\n,,,\n'
 QUICK = {"validation": "none"}
@@ -141,5 +141,5 @@ def test_predicting_imports_nothing_that_trains(model):
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     modules = done.stderr.splitlines()[-1].split()
-    unwanted = ("bigs.jobfile", "bigs.solvers", "bigs.modules", "bigs.training", "bigs.engine", "bigs.store")
+    unwanted = ("bigs.run", "bigs.fit", "bigs.modules", "bigs.classic")
     assert "bigs.api.scoring" in modules and not [name for name in modules if name.startswith(unwanted)]

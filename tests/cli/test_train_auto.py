@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from bigs import BigsError, Model, Store
-from tests.solvers.additive_tables import auto, columns, labels
+from tests.fit.additive_tables import auto, columns, labels
 
 X = columns(400, missing=0.05).assign(same=1)
 TRAIN = "train rows.csv --auto -o m"

@@ -6,8 +6,8 @@ from scipy.sparse import csr_matrix
 from scipy.special import expit
 
 from bigs.modules.learning.sgd.functions import LogRegressionCostFunction
-from tests.solvers.fitting import fit
-from tests.solvers.samples import features, with_ones
+from tests.fit.fitting import fit
+from tests.fit.samples import features, with_ones
 
 
 @pytest.mark.parametrize("form", [np.asarray, csr_matrix])

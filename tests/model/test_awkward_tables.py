@@ -17,10 +17,10 @@ from hypothesis import HealthCheck, Phase, given, note, settings
 from hypothesis import strategies as st
 
 import bigs
-from bigs.features.grids import Axis, Grid
-from bigs.features.terms import Calendar, Date, Number, terms_of
+from bigs.data.schema import MISSING_NUMBERS, Column
 from bigs.model.exports import exported
-from bigs.table.schema import MISSING_NUMBERS, Column
+from bigs.model.terms.grids import Axis, Grid
+from bigs.model.terms.plain import Calendar, Date, Number, terms_of
 from tests.model.databases import assert_as_predict, in_duckdb, in_sqlite, postgresql
 from tests.model.runtimes import from_the_manuals_onnx_recipe
 from tests.model.test_exports_predict import ODD, made_up

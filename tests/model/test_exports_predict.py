@@ -12,14 +12,14 @@ import pytest
 from scipy import sparse
 
 import bigs
+from bigs.data.schema import Column, Schema
 from bigs.errors import BigsError
-from bigs.features.feature_map import FeatureMap
-from bigs.features.grids import Axis, Grid
-from bigs.features.terms import Calendar, Number, OneHot, terms_of
 from bigs.model.exports import exported
 from bigs.model.target import Target
+from bigs.model.terms.feature_map import FeatureMap
+from bigs.model.terms.grids import Axis, Grid
+from bigs.model.terms.plain import Calendar, Number, OneHot, terms_of
 from bigs.model.trained import TrainedModel
-from bigs.table.schema import Column, Schema
 from tests.model.databases import (
     QueryError,
     assert_as_predict,
@@ -30,7 +30,7 @@ from tests.model.databases import (
 from tests.model.runtimes import from_json, from_onnx
 
 # ruff: noqa: F811
-FORMAT_1 = Path(__file__).parents[1] / "store" / "formats" / "1"
+FORMAT_1 = Path(__file__).parents[1] / "run" / "store" / "formats" / "1"
 ODD = 'it\'s "a"; DROP TABLE data; -- \\'
 COLOURS = ["red", "Red", "grün", ODD, "\\' OR 1=1 /*", ":x %s $1 ?", None]
 

@@ -9,16 +9,16 @@ import pytest
 import xxhash
 
 import bigs
-from bigs.features.encoder import Encoder
-from bigs.features.names import level_names
-from bigs.features.terms import terms_of
+from bigs.data import vocabulary
+from bigs.data.readers import TableReader, naming, sources
+from bigs.data.schema import Schema
+from bigs.data.table import Table
 from bigs.model import shown_names
 from bigs.model.file import from_bytes, to_bytes
+from bigs.model.terms.encoder import Encoder
+from bigs.model.terms.names import level_names
+from bigs.model.terms.plain import terms_of
 from bigs.parameters import Entry
-from bigs.readers import TableReader, naming, sources
-from bigs.table import vocabulary
-from bigs.table.schema import Schema
-from bigs.table.table import Table
 
 
 def slot(word):

@@ -8,8 +8,8 @@ import pytest
 
 from bigs import BigsError, Model
 from bigs.model.file import FORMAT, from_bytes, to_bytes
-from tests.solvers.fitting import fit
-from tests.solvers.samples import features, labels
+from tests.fit.fitting import fit
+from tests.fit.samples import features, labels
 
 X = features(60, 3)
 Y = labels(X, "three")
@@ -156,7 +156,7 @@ def test_a_field_that_is_missing_or_changed_is_refused_at_any_depth(content):
     ],
 )
 def test_a_field_of_the_wrong_type_or_size_is_refused_in_format_2(damage):
-    old = (Path(__file__).parents[1] / "store/formats/2/curves.model").read_bytes()
+    old = (Path(__file__).parents[1] / "run/store/formats/2/curves.model").read_bytes()
     damage(document := document_of(old), arrays := {})
     with pytest.raises(BigsError, match="is damaged"):
         from_bytes(rewritten(old, document, **arrays), "m")

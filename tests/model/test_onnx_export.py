@@ -10,18 +10,18 @@ from scipy import sparse
 
 import bigs
 from bigs.api.model import read_model
+from bigs.data.readers import InMemory, TableReader
+from bigs.data.schema import Column
 from bigs.errors import BigsError
-from bigs.features.encoder import Encoder
-from bigs.features.feature_map import FeatureMap
-from bigs.features.scaling import Scaling
-from bigs.features.terms import terms_of
 from bigs.model.onnx import to_onnx
 from bigs.model.target import Target
+from bigs.model.terms.encoder import Encoder
+from bigs.model.terms.feature_map import FeatureMap
+from bigs.model.terms.plain import terms_of
+from bigs.model.terms.scaling import Scaling
 from bigs.model.trained import TrainedModel
 from bigs.parameters import Entry
-from bigs.readers import InMemory, TableReader
-from bigs.table.schema import Column
-from tests.solvers.claims import FEATURES, policies
+from tests.fit.claims import FEATURES, policies
 
 ROWS = 200
 

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from bigs.model.exports import cost_as_text, model_as_text
-from tests.solvers.fitting import fit
-from tests.solvers.samples import features, labels, with_ones
+from tests.fit.fitting import fit
+from tests.fit.samples import features, labels, with_ones
 
 X = features(80, 3)
 FRAME = pd.DataFrame(X * [1, 1e3, 1] + [0, 0, 1.7e9], columns=["=a", 'b, "c"', "time"])

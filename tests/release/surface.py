@@ -20,8 +20,8 @@ from click.testing import CliRunner
 import bigs
 import bigs.sklearn
 from bigs.cli.group import command_line
+from bigs.data.readers import ParserOptions
 from bigs.parameters import REQUIRED, Entry
-from bigs.readers import ParserOptions
 
 HERE = Path(__file__).parent
 CLASS_PACKAGES = ("learning.sgd", "learning.sgd.functions", "learning.online", "validation")

@@ -6,12 +6,12 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from bigs.features.feature_map import FeatureMap
-from bigs.features.scaling import Scaling
-from bigs.features.terms import terms_of
+from bigs.data.schema import Column, Schema
 from bigs.model.target import Target
+from bigs.model.terms.feature_map import FeatureMap
+from bigs.model.terms.plain import terms_of
+from bigs.model.terms.scaling import Scaling
 from bigs.model.trained import TrainedModel
-from bigs.table.schema import Column, Schema
 
 
 def model_of(columns, weights, classes=(), form="linear", factor=1.0, prior=(1,)):

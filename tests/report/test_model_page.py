@@ -49,7 +49,7 @@ def test_without_validation_the_held_out_panels_are_left_out_and_the_sweep_is_sh
 
 @pytest.mark.parametrize("name", ["linear.model", "kmeans.model"])
 def test_a_model_of_format_1_says_what_it_lacks(name):
-    found = Parsed(model_page(read_model(ROOT / "tests/store/formats/1" / name), name))
+    found = Parsed(model_page(read_model(ROOT / "tests/run/store/formats/1" / name), name))
     assert "is of format 1" in found.text
     assert "no record of its validation" in found.text
 
@@ -97,7 +97,7 @@ from bigs.cli.results import report
 report([sys.argv[1], "-o", "page.html"], standalone_mode=False)
 assert "sqlalchemy" not in sys.modules
 """
-    model = ROOT / "tests/store/formats/1/linear.model"
+    model = ROOT / "tests/run/store/formats/1/linear.model"
     subprocess.run([sys.executable, "-c", script, model], cwd=tmp_path, check=True)
     assert [path.name for path in tmp_path.iterdir()] == ["page.html"]
     assert "What predicts" in (tmp_path / "page.html").read_text(encoding="utf-8")

@@ -8,7 +8,7 @@ from PIL import Image, ImageColor
 
 from bigs.report import page
 from bigs.report.svg import PALETTE
-from bigs.store.jobs import Activity
+from bigs.run.store.jobs import Activity
 from tests.report.made_up import Parsed, model_of, report_of, setting_of
 
 NAMES = ["<script>", '"><b onclick=x>', r"$\frac{$", "_名前 &lt;"]

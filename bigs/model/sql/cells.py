@@ -4,7 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from bigs.features.terms import Calendar, Date, Number, Term
+from bigs.data.booleans import TRUTH
+from bigs.data.schema import MISSING_NUMBERS, TAG_PADDING, Column, NumberForm, Schema
 from bigs.model.formula import (
     category_spellings,
     missing_dates,
@@ -15,8 +16,7 @@ from bigs.model.formula import (
 from bigs.model.sql.dates import calendar_part, can_read, instant_and_clock, read_date
 from bigs.model.sql.dialects import number
 from bigs.model.sql.query import Query
-from bigs.table.booleans import TRUTH
-from bigs.table.schema import MISSING_NUMBERS, TAG_PADDING, Column, NumberForm, Schema
+from bigs.model.terms.plain import Calendar, Date, Number, Term
 
 _WHITE_SPACE = (
     *range(9, 14),

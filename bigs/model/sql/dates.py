@@ -4,12 +4,12 @@ import re
 from string import ascii_lowercase, digits
 from typing import NamedTuple
 
+from bigs.data.calendar import PARTS
+from bigs.data.schema import Column
 from bigs.errors import BigsError
 from bigs.model.sql.dialects import Dialect, number
 from bigs.model.sql.query import Query
 from bigs.model.time_zones import DAY, transitions_of
-from bigs.table.calendar import PARTS
-from bigs.table.schema import Column
 
 _ISO, _UNIX = "%Y-%m-%d", "%s"
 _SECONDS_BEFORE_1970 = number(62_135_596_800)

@@ -7,8 +7,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
+from bigs.data.schema import tidied
 from bigs.errors import BigsError
-from bigs.table.schema import tidied
 
 _FEW_KEYS = 200
 """Up to this many, comparing a cell with each is quick enough."""

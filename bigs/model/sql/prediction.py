@@ -7,13 +7,13 @@ from itertools import product
 import numpy as np
 
 from bigs.errors import BigsError
-from bigs.features.grids import Axis
-from bigs.features.terms import Number
 from bigs.kernels.layout import Doubles
 from bigs.model.formula import Line, Table, axis_key, cells_by_level, check_portable, formula_of
 from bigs.model.sql.cells import Cells
 from bigs.model.sql.dialects import DIALECTS, number, total
 from bigs.model.sql.query import Query
+from bigs.model.terms.grids import Axis
+from bigs.model.terms.plain import Number
 from bigs.model.trained import TrainedModel
 
 _MAX_INDEXED = 10_000

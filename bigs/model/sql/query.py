@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+from bigs.data.schema import Schema, tidied
 from bigs.errors import BigsError
 from bigs.model.sql.dialects import Dialect, Results, identifier
-from bigs.table.schema import Schema, tidied
 
 # No name or text holds a NUL, so nothing of a user's can be taken for a value.
 _VALUE = re.compile("\0(\\d+)\0")

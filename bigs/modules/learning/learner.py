@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from bigs.custom.base import SgdAlgorithm
+from bigs.data.table import MAX_PARTITIONS
+from bigs.fit.cost_function import SgdAlgorithm
 from bigs.parameters import REQUIRED, Configurable, parameter
-from bigs.table.table import MAX_PARTITIONS
 
 if TYPE_CHECKING:
-    from bigs.solvers.solver import Options
+    from bigs.fit.spec import Spec
 
 
 MAX_ITERATIONS = 1_000_000
@@ -36,7 +36,7 @@ class Learner(Process):
     initial_model: str | None = parameter(None, "A model file to go on from.", sweeps=False)
     seed: int = parameter(0, "The seed of every random choice in training.")
 
-    def options(self, algorithm: SgdAlgorithm | None) -> "Options":
+    def options(self, algorithm: SgdAlgorithm | None) -> "Spec":
         raise NotImplementedError
 
     def cost_defaults(self, cls: type[SgdAlgorithm]) -> dict[str, Any]:

@@ -2,15 +2,15 @@
 
 from typing import Any, Literal
 
+from bigs.classic.kmeans import RESTARTS, KmeansOptions
+from bigs.classic.linear import LinearOptions
+from bigs.classic.naive_bayes import NaiveBayesOptions
 from bigs.errors import SettingError
+from bigs.fit.spec import Spec
 from bigs.kernels.layout import StepKind
 from bigs.modules.learning.learner import CentroidKeys, ClassKeys, Learner, PassKeys, StepKeys
 from bigs.modules.learning.sgd import SgdAlgorithm, functions
 from bigs.parameters import parameter
-from bigs.solvers.kmeans import RESTARTS, KmeansOptions
-from bigs.solvers.linear import LinearOptions
-from bigs.solvers.naive_bayes import NaiveBayesOptions
-from bigs.solvers.solver import Options
 
 __all__ = [
     "BernoulliNaiveBayes",
@@ -40,7 +40,7 @@ class OnlineKmeans(Learner, StepKeys, PassKeys, CentroidKeys):
         at_most=1000,
     )
 
-    def options(self, algorithm: SgdAlgorithm | None) -> Options:
+    def options(self, algorithm: SgdAlgorithm | None) -> Spec:
         keys = {key: self.values()[key] for key in CentroidKeys.parameters()}
         cost = _costed_by(functions.KmeansCostFunction, **keys)
         return KmeansOptions.of(
@@ -64,7 +64,7 @@ class _PassiveAggressive(Learner, PassKeys):
     variant: Literal["PA-I", "PA-II"] = parameter("PA-I", "Cap each step at C, or damp it by 1 / 2C.")
     fit_bias: bool = parameter(True, "Fit a bias.")
 
-    def _options(self, cost_function: type[SgdAlgorithm], **values: Any) -> Options:
+    def _options(self, cost_function: type[SgdAlgorithm], **values: Any) -> Spec:
         defaults = _costed_by(cost_function, regularization=0.0, **values)
         is_textbook = self.aggressiveness is not None or self.sampling is not None
         if (self.method or ("textbook" if is_textbook else "tuned")) == "textbook":
@@ -78,7 +78,7 @@ class _PassiveAggressive(Learner, PassKeys):
 class PassiveAggressiveClassifier(ClassKeys, _PassiveAggressive):
     """Each row moves the weights just far enough to give it a margin of 1 (Crammer et al., 2006)."""
 
-    def options(self, algorithm: SgdAlgorithm | None) -> Options:
+    def options(self, algorithm: SgdAlgorithm | None) -> Spec:
         return self._options(functions.HingeCostFunction)
 
 
@@ -87,14 +87,14 @@ class PassiveAggressiveRegressor(_PassiveAggressive):
 
     epsilon: float | Literal["auto"] = parameter(0.1, functions.EPSILON_HELP, at_least=0)
 
-    def options(self, algorithm: SgdAlgorithm | None) -> Options:
+    def options(self, algorithm: SgdAlgorithm | None) -> Spec:
         return self._options(functions.EpsilonInsensitiveCostFunction, epsilon=self.epsilon)
 
 
 class _NaiveBayes(ClassKeys, Learner):
     smoothing: float = parameter(1.0, "α, which is added to every count.", above=0)
 
-    def _options(self, counts: str) -> Options:
+    def _options(self, counts: str) -> Spec:
         cost = _costed_by(functions.LogRegressionCostFunction, regularization=0.0)
         return NaiveBayesOptions.of(self, **cost, counts=counts, standardize=False)
 
@@ -102,7 +102,7 @@ class _NaiveBayes(ClassKeys, Learner):
 class MultinomialNaiveBayes(_NaiveBayes):
     """Naive Bayes on counts, such as those of words, in one pass."""
 
-    def options(self, algorithm: SgdAlgorithm | None) -> Options:
+    def options(self, algorithm: SgdAlgorithm | None) -> Spec:
         return self._options("multinomial")
 
 
@@ -111,5 +111,5 @@ class BernoulliNaiveBayes(_NaiveBayes):
 
     threshold: float = parameter(0.0, "A feature is present when it is above this.", at_least=0)
 
-    def options(self, algorithm: SgdAlgorithm | None) -> Options:
+    def options(self, algorithm: SgdAlgorithm | None) -> Spec:
         return self._options("bernoulli")

@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from bigs.custom.base import LinearCostFunction, SgdAlgorithm, until_chosen
+from bigs.fit.cost_function import LinearCostFunction, SgdAlgorithm, until_chosen
 from bigs.kernels.layout import SOFTMAX, Doubles
-from bigs.losses.loss import Loss
+from bigs.model.loss import Loss
 from bigs.modules.learning.learner import CentroidKeys
 from bigs.parameters import Parameter, parameter
 

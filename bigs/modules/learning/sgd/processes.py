@@ -2,17 +2,24 @@
 
 from typing import Any, Literal
 
-from bigs.custom.base import LinearCostFunction, SgdAlgorithm, automatic_keys, form_of, loss_of, penalty_of
+from bigs.classic.five_methods import FiveMethodsOptions
+from bigs.classic.kmeans import RESTARTS, KmeansOptions
+from bigs.classic.linear import LinearOptions
+from bigs.classic.sgd import SgdOptions
 from bigs.errors import SettingError
+from bigs.fit.convex.tuned import OptimumOptions
+from bigs.fit.cost_function import (
+    LinearCostFunction,
+    SgdAlgorithm,
+    automatic_keys,
+    form_of,
+    loss_of,
+    penalty_of,
+)
+from bigs.fit.spec import Spec
 from bigs.modules.learning.learner import ClassKeys, Learner, PassKeys, Process, StepKeys
 from bigs.modules.learning.sgd.functions import AutoCostFunction
 from bigs.parameters import REQUIRED, parameter
-from bigs.solvers.five_methods import FiveMethodsOptions
-from bigs.solvers.kmeans import RESTARTS, KmeansOptions
-from bigs.solvers.linear import LinearOptions
-from bigs.solvers.sgd import SgdOptions
-from bigs.solvers.solver import Options
-from bigs.solvers.tuned import OptimumOptions
 
 _TEXTBOOK = {
     "sampling": "replacement",
@@ -58,7 +65,7 @@ class Sgd(ClassKeys, Learner, PassKeys, StepKeys):
         has_penalty = issubclass(cls, LinearCostFunction) and "regularization" in cls.parameters()
         return {"regularization": 0.0} if self.standard_errors != "none" and has_penalty else {}
 
-    def options(self, algorithm: SgdAlgorithm | None) -> Options:
+    def options(self, algorithm: SgdAlgorithm | None) -> Spec:
         assert algorithm is not None
         form = form_of(algorithm)
         kinds: dict[str, type[SgdOptions]]

@@ -1,0 +1,1 @@
+"""The learners of BIGS, and users' own classes. The default model never comes here."""

@@ -1,0 +1,1 @@
+"""Tables: their schema, their rows as they are stored, and the readers that make both."""

@@ -1,0 +1,72 @@
+"""A folder's data files, and the columns that hive subfolders such as year=2024 stand for."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import unquote
+
+import polars as pl
+
+from bigs.data.readers.columns import respelled_names
+from bigs.data.readers.parsed import ParsedRows, UnparsedRows
+from bigs.data.readers.sources import reading
+from bigs.data.schema import Schema
+from bigs.errors import BigsError
+
+# Hidden files, Excel's lock files, and what Spark, Hadoop and Dask leave beside the data.
+_NOT_DATA = re.compile(r"(\.|~\$).*|_SUCCESS|_(common_)?metadata|_(started|committed)_.*|.*_\$folder\$")
+_SUBFOLDER = re.compile(r"([^=]+)=(.*)")
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+FolderCells = dict[str, str | None]
+
+
+def list_files(source: Path) -> dict[Path, FolderCells]:
+    """Each file, with the cells that its subfolders give to all its rows."""
+    with reading(source):
+        if str(source) == "-" or not source.is_dir():
+            return {source: {}}
+        paths = sorted(path for path in source.iterdir() if not _NOT_DATA.fullmatch(path.name))
+    files: dict[Path, FolderCells] = {}
+    for path in paths:
+        if not path.is_dir():
+            files[path] = {}
+        elif named := _SUBFOLDER.fullmatch(path.name):
+            own = {unquote(named[1]): None if named[2] == _NULL else unquote(named[2])}
+            files |= {file: own | cells for file, cells in list_files(path).items()}
+        else:
+            raise BigsError(
+                f"{path} is a folder within a folder. Give a folder that holds only data files, "
+                "or subfolders with names such as year=2024."
+            )
+    return files
+
+
+def without_folder_columns(expected: Schema | None, cells: FolderCells) -> Schema | None:
+    """What is expected of the file itself."""
+    if expected is None or not cells:
+        return expected
+    names = respelled_names(list(cells), expected)
+    return replace(expected, file_columns=tuple(name for name in expected.file_columns if name not in names))
+
+
+def with_folder_columns(unparsed: UnparsedRows, cells: FolderCells, expected: Schema | None) -> UnparsedRows:
+    """They come first, since the last column is the default label. A file's own column of that name stays."""
+    info = unparsed.info
+    if not cells or info.is_indexed:
+        return unparsed
+    names = respelled_names(list(cells), expected) if expected else cells
+    added = {name: cell for name, cell in zip(names, cells.values(), strict=True) if name not in info.names}
+    at = int(info.first_column != "named")
+    info = replace(info, names=(*info.names[:at], *added, *info.names[at:]))
+
+    def parse(numeric: frozenset[str]) -> ParsedRows:
+        parsed = unparsed.parse(numeric)
+        columns = parsed.frame.get_columns()
+        columns[at:at] = (
+            pl.repeat(cell, len(parsed), dtype=pl.String, eager=True).alias(name)
+            for name, cell in added.items()
+        )
+        return replace(parsed, info=info, frame=pl.DataFrame(columns))
+
+    return UnparsedRows(info, parse)

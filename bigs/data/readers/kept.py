@@ -1,0 +1,52 @@
+"""Columns that are copied from the data to its predictions."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from bigs.data.readers.parsed import FileInfo, ParsedRows, UnparsedRows, is_readable, type_of
+from bigs.errors import BigsError, did_you_mean
+from bigs.wording import abridged
+
+SOURCE_FILE = "\0file"
+"""Kept as a column is, this gives the name of each row's file."""
+
+
+def with_kept_as_text(unparsed: UnparsedRows, keep: Sequence[str]) -> UnparsedRows:
+    """So that 007 and 1.50 stay as they are written."""
+    names = kept_names(unparsed.info, keep)
+    return unparsed._replace(parse=lambda numeric: unparsed.parse(numeric.difference(names)))
+
+
+def kept_names(info: FileInfo, keep: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(_found(info, reference) for reference in keep))
+
+
+def _found(info: FileInfo, reference: str) -> str:
+    """By name, in any letter case, or by number."""
+    names = info.names
+    if reference in names or reference == SOURCE_FILE:
+        return reference
+    if len(alike := [name for name in names if name.casefold() == reference.casefold()]) == 1:
+        return alike[0]
+    if reference.isdecimal() and 1 <= int(reference) <= len(names):
+        return names[int(reference) - 1]
+    hint = did_you_mean(reference, names) or f" It has: {abridged(names)}."
+    raise BigsError(f'{info.file} has no column "{reference}" to keep.{hint}')
+
+
+def kept_cells(parsed: ParsedRows, keep: Sequence[str]) -> pl.DataFrame:
+    columns = [_cells(parsed, name) for name in kept_names(parsed.info, keep)]
+    for cells in columns:
+        if not is_readable(cells):
+            raise BigsError(
+                f'{parsed.info.file}: column "{cells.name}" is {type_of(cells)}, which cannot be kept. '
+                "Keep a column of text, numbers or dates."
+            )
+    return pl.DataFrame(columns)
+
+
+def _cells(parsed: ParsedRows, name: str) -> pl.Series:
+    if name == SOURCE_FILE:
+        return pl.repeat(parsed.info.file, len(parsed), eager=True).alias(name)
+    return parsed.frame.get_column(name)

@@ -1,0 +1,441 @@
+"""Reading a source: finds each file's format, has it parsed, and encodes its rows."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from bigs.data.readers import report, shuffle
+from bigs.data.readers.arff import looks_like_arff, read_arff_rows
+from bigs.data.readers.columns import (
+    Remarks,
+    check_texts,
+    decide_schema,
+    fractions_for_percentages,
+    matched_label,
+)
+from bigs.data.readers.csv_rows import read_csv_rows
+from bigs.data.readers.encoding import (
+    OTHER_LABEL,
+    ColumnTally,
+    EncodedRows,
+    LabelCoder,
+    LabelRanker,
+    RecordBuilder,
+)
+from bigs.data.readers.first_index import as_matrix_columns
+from bigs.data.readers.folders import list_files, with_folder_columns, without_folder_columns
+from bigs.data.readers.forks import claim_polars
+from bigs.data.readers.frames import read_memory_rows, read_parquet_rows
+from bigs.data.readers.kept import kept_cells, with_kept_as_text
+from bigs.data.readers.libsvm import looks_like_libsvm, read_libsvm_rows
+from bigs.data.readers.options import LibsvmFileParser, ParquetFileParser, ParserOptions
+from bigs.data.readers.parsed import FileInfo, UnparsedRows
+from bigs.data.readers.roles import given_roles, matched_roles
+from bigs.data.readers.sampling import LateOffsets, take_sample
+from bigs.data.readers.sources import (
+    InMemory,
+    InputFile,
+    OnProgress,
+    Source,
+    file_size,
+    map_ahead,
+    source_name,
+)
+from bigs.data.readers.unlabelled import LabelFilter
+from bigs.data.readers.workbooks import read_workbook_rows
+from bigs.data.readers.zones import ZoneFinder
+from bigs.data.records import Records
+from bigs.data.roles import Roles
+from bigs.data.schema import Label, Schema
+from bigs.data.table import Table
+from bigs.errors import BigsError
+from bigs.parameters import Entry
+from bigs.wording import abridged, counted
+
+
+class _Reader:
+    def __init__(self, source: Source, entries: Sequence[Entry], on_progress: OnProgress | None) -> None:
+        claim_polars()
+        self._source, self._on_progress = source, on_progress
+        self._options = ParserOptions.configured(entries)
+        self._has_own_labels = isinstance(source, InMemory) and source.labels is not None
+        self.warnings: list[str] = []
+
+    def _encode(
+        self, stream: Iterator[UnparsedRows], schema: Schema, labels: LabelCoder | None
+    ) -> Iterator[EncodedRows]:
+        """Features are encoded in threads. Labels are not, since their codes depend on the rows before."""
+        options = self._options
+        for column in schema.columns:
+            if column.kind == "text" and options.ngrams not in (None, column.ngrams):
+                raise options.error(
+                    "ngrams", f"The text was first read with ngrams: {column.ngrams}. Leave that key out."
+                )
+        for encoded in map_ahead(
+            RecordBuilder(schema, options, partial(self._roles_of, schema)).encode, stream, 2
+        ):
+            if labels:
+                name = self._matched_label(schema, encoded.parsed.info)
+                records = replace(encoded.records, labels=labels.code(encoded.parsed, name))
+                encoded = encoded._replace(records=records)
+            yield encoded
+
+    def _matched_label(self, schema: Schema, info: FileInfo) -> str:
+        return info.names[-1] if self._has_own_labels else matched_label(info, schema, self._options)
+
+    def _labelled(self, stream: Iterator[UnparsedRows], schema: Schema) -> Iterator[UnparsedRows]:
+        if schema.label is None:
+            return stream
+        labelled = LabelFilter(self._options, partial(self._matched_label, schema))
+        labelled.settle(schema)
+        return map(labelled, stream)
+
+    def _roles_of(self, schema: Schema, info: FileInfo) -> Roles:
+        """The columns of this file whose roles are to be read."""
+        return matched_roles(schema.roles, self._options, info, "table")
+
+
+class TableReader(_Reader):
+    """Reads a source into a table's blocks.
+
+    `schema`, `report` and `warnings` are ready once `blocks()` has been read to its end.
+    With `base`, the rows are laid out to be appended to that table. `scratch` is the folder in which a large
+    shuffle sets aside the rows past `memory` bytes; without it they stay in memory.
+    """
+
+    schema: Schema
+
+    def __init__(
+        self,
+        source: Source,
+        entries: Sequence[Entry],
+        *,
+        base: Table | None = None,
+        scratch: Path | None = None,
+        memory: int = 0,
+        on_progress: OnProgress | None = None,
+    ) -> None:
+        super().__init__(source, entries, on_progress)
+        self._base, self._scratch, self._memory = base, scratch, memory
+        self.shuffled = self._options.shuffle and (base is None or base.shuffled)
+        if base:
+            self._options = self._options.remembering(base.schema)
+        self._remarks, self._zones = Remarks(self.warnings), ZoneFinder(self._options)
+        self.report: list[str] = []
+        self.nbytes = 0
+        """Of the rows read so far. A shuffle reads them all before it gives a block."""
+
+    def blocks(self) -> Generator[Records, None, None]:
+        base = self._base
+        rows = self._rows()
+        if self._options.shuffle:
+            seed = [self._options.seed, base.rows if base else 0]
+            if isinstance(self._source, InMemory) and self._scratch is None:
+                rows = shuffle.shuffled_at_once(rows, seed)
+            else:
+                rows = shuffle.shuffled(rows, seed, self._scratch, self._memory, self._on_progress)
+        ranker = LabelRanker(base.schema.label if base else None)
+        for block in shuffle.into_blocks(rows):
+            yield replace(block, label_ranks=ranker.rank(block.labels))
+
+    def _rows(self) -> Iterator[Records]:
+        base, options = self._base, self._options
+        stream = _source_rows(self._source, options, base.schema if base else None, self._on_progress)
+        with contextlib.closing(stream), _explained(self._source):
+            if base:
+                schema, rest = base.schema, self._labelled(stream, base.schema)
+                empty = [column.name for column in schema.columns if column.missing == base.rows]
+            else:
+                schema, empty, rest = self._decide(stream)
+            late = LateOffsets(schema, empty, options)
+            if base and schema.label and not options.has_label:
+                raise options.error(
+                    "label", f'Table "{base.name}" has a label, so rows added to it need one.'
+                )
+            if options.max_categories:
+                schema = _with_max_categories(schema, options.max_categories, options)
+            tally, log = ColumnTally(schema, is_new=base is None), report.ReadLog()
+            labels = None
+            if schema.label:
+                form = schema.forms.get(schema.label.name)
+                labels = LabelCoder(schema.label, form, options, can_add=True, is_new=not base)
+            for encoded in self._encode(rest, schema, labels):
+                first_row = log.rows + (base.rows if base else 0)
+                late.subtract(encoded)
+                self._zones.add(encoded.parsed)
+                tally.add(encoded)
+                log.add(encoded)
+                self.nbytes += encoded.records.nbytes
+                yield _numbered(encoded.records, first_row)
+        if not log.rows:
+            raise self._no_rows(log.first_unlabelled)
+        schema = replace(tally.schema, label=labels.label if labels else None, missing=options.missing)
+        schema = replace(schema, unreadable=options.unreadable)
+        self._finish(self._zones.applied_to(late.applied_to(schema)), tally, log)
+
+    def _decide(self, stream: Iterator[UnparsedRows]) -> tuple[Schema, list[str], Iterator[UnparsedRows]]:
+        """The schema that the first rows suggest, the columns that are empty so far, and all the rows again."""
+        if (first := next(stream, None)) is None:
+            raise self._no_rows("")
+        name = self._label_name(first.info)
+        labelled = LabelFilter(self._options, lambda _: name)
+        sample, empty, rows = take_sample(map(labelled, itertools.chain([first], stream)), self._options)
+        if sample is None:
+            raise self._no_rows(labelled(first).parse(frozenset()).first_unlabelled)
+        if name in sample.info.nominal and self._options.label_type is None:
+            self._options.label_type = "class"
+        schema = self._zones.decided(decide_schema(sample, self._options, name, self._remarks), sample)
+        labelled.settle(schema, sample)
+        if isinstance(self._source, InMemory) and sample.info.is_indexed:
+            schema = replace(schema, indices=range(self._source.data.shape[1]), is_matrix=True)
+        return schema, empty, rows
+
+    def _label_name(self, info: FileInfo) -> str | None:
+        options = self._options
+        if self._has_own_labels:
+            return info.names[-1]
+        if not options.has_label or (info.is_indexed and isinstance(self._source, InMemory)):
+            return None
+        if options.label is None:
+            taken = given_roles(options, info).columns().values()
+            return next((name for name in reversed(info.names) if name not in taken), info.names[-1])
+        if info.is_indexed and options.label not in ("1", *info.names):
+            raise options.error("label", f"{info.file} is LIBSVM, whose label comes first. Leave label out.")
+        return options.find_column("label", options.label, info.names)
+
+    def _finish(self, schema: Schema, tally: ColumnTally, log: report.ReadLog) -> None:
+        if schema.width == 0:
+            raise BigsError(f"{source_name(self._source)} has labels but no index:value pairs to learn from.")
+        self.schema = schema
+        self.report = report.describe(
+            log, schema, tally.missing, self._options.skip_rows, self._remarks.row_ids
+        )
+        if lines := self._options.skip_footer:
+            self.report.append(f"Skipped the last {counted(lines, 'line')}, as skipFooter asks.")
+        self.report += self._remarks.lines()
+        self.warnings += report.warnings_for(log, schema, tally.missing)
+        known = set(schema.file_columns)
+        extra = {n: None for info in log.files.values() for n in info.names if n not in known}
+        if extra and schema.indices is None and not self._options.label:
+            self.warnings.append(
+                f"Left out the columns that the table does not have: {abridged(list(extra))}"
+            )
+
+    def _no_rows(self, first_unlabelled: str) -> BigsError:
+        if first_unlabelled:
+            return BigsError(f"{first_unlabelled}: the label is missing, as in every row. {OTHER_LABEL}")
+        return BigsError(f"{source_name(self._source)} has no rows of data: it is empty, or only a header.")
+
+
+class MatchedReader(_Reader):
+    """Reads a source as a model's schema lays it out, for `predict` and `evaluate`.
+
+    `report`, `warnings` and `unseen` are ready once `records()` has been read to its end.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        entries: Sequence[Entry],
+        schema: Schema,
+        *,
+        need_label: bool,
+        need_weight: bool = False,
+        keep: Sequence[str] = (),
+        on_progress: OnProgress | None = None,
+    ) -> None:
+        super().__init__(source, entries, on_progress)
+        self._options = self._options.remembering(schema)
+        self.schema, self._need_label, self._need_weight = schema, need_label, need_weight
+        self._keep = keep
+        self.label: Label | None = None
+        """The schema's, with where this source has its first 0 and its first negative number."""
+        self.report = ""
+        self.unseen: dict[str, str] = {}
+        """For each column that has categories which the schema lacks, one of them."""
+
+    def _roles_of(self, schema: Schema, info: FileInfo) -> Roles:
+        weight = schema.roles.weight
+        is_weighted = self._need_weight and self._options.weight is None and weight in info.names
+        known = replace(schema.roles, weight=weight if is_weighted else None, group=None)
+        roles = matched_roles(known, self._options, info, "model")
+        return roles if self._need_weight else replace(roles, weight=None)
+
+    def _note_unseen(self, categories: dict[str, list[str]]) -> None:
+        for column in self.schema.columns:
+            if column.categories and (new := set(categories[column.name]).difference(column.categories)):
+                self.unseen.setdefault(column.name, min(new))
+
+    def records(self) -> Iterator[Records]:
+        """The rows in input order. No part is empty."""
+        return (records for records, _ in self.records_and_kept())
+
+    def records_and_kept(self) -> Iterator[tuple[Records, pl.DataFrame]]:
+        """With each part, its cells of the columns `keep`."""
+        source, schema, options = self._source, self.schema, self._options
+        log = report.ReadLog()
+        labels = None
+        if self._need_label and schema.label:
+            labels = LabelCoder(schema.label, schema.forms.get(schema.label.name), options, can_add=False)
+        # Rows of empty cells get a prediction, so that lines match up, unless they only pad a file's end.
+        blanks: list[tuple[Records, pl.DataFrame]] = []
+        doubts: list[str] = []
+        done = 0
+        keep, keep_blank = self._keep, not self._need_label
+        stream = _source_rows(source, options, schema, self._on_progress, keep_blank=keep_blank, keep=keep)
+        with contextlib.closing(stream), _explained(source):
+            unparsed = self._labelled(stream, schema) if labels else stream
+            unparsed = (with_kept_as_text(rows, keep) for rows in unparsed) if keep else unparsed
+            for encoded in self._encode(unparsed, schema, labels):
+                parsed, records, kept = encoded.parsed, encoded.records, kept_cells(encoded.parsed, keep)
+                if parsed.info.file not in log.files:
+                    blanks = []
+                    if not options.columns:
+                        check_texts(parsed, schema)
+                    doubts += fractions_for_percentages(parsed, schema)
+                self._note_unseen(encoded.categories)
+                log.add(encoded)
+                if filled := len(parsed) - parsed.trailing_blanks:
+                    for part, cells in [*blanks, (records.slice(0, filled), kept.slice(0, filled))]:
+                        yield _numbered(part, done), cells
+                        done += len(part)
+                    blanks = []
+                if parsed.trailing_blanks:
+                    blanks.append((records.slice(filled, len(parsed)), kept.slice(filled)))
+        if not done and log.unlabelled:
+            raise BigsError(
+                f"{log.first_unlabelled}: the label is missing, as in every row. Use predict instead."
+            )
+        if not done and (self._need_label or not log.files):
+            raise BigsError(f"{source_name(source)} has no rows of data.")
+        self.report = log.summary()
+        self.warnings = log.skipped_titles() + log.skipped_footers() + log.skipped_rows() + doubts[:3]
+        self.warnings += log.unreadable_cells()
+        self.label = labels.label if labels else None
+        weight = schema.roles.weight if self._need_weight and options.weight is None else None
+        if weight and (unweighted := [name for name, info in log.files.items() if weight not in info.names]):
+            self.warnings.append(
+                f'{unweighted[0]} has no column "{weight}", the model\'s weight, so each of its rows counts '
+                "once. Set weight to another column, or to none."
+            )
+
+
+@contextlib.contextmanager
+def _explained(source: Source) -> Iterator[None]:
+    """For data that polars or a codec refuses, and no check here has words for."""
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, UnicodeError) as error:
+        reason = str(error).partition("\n")[0]
+        raise BigsError(
+            f"Cannot read {source_name(source)} ({reason}). Give each column plain numbers, text or dates."
+        ) from error
+
+
+def _with_max_categories(schema: Schema, limit: int, options: ParserOptions) -> Schema:
+    hashed = [c.name for c in schema.columns if c.kind == "categorical" and c.categories is None]
+    if hashed and limit > schema.max_categories:
+        raise options.error(
+            "maxCategories",
+            f'Column "{hashed[0]}" is already hashed, so an append cannot raise maxCategories. '
+            "Import all the rows again with --replace.",
+        )
+    return replace(schema, max_categories=limit)
+
+
+def _numbered(records: Records, first_row: int) -> Records:
+    return replace(records, row_numbers=np.arange(first_row, first_row + len(records)))
+
+
+def _source_rows(
+    source: Source,
+    options: ParserOptions,
+    expected: Schema | None,
+    on_progress: OnProgress | None,
+    *,
+    keep_blank: bool = False,
+    keep: Sequence[str] = (),
+) -> Generator[UnparsedRows, None, None]:
+    """Columns are named as in `expected`, or else as in the first file."""
+    if isinstance(source, InMemory):
+        yield from read_memory_rows(source, options, expected)
+        return
+    paths = list_files(Path(source))
+    sizes = [file_size(path) for path in paths]
+    total = None if None in sizes else sum(filter(None, sizes))
+    done = 0
+
+    def on_position(position: int) -> None:
+        if on_progress:
+            on_progress("reading", done + position, total)
+
+    for path, size in zip(paths, sizes, strict=True):
+        with contextlib.ExitStack() as closing:
+            file, own = InputFile(path, closing), without_folder_columns(expected, paths[path])
+            for unparsed in _file_rows(file, size, options, own, keep_blank, keep, on_position):
+                unparsed = with_folder_columns(unparsed, paths[path], expected)
+                if expected is None:
+                    info = unparsed.info
+                    expected = Schema(
+                        (),
+                        None,
+                        range(0) if info.is_indexed else None,
+                        info.names,
+                        info.has_header,
+                        decimal=info.decimal,
+                    )
+                yield unparsed
+        done += size or 0
+
+
+def _file_rows(
+    file: InputFile,
+    size: int | None,
+    options: ParserOptions,
+    expected: Schema | None,
+    keep_blank: bool,
+    keep: Sequence[str],
+    on_position: Callable[[int], None],
+) -> Iterator[UnparsedRows]:
+    parser = options.file_parser
+    if size != 0 and (parser is ParquetFileParser or (parser is None and file.is_parquet)):
+        if size is None:
+            raise BigsError(f"Parquet cannot be read from a pipe. Save {file.name} as a file first.")
+        yield from read_parquet_rows(
+            file.path, options, expected, keep, lambda share: on_position(int(share * size))
+        )
+        return
+    if parser is None and file.is_workbook:
+        yield from read_workbook_rows(file, options, expected, keep_blank)
+        return
+    chunks = file.chunks(options.encoding, options.skip_rows)
+    first = next(chunks, None)
+    if first is None:
+        return
+    chunks = itertools.chain([first], chunks)
+    if parser is None and not options.separator:
+        if expected is None or expected.indices is None:
+            is_text = expected is not None and any(column.kind == "text" for column in expected.columns)
+            is_libsvm = not is_text and looks_like_libsvm(first.data)
+        else:
+            # Lines that hold a label alone are LIBSVM too.
+            is_libsvm = looks_like_libsvm(first.data) or not any(mark in first.data for mark in b",;\t")
+    else:
+        is_libsvm = parser is LibsvmFileParser
+    if parser is None and looks_like_arff(first.data):
+        rows = read_arff_rows(file.name, chunks, options, expected, keep_blank)
+    elif is_libsvm:
+        rows = read_libsvm_rows(file.name, chunks, options.skip_footer)
+        if expected and expected.is_matrix:
+            rows = as_matrix_columns(file.name, rows, expected.width)
+    else:
+        rows = read_csv_rows(file.name, chunks, options, expected, keep_blank)
+    for unparsed in rows:
+        on_position(file.position)
+        yield unparsed

@@ -1,0 +1,264 @@
+"""Cutting rows into blocks, each a random sample of all the rows, in bounded memory.
+
+Rows are gathered into runs, and each run is shuffled and set aside. A sample of the whole then takes its
+share of rows from the front of every run, and shuffles them together.
+"""
+
+import bisect
+import contextlib
+import itertools
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bigs.data.codec import bytes_of
+from bigs.data.readers.sources import OnProgress, map_ahead, map_ahead_in
+from bigs.data.records import Records, concatenate, read_rows
+from bigs.errors import BigsError
+from bigs.kernels.layout import Integers
+
+BLOCK_BYTES = 4 * 2**20
+BLOCK_ROWS = 32_768
+RUN_BYTES = 128 * 2**20
+_LEAST_READ_BYTES = 2**18
+_PART_BLOCKS = 2  # NumPy asks for huge pages from 4 MiB on, which a block's arrays just miss.
+# The first runs are smaller, which makes them quicker to shuffle. Full ones keep a huge file's runs few.
+_SMALL_RUNS = 128
+_SMALL_RUNS_IN_MEMORY = 5
+
+
+class SpillFile:
+    """A nameless file that holds rows during a shuffle. The system frees it however the process ends."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()
+
+    def write(self, records: Records) -> "Spilled":
+        if records.dictionary is not None and records.dictionary.nbytes > _LEAST_READ_BYTES // 8:
+            records = records.without_dictionary()  # Each read would fetch it again.
+        arrays = {}
+        with self._opened() as file:
+            file.seek(0, 2)
+            for name, array in records.arrays().items():
+                arrays[name] = _SpilledArray(file.tell(), array.dtype, array.shape)
+                file.write(bytes_of(array).data)
+            file.flush()
+        return Spilled(self, arrays, 0, len(records))
+
+    def read(self, array: "_SpilledArray", start: int, stop: int) -> NDArray[Any]:
+        result = np.empty((min(stop, array.shape[0]) - start, *array.shape[1:]), array.dtype)
+        if result.size:
+            with self._opened() as file:
+                file.seek(array.position + start * result[:1].nbytes)
+                file.readinto(bytes_of(result))  # type: ignore[attr-defined]
+        return result
+
+    def close(self) -> None:
+        if self._file:
+            with contextlib.suppress(OSError):  # On a full disk, closing tries the failed write again.
+                self._file.close()
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[IO[bytes]]:
+        try:
+            with self._lock:
+                self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+                yield self._file
+        except OSError as error:
+            raise BigsError(
+                f"Cannot set rows aside in {self._folder} while shuffling: {error.strerror}. Shuffling needs "
+                "as much free space again as the table. Free some, or set shuffle: false."
+            ) from error
+
+
+@dataclass(frozen=True)
+class _SpilledArray:
+    position: int
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Spilled:
+    """The rows `start` to `stop` of some `Records` in the file."""
+
+    file: SpillFile
+    arrays: dict[str, _SpilledArray]
+    start: int
+    stop: int
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+    def slice(self, start: int, stop: int) -> "Spilled":
+        return replace(self, start=self.start + start, stop=self.start + stop)
+
+    def read(self) -> Records:
+        def read_array(name: str, first: int, last: int) -> NDArray[Any]:
+            return self.file.read(self.arrays[name], first, last)
+
+        return read_rows(list(self.arrays), read_array, self.start, self.stop)
+
+
+@dataclass
+class _Run:
+    rows: int
+    nbytes: int
+    parts: deque[Records | Spilled] = field(default_factory=deque)
+    taken: int = 0
+    """Of the first part's rows."""
+
+    def next_rows(self, count: int) -> Iterator[Records | Spilled]:
+        while count:
+            part, start = self.parts[0], self.taken
+            stop = min(start + count, len(part))
+            count, self.taken = count - (stop - start), stop % len(part)
+            if not self.taken:
+                self.parts.popleft()
+            yield part.slice(start, stop)
+
+
+def into_blocks(parts: Iterable[Records]) -> Iterator[Records]:
+    return map(concatenate, _groups(parts, itertools.repeat(BLOCK_BYTES), BLOCK_ROWS))
+
+
+def shuffled(
+    parts: Iterable[Records],
+    seed: Sequence[int],
+    scratch: Path | None,
+    memory: int,
+    on_progress: OnProgress | None,
+) -> Iterator[Records]:
+    """The rows in a random order that depends only on the rows and `seed`.
+
+    Those past `memory` bytes, or past `RUN_BYTES` if that is more, are set aside in the folder `scratch`.
+    """
+    held = 0
+    # One thread makes both the runs and the samples, because malloc keeps freed memory for the thread that
+    # had it. Otherwise the samples would fault in as much fresh memory again.
+    with contextlib.closing(SpillFile(scratch)) as spill, ThreadPoolExecutor(1) as thread:
+
+        def set_aside(numbered: tuple[int, list[Records]]) -> _Run:
+            nonlocal held
+            number, group = numbered
+            records = concatenate(group)
+            group.clear()
+            order = _run_order(seed, number, len(records))
+            run = _Run(len(records), int(records.bytes_before(len(records))))
+            held += run.nbytes
+            is_spilled = scratch and number >= _SMALL_RUNS_IN_MEMORY and held > memory
+            step = _PART_BLOCKS * _block_rows(run.rows, run.nbytes)
+            for start in range(0, run.rows, step):
+                part = records.take(order[start : start + step])
+                run.parts.append(spill.write(part) if is_spilled else part)
+            return run
+
+        runs = list(map_ahead_in(thread, set_aside, enumerate(_run_groups(parts)), 1))
+        total, done = sum(run.nbytes for run in runs), 0
+        for records in _merged(runs, seed, thread):
+            done += int(records.bytes_before(len(records)))
+            if on_progress:
+                on_progress("storing", done, total)
+            yield records
+
+
+def shuffled_at_once(parts: Iterable[Records], seed: Sequence[int]) -> Iterator[Records]:
+    """The order of `shuffled`, for rows that fit in memory twice. Each row is moved only once."""
+    records = concatenate(list(parts))
+    sizes = [len(run) for (run,) in _run_groups([records])]
+    nbytes = int(records.bytes_before(len(records)))
+    firsts = np.cumsum([0, *sizes[:-1]])
+
+    def run_rows(number: int) -> Integers:
+        return _run_order(seed, number, sizes[number]) + int(firsts[number])
+
+    def samples(runs: list[Integers]) -> Iterator[Integers]:
+        for counts, order in _samples(sizes, nbytes, seed):
+            yield np.concatenate([run[:count] for run, count in zip(runs, counts, strict=True)]).take(order)
+            runs = [run[count:] for run, count in zip(runs, counts, strict=True)]
+
+    if len(sizes) == 1:
+        rows, step = run_rows(0), _block_rows(len(records), nbytes)
+        yield from (records.take(rows[start : start + step]) for start in range(0, len(rows), step))
+    else:
+        yield from map_ahead(records.take, samples(list(map_ahead(run_rows, range(len(sizes)), 2))), 2)
+
+
+def _run_groups(parts: Iterable[Records]) -> Iterator[list[Records]]:
+    small = [RUN_BYTES // _SMALL_RUNS_IN_MEMORY] * _SMALL_RUNS
+    return _groups(parts, itertools.chain(small, itertools.repeat(RUN_BYTES)), 2**31)
+
+
+def _run_order(seed: Sequence[int], number: int, rows: int) -> Integers:
+    return np.random.default_rng([*seed, 0, number]).permutation(rows)
+
+
+def _samples(sizes: list[int], nbytes: int, seed: Sequence[int]) -> Iterator[tuple[list[int], Integers]]:
+    """For each sample of runs of these sizes: how many rows it takes from each, and their order."""
+    left = np.array(sizes)
+    # With many runs, larger samples keep each read from the spill file long enough to be worth its seek.
+    sample_bytes = min(max(BLOCK_BYTES, len(sizes) * _LEAST_READ_BYTES), RUN_BYTES // 2)
+    # Samples are whole blocks, so that rows of one width become blocks without another copy.
+    step = -(-sample_bytes // BLOCK_BYTES) * _block_rows(sum(sizes), nbytes)
+    generator = np.random.default_rng([*seed, 1])
+    while rows := int(left.sum()):
+        drawn = min(step, rows)
+        # Rounded at a random point, so that a run of a few rows is as likely to fall in any sample.
+        counts = np.diff((np.cumsum(left) * drawn + generator.integers(rows)) // rows, prepend=0)
+        left -= counts
+        yield counts.tolist(), generator.permutation(drawn)
+
+
+def _merged(runs: list[_Run], seed: Sequence[int], thread: ThreadPoolExecutor) -> Iterator[Records]:
+    if len(runs) <= 1:
+        yield from (part for run in runs for part in run.next_rows(run.rows) if isinstance(part, Records))
+        return
+
+    def samples() -> Iterator[tuple[list[Records | Spilled], NDArray[np.int64]]]:
+        for counts, order in _samples([run.rows for run in runs], sum(run.nbytes for run in runs), seed):
+            parts = [part for run, count in zip(runs, counts, strict=True) for part in run.next_rows(count)]
+            yield parts, order
+
+    def join(sample: tuple[list[Records | Spilled], NDArray[np.int64]]) -> tuple[Records, NDArray[np.int64]]:
+        parts, order = sample
+        return concatenate([part if isinstance(part, Records) else part.read() for part in parts]), order
+
+    yield from map_ahead_in(thread, lambda joined: Records.take(*joined), map_ahead(join, samples(), 1), 1)
+
+
+def _block_rows(rows: int, nbytes: int) -> int:
+    """Rounded up as in `_groups`."""
+    return min(-(-BLOCK_BYTES * rows // nbytes), BLOCK_ROWS)
+
+
+def _rows_reaching(records: Records, nbytes: int) -> int:
+    return bisect.bisect_left(range(len(records)), nbytes, key=lambda row: int(records.bytes_before(row)))
+
+
+def _groups(parts: Iterable[Records], sizes: Iterator[int], max_rows: int) -> Iterator[list[Records]]:
+    """Cut after the row that reaches either limit, wherever the parts happen to end."""
+    group: list[Records] = []
+    bytes_left, rows_left = next(sizes), max_rows
+    for records in parts:
+        while len(records):
+            rows = min(len(records), rows_left)
+            if records.bytes_before(rows) > bytes_left:
+                rows = _rows_reaching(records, bytes_left)
+            group.append(records.slice(0, rows))
+            bytes_left, rows_left = bytes_left - int(records.bytes_before(rows)), rows_left - rows
+            records = records.slice(rows, len(records))
+            if bytes_left <= 0 or rows_left == 0:
+                yield group
+                group, bytes_left, rows_left = [], next(sizes), max_rows
+    if group:
+        yield group

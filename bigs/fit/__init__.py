@@ -1,0 +1,1 @@
+"""From a `FitSpec` to a model: the splits, learning the terms, solving for the weights, and scoring."""

@@ -1,0 +1,119 @@
+"""An axis's knots or levels, and the shapes that an effect along it is made of."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bigs import kernels
+from bigs.data.schema import AS_MISSING
+from bigs.fit.scans import Batch
+from bigs.kernels.layout import Doubles
+from bigs.model.terms.derivation import PlainLayout, numbers_of
+from bigs.model.terms.grids import Axis
+from bigs.model.terms.plain import Calendar, Number, Term
+
+NO_AXIS = np.empty(0)
+_SORTED_ROWS = 2**16
+
+
+@dataclass(frozen=True, eq=False)
+class SampledAxis:
+    axis: Axis
+    positions: Doubles
+    shares: Doubles
+    """Of the rows, in each cell."""
+    is_discrete: bool
+    """Whether each value has a cell of its own."""
+
+    @property
+    def size(self) -> int:
+        return self.axis.size
+
+    def centred(self, shapes: Doubles) -> Doubles:
+        """From shapes over the knots or levels to ones over the cells, with a mean of 0 and nothing in the last."""
+        shares = self.shares[:-1]
+        return np.vstack([shapes - shares @ shapes / (shares.sum() or 1), np.zeros(shapes.shape[1])])
+
+    def line(self) -> Doubles:
+        """With a variance of 1."""
+        line = self.centred(np.array(self.axis.knots)[:, None])
+        deviation = float(np.mean(np.square(np.interp(self.positions, range(self.size), line[:, 0]))) ** 0.5)
+        return line / float(deviation or 1)
+
+    def last_cell(self) -> Doubles:
+        """One shape if some row is in it, and else none."""
+        shape = np.eye(self.size)[:, -1:] - self.shares[-1]
+        return np.asarray(shape if self.shares[-1] > 0 else shape[:, :0])
+
+    @cached_property
+    def waves(self) -> tuple[Doubles, Doubles]:
+        """Shapes that span the knots or levels, and each one's sum of squared differences, from 1 up.
+
+        They are cosines along a number, and the same round a calendar's circle. Levels have no order.
+        """
+        count = self.size - 1
+        if self.axis.knots:
+            turns = np.arange(1, count) * np.pi / count
+            shapes = np.cos(np.outer(np.arange(count) + 0.5, turns))
+        elif isinstance(self.axis.source, Calendar):
+            turns = np.arange(2, count + 1) // 2 * 2 * np.pi / count
+            shapes = np.cos(np.outer(np.arange(count), turns) - np.arange(count - 1) % 2 * np.pi / 2)
+        else:
+            shapes = np.eye(count)[:, : count - (count == 2)]
+            turns = np.ones(shapes.shape[1])
+        return self.centred(shapes), np.square(np.sin(turns / 2) / np.sin(turns[:1] / 2))
+
+    @cached_property
+    def shapes(self) -> tuple[Doubles, Doubles]:
+        """The waves, and the last cell."""
+        (waves, roughness), last = self.waves, self.last_cell()
+        return np.hstack([waves, last]), np.append(roughness, np.ones(last.shape[1]))
+
+
+class AxisSampler:
+    def __init__(self, inputs: tuple[Term, ...], sample: Batch) -> None:
+        self._layout, self._rows = PlainLayout(inputs), sample.rows
+        self._weights = np.ones((len(sample), 1)) if sample.weights is None else sample.weights[:, None]
+        self._sorted: dict[str, tuple[Doubles, Doubles]] = {}
+
+    def axis(self, term: Term, cells: int, most_discrete: int = 0) -> SampledAxis | None:
+        """With about so many cells, or one for each of up to `most_discrete` values. None for a constant."""
+        if isinstance(term, Number):
+            knots, is_discrete = self._knots(term, cells, max(cells, most_discrete))
+            axis = Axis(term, knots=tuple(knots.tolist()))
+        else:
+            counts = np.bincount(self._layout.levels(self._rows, term), minlength=term.width + 1)[:-1]
+            commonest = np.argsort(-counts, kind="stable")[: max(cells, most_discrete)]
+            levels = (
+                np.arange(term.width)
+                if isinstance(term, Calendar)
+                else np.sort(commonest[counts[commonest] > 0])
+            )
+            axis, is_discrete = Axis(term, levels=tuple(levels.tolist())), True
+        if axis.size < 2:
+            return None
+        positions, shares = self._layout.positions(self._rows, axis), np.zeros((axis.size, 1))
+        kernels.grids.add_sums(positions, NO_AXIS, 1, self._weights, shares)
+        is_varied = np.count_nonzero(shares) > 1
+        return SampledAxis(axis, positions, shares[:, 0] / shares.sum(), is_discrete) if is_varied else None
+
+    def _knots(self, term: Number, count: int, most_discrete: int) -> tuple[Doubles, bool]:
+        """Evenly spread by the mean of two ranks: among the rows, and among the distinct values, for the tails."""
+        if term.title not in self._sorted:
+            column = numbers_of(self._rows)[:, self._layout.columns[term.title]]
+            known = column[~np.isnan(column)]
+            ends = [known.min(), known.max()] if len(known) > _SORTED_ROWS else []
+            values = np.sort(np.append(known[:_SORTED_ROWS], ends)).astype(np.float64)
+            self._sorted[term.title] = values, values[np.diff(values, prepend=-np.inf) > 0]
+        values, distinct = self._sorted[term.title]
+        if len(distinct) == 1 and term.title + AS_MISSING in self._layout.columns:
+            return distinct[:0], True
+        if len(distinct) == 1:  # it may yet matter whether it is missing
+            return np.array([distinct[0], np.nextafter(np.float32(distinct[0]), np.float32(np.inf))]), True
+        if len(distinct) <= most_discrete:
+            return distinct, True
+        ranks = (np.searchsorted(values, distinct) + np.searchsorted(values, distinct, "right")) / len(values)
+        levels = ranks / 2 + np.linspace(0, 1, len(distinct))
+        places = np.interp(np.linspace(levels[0], levels[-1], count), levels, range(len(distinct)))
+        return distinct[np.unique(np.rint(places).astype(np.intp))], False

@@ -1,0 +1,117 @@
+"""A term while it is being learned: its prior, as components that each have a variance, and its weights."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bigs import kernels
+from bigs.fit.learning.axes import NO_AXIS, SampledAxis
+from bigs.kernels.layout import Doubles, Integers, Singles
+
+_RATIOS = np.geomspace(1e-2, 1e9, 45)
+"""The signal-to-noise ratios that are tried for a component's best-determined shape."""
+_NO_FACTORS = np.empty(0)
+
+
+@dataclass(eq=False)
+class Component:
+    """Shapes that are orthogonal over the rows (Demmler and Reinsch, 1975), with coefficients of one variance."""
+
+    kind: str
+    """Components of one kind are taken to be about as often of use."""
+    shapes: Doubles | None
+    """(cells, shapes). None where each cell is a shape, and they are too many for a matrix."""
+    information: Doubles
+    """Each shape's Σ curvature × value². For a matrix, it descends."""
+    coefficients: Doubles
+    variance: float = 0.0
+
+    def table(self, coefficients: Doubles) -> Doubles:
+        """From leading coefficients."""
+        return coefficients if self.shapes is None else self.shapes[:, : len(coefficients)] @ coefficients
+
+    def sums(self, by_cell: Doubles, count: int | None = None) -> Doubles:
+        return by_cell if self.shapes is None else self.shapes[:, :count].T @ by_cell
+
+
+def likeliest_ratio(information: Doubles, scores: Doubles, outputs: int) -> tuple[Doubles, Doubles]:
+    """The variance over the dispersion that makes the scores likeliest, and the gain in log likelihood.
+
+    The last axis is of independent shapes. `scores` are squared, summed over the outputs, and over the dispersion.
+    """
+    ratios = _RATIOS / np.maximum(information.max(axis=-1, keepdims=True, initial=0), 1e-300)
+    signals = ratios[..., None] * information[..., None, :]
+    gains = (ratios[..., None] * scores[..., None, :] / (1 + signals) - outputs * np.log1p(signals)).sum(
+        axis=-1
+    ) / 2
+    best = gains.argmax(axis=-1)[..., None]
+    return np.take_along_axis(ratios, best, -1)[..., 0], np.take_along_axis(gains, best, -1)[..., 0]
+
+
+class Effect:
+    def __init__(self, axes: Sequence[SampledAxis], is_required: bool = False) -> None:
+        self.axes, self.is_required = tuple(axes), is_required
+        self.cells = int(np.prod([axis.size for axis in axes]))
+        self.components: list[Component] = []
+        first, second = axes[0], axes[1] if len(axes) > 1 else None
+        self._at = first.positions, second.positions if second else NO_AXIS, second.size if second else 1
+
+    @property
+    def titles(self) -> tuple[str, ...]:
+        return tuple(axis.axis.source.title for axis in self.axes)
+
+    def add_component(self, kind: str, shapes: Doubles, products: Doubles, outputs: int) -> None:
+        """Under the prior, the shapes have independent coefficients of one variance. `products` is their Gram."""
+        information, turned = diagonalised(shapes, products)
+        if len(information):
+            self.components.append(
+                Component(kind, turned, information, np.zeros((len(information), outputs)))
+            )
+
+    def reweigh(self, curvatures: Doubles) -> None:
+        """Turn the shapes so that they are orthogonal under these curvatures."""
+        gram = None
+        for own in self.components:
+            if own.shapes is None:
+                own.information = self.sums(curvatures[:, None])[:, 0]
+                continue
+            gram = self.gram(curvatures) if gram is None else gram
+            information, rotation = np.linalg.eigh(own.shapes.T @ gram @ own.shapes)
+            own.information, rotation = np.maximum(information[::-1], 0), rotation[:, ::-1]
+            own.shapes, own.coefficients = own.shapes @ rotation, rotation.T @ own.coefficients
+
+    def table(self) -> Doubles:
+        return sum((own.table(own.coefficients) for own in self.components), np.zeros((self.cells, 1)))
+
+    def add_values(self, table: Doubles, out: Doubles, factors: Doubles = _NO_FACTORS) -> None:
+        kernels.grids.add_values(*self._at, np.ascontiguousarray(table), factors, out)
+
+    def sums(self, values: Doubles) -> Doubles:
+        sums = np.zeros((self.cells, values.shape[1]))
+        kernels.grids.add_sums(*self._at, values, sums)
+        return sums
+
+    def gram(self, curvatures: Doubles) -> Doubles:
+        """(cells, cells)"""
+        rows, width = self.axes[0].size, self._at[2]
+        moments = np.zeros((self.cells, 9))
+        kernels.grids.add_moments(*self._at, curvatures, moments)
+        gram, (i, j) = np.zeros((rows + 1, width + 1) * 2), np.divmod(np.arange(self.cells), width)
+        for a, b, c, d in itertools.product((0, 1), repeat=4):
+            gram[i + a, j + b, i + c, j + d] += moments[:, 3 * (a + c) + b + d]
+        return gram[:rows, :width, :rows, :width].reshape(self.cells, self.cells)
+
+    def fill_columns(self, rows: slice | Integers, tables: Singles, start: int, out: Singles) -> None:
+        first, second, width = self._at
+        kernels.grids.fill_columns(
+            first[rows], second[rows] if len(second) else second, width, tables, start, out
+        )
+
+
+def diagonalised(shapes: Doubles, products: Doubles) -> tuple[Doubles, Doubles]:
+    """The information and the shapes after a rotation that makes them orthogonal, without those that no row sees."""
+    information, rotation = np.linalg.eigh(products)
+    seen = np.flatnonzero(information > 1e-10 * information.max(initial=0))[::-1]
+    return information[seen], shapes @ rotation[:, seen]

@@ -1,0 +1,213 @@
+"""Fitting effects and their variances to a sample that is in memory.
+
+The loss is taken as quadratic about the present margins. Variances climb the marginal likelihood, and coefficients
+descend the true loss.
+"""
+
+import math
+from collections import Counter
+
+import numpy as np
+
+from bigs.fit.convex.lbfgs import two_loop_direction
+from bigs.fit.learning.effects import Component, Effect, likeliest_ratio
+from bigs.fit.learning.joint import FAINT, POOLED, Joint
+from bigs.fit.scans import Batch
+from bigs.kernels.layout import Doubles, Rules
+from bigs.model.loss import Loss, evaluate
+
+_LEAST_GAIN = 0.3
+"""In log likelihood, for a component to be taken up."""
+_STEPS = 20
+_LONGEST_STEP = 8
+"""Under a link, no row asks for its margin to move further than this. A confidently wrong one would."""
+
+
+class AdditiveFit:
+    def __init__(
+        self, sample: Batch, loss: Loss, rule: Rules, biases: Doubles, is_class: bool, growth: float
+    ) -> None:
+        """`growth` is the training rows over the sample's."""
+        self.sample, self.loss, self.growth = sample, loss, growth
+        self._rule, self._is_class = rule.copy(), is_class
+        self.effects: list[Effect] = []
+        self.biases, self.outputs = biases.copy(), len(biases)
+        self.free_outputs = self.outputs - loss.couples_outputs
+        self._joint: Joint | None = None
+        self._least_gains: dict[str, float] = {}
+        self._noise = 1.0
+        self.freedom = 1.0
+        """The effective number of coefficients of an output."""
+        self.z = sample.offset(np.tile(biases, (len(sample), 1)))
+        self._linearise()
+
+    def _linearise(self) -> None:
+        """Set the residuals, the curvature that the outputs share, and the dispersion."""
+        sample, loss, z = self.sample, self.loss, self.z
+        if loss.kink is not None:  # a corner is rounded over the width of a typical residual
+            width = 1.0 if self._is_class else float(np.median(np.abs(z[:, 0] - sample.y)))
+            self._rule["smoothing"] = (
+                max(width or float(np.abs(z[:, 0] - sample.y).mean()) or 1.0, loss.kink) / loss.max_slope
+            )
+        _, slopes, curvatures = evaluate(z, sample.y, self._rule)
+        curvatures = loss.curvatures(z, sample.y, self._rule) if loss.is_users else curvatures
+        own = curvatures.sum(axis=1, keepdims=True) / self.free_outputs
+        # Where the loss is straight, a row has a slope and no curvature to check a step.
+        own += (own.mean() or 1.0) * (1e-3 if loss.dispersion or loss.couples_outputs else 0.2)
+        if loss.link != "none":
+            own = np.maximum(
+                own, np.abs(slopes).max(axis=1, keepdims=True) / _LONGEST_STEP / self.free_outputs
+            )
+        if loss.kink == 0:  # the last fit has the sharp corner, whose slopes are noisier
+            sharp = evaluate(z, sample.y, loss.rule())[1]
+            self._noise = max(float(np.vdot(sharp, sharp) / (np.vdot(slopes, slopes) or 1)), 1)
+        self.residuals, self.curvatures = -sample.weighted(slopes), sample.weighted(own)[:, 0]
+        self.estimate_dispersion(self.residuals)
+
+    def estimate_dispersion(self, residuals: Doubles) -> None:
+        """The variance of a residual over its curvature. Classes have no more than their probabilities imply."""
+        weights, total = self.sample.weights, self.curvatures.sum()
+        if self.loss.link in ("logistic", "softmax"):
+            self.dispersion = 1.0 if weights is None else float(weights @ self.curvatures / total)
+            return
+        unexplained = max(1 - self.freedom / len(self.z), 0.05)
+        dispersion = float(np.vdot(residuals, residuals) / total / self.outputs / unexplained) * self._noise
+        self._first_dispersion: float = getattr(self, "_first_dispersion", dispersion or 1.0)
+        self.dispersion = max(dispersion, 1e-10 * self._first_dispersion)
+
+    # One effect at a time, against the others' residuals.
+
+    def gain_of(self, effect: Effect, residuals: Doubles) -> float:
+        """In log likelihood, from the best component of an effect that is not yet fitted."""
+        by_cell = effect.sums(residuals)
+        return max((self._likeliest(own, own.sums(by_cell))[1] for own in effect.components), default=0.0)
+
+    def take_up(self, effect: Effect, residuals: Doubles) -> None:
+        """Give a variance to each of its idle components that the residuals call for, and reduce them by its fit."""
+        idle = [own for own in effect.components if not own.variance or own.shapes is None]
+        if not idle:
+            return
+        by_cell, change = effect.sums(residuals), np.zeros((effect.cells, self.outputs))
+        for own in idle:
+            scores = own.sums(by_cell) + own.information[:, None] * own.coefficients
+            ratio, gain = self._likeliest(own, scores)
+            if gain > self._least_gains.get(own.kind, _LEAST_GAIN) or own.variance:
+                own.variance = ratio * self.dispersion
+                table = own.table(scores / (own.information + 1 / ratio)[:, None] - own.coefficients)
+                if own is not idle[-1]:
+                    by_cell -= effect.gram(self.curvatures) @ table
+                change += table
+        if change.any():
+            effect.add_values(-change, residuals, self.curvatures)
+
+    def replace(self, old: Effect, new: Effect, residuals: Doubles) -> None:
+        """`residuals` are those without the old effect."""
+        self.effects[self.effects.index(old)] = new
+        by_cell = new.sums(residuals)
+        self.take_up(new, residuals)
+        for own in new.components:
+            own.coefficients = (
+                own.sums(by_cell)
+                * (own.variance / (own.variance * own.information + self.dispersion))[:, None]
+            )
+        old.add_values(-old.table(), self.z)
+        new.add_values(new.table(), self.z)
+        self._linearise()
+
+    def _likeliest(self, component: Component, scores: Doubles) -> tuple[float, float]:
+        squares = np.square(scores).sum(axis=1) / self.dispersion
+        ratio, gain = likeliest_ratio(component.information, squares, self.free_outputs)
+        return float(ratio), float(gain)
+
+    # All together.
+
+    def begin(self, effects: list[Effect]) -> None:
+        """With the pooled components sharing the variance of the label."""
+        self.effects = effects
+        share = self.dispersion / float(self.curvatures.mean()) / max(len(effects), 1)
+        for own in (own for effect in effects for own in effect.components if own.kind in POOLED):
+            own.variance = share * (1 if own.kind in ("line", "levels") else 0.3)
+
+    def refine(self, is_last: bool = False) -> None:
+        """Take up idle components, descend, and update all the variances. The last time, it updates none."""
+        residuals, self._least_gains = self.residuals.copy(), self._thresholds()
+        for effect in self.effects:
+            if len(effect.axes) == 1 and self._joint and not self.loss.is_quadratic:
+                effect.reweigh(self.curvatures)
+            # The first round is spared the effects that `begin` took up, and the last those that were pruned.
+            is_live = any(own.variance for own in effect.components)
+            if is_live if is_last else self._joint or not is_live:
+                self.take_up(effect, residuals)
+                self.estimate_dispersion(residuals)
+        least, dispersion = FAINT * self.dispersion / self.growth, self.dispersion
+        self._joint = joint = Joint(self.effects, self.biases, len(self.z), least)
+        if joint.has_dropped:
+            self.z = self.sample.offset(joint.margins(joint.coefficients))
+            self._linearise()
+        joint.measure(self.curvatures, dispersion)
+        joint.store(self._descend(joint, dispersion))
+        self.biases, self.freedom = joint.coefficients[-1], joint.freedom
+        self._linearise()
+        if not is_last:
+            joint.update_variances(dispersion, self.free_outputs)
+
+    def prune(self) -> None:
+        """Drop what pooling has kept, but is lost in the noise and in the other terms. It would only clutter."""
+        mains = [effect for effect in self.effects if len(effect.axes) == 1]
+        spreads = np.array([own.axes[0].shares @ np.square(own.table()).sum(axis=1) for own in mains])
+        # Each is a χ², so 9 is three standard errors.
+        sizes = spreads * self.curvatures.sum() * self.growth / self.dispersion
+        for effect, size in zip(mains, sizes, strict=True):
+            if (size < min(9, sizes.sum() / 1000) or sizes.sum() < 4) and not effect.is_required:
+                for own in effect.components:
+                    own.variance = 0.0
+
+    def _thresholds(self) -> dict[str, float]:
+        """By kind, the log odds against a component being of use, going by the others of its kind."""
+        every = [own for effect in self.effects for own in effect.components]
+        offered, used = Counter(own.kind for own in every), Counter(own.kind for own in every if own.variance)
+        odds = {kind: (count - used[kind] + 0.5) / (used[kind] + 0.5) for kind, count in offered.items()}
+        return {kind: max(math.log(own), _LEAST_GAIN) for kind, own in odds.items()}
+
+    def _descend(self, joint: Joint, dispersion: float) -> Doubles:
+        """A few steps of L-BFGS, of which the first is nearly Newton's."""
+        u, penalties = joint.coefficients, joint.penalties(dispersion)[:, None]
+
+        def cost_at(z: Doubles, coefficients: Doubles) -> tuple[float, Doubles]:
+            values, slopes, _ = evaluate(z, self.sample.y, self._rule)
+            return float(self.sample.weighted(values).sum() + (penalties * coefficients**2).sum() / 2), slopes
+
+        cost, gradient = cost_at(self.z, u)[0], penalties * u - joint.sums(self.residuals)
+        pairs: list[tuple[Doubles, Doubles]] = []
+        for _ in range(_STEPS):
+            step = two_loop_direction(gradient, pairs, joint.solve)
+            if (slope := float(np.vdot(step, gradient))) > -dispersion * max(
+                joint.freedom * self.outputs / 100, 0.1
+            ):
+                break
+            change = joint.margins(step)
+            for length in 0.5 ** np.arange(30):
+                tried, slopes = cost_at(self.z + length * change, u + length * step)
+                if tried < cost + 0.1 * length * slope:
+                    break
+            else:
+                break
+            u, self.z, cost = u + length * step, self.z + length * change, tried
+            gradient, before = penalties * u + joint.sums(self.sample.weighted(slopes)), gradient
+            pairs.append((length * step, gradient - before))
+        return u
+
+    def errors_of(self, effect: Effect) -> Doubles:
+        """The posterior deviation of each of its cells, once all the training rows are seen."""
+        assert self._joint is not None
+        return np.sqrt(self._joint.cell_variances(effect) * self.dispersion / self.growth)
+
+    def left_out_margins(self) -> Doubles:
+        """For the first rows, about the margin that a fit without each would give it (Rad and Maleki, 2020)."""
+        assert self._joint is not None
+        variance = self._joint.margin_variances(min(len(self.z), 2**15))
+        rows = slice(len(variance))
+        leverage = np.minimum(variance * self.curvatures[rows], 0.8)  # the estimate can pass 1
+        steps = self.residuals[rows, 0] / np.maximum(self.curvatures[rows], 1e-300)
+        margins: Doubles = self.z[rows, 0] - steps * leverage / (1 - leverage)
+        return margins

@@ -1,0 +1,194 @@
+"""All the effects' coefficients as one array, with an estimate of their Hessian, and the update of their variances."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bigs.fit.convex.hessian import jittered_cholesky
+from bigs.fit.learning.effects import Component, Effect
+from bigs.kernels.layout import Doubles, Singles
+
+FAINT = 0.1
+"""A shape whose signal-to-noise ratio is below this is left out: its penalty would all but remove it."""
+_STRONG = 1.0
+"""Below this ratio a shape is mostly held by its penalty, and its correlation with others can be ignored."""
+_MOST_CORE = 600
+_GRAM_PRODUCTS, _GRAM_ROWS_PER_SHAPE = 2e9, 16
+_CHUNK = 2_048
+_UPDATES = 3
+POOLED = ("line", "wave", "walk", "levels")
+"""Each variance of these kinds is drawn toward their geometric mean, with the weight of one coefficient.
+Alone, each would drop a column that nearly repeats another, where sharing the weight predicts better."""
+
+
+def strongest(signals: Doubles, most: int) -> NDArray[np.bool_]:
+    return np.asarray(signals > max(_STRONG, np.sort(signals)[-most - 1] if len(signals) > most else 0))
+
+
+class Joint:
+    """The shapes that matter, effect by effect, and last the bias. The strongest, the core, have a matrix."""
+
+    def __init__(self, effects: Sequence[Effect], biases: Doubles, rows: int, least_signal: float) -> None:
+        """A shape is left out unless its variance × information passes `least_signal`."""
+        self._rows, self.has_dropped = rows, False
+        self._parts: list[tuple[Component, slice]] = []
+        self._tables: list[tuple[Effect, slice, Doubles | None]] = []
+        self._idle_variances: dict[str, list[float]] = defaultdict(list)
+        start = 0
+        for effect in effects:
+            first, shapes = start, []
+            for own in effect.components:
+                is_kept = own.variance * own.information > least_signal
+                count = int(is_kept.sum()) if own.shapes is not None else len(is_kept) * (own.variance > 0)
+                self.has_dropped |= bool(own.coefficients[count:].any())
+                own.coefficients[count:], own.variance = 0, own.variance * (count > 0)
+                if count:
+                    self._parts.append((own, slice(start, start := start + count)))
+                    shapes += [] if own.shapes is None else [own.shapes[:, :count]]
+                elif own.information[0]:
+                    self._idle_variances[own.kind].append(least_signal / own.information[0])
+            if start > first:
+                self._tables.append((effect, slice(first, start), np.hstack(shapes) if shapes else None))
+        counts = [at.stop - at.start for _, at in self._parts]
+        self._owners = np.repeat(np.arange(len(counts)), counts).astype(np.intp)
+        leading = list(zip((own for own, _ in self._parts), counts, strict=True))
+        self.coefficients = np.concatenate([*(own.coefficients[:n] for own, n in leading), biases[None]])
+        self._information = np.concatenate([*(own.information[:n] for own, n in leading), [0.0]])
+
+    def penalties(self, dispersion: float) -> Doubles:
+        variances = np.array([own.variance for own, _ in self._parts])
+        return np.append(dispersion / variances[self._owners], 0.0)
+
+    def margins(self, coefficients: Doubles) -> Doubles:
+        z = np.tile(coefficients[-1], (self._rows, 1))
+        for effect, at, shapes in self._tables:
+            effect.add_values(coefficients[at] if shapes is None else shapes @ coefficients[at], z)
+        return z
+
+    def sums(self, values: Doubles) -> Doubles:
+        by_cell = ((effect.sums(values), shapes) for effect, _, shapes in self._tables)
+        own = (sums if shapes is None else shapes.T @ sums for sums, shapes in by_cell)
+        return np.concatenate([*own, values.sum(axis=0)[None]])
+
+    def store(self, coefficients: Doubles) -> None:
+        self.coefficients = coefficients
+        for own, at in self._parts:
+            own.coefficients[: at.stop - at.start] = coefficients[at]
+
+    def measure(self, curvatures: Doubles, dispersion: float) -> None:
+        """The core's correlations may come from the first rows, but its sizes are those on all of them."""
+        has_matrix = np.array([own.shapes is not None for own, _ in self._parts], np.bool_)[self._owners]
+        signals = self._information[:-1] / self.penalties(dispersion)[:-1] * has_matrix
+        self._is_core = np.append(strongest(signals, _MOST_CORE), True)
+        size, mean = int(self._is_core.sum()), float(curvatures.mean())
+        count = min(self._rows, max(int(_GRAM_PRODUCTS / size**2), _GRAM_ROWS_PER_SHAPE * size))
+        self._gram, roots = np.zeros((size, size)), np.sqrt(curvatures / mean).astype(np.float32)
+        for rows, design in self._designs(count):
+            design *= roots[rows, None]
+            self._gram += design.T @ design
+        self._gram *= mean
+        if count < self._rows:
+            self._information[-1] = curvatures.sum()
+            wanted = self._information[self._is_core]
+            scales = np.sqrt(wanted / np.maximum(np.diagonal(self._gram), 1e-300))
+            self._gram *= np.outer(scales, scales)
+            np.fill_diagonal(self._gram, wanted)
+        self._factorise(dispersion)
+
+    def _factorise(self, dispersion: float) -> None:
+        penalties = self.penalties(dispersion)
+        self._root = _inverse_root(self._gram + np.diag(penalties[self._is_core]))
+        self._diagonal = np.where(self._is_core, np.inf, self._information + penalties)
+        self._freedoms = self._information / self._diagonal
+        self._freedoms[self._is_core] = 1 - penalties[self._is_core] * np.square(self._root).sum(axis=0)
+
+    @property
+    def freedom(self) -> float:
+        """The effective number of coefficients of an output."""
+        return float(self._freedoms.sum())
+
+    def solve(self, gradient: Doubles) -> Doubles:
+        solved = gradient / self._diagonal[:, None]
+        solved[self._is_core] = self._root.T @ (self._root @ gradient[self._is_core])
+        return solved
+
+    def update_variances(self, dispersion: float, free_outputs: int) -> None:
+        """Fellner and Schall's update (Wood and Fasiolo, 2017), from coefficients that are at their optimum."""
+        best = u = self.coefficients
+        before = self.penalties(dispersion)
+        for update in range(_UPDATES):
+            if update:
+                self._factorise(dispersion)
+                best = u - self.solve((self.penalties(dispersion) - before)[:, None] * u)
+            sizes = np.bincount(self._owners, np.square(best[:-1]).sum(axis=1)) / free_outputs
+            freedoms = np.bincount(self._owners, self._freedoms[:-1].clip(1e-6, 1)).astype(np.float64)
+            variances = np.array([own.variance for own, _ in self._parts])
+            for kind in POOLED:
+                if (is_alike := np.array([own.kind == kind for own, _ in self._parts], np.bool_)).any():
+                    alike = np.append(variances[is_alike], self._idle_variances[kind])
+                    # Where the whole kind is of no use, the update alone would take long to say so.
+                    fall = min((sizes / variances)[is_alike].sum() / freedoms[is_alike].sum(), 1) ** 2
+                    sizes[is_alike] = (sizes[is_alike] + np.exp(np.log(alike).mean())) * fall
+                    freedoms[is_alike] += 1
+            for (own, _), wanted in zip(self._parts, sizes / freedoms, strict=True):
+                own.variance = float(np.clip(wanted, own.variance / 30, own.variance * 10))
+
+    def margin_variances(self, count: int) -> Doubles:
+        """Of the first rows, over the dispersion."""
+        root = self._root.T.astype(np.float32)
+        of_core = [np.square(design @ root).sum(axis=1) for _, design in self._designs(count)]
+        rest = np.zeros((self._rows, 1))
+        for effect, at, shapes in self._tables:
+            inverse = 1 / self._diagonal[at, None]
+            effect.add_values(inverse if shapes is None else np.square(shapes) @ inverse, rest)
+        return np.asarray(np.concatenate(of_core) + rest[:count, 0])
+
+    def cell_variances(self, effect: Effect) -> Doubles:
+        """Of an effect's table, over the dispersion."""
+        for own, at, shapes in self._tables:
+            if own is effect and shapes is not None:
+                first, is_core = int(self._is_core[: at.start].sum()), self._is_core[at]
+                spread = self._root[:, first : first + int(is_core.sum())] @ shapes[:, is_core].T
+                return np.asarray(
+                    np.square(spread).sum(axis=0) + np.square(shapes) @ (1 / self._diagonal[at])
+                )
+        return np.zeros(effect.cells)
+
+    def _designs(self, count: int) -> Iterator[tuple[slice, Singles]]:
+        """The first rows' values of the core, a few rows at a time."""
+        tables = [
+            (effect, np.ascontiguousarray(shapes[:, self._is_core[at]], np.float32))
+            for effect, at, shapes in self._tables
+            if shapes is not None and self._is_core[at].any()
+        ]
+        room = np.empty((min(_CHUNK, count), int(self._is_core.sum())), np.float32)
+        for first in range(0, count, _CHUNK):
+            rows, start = slice(first, min(first + _CHUNK, count)), 0
+            design = room[: rows.stop - first]
+            for effect, shapes in tables:
+                effect.fill_columns(rows, shapes, start, design)
+                start += shapes.shape[1]
+            design[:, -1] = 1
+            yield rows, design
+
+
+def _inverse_root(matrix: Doubles) -> Doubles:
+    """L⁻¹ for the Cholesky factor L. Rounding in float32 can leave the matrix a little short of definite."""
+    scales = 1 / np.sqrt(np.diagonal(matrix))
+    unit = matrix * scales * scales[:, None]
+    factor = jittered_cholesky(unit, np.ones(len(unit)), 1e-7)
+    return _inverse_of_lower(factor) * scales
+
+
+def _inverse_of_lower(lower: Doubles) -> Doubles:
+    """By halves, which is several times quicker than NumPy's general inverse."""
+    if (half := len(lower) // 2) < 32:
+        return np.linalg.inv(lower).astype(np.float64, copy=False)
+    inverse = np.zeros_like(lower)
+    inverse[:half, :half], inverse[half:, half:] = map(
+        _inverse_of_lower, (lower[:half, :half], lower[half:, half:])
+    )
+    inverse[half:, :half] = -inverse[half:, half:] @ (lower[half:, :half] @ inverse[:half, :half])
+    return inverse

@@ -1,0 +1,159 @@
+"""Finding the pairs of columns that matter, from two-way sums of the residuals (after Lou et al., 2013)."""
+
+import heapq
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from bigs import kernels
+from bigs.fit.learning.axes import AxisSampler, SampledAxis
+from bigs.fit.learning.effects import Effect, likeliest_ratio
+from bigs.fit.learning.fit import AdditiveFit
+from bigs.kernels.layout import Doubles
+from bigs.model.terms.plain import Term
+
+_KNOTS, _MOST_DISCRETE, _FINE_KNOTS = 12, 24, 32
+_SCREENED_SUMS = 3e8
+"""The most pairs × rows × outputs that are looked at."""
+_SCREENED_WAVES = 8
+_SMOOTHNESS = (1, 2)
+"""The powers of its roughness by which a shape's variance may fall: as a membrane's, or as a thin plate's."""
+_MOST_PAIRS, _PAIRS_PER_ROUND = 60, 24
+_BUSY = 0.3
+"""A pair that uses more than this share of its shapes is tried on a finer grid."""
+
+
+class PairSearch:
+    def __init__(self, fit: AdditiveFit, sampler: AxisSampler) -> None:
+        self._fit, self._sampler = fit, sampler
+        self._axes: dict[tuple[str, int], SampledAxis | None] = {}
+        self._refined: set[tuple[str, ...]] = set()
+
+    def add(self, first: Term, second: Term) -> None:
+        """A pair that was asked for."""
+        if (one := self._axis(first)) and (other := self._axis(second)):
+            self._fit.effects.append(self._effect((one, other), self._fit.residuals, is_required=True)[1])
+
+    def add_best(self, terms: Sequence[Term]) -> int:
+        """The pairs that gain most, each judged after the ones before it. `terms` lead with the likeliest."""
+        fit = self._fit
+        most = int(math.sqrt(2 * _SCREENED_SUMS / fit.residuals.size))
+        axes = [axis for term in terms[: max(most, 8)] if (axis := self._axis(term))]
+        taken = {frozenset(effect.titles) for effect in fit.effects if len(effect.axes) == 2}
+        room = min(_MOST_PAIRS - len(taken), _PAIRS_PER_ROUND)
+        if len(axes) < 2:
+            return 0
+        # The more pairs there are to choose from, the more the best of them gains by chance.
+        least = 1 + math.log(len(axes))
+        queue = [
+            (-gain, i, j)
+            for gain, i, j in self._screened(axes)
+            if gain > least / 2 and {axes[i].axis.source.title, axes[j].axis.source.title} not in taken
+        ]
+        queue = heapq.nsmallest(3 * room, queue)
+        residuals, added = fit.residuals.copy(), 0
+        built: dict[tuple[int, int], Effect] = {}
+        while queue and added < room:
+            _, i, j = heapq.heappop(queue)
+            if (i, j) in built:
+                gain = fit.gain_of(built[i, j], residuals)
+            else:
+                gain, built[i, j] = self._effect((axes[i], axes[j]), residuals)
+            if gain > least and queue and gain < -queue[0][0]:
+                heapq.heappush(queue, (-gain, i, j))
+            elif gain > least:
+                fit.effects.append(built[i, j])
+                fit.take_up(built[i, j], residuals)
+                fit.estimate_dispersion(residuals)
+                added += 1
+        return added
+
+    def refine_grids(self) -> int:
+        """Give a finer grid to the busiest pair, if that gains."""
+        fit, busiest = self._fit, (0.0, -1)
+        for at, effect in enumerate(fit.effects):
+            is_coarse = len(effect.axes) == 2 and not all(axis.is_discrete for axis in effect.axes)
+            if is_coarse and effect.titles not in self._refined and effect.components:
+                (own,) = effect.components
+                signals = own.variance * own.information / fit.dispersion
+                if (used := float((signals / (1 + signals)).sum())) > _BUSY * len(signals):
+                    busiest = max(busiest, (used, at))
+        if busiest[1] < 0:
+            return 0
+        coarse, residuals = fit.effects[busiest[1]], fit.residuals.copy()
+        self._refined.add(coarse.titles)
+        coarse.add_values(coarse.table(), residuals, fit.curvatures)
+        axes = [
+            axis if axis.is_discrete else self._axis(axis.axis.source, _FINE_KNOTS) or axis
+            for axis in coarse.axes
+        ]
+        gain, fine = self._effect(axes, residuals, coarse.is_required)
+        if gain < fit.gain_of(coarse, residuals) + 5:
+            return 0
+        fit.replace(coarse, fine, residuals)
+        return 1
+
+    def _axis(self, term: Term, knots: int = _KNOTS) -> SampledAxis | None:
+        if (term.title, knots) not in self._axes:
+            self._axes[term.title, knots] = self._sampler.axis(term, knots, _MOST_DISCRETE)
+        return self._axes[term.title, knots]
+
+    def _effect(
+        self, axes: Sequence[SampledAxis], residuals: Doubles, is_required: bool = False
+    ) -> tuple[float, Effect]:
+        """With its gain, under the likelier prior."""
+        fit, effect = self._fit, Effect(axes, is_required)
+        (first, down), (second, across) = (axis.shapes for axis in axes)
+        shapes, roughness = np.kron(first, second), np.add.outer(down, across).ravel()
+        gram = effect.gram(fit.curvatures).reshape(len(first), len(second), len(first), len(second))
+        for factor in (
+            first,
+            second,
+            first,
+            second,
+        ):  # far quicker than multiplying by their Kronecker product
+            gram = np.tensordot(gram, factor, (0, 0))
+        products = gram.reshape(len(roughness), len(roughness))
+        scores = np.square(shapes.T @ effect.sums(residuals)).sum(axis=1) / fit.dispersion
+        power = _SMOOTHNESS[int(np.argmax(self._rough_gains(np.diagonal(products), scores, roughness)))]
+        scales = roughness ** (-power / 2)
+        effect.add_component("pair", shapes * scales, products * scales * scales[:, None], fit.outputs)
+        return fit.gain_of(effect, residuals), effect
+
+    def _rough_gains(self, information: Doubles, scores: Doubles, roughness: Doubles) -> Doubles:
+        """For each smoothness, as if the shapes were orthogonal over the rows."""
+        outputs = self._fit.free_outputs
+        return np.array(
+            [
+                likeliest_ratio(information / roughness**p, scores / roughness**p, outputs)[1]
+                for p in _SMOOTHNESS
+            ]
+        )
+
+    def _screened(self, axes: list[SampledAxis]) -> Iterator[tuple[float, int, int]]:
+        """Each pair's rough gain, with every row moved to its nearest cell."""
+        fit, width = self._fit, max(axis.size for axis in axes)
+        bins = np.array([np.rint(axis.positions).astype(np.uint8) for axis in axes])
+        values = np.column_stack([fit.curvatures, fit.residuals])
+        count = min(max(len(axis.shapes[1]) for axis in axes), width if len(axes) < 40 else _SCREENED_WAVES)
+        shapes, roughness = np.zeros((len(axes), width, count)), np.ones((len(axes), count))
+        for at, axis in enumerate(axes):
+            own, rough = axis.shapes
+            smoothest = np.argsort(rough, kind="stable")[:count]
+            shapes[at, : axis.size, : len(smoothest)], roughness[at, : len(smoothest)] = (
+                own[:, smoothest],
+                rough[smoothest],
+            )
+        for i in range(len(axes) - 1):
+            others = len(axes) - i - 1
+            sums = np.zeros((others * width * width, values.shape[1]))
+            kernels.grids.add_two_way_sums(bins, i, width, values, sums)
+            tables = np.ascontiguousarray(sums.T).reshape(-1, others, width, width)
+            information = np.square(shapes[i]).T @ tables[0] @ np.square(shapes[i + 1 :])
+            scores = np.square(shapes[i].T @ tables[1:] @ shapes[i + 1 :]).sum(axis=0) / fit.dispersion
+            both = roughness[i, :, None] + roughness[i + 1 :, None, :]
+            gains = self._rough_gains(*(own.reshape(others, -1) for own in (information, scores, both))).max(
+                axis=0
+            )
+            yield from ((gain, i, j) for j, gain in enumerate(gains.tolist(), i + 1))

@@ -1,0 +1,84 @@
+"""The last pass of training on the whole table, which measures each term's importance and each number's spread."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bigs.fit.packing import serializable
+from bigs.fit.scans import PartitionReader, Scan, Steps, View
+from bigs.kernels.layout import Doubles, Singles
+from bigs.model.contributions import Contributions, numbers_in
+from bigs.model.profile import QUANTILES
+from bigs.model.terms.feature_map import FeatureMap
+from bigs.model.terms.plain import Number
+from bigs.model.trained import TrainedModel
+
+_VALUES, _LEAST_ROWS = 2**21, 2**11
+"""A table of more stored values than this, over all the models of a path, is sampled."""
+_QUANTILE_ROWS, _QUANTILE_VALUES = 2**12, 2**18
+_MOST_WITH_QUANTILES = 200
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class Profiling(Scan):
+    models: list[TrainedModel]
+    view: View
+    partitions: int
+
+    def run(self, source: PartitionReader) -> Steps[tuple[list[Doubles], float, list[Singles]]]:
+        """For each model the sums of its terms' absolute contributions; the rows' weight; and some of their numbers."""
+        table, features = source.access.table, self.models[0].features
+        every = [Contributions(model) for model in self.models]
+        size = max(table.nbytes / table.rows / 4, len(every[0].names))
+        share = min(max(_VALUES / size / len(every), _LEAST_ROWS) / table.rows, 1)
+        spans, plain = source.every(int(1 / share)), FeatureMap.plain(features.plain_terms)
+        wanted = share * table.rows / self.partitions / max(len(spans), 1)
+        sums, weight, numbers = [np.zeros(len(own.names)) for own in every], 0.0, []
+        for batch in source.batches(replace(self.view, features=plain), spans):
+            batch = batch if share == 1 else batch.take(batch.training_rows[: math.ceil(wanted)])
+            factors = np.ones(len(batch)) if batch.factors is None else batch.factors
+            for own, total in zip(every, sums, strict=True):
+                total += np.abs(own.of(batch.rows)[0]) @ factors
+            weight += float(factors.sum())
+            values = numbers_in(plain, batch.rows)
+            most = min(_QUANTILE_ROWS, _QUANTILE_VALUES / max(values.shape[1], 1))
+            numbers.append(
+                values[:: math.ceil(len(values) * self.partitions * len(spans) / most) or 1].copy()
+            )
+            yield
+        return sums, weight, numbers
+
+    def profiled(self, results: list[Any]) -> list[TrainedModel]:
+        weight = sum(weight for _, weight, _ in results) or 1
+        quantiles = _quantiles(np.concatenate([own for *_, numbers in results for own in numbers]))
+        models = []
+        for model, *sums in zip(self.models, *(sums for sums, *_ in results), strict=True):
+            assert model.profile is not None
+            importances = np.nan_to_num(np.sum(sums, axis=0) / weight)
+            profile = replace(
+                model.profile, importances=importances, quantiles=_leading(model, importances, quantiles)
+            )
+            models.append(replace(model, profile=profile))
+        return models
+
+
+def _leading(model: TrainedModel, importances: Doubles, quantiles: Singles) -> Singles:
+    """In a wide table they would dwarf the weights, so those of all but the most important columns are NaN."""
+    if len(quantiles) <= _MOST_WITH_QUANTILES:
+        return quantiles
+    names = Contributions(model).names
+    leading = {names[at] for at in np.argsort(-importances, kind="stable")[:_MOST_WITH_QUANTILES]}
+    columns = [term.column for term in model.features.plain_terms if isinstance(term, Number)] or names
+    return np.where(np.array([name in leading for name in columns])[:, None], quantiles, np.float32("nan"))
+
+
+def _quantiles(numbers: Singles) -> Singles:
+    """Of each column's known values, or zeros if it has none."""
+    ordered, known = np.sort(numbers.T), np.count_nonzero(~np.isnan(numbers), axis=0)
+    if not ordered.size:
+        return np.zeros((len(ordered), QUANTILES), np.float32)
+    places = np.rint(np.outer((known - 1).clip(0), np.linspace(0, 1, QUANTILES))).astype(np.intp)
+    return np.nan_to_num(np.take_along_axis(ordered, places, axis=1))

@@ -1,0 +1,144 @@
+"""How one setting is trained. A command, a job file, Python and an estimator each make one of these."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from bigs.errors import SettingError
+from bigs.fit.cost_function import SgdAlgorithm, automatic_keys, form_of, loss_of
+from bigs.fit.scans import Batch, View
+from bigs.fit.statistics import ColumnStats
+from bigs.model.terms.feature_map import FeatureMap
+from bigs.model.terms.scaling import Scaling
+from bigs.model.trained import Form, TrainedModel
+
+SAMPLE_ROWS = 1_000
+_SKEWED_SAMPLE_ROWS = 8_000
+"""For labels that may be mostly zeros, or have a long tail."""
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    """How one setting is trained. A field named as a learner's key holds that key's value.
+
+    None leaves the choice to training. Each solver has a subclass, with its own keys.
+    """
+
+    algorithm: SgdAlgorithm
+    cost_function: str
+    """The name by which a model finds its `algorithm` again."""
+    method: Literal["textbook", "tuned"] = "textbook"
+    number_of_partitions: int | None = None
+    standardize: bool | None = None
+    fit_bias: bool = True
+    penalize_bias: bool = False
+    class_weight: Literal["none", "balanced"] = "none"
+    positive_class: str | None = None
+    classes: tuple[str, ...] = ()
+    seed: int = 0
+    curves: tuple[str, ...] = ()
+    pairs: tuple[str, ...] = ()
+    increasing: tuple[str, ...] = ()
+    decreasing: tuple[str, ...] = ()
+    word_weights: Literal["counts", "tfidf"] = "counts"
+    candidates: "tuple[Spec, ...]" = ()
+    """For `costFunction: auto`, the same options with each of the losses that it may choose."""
+
+    @classmethod
+    def of(cls, given: object, **defaults: Any) -> Self:
+        """From the attributes of `given` that are set, and else from `defaults`."""
+        values = {key.name: getattr(given, key.name, None) for key in fields(cls)}
+        return cls(**defaults | {name: value for name, value in values.items() if value is not None})
+
+    @property
+    def form(self) -> Form:
+        return form_of(self.algorithm)
+
+    @property
+    def has_grids(self) -> bool:
+        """Whether curves or pairs are asked for."""
+        named = (*self.curves, *self.pairs, *self.increasing, *self.decreasing)
+        return any(name.lower() != "none" for name in named)
+
+    @property
+    def takes_offsets(self) -> bool:
+        return self.form == "linear"
+
+    def check(self, view: View) -> None:
+        """Raise a `SettingError` if these options cannot be met on such a table."""
+
+    def solver(self, problem: Any, sample: Batch) -> Any:
+        """The solver before its first round. `sample` is of scaled training rows."""
+        raise NotImplementedError
+
+    def path_key(self) -> Hashable:
+        """Settings of equal key, unless it is None, differ only in their penalty, and are solved in turn."""
+        return None
+
+    def needs_every_feature(self) -> bool:
+        """Whether even the hashed and indexed features that occur in no row must have weights."""
+        return False
+
+    def sample_rows(self, features: FeatureMap) -> tuple[int, int]:
+        """How many rows the solver would like in its sample, and how many it needs."""
+        is_skewed = loss_of(self.algorithm, 1).metric or "epsilon" in automatic_keys(self.algorithm)
+        return _SKEWED_SAMPLE_ROWS if is_skewed else SAMPLE_ROWS, 1
+
+    def weights(self, view: View) -> int:
+        return view.target.outputs * (view.features.width + 1)
+
+    def state_bytes(self, view: View) -> int:
+        """About what the solver, or a partition's result, keeps in the store during a round."""
+        return 16 * self.weights(view)
+
+    def history_bytes(self, view: View) -> int:
+        """What the solver keeps besides, of its earlier rounds."""
+        return 0
+
+    def check_start(self, model: TrainedModel, learner: str) -> None:
+        """Raise a `SettingError` if training cannot go on from this model, which has the right form."""
+        if model.features.scaling.threshold is not None:
+            raise SettingError(
+                f"initialModel sees only whether each feature is present, so {learner} cannot go on from it. "
+                "Use BernoulliNaiveBayes, or train anew."
+            )
+        may_gain_a_bias = model.form == "linear" and self.fit_bias
+        if self.fit_bias != model.fit_bias and not may_gain_a_bias and model.form != "centroids":
+            raise SettingError("fitBias must be as it was for initialModel.")
+
+    def standardizes(self, view: View) -> bool:
+        if self.standardize is None:
+            return not view.features.is_indexed and view.target.purpose != "unsupervised"
+        return self.standardize
+
+    def centres(self, view: View) -> bool:
+        return self.fit_bias and not self.penalize_bias and self.standardizes(view)
+
+    def scaling(self, view: View, stats: ColumnStats) -> Scaling:
+        """Fitted to the training rows. Sparse rows stay sparse: only number columns are shifted."""
+        moments, standardize = stats.moments, self.standardizes(view)
+        features, origins = view.features.numbers
+        if view.features.is_indexed and standardize:
+            features = moments.features
+        at = np.searchsorted(moments.features, features)
+        mean, deviation = moments.mean[at], np.sqrt(moments.squares[at] / stats.rows)
+        is_constant = deviation < np.finfo(np.float32).tiny
+        factor = 1 / np.where(is_constant | (not standardize), 1, deviation)
+        if view.features.is_indexed or self.form == "centroids":
+            shift = np.zeros(len(features))
+        elif self.centres(view):
+            shift = mean
+        else:
+            shift = np.where(is_constant & (standardize and self.fit_bias), mean, -origins)
+        return Scaling(view.features.width, features, *np.array([shift, factor, mean], np.float32))
+
+
+@dataclass(frozen=True, eq=False)
+class FitSpec(Spec):
+    """A linear model with a convex loss, which is trained to its optimum."""
+
+    iterations: int | Literal["auto"] = "auto"
+    tolerance: float | None = None
+    standard_errors: Literal["none", "classic", "robust"] = "none"

@@ -1,0 +1,207 @@
+"""The survey, which is the first pass: what training must know of a split's training rows before it can begin."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bigs import kernels
+from bigs.data.csr import entry_count
+from bigs.data.products import parts
+from bigs.fit.packing import serializable
+from bigs.fit.scans import Batch, PartitionReader, Scan, Steps, View
+from bigs.kernels.layout import Doubles, Integers
+from bigs.randomness import shuffled, stream
+
+_SAMPLED_SPANS = 16
+_ROUNDING = 1e-12
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Of the features that occur. A missing number is left out, and an absent sparse entry is a zero."""
+
+    features: Integers
+    known: Doubles
+    mean: Doubles
+    squares: Doubles
+    """Σ (x − mean)²"""
+
+    @staticmethod
+    def about(
+        origin: Doubles, features: Integers, known: Doubles, sums: Doubles, squares: Doubles
+    ) -> "Moments":
+        mean = sums / _or_one(known)
+        return Moments(features, known, origin + mean, np.maximum(squares - sums * mean, 0))
+
+    @staticmethod
+    def merged(parts: "Sequence[Moments]", rows: Sequence[float]) -> "Moments":
+        occurs = np.zeros(max(part.features.max(initial=0) for part in parts) + 1, np.bool_)
+        for part in parts:
+            occurs[part.features] = True
+        features, place = np.flatnonzero(occurs), np.cumsum(occurs) - 1
+        known, mean, squares = np.zeros((3, len(features)))
+        for part, count in zip(parts, rows, strict=True):
+            at = place[part.features]
+            more, gap = np.full(len(features), count, np.float64), -mean
+            more[at] = part.known
+            gap[at] += part.mean
+            share = more / _or_one(known + more)
+            squares[at] += part.squares
+            squares += gap * gap * known * share
+            mean += gap * share
+            known += more
+        return Moments(features, known, mean, squares)
+
+    def times(self, weight: float) -> "Moments":
+        return replace(self, known=self.known * weight, squares=self.squares * weight)
+
+
+def _or_one(weights: Doubles) -> Doubles:
+    return np.where(weights > 0, weights, 1)
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class ColumnStats:
+    """Weighted. Once the partitions' are merged, it is by weights that have a mean of 1."""
+
+    rows: float
+    sizes: list[Integers]
+    """For each partition, the training rows in each of its spans."""
+    moments: Moments
+    labels: Moments
+    class_counts: Doubles
+    entries: float
+    """The stored values per row."""
+    weight: float
+    """The sum of the rows' own weights."""
+    least_label: float
+    offsets: Doubles
+    """The sums of the offsets and of their exponentials, or once merged their means."""
+
+    @property
+    def weight_scale(self) -> float:
+        return self.rows / self.weight
+
+    @property
+    def label_deviation(self) -> float:
+        return float(np.sqrt(self.labels.squares[0] / self.rows))
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class Survey(Scan):
+    view: View
+    sample_size: int
+    """For each partition."""
+
+    def identity(self) -> Hashable:
+        return self.view.key, self.sample_size
+
+    def run(self, source: PartitionReader) -> Steps[tuple[ColumnStats, Batch | None]]:
+        view, spans = self.view, source.partition.spans
+        columns, classes = _Columns(view), np.zeros(len(view.target.classes))
+        sizes, labels = [], []
+        samples: list[Batch] = []
+        sampled = range(0, len(spans), -(-len(spans) // _SAMPLED_SPANS) or 1)
+        sampled_rows = sum(spans[at].stop - spans[at].start for at in sampled)
+        entries, weight, least, offsets = 0, 0.0, math.inf, np.zeros(2)
+        for at, batch in enumerate(source.batches(view)):
+            sizes.append(int(batch.training_count))
+            entries += entry_count(batch.rows)
+            if sizes[-1]:
+                columns.add(batch)
+                if view.target.purpose == "classifier":
+                    classes += np.bincount(view.target.indices_of(batch.y), batch.factors, len(classes))
+                weight += (own := sizes[-1] if batch.weights is None else batch.total(np.ones(len(batch))))
+                labels.append(_label_moments(batch if view.target.purpose == "regressor" else None, own))
+                least = min(least, float(batch.y.min()))
+                if batch.offsets is None:
+                    offsets[1] += own
+                else:
+                    offsets += batch.total(batch.offsets), batch.total(np.exp(batch.offsets))
+                if at in sampled or not samples:
+                    share = -(-self.sample_size * len(batch) // sampled_rows)
+                    order = shuffled(batch.training_rows, stream("sample", spans[at].position))
+                    samples.append(batch.take(order[:share]))
+            yield
+        rows, stored = float(sum(sizes)), sum(span.stop - span.start for span in spans)
+        stats = ColumnStats(
+            rows,
+            [np.array(sizes, np.int64)],
+            columns.moments(weight),
+            Moments.merged(labels or [_label_moments(None, 0)], [0] * (len(labels) or 1)),
+            classes,
+            entries / max(stored, 1),
+            weight,
+            least,
+            offsets,
+        )
+        return stats, Batch.joined(samples) if samples else None
+
+
+def merge_surveys(results: Sequence[Any]) -> tuple[ColumnStats, Batch | None]:
+    """The stats of all the partitions, and a sample of their unscaled training rows in random order."""
+    parts: list[ColumnStats] = [stats for stats, _ in results]
+    rows, weights = sum(part.rows for part in parts), [part.weight for part in parts]
+    if not rows:
+        return parts[0], None
+    scale = rows / sum(weights)
+    stats = ColumnStats(
+        rows,
+        [part.sizes[0] for part in parts],
+        Moments.merged([part.moments for part in parts], weights).times(scale),
+        Moments.merged([part.labels for part in parts], weights).times(scale),
+        np.sum([part.class_counts for part in parts], axis=0) * scale,
+        float(np.mean([part.entries for part in parts])),
+        sum(weights),
+        min(part.least_label for part in parts),
+        np.sum([part.offsets for part in parts], axis=0) / sum(weights),
+    )
+    sample = Batch.joined([sample for _, sample in results if sample is not None])
+    return stats, sample.take(shuffled(len(sample), stream("sample")))
+
+
+class _Columns:
+    """Sums about the first training row, which keeps the variance of a column that is far from zero."""
+
+    def __init__(self, view: View) -> None:
+        self._numbers = view.features.numbers[0]
+        self._origin: Doubles | None = None
+        self._dense, self._sparse = np.zeros((3, len(self._numbers))), np.zeros((view.features.width, 2))
+
+    def add(self, batch: Batch) -> None:
+        counts = np.ones(len(batch)) if batch.factors is None else batch.factors
+        for part, _ in parts(batch.rows):
+            if isinstance(part, np.ndarray):
+                if self._origin is None:
+                    self._origin = np.nan_to_num(part[(counts > 0).argmax()]).astype(np.float64)
+                kernels.products.add_moments(part, counts, self._origin, self._dense)
+            else:
+                kernels.products.add_powers(part, counts, self._sparse)
+
+    def moments(self, weight: float) -> Moments:
+        occurs = self._sparse[:, 1] > 0
+        occurs[self._numbers] = True
+        at = np.flatnonzero(occurs)
+        (sums, squares), (missing, origin) = self._sparse[at].T, np.zeros((2, len(at)))
+        numbers = np.searchsorted(at, self._numbers)
+        missing[numbers], sums[numbers], squares[numbers] = self._dense
+        origin[numbers] = 0 if self._origin is None else self._origin
+        known = np.where(missing < weight * (1 - _ROUNDING), weight - missing, 0)
+        return Moments.about(origin, at, known, sums, squares)
+
+
+def _label_moments(batch: Batch | None, weight: float) -> Moments:
+    mean = squares = 0.0
+    if batch is not None and batch.weights is not None:
+        mean = batch.total(batch.y) / weight
+        squares = batch.total(np.square(batch.y - mean))
+    elif batch is not None:
+        y = batch.y if batch.counts is None else batch.y[batch.training_rows]
+        mean, squares = float(y.mean()), float(y.var() * weight)
+    return Moments(np.zeros(1, np.int64), *np.array([[weight], [mean], [squares]]))

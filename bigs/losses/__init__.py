@@ -1,1 +1,0 @@
-"""What a linear model minimises: the mean of a loss, plus a penalty."""

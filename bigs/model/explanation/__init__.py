@@ -1,0 +1,100 @@
+"""What a model learned, as `explain --json` prints it."""
+
+from typing import TypedDict
+
+import numpy as np
+
+from bigs.api.summary import spell_value
+from bigs.model.contributions import Contributions
+from bigs.model.explanation.clusters import Cluster, clusters_of, separation_of
+from bigs.model.explanation.coefficients import (
+    RATIOS,
+    CoefficientRow,
+    Ratio,
+    StandardErrors,
+    coefficients_of,
+    standard_errors_of,
+)
+from bigs.model.explanation.parts import Part, Parts
+from bigs.model.explanation.sentences import Sentences
+from bigs.model.trained import TrainedModel
+
+
+class ExplainedTerm(TypedDict):
+    name: str
+    importance: float | None
+    """None if the model file does not have it."""
+    effect: str
+    parts: list[Part]
+
+
+class Explanation(TypedDict):
+    cost_function: str
+    label: str | None
+    classes: list[str] | None
+    roles: dict[str, str]
+    ratio: Ratio | None
+    """What exp(effect) multiplies, if it has such a meaning."""
+    outputs: list[str]
+    """What each list of effects is on: the label, the positive class, or each class."""
+    bias: list[float] | None
+    terms: list[ExplainedTerm]
+    clusters: list[Cluster] | None
+    coefficients: list[CoefficientRow] | None
+    standard_errors: StandardErrors | None
+    lacks: list[str]
+
+
+def explanation_of(model: TrainedModel, most_terms: int | None = None) -> Explanation:
+    """With `most_terms`, only those that matter most."""
+    label, classes = model.schema.label, list(model.target.classes)
+    name = label.name if label and model.target.purpose != "unsupervised" else None
+    outputs = (classes[1:] if len(classes) == 2 else classes) or ([name] if name else [])
+    terms: list[ExplainedTerm] = []
+    bias = None
+    if model.form == "linear":
+        contributions = Contributions(model)
+        terms, bias = _terms(contributions, outputs, most_terms), contributions.biases.tolist()
+    elif model.form == "centroids":
+        terms = [
+            ExplainedTerm(name=column, importance=size, effect=effect, parts=[])
+            for column, size, effect in separation_of(model)[:most_terms]
+        ]
+    return Explanation(
+        cost_function=spell_value(model.cost_function),
+        label=name,
+        classes=classes or None,
+        roles=model.schema.roles.columns(),
+        ratio=RATIOS.get(model.link),
+        outputs=outputs,
+        bias=bias,
+        terms=terms,
+        clusters=clusters_of(model) if model.form == "centroids" else None,
+        coefficients=coefficients_of(model),
+        standard_errors=standard_errors_of(model),
+        lacks=_lacks(model),
+    )
+
+
+def _terms(contributions: Contributions, outputs: list[str], most: int | None) -> list[ExplainedTerm]:
+    model, names = contributions.model, contributions.names
+    importances = model.profile.importances if model.profile else None
+    parts, sentences = Parts(contributions), Sentences(model, outputs)
+    sizes = [parts.largest_weight(name) for name in names] if importances is None else importances
+    terms = []
+    for at in np.argsort(-np.asarray(sizes), kind="stable")[:most].tolist():
+        own, importance = parts.of(names[at]), None if importances is None else float(importances[at])
+        effect = "no effect" if importance == 0 else sentences.of(own)
+        terms.append(ExplainedTerm(name=names[at], importance=importance, effect=effect, parts=own))
+    return terms
+
+
+def _lacks(model: TrainedModel) -> list[str]:
+    if model.form == "custom":
+        return [f"Only {model.cost_function} knows what its weights mean. For the numbers, use: bigs export"]
+    if model.profile:
+        return []
+    return [
+        "This model file is of format 1, and has no summary of its training rows. So it has no importances, no "
+        "names of words and no held-out scores, and its categories are not centred. Train it again to have them."
+    ]

@@ -1,0 +1,125 @@
+"""From rows of a table's plain terms to rows of derived ones: curves, pairs and weighted words."""
+
+from functools import cached_property
+
+import numpy as np
+
+from bigs import kernels
+from bigs.data.csr import row_count
+from bigs.data.records import no_entries
+from bigs.kernels.layout import NO_FEATURE, Doubles, Indices, MixedRows, Rows, Singles, SparseRows
+from bigs.model.terms.grids import Axis, Grid
+from bigs.model.terms.plain import Number, Term, Words
+
+
+class PlainLayout:
+    """Where rows of these terms hold each of them."""
+
+    def __init__(self, terms: tuple[Term, ...]) -> None:
+        starts = np.cumsum([0, *(term.width for term in terms)]).tolist()
+        self.width: int = starts[-1]
+        self.firsts: dict[str, int] = {term.title: first for term, first in zip(terms, starts, strict=False)}
+        """By title, a term's first feature."""
+        numbers = [term for term in terms if isinstance(term, Number)]
+        coded = [term for term in terms if not isinstance(term, Number | Words)]
+        self.columns = {term.title: at for own in (numbers, coded) for at, term in enumerate(own)}
+        """By title, a term's column among the numbers or among the codes."""
+
+    def positions(self, rows: Rows, axis: Axis, out: Doubles | None = None) -> Doubles:
+        """Each row's cell, plus the fraction of the way to the next."""
+        out = np.empty(row_count(rows)) if out is None else out
+        if axis.knots:
+            knots, room = (
+                np.array(axis.knots, np.float32),
+                (np.empty(512, np.float32), np.empty(512, np.uint32)),
+            )
+            kernels.grids.locate(numbers_of(rows), self.columns[axis.source.title], knots, *room, out)
+            return out
+        cells = np.full(axis.source.width + 1, len(axis.levels), np.float64)
+        cells[list(axis.levels)] = np.arange(len(axis.levels))
+        return cells.take(self.levels(rows, axis.source), out=out)
+
+    def levels(self, rows: Rows, term: Term) -> Indices:
+        """Each row's feature of a term of categories, or the term's width if it has none."""
+        assert isinstance(rows, MixedRows)
+        levels: Indices = np.minimum(
+            rows.codes[:, self.columns[term.title]] - self.firsts[term.title], term.width
+        )
+        return levels
+
+
+def numbers_of(rows: Rows) -> Singles:
+    assert not isinstance(rows, SparseRows)
+    return rows.numbers if isinstance(rows, MixedRows) else rows
+
+
+class Derivation:
+    def __init__(self, inputs: tuple[Term, ...], terms: tuple[Term, ...], idf: Singles | None) -> None:
+        """`idf` is by feature of `inputs`, and is 0 for a word that is left out."""
+        self._inputs, self._plain, self._idf = inputs, PlainLayout(inputs), idf
+        self._placed = list(
+            zip(terms, np.cumsum([0, *(term.width for term in terms)]).tolist(), strict=False)
+        )
+        grids = [(term, first) for term, first in self._placed if isinstance(term, Grid)]
+        self._axes = list({_key(axis): axis for term, _ in grids for axis in term.axes}.values())
+        rows = {_key(axis): row for row, axis in enumerate(self._axes)}
+        table = [[*[*(rows[_key(a)] for a in t.axes), -1][:2], t.shape[-1], first] for t, first in grids]
+        self._grids = np.array(table, np.int64).reshape(-1, 4)
+        self._corners = sum(2 ** sum(bool(axis.knots) for axis in term.axes) for term, _ in grids)
+
+    def __call__(self, rows: Rows) -> MixedRows:
+        count, plain = row_count(rows), self._plain
+        positions = np.empty((len(self._axes), count))
+        for axis, out in zip(self._axes, positions, strict=True):
+            plain.positions(rows, axis, out)
+        words = self._words(rows)
+        room = count * self._corners + len(words.values) + 1
+        starts, indices, values = (
+            np.zeros(count + 1, np.int64),
+            np.empty(room, np.uint32),
+            np.empty(room, np.float32),
+        )
+        kernels.grids.expand(words, self._word_places, positions, self._grids, starts, indices, values)
+        kept = [(term, first) for term, first in self._placed if isinstance(term, Number)]
+        numbers = numbers_of(rows).take(
+            np.array([plain.columns[term.title] for term, _ in kept], np.intp), axis=1
+        )
+        coded = [(term, first) for term, first in self._placed if not isinstance(term, Number | Words | Grid)]
+        codes = np.empty((count, len(coded)), np.uint32)
+        for at, (term, first) in enumerate(coded):
+            levels = plain.levels(rows, term)
+            codes[:, at] = np.where(levels < term.width, levels + first, NO_FEATURE)
+        features = np.array([first for _, first in kept], np.uint32)
+        return MixedRows(numbers, features, codes, starts, indices[: starts[-1]], values[: starts[-1]])
+
+    def _words(self, rows: Rows) -> SparseRows:
+        if not isinstance(rows, MixedRows) or not len(rows.values):
+            return no_entries(row_count(rows))
+        words = SparseRows(*rows[3:])
+        if self._idf is None:
+            return words
+        values = np.zeros_like(words.values)
+        for term, first in self._texts:
+            kernels.grids.weigh_words(
+                words, row_count(rows), first, self._idf[first : first + term.width], values
+            )
+        return words._replace(values=values)
+
+    @cached_property
+    def _texts(self) -> list[tuple[Term, int]]:
+        return [(term, self._plain.firsts[term.title]) for term in self._inputs if isinstance(term, Words)]
+
+    @cached_property
+    def _word_places(self) -> Indices:
+        places = np.zeros(self._plain.width if self._texts else 0, np.uint32)
+        derived = {term.title: (term, first) for term, first in self._placed if isinstance(term, Words)}
+        for term, first in self._texts:
+            own, start = derived[term.title]
+            places[first : first + term.width] = start + own.features_of(term.feature_slots().clip(0))
+            places[first + np.flatnonzero(term.feature_slots() < 0)] = start
+        return places
+
+
+def _key(axis: Axis) -> tuple[object, ...]:
+    """Hashing the axis would go through all of its source's categories."""
+    return axis.source.title, axis.knots, axis.levels

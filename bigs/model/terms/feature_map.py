@@ -1,0 +1,141 @@
+"""The feature map: from a table's columns to the features that a model's weights act on."""
+
+from bisect import bisect_right
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import xxhash
+
+from bigs.caching import PickledWithoutCaches
+from bigs.data.schema import Schema
+from bigs.kernels.layout import Doubles, Integers, Rows, Singles
+from bigs.model.terms.derivation import Derivation
+from bigs.model.terms.plain import Indexed, Number, SparseTerm, Term, terms_of
+from bigs.model.terms.scaling import Scaling
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureMap(PickledWithoutCaches):
+    terms: tuple[Term, ...]
+    scaling: Scaling
+    """Fitted to a split's training rows."""
+    inputs: tuple[Term, ...] | None = None
+    """The plain terms that `terms` are derived from, if they are."""
+    idf: Singles | None = None
+    """For tf-idf, by feature of `inputs`."""
+
+    @staticmethod
+    def of(schema: Schema, every_feature: bool = False) -> "FeatureMap":
+        """The plain terms, not yet scaled."""
+        return FeatureMap.plain(terms_of(schema, every_feature))
+
+    @staticmethod
+    def plain(terms: tuple[Term, ...]) -> "FeatureMap":
+        return FeatureMap(terms, Scaling.identity(sum(term.width for term in terms)))
+
+    @property
+    def width(self) -> int:
+        return self.scaling.width
+
+    @property
+    def plain_terms(self) -> tuple[Term, ...]:
+        """What rows are encoded as."""
+        return self.inputs or self.terms
+
+    @cached_property
+    def _derivation(self) -> Derivation:
+        return Derivation(self.plain_terms, self.terms, self.idf)
+
+    @cached_property
+    def derivation_key(self) -> str:
+        """Equal for maps that derive equal rows."""
+        shapes = [
+            (term.title, term.width, [(a.knots, a.levels) for a in getattr(term, "axes", ())])
+            for term in self.terms
+        ]
+        return xxhash.xxh3_128_hexdigest(
+            repr(shapes).encode() + (b"" if self.idf is None else self.idf.tobytes())
+        )
+
+    def derived(self, rows: Rows) -> Rows:
+        """From rows of `plain_terms`, not yet scaled."""
+        return self._derivation(rows) if self.inputs else rows
+
+    def apply(self, rows: Rows, has_missing: bool = True) -> Rows:
+        """From rows of `plain_terms` to those that the weights act on."""
+        return self.scaling.apply(self.derived(rows), has_missing)
+
+    @cached_property
+    def starts(self) -> Integers:
+        """Each term's first feature, and then the width."""
+        return np.cumsum([0, *(term.width for term in self.terms)])
+
+    @property
+    def is_indexed(self) -> bool:
+        return isinstance(self.plain_terms[0], Indexed)
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        return bool(self.inputs) or not all(isinstance(term, Number) for term in self.terms)
+
+    @cached_property
+    def numbers(self) -> tuple[Integers, Doubles]:
+        """The features that are number columns, and their origins."""
+        found = {at: term.origin for at, term in enumerate(self.terms) if isinstance(term, Number)}
+        return self.starts[list(found)], np.array(list(found.values()), np.float64)
+
+    def names(self) -> list[str]:
+        """Of the slots."""
+        return [name for term in self.terms for name in term.slot_names()]
+
+    @property
+    def slots(self) -> int:
+        return sum(term.slots for term in self.terms)
+
+    def feature_slots(self) -> Integers:
+        """The slot of each feature, or −1."""
+        firsts = np.cumsum([0, *(term.slots for term in self.terms)])
+        slots = (term.feature_slots() for term in self.terms)
+        return np.concatenate(
+            [np.where(own < 0, -1, own + first) for own, first in zip(slots, firsts, strict=False)]
+        )
+
+    def spread(self, weights: Doubles) -> Doubles:
+        """From a column for each feature to one for each slot. A bias stays last."""
+        if all(getattr(term, "occurring", None) is None for term in self.terms):
+            return weights
+        parts = []
+        for term, first in zip(self.terms, self.starts, strict=False):
+            own = weights[:, first : first + term.width]
+            parts.append(
+                own[:, term.features_of(np.arange(term.slots))] if isinstance(term, SparseTerm) else own
+            )
+        return np.concatenate([*parts, weights[:, self.width :]], axis=1)
+
+    def slot_counts(self) -> Doubles:
+        """How many slots each feature stands for."""
+        counts = np.ones(self.width)
+        counts[self.starts[:-1]] += [term.slots - term.width for term in self.terms]
+        return counts
+
+    def name(self, feature: int) -> str:
+        at = bisect_right(self.starts, feature) - 1
+        return self.terms[at].name(feature - int(self.starts[at]))
+
+    def unscaled(self) -> "FeatureMap":
+        return replace(self, scaling=Scaling.identity(self.width))
+
+    def in_file_units(self, weights: Doubles) -> Doubles:
+        """Weights (outputs, features + 1) that give the same margins on the columns as the file has them."""
+        numbers, origins = self.numbers
+        unscaled = self.scaling.unscaled_weights(weights)
+        unscaled[:, -1] -= (unscaled[:, numbers] * origins).sum(axis=1)
+        return unscaled
+
+    def points_in_file_units(self, points: Doubles) -> Doubles:
+        """Scaled rows, such as centroids, as the file would have them."""
+        (numbers, origins), (shift, factor, _) = self.numbers, self.scaling.everywhere
+        unscaled = points / factor + shift
+        unscaled[:, numbers] += origins
+        return unscaled

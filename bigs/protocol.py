@@ -1,0 +1,91 @@
+"""All that the engine knows of a job: rounds of pure tasks over partitions, each followed by a merge."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
+
+from bigs.data.records import Records
+from bigs.data.table import Span
+
+Payload = Sequence[bytes | memoryview]
+"""A value as one or more runs of bytes, which are opaque to the engine and the store."""
+
+
+class Decoded(Protocol):
+    @property
+    def nbytes(self) -> int: ...
+
+
+D_co = TypeVar("D_co", bound=Decoded, covariant=True)
+
+
+class Decoder(Protocol[D_co]):
+    @property
+    def key(self) -> str:
+        """Equal for decoders that give equal results, so that jobs share a cache."""
+
+    def __call__(self, records: Records) -> D_co: ...
+
+
+class Partition(Protocol):
+    @property
+    def index(self) -> int: ...
+
+    @property
+    def spans(self) -> Sequence[Span]: ...
+
+    def read(self, span: int, decoder: Decoder[D_co]) -> D_co:
+        """The rows of `spans[span]`, decoded, from a cache or from wherever the table is."""
+
+    def derived(self, span: int, key: Hashable, compute: Callable[[], D_co]) -> D_co:
+        """Something that follows from the span's rows and the key, which is kept for the job if there is room."""
+
+    def expect(self, spans: Sequence[int], decoder: Decoder[Decoded]) -> None:
+        """A hint that these spans are about to be read in this order, so that they can be read ahead."""
+
+
+@dataclass(frozen=True)
+class Work:
+    """One task for each of `partitions` parts of a table."""
+
+    table: str
+    partitions: int
+    request: Payload
+
+
+@dataclass(frozen=True)
+class Output:
+    """Something to keep after the job has ended. Written again, it replaces itself."""
+
+    stage: int
+    name: str
+    output_table: str | None
+    content: Payload
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    content: Payload
+    outputs: Sequence[Output] = ()
+
+
+@dataclass(frozen=True)
+class Step:
+    state: Payload | None
+    """None when the job is done. Its large runs seldom change from one step to the next."""
+    works: Sequence[Work] = ()
+    """Not empty unless the job is done."""
+    outputs: Sequence[Output] = ()
+    notes: Sequence[str] = ()
+    """What the user should be told."""
+    progress: dict[str, Any] = field(default_factory=dict)
+    """JSON for `job.status`. `fraction` (0 to 1, or None) and `label` are for a progress bar."""
+
+
+class Program(Protocol):
+    """A submitted job. Both methods are pure and thread-safe; a `BigsError` from either fails the job."""
+
+    def step(self, state: Payload | None, results: Sequence[Sequence[Payload]]) -> Step:
+        """Merge `results[work][partition]` and plan the next round. The first call has no state."""
+
+    def run(self, request: Payload, partition: Partition) -> TaskResult: ...

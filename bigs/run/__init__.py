@@ -1,0 +1,1 @@
+"""Job files, their stages, the engine that runs them, and the store."""

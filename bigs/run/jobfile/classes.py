@@ -1,0 +1,166 @@
+"""Finding the classes that a job or a model names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from bigs.classic.custom.inspection import check_class
+from bigs.errors import BigsError, did_you_mean
+from bigs.fit.cost_function import automatic_keys
+from bigs.model.trained import TrainedModel
+from bigs.modules import validation
+from bigs.modules.learning import online
+from bigs.modules.learning.learner import Process
+from bigs.modules.learning.sgd import Sgd, SgdAlgorithm, SgdCostEvaluator, SgdPredict, functions
+from bigs.modules.validation import Validation
+from bigs.parameters import REQUIRED, Configurable, Entry
+from bigs.run.jobfile.user_modules import UserModules, collect_sources, import_sources, is_package
+
+C = TypeVar("C", bound=Configurable)
+
+
+_SGD = "bigs.modules.learning.sgd"
+_PACKAGES = {
+    _SGD: {"process": ["Sgd"], "evaluators": ["SgdPredict", "SgdCostEvaluator"]},
+    f"{_SGD}.functions": {"linear": functions.__all__, "kmeans": ["KmeansCostFunction"]},
+    "bigs.modules.learning.online": {"processes": online.__all__},
+    "bigs.modules.validation": {"methods": validation.__all__},
+}
+_PATHS = {
+    f"{prefix}.{name}"
+    for package, modules in _PACKAGES.items()
+    for module, names in modules.items()
+    for prefix in (package, f"{package}.{module}")
+    for name in names
+}
+"""The long names of the built-in classes. Job files rely on them, wherever the classes come to be defined."""
+
+
+def _exported(package: Any) -> dict[str, Any]:
+    return {name: getattr(package, name) for name in package.__all__}
+
+
+PROCESSES: dict[str, type[Process]] = {
+    "Sgd": Sgd,
+    "SgdPredict": SgdPredict,
+    "SgdCostEvaluator": SgdCostEvaluator,
+    **_exported(online),
+}
+COST_FUNCTIONS: dict[str, type[SgdAlgorithm]] = _exported(functions)
+VALIDATIONS: dict[str, type[Validation]] = _exported(validation)
+
+
+def simple_name(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
+@dataclass(frozen=True)
+class Family(Generic[C]):
+    """The classes that one key can name."""
+
+    noun: str
+    base: type[C]
+    base_name: str
+    """How users are told to import it."""
+    built_in: Mapping[str, type[C]]
+
+    def short(self, name: str) -> str:
+        """A built-in class's simple name, however it is written. Any other name stays as it is."""
+        if name.lower() == "auto" and (automatic := functions.AutoCostFunction.__name__) in self.built_in:
+            return automatic
+        return simple_name(name) if name in _PATHS and simple_name(name) in self.built_in else name
+
+    def find(self, entry: Entry, modules: UserModules) -> type[C]:
+        name = self.short(entry.text)
+        if name in self.built_in:
+            return self.built_in[name]
+        parts = name.split(".")
+        if len(parts) == 1 or parts[0] == "bigs" or not all(part.isidentifier() for part in parts):
+            raise entry.error(f'there is no {self.noun} "{name}".{self._hint(name)}')
+        try:
+            return self.class_in(modules.load(".".join(parts[:-1])), name)
+        except BigsError as error:
+            raise entry.error(str(error)) from error
+
+    def class_in(self, module: Any, name: str) -> type[C]:
+        cls, place = getattr(module, simple_name(name), None), getattr(module, "__file__", None)
+        if cls is None:
+            hint = did_you_mean(
+                simple_name(name), [k for k, v in vars(module).items() if isinstance(v, type)]
+            )
+            raise BigsError(f'{place or name.rpartition(".")[0]} has no class "{simple_name(name)}".{hint}')
+        if not isinstance(cls, type) or not issubclass(cls, self.base):
+            raise BigsError(f"{name} is no {self.noun}: it must extend {self.base_name}.")
+        if issubclass(cls, SgdAlgorithm):
+            check_class(cls)
+        return cls
+
+    def _hint(self, name: str) -> str:
+        last = simple_name(name).lower()
+        begun = [known for known in self.built_in if last and known.lower().startswith(last)]
+        nearest = did_you_mean(begun[0] if begun else last, self.built_in)
+        return nearest or f" Built in are {', '.join(self.built_in)}. Name your own as module.Class."
+
+
+PROCESS = Family("process", Process, "one of the built-in processes", PROCESSES)
+COST_FUNCTION = Family("cost function", SgdAlgorithm, f"{_SGD}.SgdAlgorithm", COST_FUNCTIONS)
+VALIDATION = Family("validation", Validation, "bigs.modules.validation.Validation", VALIDATIONS)
+
+
+def same_class(name: str, other: str) -> bool:
+    """A user's class stays the same when its file is moved or renamed."""
+    return simple_name(name) == simple_name(other) and ("." in name) == ("." in other)
+
+
+@dataclass(frozen=True)
+class Inheritance:
+    """Builds the cost function of a trained model. A name in a model file never causes an import."""
+
+    classes: Mapping[str, type[SgdAlgorithm]]
+    """The cost functions that the model may have been trained with, or the one that the stage names."""
+    named: str | None = None
+    own_values: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    """By cost function, the keys that the stage gives itself."""
+
+    def __call__(self, model: TrainedModel) -> SgdAlgorithm:
+        name = self.named or model.cost_function
+        cls = self.classes[name]
+        inherited = model.cost_parameters if same_class(name, model.cost_function) else {}
+        for key in inherited.keys() - cls.parameters().keys():
+            raise BigsError(
+                f'the model was trained with the parameter "{key}", which {name} does not have. '
+                "Use the class as it was then."
+            )
+        values = {key: tuple(value) if isinstance(value, list) else value for key, value in inherited.items()}
+        algorithm = cls.with_values(values | self.own_values.get(name, {}))
+        for key in automatic_keys(algorithm):
+            raise BigsError(f"{key} can be auto only in training. Give it a number, or leave it out.")
+        for key, value in algorithm.values().items():
+            if value is REQUIRED:
+                raise BigsError(f"the model has no value for {simple_name(name)}.{key}. Give that key.")
+        return algorithm
+
+
+def algorithm_of(model: TrainedModel, code: Path | None) -> SgdAlgorithm:
+    """The model's cost function. A user's class is taken from the file `code`, and from nowhere else."""
+    name = model.cost_function
+    if name in COST_FUNCTIONS:
+        return Inheritance(COST_FUNCTIONS)(model)
+    if "." not in name:
+        raise BigsError(
+            f'The model\'s cost function, "{name}", is not in this version of bigs. Upgrade bigs.'
+        )
+    if code is None:
+        raise BigsError(
+            f"The model was trained with the class {name}, and a model file holds no code. "
+            "Pass the Python file of that class with --code FILE."
+        )
+    path = code.absolute()
+    stem = path.parent if is_package(path) else path.with_suffix("")
+    parts = tuple(name.split(".")[:-1])
+    if stem.parts[-len(parts) :] != parts:
+        parts = (stem.name.replace(".", "_"),)
+    module_name = ".".join(parts)
+    module = import_sources(collect_sources(stem.parents[len(parts) - 1], module_name, path), module_name)
+    return Inheritance({name: COST_FUNCTION.class_in(module, name)})(model)

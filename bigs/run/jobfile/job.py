@@ -1,0 +1,229 @@
+"""A loaded job, and the plan that it becomes when it is submitted.
+
+A plan holds the job's entries, its users' code and its model files, so a worker opens no other file.
+"""
+
+import copy
+import json
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass, field
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from bigs.data.table import Table
+from bigs.errors import BigsError
+from bigs.model.file import from_bytes, to_bytes
+from bigs.model.trained import TrainedModel
+from bigs.parameters import Entry
+from bigs.protocol import Payload, Program
+from bigs.run.jobfile.building import Builder, StageEntries
+from bigs.run.jobfile.classes import Inheritance, simple_name
+from bigs.run.jobfile.user_modules import UserModules
+from bigs.run.stages.stages import Stage
+
+
+@dataclass(frozen=True)
+class Job:
+    """Checked as far as it can be without its tables. Only `pin` imports a user's class."""
+
+    name: str
+    warnings: tuple[str, ...]
+    _entries: StageEntries
+    _folders: tuple[Path, ...]
+    """The job file's, and the one in which it was loaded."""
+    _in_force: Mapping[int, dict[str, Any]]
+    _stages: Sequence[Stage] | None = field(default=None, compare=False, repr=False)
+    """As they were checked, if they name no file that may have changed since."""
+
+    @property
+    def stage_numbers(self) -> tuple[int, ...]:
+        return tuple(self._in_force)
+
+    @property
+    def table_names(self) -> tuple[str, ...]:
+        """The tables that it reads."""
+        return tuple(dict.fromkeys(keys["input.table"] for keys in self._in_force.values()))
+
+    def keys_in_force(self) -> dict[int, dict[str, Any]]:
+        """By stage, every key's value. A swept key has a list."""
+        return copy.deepcopy(dict(self._in_force))
+
+    def to_json(self) -> str:
+        return _write_document(
+            self._entries,
+            name=self.name,
+            warnings=self.warnings,
+            folders=list(map(str, self._folders)),
+            in_force=self._in_force,
+        )
+
+    @staticmethod
+    def from_json(text: str) -> "Job":
+        entries, document = _read_document(text)
+        folders = tuple(map(Path, document["folders"]))
+        in_force = {int(number): keys for number, keys in document["in_force"].items()}
+        return Job(document["name"], tuple(document["warnings"]), entries, folders, in_force)
+
+    def pin(
+        self, tables: Mapping[str, Table], models: Mapping[int, TrainedModel] = MappingProxyType({})
+    ) -> Payload:
+        """The plan, with users' code and model files as they are now. `models` stand in for stages' files."""
+        plan = self._plan(models)
+        open_program(plan, tables)
+        return plan
+
+    def program_in_memory(self, tables: Mapping[str, Table], models: Mapping[int, TrainedModel]) -> Program:
+        """The program of the plan that `pin` gives, for `run_in_memory` alone."""
+        from bigs.run.stages.pipeline import Pipeline
+
+        return Pipeline(self.stages(models), tables, in_memory=True)
+
+    def stages(self, models: Mapping[int, TrainedModel] = MappingProxyType({})) -> Sequence[Stage]:
+        return stages_of(self._plan(models)) if models or self._stages is None else self._stages
+
+    def _plan(self, models: Mapping[int, TrainedModel]) -> Payload:
+        files = {number: to_bytes(model) for number, model in sorted(models.items())}
+
+        def read_model(number: int, entry: Entry | None) -> TrainedModel | None:
+            if number in models or entry is None:
+                return models.get(number)
+            path = _find(entry, self._folders)
+            if path is None:
+                raise entry.error(_absence(entry, self._folders))
+            files[number], model = _read(entry, path)
+            return model
+
+        modules = UserModules(self._folders[0])
+        Builder(self._entries, modules, read_model)
+        document = _write_document(self._entries, modules=modules.pinned, models=list(files))
+        return [document.encode(), *files.values()]
+
+
+def checked_job(name: str, entries: StageEntries, folder: Path, warnings: Sequence[str] = ()) -> Job:
+    folders, notes = (folder, Path.cwd()), list(warnings)
+    model_files: list[Entry | None] = []
+
+    def read_model(_: int, entry: Entry | None) -> TrainedModel | None:
+        model_files.append(entry)
+        if entry and (path := _find(entry, folders)):
+            return _read(entry, path)[1]
+        if entry:  # an earlier job may yet write it
+            notes.append(f"{entry.where}: {_absence(entry, folders)} It is needed when the job is submitted.")
+        return None
+
+    modules = UserModules(folder)
+    built = Builder(entries, modules, read_model)
+    for stage in built.stages:
+        invalid = [setting for setting in stage.settings if setting.error]
+        if invalid:
+            notes.append(
+                f"stage {stage.number} will skip {len(invalid)} of its {len(stage.settings)} settings. "
+                f"In setting {invalid[0].number}, {invalid[0].error}"
+            )
+    in_force = {stage.number: keys_in_force(stage) for stage in built.stages}
+    frozen = {number: tuple(stage) for number, stage in entries.items()}
+    stages = None if modules.pinned or any(model_files) else built.stages
+    return Job(name, (*notes, *built.warnings), frozen, folders, in_force, stages)
+
+
+def _places(entry: Entry, folders: Sequence[Path]) -> list[str]:
+    return list(dict.fromkeys(str(folder / os.path.expanduser(entry.text)) for folder in folders))  # noqa: PTH111
+
+
+def _find(entry: Entry, folders: Sequence[Path]) -> Path | None:
+    # Unlike pathlib's, these calls take any text, such as a name that is too long.
+    return next((Path(place) for place in _places(entry, folders) if os.path.isfile(place)), None)  # noqa: PTH113
+
+
+def _absence(entry: Entry, folders: Sequence[Path]) -> str:
+    return f"there is no model file {' or '.join(_places(entry, folders))}."
+
+
+def _read(entry: Entry, path: Path) -> tuple[bytes, TrainedModel]:
+    try:
+        content = path.read_bytes()
+        return content, from_bytes(content, str(path))
+    except OSError as error:
+        raise entry.error(f"cannot read {path}: {error.strerror}.") from error
+    except BigsError as error:
+        raise entry.error(str(error)) from error
+
+
+FORMAT = 1
+
+
+def _write_document(entries: StageEntries, **more: Any) -> str:
+    stages = {number: [astuple(entry) for entry in stage] for number, stage in entries.items()}
+    return json.dumps({"format": FORMAT, "stages": stages, **more})
+
+
+def _read_document(text: str | bytes) -> tuple[StageEntries, dict[str, Any]]:
+    document = json.loads(text)
+    if document["format"] > FORMAT:
+        raise BigsError("A newer version of bigs wrote this job. Upgrade bigs.")
+    entries = {
+        int(number): tuple(
+            Entry(key, text, where, None if items is None else tuple(items))
+            for key, text, where, items in stage
+        )
+        for number, stage in document["stages"].items()
+    }
+    return entries, document
+
+
+def stages_of(plan: Payload) -> list[Stage]:
+    entries, document = _read_document(bytes(plan[0]))
+    models = {
+        number: from_bytes(content, f"The model of stage {number}")
+        for number, content in zip(document["models"], plan[1:], strict=True)
+    }
+    return Builder(
+        entries, UserModules(None, document["modules"]), lambda number, _: models.get(number)
+    ).stages
+
+
+def open_program(plan: Payload, tables: Mapping[str, Table]) -> Program:
+    """Raises a `BigsError` if a stage does not fit its table."""
+    from bigs.run.stages.pipeline import Pipeline
+
+    return Pipeline(stages_of(plan), tables)
+
+
+def keys_in_force(stage: Stage) -> dict[str, Any]:
+    """Every key's value, defaults included. A key that differs between settings has a list of values."""
+    process = type(stage.process).__name__
+    keys: dict[str, Any] = {"proc": process, "input.table": stage.table}
+    validation = stage.validation and type(stage.validation).__name__
+    optional = {"output.table": stage.output_table, "validation": validation, "metric": stage.metric}
+    keys |= {key: value for key, value in optional.items() if value}
+
+    groups: list[tuple[str, dict[str, Any]]] = []
+    for setting in stage.settings:
+        values = setting.in_force
+        groups.append((process, values))
+        if setting.algorithm:
+            groups.append((values["costFunction"], setting.algorithm.values()))
+    if stage.validation:
+        groups.append((type(stage.validation).__name__, stage.validation.values()))
+    if isinstance(stage.algorithm_for, Inheritance):
+        groups += stage.algorithm_for.own_values.items()
+
+    seen: dict[tuple[str, str], dict[str, Any]] = {}
+    for name, values in groups:
+        prefix = simple_name(name)
+        for key, value in values.items():
+            # By their spelling, because true and 1 are equal in Python and not in a job.
+            seen.setdefault((prefix, key), {}).setdefault(repr(value), value)
+    for (prefix, key), spellings in seen.items():
+        distinct = _plain(list(spellings.values()))
+        keys[f"{prefix}.{key}"] = distinct if len(distinct) > 1 else distinct[0]
+    return keys
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return [_plain(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

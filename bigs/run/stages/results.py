@@ -1,0 +1,72 @@
+"""What a stage leaves in the store: the names of its outputs, and their bytes."""
+
+import json
+
+import numpy as np
+
+from bigs.fit.packing import Deferred
+from bigs.kernels.layout import Doubles, Integers
+from bigs.model.file import from_bytes, to_bytes
+from bigs.model.stage_report import StageReport
+from bigs.model.terms.feature_map import FeatureMap
+from bigs.model.terms.grids import Grid, term_sources
+from bigs.model.terms.plain import Term
+from bigs.model.trained import TrainedModel
+from bigs.protocol import Payload
+
+REPORT = "report"
+"""JSON of a `StageReport`. It is written last, so a stage that has one is complete."""
+PREDICTIONS = "predictions"
+"""Followed by a space and a partition's number."""
+
+
+def model_name(setting: int) -> str:
+    """A model file. Every setting that did not fail has one, trained on the whole table."""
+    return f"model {setting}"
+
+
+def term_kinds(features: FeatureMap) -> dict[str, list[str]]:
+    def kind_of(term: Term) -> str:
+        if not isinstance(term, Grid):
+            return {"categorical": "categories", "text": "words"}.get(term.kind, "lines")
+        if len(term.axes) == 2:
+            return "pairs"
+        return "calendar" if not term.axes[0].knots else "curves" if term.width > 3 else "lines"
+
+    kinds: dict[str, list[str]] = {
+        kind: [] for kind in ("curves", "lines", "calendar", "categories", "pairs", "words")
+    }
+    for term in features.terms:
+        kinds[kind_of(term)].append(term.title)
+    sources = (source for term in features.terms for source in term_sources(term))
+    used = {source.column for source in sources}
+    kinds["no effect"] = list(
+        dict.fromkeys(term.column for term in features.plain_terms if term.column not in used)
+    )
+    return {kind: names for kind, names in kinds.items() if names}
+
+
+def pack_report(report: StageReport) -> Payload:
+    return [json.dumps(report, allow_nan=False).encode()]
+
+
+def unpack_report(content: Payload) -> StageReport:
+    report: StageReport = json.loads(bytes(content[0]))
+    return report
+
+
+def pack_model(model: TrainedModel) -> Payload:
+    return Deferred(model, lambda model: [to_bytes(model)])
+
+
+def unpack_model(content: Payload) -> TrainedModel:
+    return content.value if isinstance(content, Deferred) else from_bytes(b"".join(content), "the model")
+
+
+def pack_predictions(row_numbers: Integers, values: Doubles) -> Payload:
+    """A value is a number, or the index of a class or of a cluster."""
+    return [row_numbers.astype("<i8").tobytes(), values.astype("<f8").tobytes()]
+
+
+def unpack_predictions(content: Payload) -> tuple[Integers, Doubles]:
+    return np.frombuffer(content[0], "<i8"), np.frombuffer(content[1], "<f8")

@@ -1,0 +1,98 @@
+"""The search over a stage's settings: which trials come next, and which setting is the best."""
+
+import json
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bigs.fit.packing import serializable
+from bigs.fit.trial import Trial
+from bigs.fit.validation.dependence import Dependence
+from bigs.fit.validation.metrics import LOWER_IS_BETTER
+from bigs.model.stage_report import SettingReport
+from bigs.model.trained import TrainedModel
+from bigs.run.stages.plans import Plans
+
+_WAVE_TRIALS, _WAVE_BYTES = 64, 2**28
+_DETAILS = ("confusion", "roc", "diagnostics", "examples")
+
+
+@serializable
+@dataclass(eq=False)
+class Leaderboard:
+    lines: NDArray[np.uint8] = field(default_factory=lambda: np.empty(0, np.uint8))
+    """A line of JSON for each setting: as bytes, they cost later rounds nothing to carry."""
+    best: int = 0
+    merit: float | None = None
+    model: TrainedModel | None = None
+    details: NDArray[np.uint8] | None = None
+    """The bulky parts of the best setting's report."""
+
+    def add(self, report: dict[str, Any], metric: str | None, model: TrainedModel | None) -> None:
+        details = {name: report.pop(name) for name in _DETAILS if name in report}
+        self.lines = np.concatenate([self.lines, _encoded(report)])
+        merit = report["metrics"].get(metric, {}).get("mean")
+        if merit is not None and metric in LOWER_IS_BETTER:
+            merit = -merit
+        # Of equals, the first setting is the best, in whatever order they end.
+        rank = (-math.inf if merit is None else merit, -report["setting"])
+        if model and (
+            self.model is None or rank > (-math.inf if self.merit is None else self.merit, -self.best)
+        ):
+            self.best, self.merit, self.model = report["setting"], merit, model
+            self.details = _encoded(details)
+
+    def reports(self) -> list[SettingReport]:
+        reports = sorted(
+            map(json.loads, self.lines.tobytes().splitlines()), key=lambda report: report["setting"]
+        )
+        details = {} if self.details is None else json.loads(self.details.tobytes())
+        return [report | details if report["setting"] == self.best else report for report in reports]
+
+
+def _encoded(document: dict[str, Any]) -> NDArray[np.uint8]:
+    return np.frombuffer(json.dumps(document, allow_nan=False).encode() + b"\n", np.uint8)
+
+
+@serializable
+@dataclass(eq=False)
+class GridSearch:
+    """Every setting on every split, and then on the whole table."""
+
+    dependence: Dependence
+    begun: int = 0
+    """How many trials, in that order."""
+    failures: dict[int, str] = field(default_factory=dict)
+    summaries: dict[int, list[dict[str, Any]]] = field(default_factory=dict)
+    """For each setting of the latest path, those of its splits so far."""
+    leaderboard: Leaderboard = field(default_factory=Leaderboard)
+
+    def next_wave(self, plans: Plans) -> list[Trial]:
+        """As many trials as can run side by side. None once the search is over."""
+        wave: list[Trial] = []
+        nbytes = 0
+        while self.begun < plans.trials and len(wave) < _WAVE_TRIALS:
+            number, at = divmod(self.begun, len(plans.splits))
+            (plan, *others), split = plans.paths[number], plans.splits[at]
+            nbytes += plan.nbytes + 8 * len(others) * plan.options.weights(plan.view)
+            if wave and nbytes > _WAVE_BYTES:
+                break
+            self.begun += 1
+            if plan.setting.number not in self.failures:
+                path = {each.setting.number: each.options for each in (plan, *others)}
+                is_scored = split is not None or (plans.is_scored and len(plans.splits) == 1)
+                view = replace(plan.view, split=split and self.dependence.respected_by(split))
+                wave.append(
+                    Trial(path, view, plans.schema, plans.start, self.dependence, plan.partitions, is_scored)
+                )
+        return wave
+
+    def record(self, plans: Plans, trial: Trial) -> None:
+        if trial.setting not in self.summaries:
+            self.summaries = {setting: [] for setting in trial.path}
+        for setting, summary in zip(trial.path, trial.summaries, strict=False):
+            if summary["rows"]:
+                self.summaries[setting] = [*self.summaries[setting], summary]

@@ -1,0 +1,102 @@
+"""What the tasks of a running job read from the store."""
+
+import threading
+from collections.abc import Mapping, Sequence
+
+from sqlalchemy import Connection, select, update
+
+from bigs.data.records import Records
+from bigs.data.table import Table
+from bigs.protocol import Payload, Work
+from bigs.run.store import blocks, layout
+from bigs.run.store.database import Database, driver_of
+from bigs.run.store.jobs import add_notes
+from bigs.run.store.layout import definitions, jobs, pins, version_imports, versions
+from bigs.run.store.payloads import PayloadStorage, Run
+from bigs.run.store.queue import Task
+from bigs.run.store.tables import versions_where
+
+_WORK = (
+    "SELECT table_name, partitions, request FROM works JOIN jobs ON jobs.number = job "
+    "WHERE job = ? AND round = ? AND works.number = ?"
+)
+_STATE = "SELECT carried FROM jobs WHERE number = ? AND round = ?"
+_RESULTS = "SELECT partition, result FROM tasks WHERE job = ? AND work >= 0 ORDER BY work, partition"
+
+
+class Submission:
+    """A job's plan and the table versions that it pinned. Safe to share among threads.
+
+    Reading for a task that has since been taken over may raise anything, which the queue discards.
+    """
+
+    def __init__(self, database: Database, job: int) -> None:
+        self._database, self.job = database, job
+        with database.reading() as connection:
+            plan = connection.execute(select(definitions.c.plan).filter_by(job=job)).scalar_one()
+            self.plan = PayloadStorage(connection, job, "plan").unpack(plan)
+            pinned = versions_where(connection, versions.c.id.in_(select(pins.c.version).filter_by(job=job)))
+            self.tables: Mapping[str, Table] = {version.table.name: version.table for version in pinned}
+            self.blocks: Mapping[str, Sequence[int]] = {
+                version.table.name: _block_ids(connection, version.id) for version in pinned
+            }
+            self._platform = connection.scalar(select(jobs.c.platform).filter_by(number=job))
+        self._lock = threading.Lock()
+        self._round = 0
+        self._works: dict[int, Work] = {}
+        self._recent_state: dict[bytes, Run] = {}
+        self._recent_request: dict[bytes, Run] = {}
+
+    def read_block(self, table: str, block: int) -> Records:
+        return blocks.read(self._database, block, table)
+
+    def work(self, task: Task) -> Work:
+        """What a task is to do, read once for all the tasks that share it."""
+        with self._lock:
+            if task.round != self._round:
+                self._round, self._works = task.round, {}
+            if task.work not in self._works:
+                with self._database.reading() as connection:
+                    found = driver_of(connection).execute(_WORK, (self.job, task.round, task.work))
+                    table, partitions, packed = found.fetchone()
+                    request = PayloadStorage(connection, self.job, "round").unpack(
+                        packed, self._recent_request
+                    )
+                if len(self._works) >= 2:  # Tasks are claimed in order, and requests can be large.
+                    del self._works[next(iter(self._works))]
+                self._works[task.work] = Work(table, partitions, request)
+            return self._works[task.work]
+
+    def merge_inputs(self, merge: Task) -> tuple[Payload | None, list[list[Payload]]]:
+        """The state that the round began with, and its results by work and partition."""
+        with self._lock, self._database.reading() as connection:
+            driver, storage = driver_of(connection), PayloadStorage(connection, self.job, "round")
+            (carried,) = driver.execute(_STATE, (self.job, merge.round)).fetchone()
+            results: list[list[Payload]] = []
+            for partition, packed in driver.execute(_RESULTS, (self.job,)).fetchall():
+                if partition == 0:
+                    results.append([])
+                results[-1].append(storage.unpack(packed))
+            return None if carried is None else storage.unpack(carried, self._recent_state), results
+
+    def record_platform(self, platform: str) -> None:
+        """Note it when the job goes on under another version of bigs or on another kind of CPU."""
+        if platform == self._platform:
+            return
+        with self._database.writing() as connection:
+            earlier = connection.scalar(select(jobs.c.platform).filter_by(number=self.job))
+            connection.execute(update(jobs).filter_by(number=self.job).values(platform=platform))
+            if earlier not in (None, platform):
+                note = (
+                    f"This job was run by {earlier} and is going on with {platform}. "
+                    "Its result may differ from that of an unbroken run."
+                )
+                add_notes(connection, self.job, [note])
+        self._platform = platform
+
+
+def _block_ids(connection: Connection, version: int) -> Sequence[int]:
+    # An append begins after its base is published, so the ids are in the table's order.
+    imports = select(version_imports.c.import_id).filter_by(version=version)
+    query = select(layout.blocks.c.id).where(layout.blocks.c.import_id.in_(imports))
+    return sorted(connection.scalars(query))

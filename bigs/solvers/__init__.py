@@ -1,1 +1,0 @@
-"""The methods that fit a model, each as rounds of scans over partitions."""

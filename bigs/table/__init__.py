@@ -1,1 +1,0 @@
-"""A table as plain data: its schema, its rows and their partitions."""
