@@ -8,14 +8,13 @@ import numpy as np
 import polars as pl
 
 from bigs.api.unfamiliar import Familiar, Unfamiliar
-from bigs.classic.custom.running import predict
 from bigs.data.readers import MatchedReader, Source
 from bigs.data.readers.sources import map_ahead, source_name
 from bigs.data.records import Records
 from bigs.data.roles import RoleValues
 from bigs.data.schema import Schema
 from bigs.errors import BigsError
-from bigs.kernels.layout import Doubles
+from bigs.kernels.layout import Doubles, Rows
 from bigs.model.terms.encoder import Block, Encoder
 from bigs.model.trained import Predictions, TrainedModel
 from bigs.parameters import Entry
@@ -23,9 +22,9 @@ from bigs.progress import current_progress
 from bigs.wording import abridged, counted, quoted
 
 if TYPE_CHECKING:
+    from bigs.fit.cost_function import SgdAlgorithm
     from bigs.fit.validation.metrics import Tally
     from bigs.model.stage_report import SettingReport, StageReport
-    from bigs.modules.learning.sgd import SgdAlgorithm
 
 _PIECE_SCORES = 2**22
 """The most rows × outputs predicted at once."""
@@ -128,6 +127,13 @@ class Scoring:
             self.source, self.entries, schema, keep=self.keep, on_progress=on_progress, **needs
         )
 
+    def _predict(self, rows: Rows, roles: RoleValues) -> Predictions:
+        if self.algorithm is None:
+            return self.model.predict(rows, roles)
+        from bigs.fit.cost_function import predict  # Late, since only a user's class needs it.
+
+        return predict(self.model, rows, self.algorithm, roles)
+
     def _predicted(self, reader: MatchedReader, width: int = 1) -> Iterator[Batch]:
         model, schema, progress = self.model, reader.schema, current_progress.get()
         encode, unseen = Encoder(schema, model.features.plain_terms, source_name(self.source)), 0
@@ -142,7 +148,7 @@ class Scoring:
         def predicted(piece: tuple[Records, pl.DataFrame]) -> Batch:
             block = encode(piece[0])
             rows = model.features.apply(block.rows, block.has_missing)
-            predictions = predict(model, rows, self.algorithm, block.roles)
+            predictions = self._predict(rows, block.roles)
             return Batch(block, thresholded(predictions, self.threshold), piece[1])
 
         # Deriving features takes as long as reading does.

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bigs.classic.custom import running
+from bigs.classic.objectives import FiveMethodsObjective
 from bigs.classic.sgd import ParallelSgd, SgdOptions
 from bigs.classic.sgd_pass import Position
 from bigs.data.csr import take
@@ -23,6 +24,8 @@ _PROBES = 16
 
 @dataclass(frozen=True, eq=False)
 class FiveMethodsOptions(SgdOptions):
+    objective_class = FiveMethodsObjective
+
     def solver(self, problem: Problem[Any], sample: Batch) -> Solver:
         return FiveMethodsSgd.begin(problem, sample)
 

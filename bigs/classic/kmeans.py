@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from bigs import kernels
 from bigs.classic.lloyd import ClusterSums, LloydDescent, LloydPass, best_refined, first_rows
+from bigs.classic.objectives import CentroidObjective
 from bigs.classic.sgd import ParallelSgd, SgdOptions
 from bigs.classic.sgd_pass import Position, Schedule
 from bigs.data.csr import densify, take
@@ -36,6 +37,8 @@ _MOST_CHOSEN, _CHOOSING_ROWS, _CHOOSING_RESTARTS = 15, 4_000, 3
 
 @dataclass(frozen=True, eq=False)
 class KmeansOptions(SgdOptions):
+    objective_class = CentroidObjective
+
     hessian: bool = False
     aggregation: Literal["hungarian", "average"] = "average"
     restarts: int = 1

@@ -223,12 +223,12 @@ class ParallelSgd(Solver):
     def _after(self, results: list[Any]) -> Position:
         position = self.position
         if self.problem.options.batch_size == "all":
-            sums, updates = Sums.merged(results), position.updates + 1
+            sums, updates = self.objective.sums_class.merged(results), position.updates + 1
             assert sums.gradient is not None
             iterate = self._stepped(
                 sums, sums.gradient / sums.rows, self.schedule.step_after(position.updates)
             )
-            end = Position(iterate, updates=updates, counts=sums.sizes)
+            end = Position(iterate, updates=updates, counts=getattr(sums, "sizes", None))
             if updates >= self.schedule.average_from:
                 end = replace(end, total=iterate, averaged=1.0)
             position = position.followed_by([end])
@@ -244,7 +244,7 @@ class ParallelSgd(Solver):
             self.position = replace(position, total=kept * position.total, averaged=kept * position.averaged)
         moved = position if self.is_last else self._after(results[0])
         if self.is_last or len(results) > 1:
-            sums = Sums.merged(results[-1])
+            sums = self.objective.sums_class.merged(results[-1])
             cost = self.objective.mean_cost(sums, position.weights)
             if not self._done:
                 self.first_cost = cost
@@ -273,7 +273,7 @@ class ParallelSgd(Solver):
 
     def _record(self, cost: float, moved: Position) -> None:
         iteration = self.position.iteration
-        has_cost = self.problem.options.form != "custom" or self.objective.methods.has_cost
+        has_cost = self.objective.has_cost
         if has_cost and math.isfinite(cost) and iteration not in self.costs[-1:, 0]:
             self.costs = with_cost(self.costs, iteration, cost)
         if self._done and not self.is_last:

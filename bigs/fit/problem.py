@@ -87,7 +87,9 @@ class Problem(Generic[OwnOptions]):
     @cached_property
     def objective(self) -> Objective:
         options = self.options
-        return Objective(options.algorithm, self.width, options.fit_bias, options.penalize_bias, self.choices)
+        return options.objective_class(
+            options.algorithm, self.width, options.fit_bias, options.penalize_bias, self.choices
+        )
 
     @property
     def width(self) -> int:

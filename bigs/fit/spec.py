@@ -2,12 +2,13 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, fields
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from bigs.errors import SettingError
 from bigs.fit.cost_function import SgdAlgorithm, automatic_keys, form_of, loss_of
+from bigs.fit.objective import Objective
 from bigs.fit.scans import Batch, View
 from bigs.fit.statistics import ColumnStats
 from bigs.model.terms.feature_map import FeatureMap
@@ -25,6 +26,8 @@ class Spec:
 
     None leaves the choice to training. Each solver has a subclass, with its own keys.
     """
+
+    objective_class: ClassVar[type[Objective]] = Objective
 
     algorithm: SgdAlgorithm
     cost_function: str

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from bigs.classic.custom.running import predict
 from bigs.data.roles import RoleValues
 from bigs.data.schema import Schema
+from bigs.fit.cost_function import SgdAlgorithm, predict
 from bigs.fit.offsets import offset_warning
 from bigs.fit.packing import serializable
 from bigs.fit.problem import Solution, Solver
@@ -22,7 +22,6 @@ from bigs.fit.validation.metrics import EXACT_SCORES, Tally, summarise, tally
 from bigs.fit.validation.silhouette import Silhouette
 from bigs.kernels.layout import Doubles, Rows
 from bigs.model.trained import TrainedModel
-from bigs.modules.learning.sgd import SgdAlgorithm
 
 
 def rounds_scores(source: PartitionReader, model: TrainedModel) -> bool:

@@ -1,4 +1,4 @@
-"""What a user's class declares, and what it must have. Both are found when its job is loaded."""
+"""The parameters and the methods that a user's class has."""
 
 import dis
 import functools
@@ -10,10 +10,19 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from bigs.classic.custom.calls import blaming
-from bigs.errors import BigsError, did_you_mean
-from bigs.fit.cost_function import FIVE_METHODS, LINKS, LinearCostFunction, SgdAlgorithm, lacks
-from bigs.model.target import Purpose
+from bigs.errors import BigsError
+from bigs.fit.cost_function import LinearCostFunction, SgdAlgorithm, built_in_loss
 from bigs.parameters import REQUIRED, Configurable, Parameter
+
+FIVE_METHODS = (
+    "get_cost_gradient",
+    "predict_annotation",
+    "get_initial_parameters",
+    "get_number_of_data_items_to_use_during_parameters_initialization",
+    "get_cost",
+)
+FORMULAS = ("loss", "derivative")
+"""What a user gives of a linear model."""
 
 _ANY_VALUE = int | float | bool | str
 # A default of 1 seldom means that 0.5 is wrong.
@@ -31,13 +40,13 @@ def parameters_of(cls: type[Configurable]) -> dict[str, Parameter]:
     """What is declared, and every public attribute whose value a job file and a model file can hold."""
     with blaming(f"{cls.__name__}()"):
         instance = cls()
-    own = [base for base in reversed(cls.__mro__[:-1]) if not base.__module__.startswith("bigs.")]
+    bases = [base for base in reversed(cls.__mro__[:-1]) if not base.__module__.startswith("bigs.")]
     hints = {
-        name: _evaluated(hint, base) for base in own for name, hint in inspect.get_annotations(base).items()
+        name: _evaluated(hint, base) for base in bases for name, hint in inspect.get_annotations(base).items()
     }
     keys = {field.attribute: key for key, field in cls._declared.items()}
     fields = dict(cls._declared)
-    names = [*(name for base in own for name in vars(base)), *hints, *vars(instance)]
+    names = [*(name for base in bases for name in vars(base)), *hints, *vars(instance)]
     for name in dict.fromkeys(names):
         if name.startswith("_") or name == "purpose":
             continue
@@ -93,47 +102,31 @@ def _is_writable(hint: Any) -> bool:
     )
 
 
-def check_class(cls: type[SgdAlgorithm]) -> None:
-    with blaming(f"{cls.__name__}()"):
-        algorithm = cls.with_values({})
-        cls.with_values(algorithm.values())
-    if algorithm.purpose not in (None, *typing.get_args(Purpose)):
-        raise BigsError(
-            f'{cls.__name__}.purpose must be "classifier", "regressor" or "unsupervised", not {algorithm.purpose!r}.'
-        )
-    needed = ["get_cost_gradient", "predict_annotation"]
-    methods: tuple[str, ...] = FIVE_METHODS
-    if issubclass(cls, LinearCostFunction):
-        methods += ("loss", "derivative")
-        if cls.get_cost_gradient is LinearCostFunction.get_cost_gradient:
-            needed = ["loss", "derivative"]
-    for name in methods:
-        arguments = list(inspect.signature(getattr(_base(name), name)).parameters)
-        wanted = f"{name}({', '.join(arguments)})"
-        if name in needed and lacks(algorithm, name):
-            own = [key for key, value in vars(cls).items() if callable(value) and key not in methods]
-            near = did_you_mean(name, own).replace("Did you mean", "Is it misspelt as")
-            raise BigsError(f"{cls.__name__} needs the method {wanted}.{near}")
-        try:
-            inspect.signature(getattr(algorithm, name)).bind(*arguments[1:])
-        except TypeError as error:
-            raise BigsError(f"{cls.__name__}.{name} must be a method {wanted}: {error}.") from error
-    if isinstance(algorithm, LinearCostFunction):
-        with blaming(f"{cls.__name__}.get_link()"):
-            link = algorithm.get_link()
-        if not isinstance(link, str) or link not in LINKS:
-            raise BigsError(
-                f'{cls.__name__}.get_link must return "identity", "log" or "logit", not {link!r}.'
-            )
+def overrides(algorithm: SgdAlgorithm, *methods: str) -> bool:
+    """Whether a class outside bigs defines any of these methods."""
+    cls: type = type(algorithm)
+    return _overrides(cls, methods)
 
 
-def _base(method: str) -> type[SgdAlgorithm]:
-    return SgdAlgorithm if method in FIVE_METHODS else LinearCostFunction
+@functools.lru_cache
+def _overrides(cls: type, methods: tuple[str, ...]) -> bool:
+    return not all(getattr(cls, name).__module__.startswith("bigs.") for name in methods)
+
+
+def lacks(algorithm: SgdAlgorithm, method: str) -> bool:
+    """Whether a method that has no default is neither the user's nor a built-in cost function's."""
+    if overrides(algorithm, method):
+        return False
+    if not isinstance(algorithm, LinearCostFunction):
+        return algorithm._form == "custom"
+    if method == "get_cost":
+        return lacks(algorithm, "loss")
+    return method in FORMULAS and built_in_loss(algorithm).is_users
 
 
 def check_nothing_is_remembered(before: SgdAlgorithm, after: SgdAlgorithm) -> None:
     """What `get_initial_parameters` stores in `self` would reach neither other workers nor the model file."""
-    cls = type(before)
+    cls: Any = type(before)
     changed = {name for name, value in vars(after).items() if value is not getattr(before, name, before)}
     for name, function in inspect.getmembers(cls, inspect.isfunction):
         if function in (cls.get_initial_parameters, cls.__init__) or function.__module__.startswith("bigs."):

@@ -15,18 +15,10 @@ import numpy as np
 
 from bigs import kernels
 from bigs.classic.custom.calls import FAULT_SLOTS, Method, Obstacle
-from bigs.classic.custom.inspection import check_nothing_is_remembered
+from bigs.classic.custom.inspection import FIVE_METHODS, FORMULAS, check_nothing_is_remembered, lacks
 from bigs.data.csr import densify, row_count, unmixed
-from bigs.data.roles import NO_ROLES, RoleValues
 from bigs.errors import BigsError, DivergedError
-from bigs.fit.cost_function import (
-    FIVE_METHODS,
-    LinearCostFunction,
-    SgdAlgorithm,
-    built_in_loss,
-    is_custom,
-    lacks,
-)
+from bigs.fit.cost_function import LinearCostFunction, SgdAlgorithm, built_in_loss, form_of
 from bigs.kernels.layout import RULE, Doubles, Indices, Rows, Rules, Singles, SparseRows, new_rule
 from bigs.model.trained import Predictions, TrainedModel
 
@@ -43,10 +35,10 @@ class Snapshot:
 
     def __init__(self, algorithm: SgdAlgorithm) -> None:
         cls: type = type(algorithm)
-        own = {
+        attributes = {
             name: staticmethod(value) if callable(value) else value for name, value in vars(algorithm).items()
         }
-        members = _class_members(cls) | own
+        members = _class_members(cls) | attributes
         numbers = {name: kind for name, value in members.items() if (kind := _number_kind(value))}
         self.slots = np.array([0] * FAULT_SLOTS + [members[name] for name in numbers], np.float64)
         constants = {
@@ -217,7 +209,6 @@ def _doubles(array: Doubles) -> Doubles:
     return np.ascontiguousarray(array, np.float64)
 
 
-FORMULAS = ("loss", "derivative")
 _Callback = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double, ctypes.c_double, ctypes.c_void_p)
 
 
@@ -279,7 +270,7 @@ def how_it_runs(algorithm: SgdAlgorithm, weights: Doubles | None = None) -> str:
     """One sentence. `weights` are the initial ones of a class with the five methods."""
     compiled, name = Snapshot(algorithm).compiled, type(algorithm).__name__
     results: dict[str, object]
-    if is_custom(algorithm):
+    if form_of(algorithm) == "custom":
         dimensions = 1 if weights is None else weights.ndim
         results = {
             m: compiled.loop(loop, dimensions) for m, loop in _LOOPS.items() if not lacks(algorithm, m)
@@ -295,13 +286,8 @@ def how_it_runs(algorithm: SgdAlgorithm, weights: Doubles | None = None) -> str:
     return f"{subject} interpreted, which is slower, because {next(iter(obstacles.values())).reason}."
 
 
-def predict(
-    model: TrainedModel, rows: Rows, algorithm: SgdAlgorithm | None = None, roles: RoleValues = NO_ROLES
-) -> Predictions:
-    """From scaled rows. Only a custom model needs its `algorithm`."""
-    if model.form != "custom":
-        return model.predict(rows, roles)
-    assert algorithm is not None
+def predict(model: TrainedModel, rows: Rows, algorithm: SgdAlgorithm) -> Predictions:
+    """From scaled rows."""
     methods, target = Methods(algorithm, model.features.width, model.fit_bias), model.target
     values = methods.predictions(rows, model.weights.copy())
     if target.purpose == "unsupervised" and methods.has_cost:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from bigs.classic.custom.inspection import check_class
+from bigs.classic.custom.bases import check_class
 from bigs.errors import BigsError, did_you_mean
 from bigs.fit.cost_function import automatic_keys
 from bigs.model.trained import TrainedModel

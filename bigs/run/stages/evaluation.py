@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from bigs.classic.custom.running import predict
+from bigs.classic.objectives import OBJECTIVES
 from bigs.data.table import Table
 from bigs.errors import BigsError
-from bigs.fit.cost_function import form_of, loss_of
+from bigs.fit.cost_function import form_of, loss_of, predict
 from bigs.fit.objective import Objective, Sums
 from bigs.fit.packing import serializable
 from bigs.fit.scans import PartitionReader, Scan, Steps, TableAccess, View
@@ -68,9 +68,9 @@ class Cost(_Evaluation):
     def objective(self) -> tuple[Objective, Any]:
         """The objective, and the weights as it takes them."""
         model, algorithm = self.model, self.algorithm
-        objective = Objective(algorithm, model.features.width, model.fit_bias, model.penalize_bias)
         form, name = form_of(algorithm), type(algorithm).__name__
-        if form == "custom" and not objective.methods.has_cost:
+        objective = OBJECTIVES[form](algorithm, model.features.width, model.fit_bias, model.penalize_bias)
+        if form == "custom" and not objective.has_cost:
             raise BigsError(
                 f"stage {self.stage.number} sums the cost, but {name} has no get_cost. Define it."
             )

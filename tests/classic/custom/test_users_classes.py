@@ -6,9 +6,9 @@ from typing import ClassVar, Literal
 import numpy as np
 import pytest
 
-from bigs.classic.custom.inspection import check_class
+from bigs.classic.custom.bases import check_class
 from bigs.errors import BigsError
-from bigs.fit.cost_function import has_own_loss, is_custom
+from bigs.fit.cost_function import form_of, has_own_loss
 from bigs.modules.learning.sgd import LinearCostFunction, SgdAlgorithm
 from bigs.modules.learning.sgd.functions import HuberCostFunction, SquaredCostFunction
 from bigs.parameters import REQUIRED, Entry, parameter
@@ -96,7 +96,7 @@ def test_the_original_spellings_are_the_same_methods():
 
     arguments = (np.ones(1), 3.0, np.ones(1))
     assert (Doubled().get_cost(*arguments), Again().getCost(*arguments)) == (4, 8)
-    assert is_custom(Doubled())
+    assert form_of(Doubled()) == "custom"
 
 
 def test_a_loss_and_a_derivative_make_a_linear_cost_function():
@@ -106,7 +106,7 @@ def test_a_loss_and_a_derivative_make_a_linear_cost_function():
         def derivative(self, z, y): ...
 
     check_class(Direct)
-    assert (has_own_loss(Direct()), is_custom(Direct()), Direct().regularization) == (True, False, 0.0001)
+    assert (has_own_loss(Direct()), form_of(Direct()), Direct().regularization) == (True, "linear", 0.0001)
 
 
 def gradient(self, x, y, w): ...

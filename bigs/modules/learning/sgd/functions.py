@@ -6,7 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from bigs.fit.cost_function import LinearCostFunction, SgdAlgorithm, until_chosen
+from bigs.classic.custom.bases import LinearCostFunction, SgdAlgorithm
+from bigs.fit.cost_function import until_chosen
 from bigs.kernels.layout import SOFTMAX, Doubles
 from bigs.model.loss import Loss
 from bigs.modules.learning.learner import CentroidKeys
