@@ -13,7 +13,8 @@ import bigs
 from benchmarks import data
 from benchmarks.harness import BIGS, CORES, Row, fastest, seconds
 from bigs.protocol import Step, TaskResult, Work
-from bigs.run.engine.start import WorkerOptions, work
+from bigs.run.engine.options import WorkerOptions
+from bigs.run.engine.worker import work
 from bigs.run.store import StoreFile
 from bigs.run.store.queue import PackedResult, PackedStep
 

@@ -1,4 +1,4 @@
-"""Linear models and k-means by parallel stochastic gradient descent."""
+"""From a file to an accurate model that people can read."""
 
 from bigs._version import __version__
 

@@ -149,6 +149,14 @@ def spell(value: Any) -> str:
     return str(value)
 
 
+def spell_value(value: object) -> str:
+    """As in a job file, with a built-in class by its simple name."""
+    if isinstance(value, list | tuple):
+        return ", ".join(map(spell_value, value))
+    text = f"{value:.10g}" if isinstance(value, float) else spell(value)
+    return text.rpartition(".")[2] if text.startswith("bigs.") else text
+
+
 def camel_case(name: str) -> str:
     return re.sub(r"_(.)", lambda match: match[1].upper(), name)
 

@@ -1,11 +1,11 @@
 """All that the engine knows of a job: rounds of pure tasks over partitions, each followed by a merge."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from bigs.data.records import Records
-from bigs.data.table import Span
+from bigs.data.table import Span, Table
 
 Payload = Sequence[bytes | memoryview]
 """A value as one or more runs of bytes, which are opaque to the engine and the store."""
@@ -89,3 +89,7 @@ class Program(Protocol):
         """Merge `results[work][partition]` and plan the next round. The first call has no state."""
 
     def run(self, request: Payload, partition: Partition) -> TaskResult: ...
+
+
+OpenProgram = Callable[[Payload, Mapping[str, Table]], Program]
+"""From a job's plan and its tables."""

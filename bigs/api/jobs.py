@@ -4,10 +4,10 @@ import time
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
-from bigs.api.summary import best_setting
 from bigs.errors import BigsError
 from bigs.progress import current_progress
-from bigs.run.engine.start import WorkerOptions
+from bigs.report.summary import best_setting
+from bigs.run.engine.options import WorkerOptions
 from bigs.run.store import StoreFile
 from bigs.run.store.jobs import JobRecord, JobState, Submitted
 
@@ -70,8 +70,8 @@ def submit(store: StoreFile, number: int) -> Submitted:
 
 def run(store: StoreFile, number: int, options: WorkerOptions) -> None:
     """Submit a job that was just added, and work on it alone. Raise unless it ends as done."""
-    from bigs.run.engine.start import work
     from bigs.run.engine.watcher import outcome
+    from bigs.run.engine.worker import work
     from bigs.run.jobfile import open_program
 
     try:
@@ -86,7 +86,7 @@ def run(store: StoreFile, number: int, options: WorkerOptions) -> None:
 
 def work_on_all(store: StoreFile, options: WorkerOptions) -> list[int]:
     """Return the jobs that failed meanwhile."""
-    from bigs.run.engine.start import work
+    from bigs.run.engine.worker import work
     from bigs.run.jobfile import open_program
 
     progress, began = current_progress.get(), time.time()

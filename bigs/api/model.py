@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from bigs.api.few_rows import FewRows
     from bigs.api.predictions import Sheet
     from bigs.api.scoring import Scoring
-    from bigs.api.summary import Summary
     from bigs.model.explanation import Explanation
+    from bigs.report.summary import Summary
 
 _BINARY_FORMATS = ("model", "onnx")
 _ZIP_MAGIC = b"PK"
@@ -155,7 +155,7 @@ class Model:
         self, data: Any, labels: Any = None, *, keys: Keys = (), threshold: float | None = None
     ) -> "Summary":
         """The metrics on labelled data, as one stage with one setting and one split."""
-        from bigs.api.summary import summary_of
+        from bigs.report.summary import summary_of
 
         report = self._scoring(data, keys, labels=labels, threshold=threshold).report()
         summary = summary_of(None, report["table"], [report])
@@ -214,7 +214,7 @@ class Model:
 
     def report(self, to: files.Destination | None = None) -> str:
         """The model as one HTML page, of which `to` gets a copy. This needs the extra "report"."""
-        from bigs.report import model_page
+        from bigs.report.pages import model_page
 
         self._check_output(to)
         page = model_page(self._trained, self._name, self.summary)

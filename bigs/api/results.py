@@ -91,7 +91,7 @@ class Results:
         return [to_bytes(model) if format == "model" else model_as_text(model, format).encode()]
 
     def page(self) -> str:
-        from bigs.report import page
+        from bigs.report.pages import page
 
         record, reports = self.record, self.reports()
         models = {r["stage"]: self.model(r["stage"]) for r in reports if r["kind"] == "training"}

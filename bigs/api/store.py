@@ -8,14 +8,14 @@ from bigs.api import files, jobs, tables
 from bigs.api.arguments import FilePath, Keys, bytes_of, entries_of, overrides_of
 from bigs.api.jobs import JobInfo, JobStatus
 from bigs.api.model import Model
-from bigs.api.summary import Summary, summary_of
 from bigs.api.tables import OutputTableInfo, Partitions, TableInfo
 from bigs.data.readers.sources import InMemory, Source
 from bigs.errors import BigsError
 from bigs.parameters import Entry
 from bigs.progress import current_progress
+from bigs.report.summary import Summary, summary_of
 from bigs.run import store as storage
-from bigs.run.engine.start import WorkerOptions
+from bigs.run.engine.options import WorkerOptions
 from bigs.run.store.jobs import Submitted
 
 if TYPE_CHECKING:

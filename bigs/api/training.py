@@ -20,7 +20,6 @@ from bigs.api.arguments import FilePath, Keys, bytes_of, entries_of, source_of
 from bigs.api.automatic import automatic_job_keys, automatic_parser_entries, said_in_keys
 from bigs.api.in_memory import fit_in_memory, loaded_table
 from bigs.api.model import Model
-from bigs.api.summary import spell_value, summary_of
 from bigs.data.products import margins
 from bigs.data.readers import InMemory, ParserOptions, Source, TableReader
 from bigs.data.readers.report import for_a_regressor
@@ -30,11 +29,12 @@ from bigs.data.schema import Label
 from bigs.data.table import Table
 from bigs.errors import BigsError, did_you_mean
 from bigs.modules.learning.learner import Learner
-from bigs.parameters import Configurable, Entry
+from bigs.parameters import Configurable, Entry, spell_value
 from bigs.progress import current_progress
 from bigs.protocol import Step
+from bigs.report.summary import summary_of
 from bigs.run.engine.machine import default_memory, one_blas_thread
-from bigs.run.engine.start import WorkerOptions
+from bigs.run.engine.options import WorkerOptions
 from bigs.run.jobfile import COST_FUNCTIONS, PROCESSES, VALIDATIONS, Job, is_declared, single_stage_job
 from bigs.run.jobfile.keys import STAGE_KEYS
 from bigs.run.jobfile.user_modules import module_file

@@ -83,11 +83,12 @@ class _Group(click.Group):
 @options.store
 @click.version_option(__version__, prog_name="bigs", message="%(prog)s %(version)s")
 def command_line() -> None:
-    """Train linear models and k-means by parallel stochastic gradient descent.
+    """Go from a data file to an accurate model that people can read.
 
     \b
     Example:
-      bigs train data.csv --label price -o price.model
+      bigs train data.csv --label price --auto -o price.model
+      bigs explain price.model
       bigs predict price.model new.csv
     """
 

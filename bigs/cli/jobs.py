@@ -249,7 +249,7 @@ def status_lines(status: "JobStatus") -> Iterator[str]:
 
 
 def _stage_lines(stage: "StageStatus") -> Iterator[str]:
-    from bigs.api.summary import spell_value
+    from bigs.parameters import spell_value
 
     keys = [[key, spell_value(value)] for key, value in stage["keys"].items() if value not in (None, [])]
     yield from aligned(keys, left=(0, 1))

@@ -84,7 +84,7 @@ def train(
     outputs = [options.destination(file) for file in (output, report) if file]
     files.check_outputs(*outputs, sys.stdout, reads=[path, *files_named_in(keys)], store=store)
     if report is not None:
-        from bigs.report import require_report_extra
+        from bigs.report.pages import require_report_extra
 
         require_report_extra()
     with precompiling() if (threads or usable_cores()) > 1 else nullcontext():

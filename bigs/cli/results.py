@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+import bigs
 from bigs.cli import options
 
 _FILE_FORMATS = ("model", "onnx")
@@ -79,8 +80,6 @@ def report(source: str, output: Path) -> None:
     try:
         job = int(source)
     except ValueError:
-        from bigs.api.report import write_report
-
-        write_report(Path(source), options.destination(output))
+        bigs.Model.load(source).report(options.destination(output))
     else:
         options.open_store().report(job, to=options.destination(output))

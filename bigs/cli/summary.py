@@ -3,7 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from bigs.api.summary import (
+from bigs.cli.terminal import aligned, fits_terminal, say, say_json
+from bigs.model.stage_report import SettingReport, Spread, StageReport
+from bigs.parameters import spell_value
+from bigs.progress import current_progress
+from bigs.report.summary import (
     CostSummary,
     StageSummary,
     Summary,
@@ -14,13 +18,9 @@ from bigs.api.summary import (
     precision_and_recall,
     ranked,
     spell_score,
-    spell_value,
     swept_keys,
     why_this_loss,
 )
-from bigs.cli.terminal import aligned, fits_terminal, say, say_json
-from bigs.model.stage_report import SettingReport, Spread, StageReport
-from bigs.progress import current_progress
 
 _MOST_NAMES = 30
 _NUMBERED = re.compile(r"\d+(:\w+)?(\*\d+(:\w+)?)?")

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bigs.api.summary import count_format, precision_and_recall
 from bigs.model.trained import TrainedModel
+from bigs.report.summary import count_format, precision_and_recall
 
 _CLASSES = 30
 _CLUSTERS = 20

@@ -2,7 +2,7 @@
 
 import re
 
-from bigs.api.summary import spell_score
+from bigs.report.summary import spell_score
 
 METRIC_NAMES = {
     "accuracy": "Accuracy",

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from bigs.api.summary import best_setting, ranked, spell_value, swept_keys
 from bigs.fit.validation.metrics import LOWER_IS_BETTER
 from bigs.model.stage_report import SettingReport, StageReport
+from bigs.parameters import spell_value
+from bigs.report.summary import best_setting, ranked, swept_keys
 from bigs.report.svg import BLUE, GREY, Axis, Chart, fitting_axis, label_axis, linear_axis
 from bigs.report.text import METRIC_NAMES
 

@@ -17,7 +17,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bigs.api.arguments import entries_of
 from bigs.api.in_memory import fit_in_memory
-from bigs.api.summary import best_setting
 from bigs.api.training import TrainKeys
 from bigs.data.readers import ParserOptions
 from bigs.data.roles import Roles, RoleValues
@@ -27,6 +26,7 @@ from bigs.kernels.layout import Doubles, Rows
 from bigs.model.terms.encoder import Encoder
 from bigs.model.trained import Predictions, TrainedModel
 from bigs.parameters import Entry, spell
+from bigs.report.summary import best_setting
 from bigs.run.engine.machine import usable_cores
 from bigs.run.jobfile import single_stage_job
 from bigs.sklearn._frames import first_table, is_frame, is_mixed_frame, matched_records, next_table

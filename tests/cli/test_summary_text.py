@@ -1,7 +1,7 @@
 import pytest
 
-from bigs.api.summary import summary_of
 from bigs.cli.summary import say_summary
+from bigs.report.summary import summary_of
 
 METRICS = ("accuracy", "balanced_accuracy", "f1", "auc", "log_loss")
 

@@ -9,8 +9,8 @@ import pytest
 
 import bigs
 from bigs.api.model import read_model
-from bigs.report import model_page
 from bigs.report.effects import density
+from bigs.report.pages import model_page
 from bigs.report.svg import date_axis, fitting_axis, linear_axis, ratio_axis
 from tests.report.made_up import Parsed, model_of, report_of, setting_of
 

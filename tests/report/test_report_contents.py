@@ -6,7 +6,7 @@ import pytest
 from bigs.data.schema import HASHED_WIDTH, Column
 from bigs.errors import BigsError
 from bigs.fit.validation.metrics import METRICS
-from bigs.report import page
+from bigs.report.pages import page
 from bigs.report.text import METRIC_NAMES
 from bigs.run.store.jobs import MAX_ACTIVITIES, Activity
 from tests.report.made_up import Parsed, model_of, report_of, setting_of

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
-from bigs.report import page
+from bigs.report.pages import page
 from bigs.report.svg import PALETTE
 from bigs.run.store.jobs import Activity
 from tests.report.made_up import Parsed, model_of, report_of, setting_of

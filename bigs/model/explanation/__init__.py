@@ -4,7 +4,6 @@ from typing import TypedDict
 
 import numpy as np
 
-from bigs.api.summary import spell_value
 from bigs.model.contributions import Contributions
 from bigs.model.explanation.clusters import Cluster, clusters_of, separation_of
 from bigs.model.explanation.coefficients import (
@@ -18,6 +17,7 @@ from bigs.model.explanation.coefficients import (
 from bigs.model.explanation.parts import Part, Parts
 from bigs.model.explanation.sentences import Sentences
 from bigs.model.trained import TrainedModel
+from bigs.parameters import spell_value
 
 
 class ExplainedTerm(TypedDict):

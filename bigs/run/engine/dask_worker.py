@@ -14,13 +14,12 @@ from numpy.typing import NDArray
 
 from bigs.data.records import Records
 from bigs.data.table import Span, Table
-from bigs.protocol import Output, Payload, Program, TaskResult
+from bigs.protocol import OpenProgram, Output, Payload, Program, TaskResult
 from bigs.run.engine.budget import COPIES, size_of
 from bigs.run.engine.cache import SpanCache
 from bigs.run.engine.failures import TaskAbandoned, TaskLost, describe_failure
 from bigs.run.engine.machine import default_memory, one_blas_thread
 from bigs.run.engine.partition import CachedPartition
-from bigs.run.engine.start import OpenProgram
 
 CACHE_SHARE = 0.3
 """Of a worker's memory limit. Dask starts to spill the undecoded rows at 0.6."""

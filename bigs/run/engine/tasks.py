@@ -11,12 +11,11 @@ from typing import Protocol
 
 from bigs.data.records import Records
 from bigs.data.table import Span
-from bigs.protocol import Program, TaskResult, Work
+from bigs.protocol import OpenProgram, Program, TaskResult, Work
 from bigs.run.engine.budget import Footprint
 from bigs.run.engine.cache import SpanCache
 from bigs.run.engine.machine import describe_platform, one_blas_thread
 from bigs.run.engine.partition import CachedPartition, rows_of
-from bigs.run.engine.start import OpenProgram
 from bigs.run.store import StoreFile
 from bigs.run.store.queue import PackedResult, PackedStep, Task
 from bigs.run.store.submission import Submission

@@ -1,14 +1,18 @@
 """A worker's own thread: it claims tasks, records their results, and takes over those of dead workers."""
 
+import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 
-from bigs.errors import BigsError
-from bigs.progress import Progress
+from bigs.errors import BigsError, require_extra
+from bigs.progress import Progress, current_progress
+from bigs.protocol import OpenProgram
 from bigs.run.engine.failures import ClusterError, TaskAbandoned, TaskLost, describe_failure
-from bigs.run.engine.start import OpenProgram, WorkerOptions
-from bigs.run.engine.tasks import Attempt, Executor, RunningJob, TaskThreads
+from bigs.run.engine.machine import default_memory, usable_cores
+from bigs.run.engine.options import WorkerOptions
+from bigs.run.engine.tasks import Attempt, Executor, LocalExecutor, RunningJob, TaskThreads
 from bigs.run.engine.watcher import JobWatcher
 from bigs.run.store import StoreFile
 from bigs.run.store.processes import is_dead
@@ -221,3 +225,35 @@ class Worker:
         for number, submission in running.items():
             if number not in self._jobs and self._only_job in (None, number):
                 self._jobs[number] = RunningJob(self._store, self._open_program, number, submission)
+
+
+def work(
+    store: StoreFile,
+    open_program: OpenProgram,
+    options: WorkerOptions,
+    progress: Progress | None = None,
+    only_job: int | None = None,
+) -> list[int]:
+    """Work until no job is running, and return the jobs that failed meanwhile.
+
+    Ctrl-C and SIGTERM hand the tasks back and raise `KeyboardInterrupt`.
+    """
+    progress = progress or current_progress.get()
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL if before is None else before)
+        executor = _executor(stack, options, progress)
+        return Worker(store, open_program, options, executor, progress, only_job).run()
+
+
+def _executor(stack: ExitStack, options: WorkerOptions, progress: Progress) -> Executor:
+    threads = options.threads or usable_cores()
+    if options.dask is None:
+        memory = default_memory() if options.memory is None else options.memory
+        return stack.enter_context(closing(LocalExecutor(threads, memory, progress.warn)))
+    require_extra("dask", "distributed", "--dask")
+    from bigs.run.engine.dask_driver import ClusterExecutor, connect
+
+    client = stack.enter_context(connect(options.dask, threads))
+    return ClusterExecutor(client, options.memory, progress.warn)

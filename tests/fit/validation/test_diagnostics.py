@@ -3,11 +3,11 @@ import pytest
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
-from bigs.api.summary import summary_of
 from bigs.data.roles import RoleValues
 from bigs.fit.validation.diagnostics import PERCENTILES
 from bigs.fit.validation.metrics import Tally, over_splits, summarise, tally
 from bigs.model.trained import Predictions
+from bigs.report.summary import summary_of
 from tests.fit.fitting import fit
 from tests.fit.samples import features, labels
 

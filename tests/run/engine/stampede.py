@@ -7,7 +7,8 @@ from pathlib import Path
 
 import scipy.linalg  # noqa: F401  Once here, rather than in each worker.
 
-from bigs.run.engine.start import WorkerOptions, work
+from bigs.run.engine.options import WorkerOptions
+from bigs.run.engine.worker import work
 from bigs.run.store import StoreFile
 from tests.run.engine.toy_programs import import_blocks, open_toy, submit
 

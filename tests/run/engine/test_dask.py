@@ -14,7 +14,8 @@ from distributed.core import Status
 
 from bigs.errors import BigsError
 from bigs.run.engine.dask_driver import UPLOADS, ClusterWorker, Placements, connect
-from bigs.run.engine.start import WorkerOptions, work
+from bigs.run.engine.options import WorkerOptions
+from bigs.run.engine.worker import work
 from bigs.run.store import blocks
 from tests.run.engine.toy_programs import (
     answer,

@@ -9,12 +9,13 @@ import pytest
 import bigs
 from bigs.fit.packing import Handover, Serializer
 from bigs.model.terms.scaling import Scaling
-from bigs.run.engine import budget, in_memory, start
+from bigs.run.engine import budget, in_memory, worker
 from bigs.run.engine.budget import Footprint
 from bigs.run.engine.cache import SpanCache
+from bigs.run.engine.options import WorkerOptions
 from bigs.run.engine.partition import CachedPartition
-from bigs.run.engine.start import WorkerOptions, work
 from bigs.run.engine.tasks import LocalExecutor
+from bigs.run.engine.worker import work
 from tests.run.engine.test_span_cache import misses
 from tests.run.engine.toy_programs import answer, open_toy, submit
 
@@ -45,7 +46,7 @@ def test_a_worker_runs_fewer_tasks_and_keeps_fewer_rows_for_the_same_bits(store,
             seen.append((self.slots, self._cache.nbytes))
             return super().run(job, task)
 
-    monkeypatch.setattr(start, "_executor", lambda stack, o, progress: Watched(4, o.memory, progress.warn))
+    monkeypatch.setattr(worker, "_executor", lambda stack, o, progress: Watched(4, o.memory, progress.warn))
 
     def run(memory):
         caplog.clear()

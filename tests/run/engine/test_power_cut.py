@@ -2,7 +2,8 @@
 
 import pytest
 
-from bigs.run.engine.start import WorkerOptions, work
+from bigs.run.engine.options import WorkerOptions
+from bigs.run.engine.worker import work
 from bigs.run.store.database import Database
 from tests.run.engine.toy_programs import import_blocks, open_toy, submit
 

@@ -10,8 +10,8 @@ from bigs.errors import BigsError
 from bigs.protocol import Step
 from bigs.run.engine.in_memory import run_in_memory
 from bigs.run.engine.machine import describe_platform
-from bigs.run.engine.start import WorkerOptions, work
-from bigs.run.engine.worker import CONFIRMATIONS, Rescuer
+from bigs.run.engine.options import WorkerOptions
+from bigs.run.engine.worker import CONFIRMATIONS, Rescuer, work
 from bigs.run.store import StoreFile, blocks
 from tests.run.engine.toy_programs import (
     Diary,

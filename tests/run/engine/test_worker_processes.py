@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from bigs.run.engine.start import WorkerOptions, work
+from bigs.run.engine.options import WorkerOptions
+from bigs.run.engine.worker import work
 from bigs.run.store import StoreFile, lock
 from bigs.run.store.queue import MAX_DEATHS
 from tests.run.engine.toy_programs import Diary, answer, open_toy, submit, undisturbed, wait_until

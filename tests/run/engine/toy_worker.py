@@ -4,7 +4,8 @@ import sys
 from pathlib import Path
 
 from bigs.progress import Progress
-from bigs.run.engine.start import WorkerOptions, work
+from bigs.run.engine.options import WorkerOptions
+from bigs.run.engine.worker import work
 from bigs.run.store import StoreFile
 from tests.run.engine.toy_programs import open_toy
 

@@ -1,27 +1,67 @@
-"""Filling the templates. Jinja escapes every value, so users' text cannot become markup."""
+"""A model or a job's results as one HTML page, which has no scripts and needs no network.
+
+Jinja escapes every value, so users' text cannot become markup.
+"""
 
 from collections.abc import Sequence
-from typing import Any
-
-import jinja2
+from typing import TYPE_CHECKING, Any, cast
 
 from bigs._version import __version__
-from bigs.api.summary import baseline_name, best_setting, is_weighted, spell_value, summary_of
+from bigs.errors import require_extra
 from bigs.fit.validation.metrics import MAX_DIAGNOSED_CLASSES
 from bigs.model.explanation.sentences import spell_number
 from bigs.model.stage_report import StageReport
 from bigs.model.trained import TrainedModel
+from bigs.parameters import spell_value
 from bigs.report import effects, performance, tables, training
+from bigs.report.summary import Summary, baseline_name, best_setting, is_weighted, summary_of
 from bigs.report.text import METRIC_NAMES, number, printable, score
 from bigs.wording import counted
 
+if TYPE_CHECKING:
+    from bigs.run.store.jobs import Activity
 
-def render(
+
+def require_report_extra() -> None:
+    require_extra("report", "jinja2", "A report")
+
+
+def page(
+    job: int,
+    name: str,
+    reports: list[StageReport],
+    models: dict[int, TrainedModel],
+    activities: "list[Activity]",
+) -> str:
+    """`models` has the best model of each training stage, by stage number."""
+    from bigs.report.timeline import timeline  # Late, since a model's page needs no store.
+
+    stages = [(report, models.get(report["stage"])) for report in reports]
+    return _render(name, stages, job, timeline(activities) if activities else None)
+
+
+def model_page(model: TrainedModel, name: str, summary: Summary | None = None) -> str:
+    """`summary` is that of the call that trained the model. It has the whole sweep, which the model lacks."""
+    report = cast(StageReport | None, model.report)
+    if report and summary and (stages := [*summary["stages"], *summary["unscored"]]):
+        # Only the model has what is drawn.
+        drawn, best = report["settings"][0], stages[0]["best"]
+        report = stages[0].copy()
+        report["settings"] = [
+            drawn | each if each["setting"] == best else each for each in report["settings"]
+        ]
+    return _render(name, [(report, model)])
+
+
+def _render(
     name: str,
     stages: Sequence[tuple[StageReport | None, TrainedModel | None]],
     job: int | None = None,
     work: dict[str, Any] | None = None,
 ) -> str:
+    require_report_extra()
+    import jinja2
+
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("bigs.report"),
         autoescape=True,

@@ -4,9 +4,8 @@ import math
 from collections.abc import Iterable
 from typing import TypedDict, cast
 
-from bigs.api.remarks import remarks_on
 from bigs.model.stage_report import Cost, SettingReport, StageReport
-from bigs.parameters import spell
+from bigs.report.remarks import remarks_on
 
 _ONLY_FOR_PLOTS = ("roc", "diagnostics", "examples")
 _LABEL_KINDS = {"class": "is a class", "number": "is a number", "rate": "has an exposure"}
@@ -128,11 +127,3 @@ def count_format(confusion: list[list[float]]) -> str:
 def spell_score(score: float) -> str:
     """With a fixed number of decimals, so that a column of scores lines up."""
     return f"{score:.4f}" if score == 0 or 1e-4 <= abs(score) < 1e6 else f"{score:.4g}"
-
-
-def spell_value(value: object) -> str:
-    """As in a job file, with a built-in class by its simple name."""
-    if isinstance(value, list | tuple):
-        return ", ".join(map(spell_value, value))
-    text = f"{value:.10g}" if isinstance(value, float) else spell(value)
-    return text.rpartition(".")[2] if text.startswith("bigs.") else text
