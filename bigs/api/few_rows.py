@@ -17,7 +17,8 @@ from bigs.api.scoring import thresholded, warn_of_unseen
 from bigs.api.unfamiliar import Familiar, Unfamiliar
 from bigs.data.booleans import boolean_spellings
 from bigs.data.calendar import MISSING_DATE, calendar_codes
-from bigs.data.readers.cells import ISO_DATE, as_categories
+from bigs.data.readers.cells import as_categories
+from bigs.data.readers.dates import ISO_DATE
 from bigs.data.readers.forks import claim_polars
 from bigs.data.readers.options import ParserOptions
 from bigs.data.readers.parsed import FLOAT32_MAX

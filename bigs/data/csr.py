@@ -9,9 +9,6 @@ from numpy.typing import NDArray
 
 from bigs.kernels.layout import NO_FEATURE, Integers, MixedRows, Rows, Singles, SparseRows
 
-# Measured: copying whole rows costs as much, for each distinct length, as this many entries taken one by one.
-_ENTRIES_PER_LENGTH = 4_000
-
 
 def empty(count: int) -> SparseRows:
     """Rows with no entries."""
@@ -31,42 +28,21 @@ def from_scipy(matrix: Any) -> SparseRows:
 def take(rows: Rows, chosen: NDArray[np.integer]) -> Rows:
     if isinstance(rows, np.ndarray):
         return rows.take(chosen, axis=0)
-    starts, (indices, values) = take_entries(rows.starts, [rows.indices, rows.values], chosen)
+    entries = take_entries(SparseRows(rows.starts, rows.indices, rows.values), chosen)
     if isinstance(rows, SparseRows):
-        return SparseRows(starts, indices, values)
+        return entries
     numbers, codes = rows.numbers.take(chosen, axis=0), rows.codes.take(chosen, axis=0)
-    return MixedRows(numbers, rows.number_features, codes, starts, indices, values)
+    return MixedRows(numbers, rows.number_features, codes, *entries)
 
 
-def take_entries(
-    starts: Integers, arrays: Sequence[NDArray[Any]], chosen: NDArray[np.integer]
-) -> tuple[Integers, list[NDArray[Any]]]:
-    """The `starts` of the chosen rows, and their entries in each of `arrays`."""
-    new_starts = np.zeros(len(chosen) + 1, np.int64)
-    if not len(arrays[0]):
-        return new_starts, [np.empty(0, array.dtype) for array in arrays]
-    firsts = starts[chosen]
-    lengths = starts[1:][chosen] - firsts
-    np.cumsum(lengths, out=new_starts[1:])
-    if new_starts[-1] <= _ENTRIES_PER_LENGTH * np.count_nonzero(np.bincount(lengths)):
-        entries = np.arange(new_starts[-1]) + np.repeat(firsts - new_starts[:-1], lengths)
-        return new_starts, [array.take(entries) for array in arrays]
-    # Rows of one length are copied together and whole.
-    taken = [np.empty(new_starts[-1], array.dtype) for array in arrays]
-    order = np.argsort(lengths)
-    sources, targets, lengths = firsts[order], new_starts[order], lengths[order]
-    bounds = [*np.flatnonzero(np.diff(lengths, prepend=0)).tolist(), len(chosen)]
-    for start, stop in itertools.pairwise(bounds):
-        length = int(lengths[start])
-        for array, result in zip(arrays, taken, strict=True):
-            _windows(result, length)[targets[start:stop]] = _windows(array, length)[sources[start:stop]]
-    return new_starts, taken
-
-
-def _windows(array: NDArray[Any], length: int) -> NDArray[np.void]:
-    """A view whose item i is `array[i : i + length]`."""
-    size = array.itemsize
-    return np.ndarray((len(array) - length + 1,), (np.void, length * size), array, strides=(size,))
+def take_entries(rows: SparseRows, chosen: NDArray[np.integer]) -> SparseRows:
+    if not len(rows.indices):
+        return empty(len(chosen))
+    firsts = rows.starts[chosen]
+    lengths = rows.starts[1:][chosen] - firsts
+    starts = np.concatenate([[0], np.cumsum(lengths)])
+    entries = np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], lengths)
+    return SparseRows(starts, rows.indices.take(entries), rows.values.take(entries))
 
 
 def stack(parts: Sequence[Any]) -> Rows:

@@ -134,12 +134,10 @@ class Records:
 
     def take(self, rows: Integers) -> "Records":
         by_row = {name: array.take(rows, axis=0) for name, array in self.arrays("row").items()}
-        by_row |= self.arrays("category")
-        by_entry = self.arrays("entry")
-        if not len(self.indices):
-            return Records(starts=no_entries(len(rows)).starts, **by_row, **by_entry)
-        starts, entries = csr.take_entries(self.starts, list(by_entry.values()), rows)
-        return Records(starts=starts, **by_row, **dict(zip(by_entry, entries, strict=True)))
+        entries = no_entries(len(rows))
+        if len(self.indices):
+            entries = csr.take_entries(SparseRows(self.starts, self.indices, self.values), rows)
+        return replace(self, **by_row, **entries._asdict())
 
 
 ARRAYS: dict[str, ArraySpec] = {field.name: get_args(field.type)[1] for field in fields(Records)}

@@ -10,8 +10,9 @@ import polars as pl
 
 from bigs.api.in_memory import LoadedTable, loaded_table
 from bigs.data.readers import InMemory, MatchedReader, ParserOptions, TableReader
-from bigs.data.readers.cells import as_categorical, parse_dates, parse_numbers
+from bigs.data.readers.cells import as_categorical, parse_numbers
 from bigs.data.readers.columns import sample_rows
+from bigs.data.readers.dates import parse_dates
 from bigs.data.readers.report import for_a_regressor
 from bigs.data.records import Records
 from bigs.data.schema import Label, Schema

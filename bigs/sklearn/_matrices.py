@@ -16,7 +16,7 @@ from sklearn.utils import assert_all_finite
 from bigs.api.in_memory import LoadedTable, loaded_table
 from bigs.data import csr
 from bigs.data.readers.columns import offset_for, sample_rows
-from bigs.data.readers.encoding import LabelRanker
+from bigs.data.readers.labels import LabelRanker
 from bigs.data.readers.shuffle import BLOCK_BYTES, BLOCK_ROWS
 from bigs.data.records import Records
 from bigs.data.schema import Column, Label, Schema

@@ -54,9 +54,8 @@ def test_the_size_of_rows_is_that_of_their_arrays(records):
     assert records.bytes_before(np.arange(ROWS + 1)).tolist() == sizes
 
 
-@pytest.mark.parametrize("repeats", [1, 10_000], ids=["by entry", "by whole rows"])
-def test_sparse_rows_are_taken_and_stacked_as_scipy_does(matrix, repeats):
-    rows, chosen = csr.from_scipy(matrix), np.array([4, 4, 29, 0, 9, 17] * repeats, np.uint32)
+def test_sparse_rows_are_taken_and_stacked_as_scipy_does(matrix):
+    rows, chosen = csr.from_scipy(matrix), np.array([4, 4, 29, 0, 9, 17], np.uint32)
     stacked = csr.stack([csr.take(rows, chosen), csr.take(rows, chosen[:0]), rows])
     np.testing.assert_array_equal(csr.densify(stacked, WIDTH), vstack([matrix[chosen], matrix]).toarray())
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from bigs.data.readers.codes import YEARS
-from bigs.data.readers.columns import ROW_NAMES, column_names, known_names
+from bigs.data.readers.matching import ROW_NAMES, column_names, known_names
 from bigs.data.readers.number_forms import DECORATED
 from bigs.data.readers.options import NO_SEPARATOR, SEPARATORS, ParserOptions
 from bigs.data.readers.parsed import MAX_COLUMNS, FileInfo

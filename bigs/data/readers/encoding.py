@@ -1,10 +1,8 @@
-"""Turning parsed cells into `Records`: features as a schema lays them out, and labels as numbers."""
+"""Turning parsed cells into `Records`, with the features as a schema lays them out."""
 
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
-from difflib import get_close_matches
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -15,25 +13,23 @@ from numpy.typing import NDArray
 from bigs.data.booleans import boolean_spellings
 from bigs.data.calendar import calendar_codes
 from bigs.data.readers.cells import (
-    ISO_DATE,
+    UNREADABLE,
     as_categories,
     as_text,
     factorize,
     number_remedy,
-    parse_dates,
     parse_numbers,
 )
-from bigs.data.readers.columns import MAX_WHOLE_NUMBER_CLASSES, check_features
+from bigs.data.readers.dates import ISO_DATE, parse_dates
+from bigs.data.readers.matching import check_features
 from bigs.data.readers.naming import with_categories, with_words
 from bigs.data.readers.options import ParserOptions
 from bigs.data.readers.parsed import (
-    FLOAT32_MAX,
     MAX_INDEX,
     FileInfo,
     ParsedRows,
     UnparsedRows,
     first_true,
-    name_of,
 )
 from bigs.data.readers.roles import role_arrays
 from bigs.data.readers.words import Tokens, tokenize, word_features
@@ -42,11 +38,8 @@ from bigs.data.records import MAX_DICTIONARY, Records, joined_dictionary, no_ent
 from bigs.data.roles import Roles
 from bigs.data.schema import (
     HASHED_WIDTH,
-    MAX_CLASSES,
     MISSING_CATEGORY,
     Column,
-    Label,
-    NumberForm,
     Schema,
     joined_sets,
     packed_set,
@@ -56,14 +49,9 @@ from bigs.data.schema import (
 from bigs.data.vocabulary import Vocabulary
 from bigs.errors import BigsError
 from bigs.kernels.layout import SparseRows
-from bigs.wording import abridged, quoted
+from bigs.wording import quoted
 
-_FEW_COLUMNS = 16
-_MANY_COLUMNS = 256
-_FEW_LABELS = 16
 _NUMPY_INTEGERS = (pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt8)
-UNREADABLE = "To take such cells for missing, set unreadable=missing."
-OTHER_LABEL = "If another column is the label, name it with --label. The default is the last."
 
 
 class Hashed(NamedTuple):
@@ -144,8 +132,7 @@ class RecordBuilder:
         if not width or not rows:
             calendars += [np.empty(0, np.uint16) for column in self._numbers if column.kind == "date"]
             return np.empty((rows, width), np.float32)
-        # NumPy transposes a few columns slowly, and writes one among many slowly.
-        numbers = np.empty((rows, width), np.float32, order="C" if width <= _FEW_COLUMNS else "F")
+        numbers = np.empty((rows, width), np.float32, order="F")  # It is filled a column at a time.
 
         # The columns that read one cell are next to each other.
         @lru_cache(maxsize=1)
@@ -166,10 +153,7 @@ class RecordBuilder:
             return [split_tags(cell, separator) for cell in as_categories(distinct, self._options)], codes
 
         with np.errstate(over="ignore"):
-            copied = self._copy_doubles(parsed, numbers) if width >= _MANY_COLUMNS else set()
             for place, column in enumerate(self._numbers):
-                if place in copied:
-                    continue
                 if column.separator:
                     tags, codes = split(column.file_column, column.separator)
                     numbers[:, place] = np.array([column.tag in some for some in tags]).take(codes)
@@ -190,21 +174,6 @@ class RecordBuilder:
             for column, count in zip(self._numbers, is_missing.sum(axis=0).tolist(), strict=True):
                 missing[column.name] = count
         return np.ascontiguousarray(numbers)
-
-    def _copy_doubles(self, parsed: ParsedRows, numbers: NDArray[np.float32]) -> set[int]:
-        """Fill in, by one call to polars, the columns that need no more than a cast. Gives their places."""
-        frame = parsed.frame
-        dtypes = zip(frame.columns, frame.dtypes, strict=True)
-        doubles = {name for name, dtype in dtypes if isinstance(dtype, pl.Float64)} & self._numeric
-        plain = {
-            at: c.name
-            for at, c in enumerate(self._numbers)
-            if c.name in doubles and not c.offset and not c.sentinels
-        }
-        if self._options.missing or not plain:
-            return set()
-        numbers[:, list(plain)] = frame[:, list(plain.values())].to_numpy()
-        return set(plain)
 
     def _parse(self, cells: pl.Series, column: Column, decimal_comma: bool) -> pl.Series:
         """With null for a cell that does not fit."""
@@ -373,199 +342,3 @@ class ColumnTally:
         return (
             found if self._is_new or column.categories is not None else joined_sets(column.occurring, found)
         )
-
-
-class LabelCoder:
-    """Codes labels as `label` does. A new label is added with `can_add`, and refused without."""
-
-    def __init__(
-        self,
-        label: Label,
-        form: NumberForm | None,
-        options: ParserOptions,
-        *,
-        can_add: bool,
-        is_new: bool = False,
-    ) -> None:
-        self._form, self._booleans = form, boolean_spellings(label.values)
-        self._label, self._options, self._can_add = label, options, can_add
-        self._values, self._counts = list(label.values), list(label.counts)
-        self._places = {self._identity(value): place for place, value in enumerate(label.values)}
-        self._lookalikes = set(map(folded, label.values))
-        self._is_listed = is_new or bool(label.values)
-        # A type that the user chose stays. Otherwise it follows the values that are added.
-        self._is_class = {"class": True, "number": False, None: None}[options.label_type]
-        if self._is_class is None and not is_new and label.is_class != _is_class_by_rule(label):
-            self._is_class = label.is_class
-
-    @property
-    def label(self) -> Label:
-        label = replace(self._label, values=tuple(self._values), counts=tuple(self._counts))
-        by_rule = self._is_class is None or not label.is_numeric
-        return replace(label, is_class=_is_class_by_rule(label) if by_rule else bool(self._is_class))
-
-    def code(self, parsed: ParsedRows, column: str) -> NDArray[np.float64]:
-        cells = parsed.column(column)
-        if self._options.renames:
-            cells = as_text(cells).replace(self._options.renames)
-        return self._numbers(parsed, cells) if self._label.is_numeric else self._texts(parsed, cells)
-
-    def _identity(self, value: str) -> float | str:
-        if self._label.is_numeric:
-            return float(value)
-        return value.lower() if value.lower() in ("true", "false") else unicodedata.normalize("NFC", value)
-
-    def _numbers(self, parsed: ParsedRows, cells: pl.Series) -> NDArray[np.float64]:
-        is_repeated = self._is_listed and cells.dtype == pl.String
-        distinct, codes = factorize(cells) if is_repeated else (cells, None)
-        series = parse_numbers(
-            distinct, self._options, parsed.decimal_comma, self._form, bool(self._booleans)
-        )
-        numbers: NDArray[np.float64] = series.to_numpy() + 0.0  # Adding 0 makes -0 the same label as 0.
-        numbers = numbers if codes is None else numbers.take(codes, mode="clip")
-        if not (usable := np.abs(numbers) <= FLOAT32_MAX).all():
-            row = first_true(~usable)
-            series = series if codes is None else series.gather(codes)
-            if series[row] is None and not self._can_add and self._label.is_class:
-                raise self._unknown(parsed, cells, row, cells[row])
-            if series[row] is None:
-                remedy = number_remedy(cells[row], name_of(cells), parsed.info.is_in_memory)
-                raise parsed.error(
-                    row,
-                    f"the label {quoted(cells[row])} is not a number. {remedy} {UNREADABLE} "
-                    f"To read all labels as text, set categorical: {name_of(cells)}",
-                    name_of(cells),
-                )
-            if np.isnan(numbers[row]):
-                raise missing_label(parsed, row, name_of(cells))
-            raise parsed.error(row, f"the label {quoted(cells[row])} is not within ±3.4e38.", name_of(cells))
-        self._note_least(parsed, numbers)
-        if self._is_listed and (self._can_add or self._label.is_class):
-            self._count_numbers(parsed, cells, numbers)
-        return numbers
-
-    def _note_least(self, parsed: ParsedRows, numbers: NDArray[np.float64]) -> None:
-        if self._label.first_negative is None and (least := numbers.min(initial=1)) <= 0:
-            if least < 0:
-                self._label = replace(self._label, first_negative=parsed.place(first_true(numbers < 0)))
-            elif self._label.first_zero is None:
-                self._label = replace(self._label, first_zero=parsed.place(first_true(numbers == 0)))
-
-    def _count_numbers(self, parsed: ParsedRows, cells: pl.Series, numbers: NDArray[np.float64]) -> None:
-        distinct, counts = (array.tolist() for array in np.unique(numbers, return_counts=True))
-        if len(distinct) > MAX_CLASSES and self._can_add and not self._is_class:
-            self._is_listed, self._values, self._counts = False, [], []
-            return
-        if not all(number in self._places for number in distinct):
-            for row in pl.Series(numbers).arg_unique():
-                if (number := float(numbers[row])) not in self._places:
-                    self._add(parsed, cells, row, _spelling(cells[row], number))
-                if not self._is_listed:
-                    return
-        for number, count in zip(distinct, counts, strict=True):
-            self._count(self._places[number], count)
-
-    def _texts(self, parsed: ParsedRows, cells: pl.Series) -> NDArray[np.float64]:
-        distinct, codes = factorize(cells)
-        missing = {"", *map(str.lower, self._options.missing)}
-        places = np.zeros(len(distinct))
-        values, counts = as_text(distinct).to_list(), np.bincount(codes)
-        for code in pl.Series(codes).unique(maintain_order=True):
-            value, count = values[code], counts[code]
-            if value.lower() in missing:
-                raise missing_label(parsed, first_true(codes == code), name_of(cells))
-            if folded(value) not in self._lookalikes:
-                value = self._booleans.get(value.lower().removesuffix(".0"), value)
-            if self._identity(value) not in self._places:
-                self._add(parsed, cells, first_true(codes == code), value)
-            places[code] = place = self._places[self._identity(value)]
-            self._count(place, int(count))
-        return places[codes]
-
-    def _count(self, place: int, rows: int) -> None:
-        if self._can_add:
-            self._counts[place] += rows
-
-    def _add(self, parsed: ParsedRows, cells: pl.Series, row: int, value: str) -> None:
-        is_respelled = len(folded(value)) > 1 and folded(value) in self._lookalikes
-        if not self._can_add or is_respelled:
-            raise self._unknown(parsed, cells, row, value)
-        if len(self._values) < MAX_CLASSES:
-            self._places[self._identity(value)] = len(self._values)
-            self._values.append(value)
-            self._counts.append(0)
-        elif self._label.is_numeric and not self._is_class:
-            self._is_listed, self._values, self._counts = False, [], []
-        else:
-            raise parsed.error(
-                row,
-                f"the label is past the limit of {MAX_CLASSES:,} classes. {OTHER_LABEL} "
-                "Otherwise set label: none, or labelType: number.",
-                self._label.name,
-            )
-
-    def _unknown(self, parsed: ParsedRows, cells: pl.Series, row: int, value: str) -> BigsError:
-        value, known = str(value).strip(), self._label.classes
-        others = [] if self._label.is_numeric else as_text(cells.unique(maintain_order=True)[:20]).to_list()
-        unknown = [value, *(text for text in others if text and self._identity(text) not in self._places)]
-        spelled = {name.casefold(): name for name in known}
-        nearest = {text: get_close_matches(text.casefold(), spelled, 1) for text in unknown}
-        renames = [f"{text} -> {spelled[close[0]]}" for text, close in nearest.items() if close]
-        listed = abridged([f'"{name}"' for name in known])
-        return parsed.error(
-            row,
-            f"the {'table' if self._can_add else 'model'} does not know the label {quoted(value)}. "
-            f"Its classes are {listed}. "
-            f"If it is another spelling of one, set renameLabels: {', '.join(renames) or value + ' -> ' + known[0]}",
-        )
-
-
-def missing_label(parsed: ParsedRows, row: int, column: str) -> BigsError:
-    return parsed.error(row, f"the label is missing. Fill it in or remove the row. {OTHER_LABEL}", column)
-
-
-def folded(value: str) -> str:
-    """Without what tells lookalikes apart: letter case, letter width and a final dot."""
-    return unicodedata.normalize("NFKC", value).casefold().rstrip(".")
-
-
-def _spelling(cell: object, number: float) -> str:
-    """The label as written, provided that `float` reads it."""
-    text = str(cell).strip().replace(",", ".")
-    try:
-        return text if float(text) == number else repr(number)
-    except ValueError:
-        return repr(number).removesuffix(".0")
-
-
-def _is_class_by_rule(label: Label) -> bool:
-    if not label.is_numeric:
-        return True
-    return 0 < len(label.values) <= MAX_WHOLE_NUMBER_CLASSES and all(
-        float(v).is_integer() for v in label.values
-    )
-
-
-class LabelRanker:
-    """Gives each row the number of rows with its label that are stored before it. Splits stratify by that."""
-
-    def __init__(self, base: Label | None) -> None:
-        self._seen: dict[float, int] = {}
-        if base:
-            codes = map(float, base.values if base.is_numeric else range(len(base.values)))
-            self._seen = dict(zip(codes, base.counts, strict=True))
-
-    def rank(self, labels: NDArray[np.float64]) -> NDArray[np.uint32]:
-        ranks = np.zeros(len(labels), np.uint32)
-        if len(self._seen) > MAX_CLASSES:
-            return ranks
-        distinct, counts = np.unique(labels, return_counts=True)
-        before = np.array([self._seen.get(label, 0) for label in distinct.tolist()])
-        self._seen.update(zip(distinct.tolist(), (before + counts).tolist(), strict=True))
-        if len(distinct) <= _FEW_LABELS:
-            for label, first, count in zip(distinct, before, counts, strict=True):
-                ranks[labels == label] = np.arange(first, first + count, dtype=np.uint32)
-            return ranks
-        order = np.argsort(np.searchsorted(distinct, labels).astype(np.uint16), kind="stable")
-        ranks[order] = np.arange(len(labels)) + np.repeat(before - (np.cumsum(counts) - counts), counts)
-        return ranks

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from bigs.data.readers.columns import respelled_names
+from bigs.data.readers.matching import respelled_names
 from bigs.data.readers.parsed import ParsedRows, UnparsedRows
 from bigs.data.readers.sources import reading
 from bigs.data.schema import Schema

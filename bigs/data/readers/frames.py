@@ -17,8 +17,8 @@ import polars as pl
 
 from bigs.data import csr
 from bigs.data.readers.cells import as_categorical
-from bigs.data.readers.columns import column_names, known_names
 from bigs.data.readers.dictionaries import columns_of, is_row_list
+from bigs.data.readers.matching import column_names, known_names
 from bigs.data.readers.options import ParserOptions
 from bigs.data.readers.parsed import (
     INDEXED_LABEL,

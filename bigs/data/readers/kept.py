@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from bigs.data.readers.options import find_name
 from bigs.data.readers.parsed import FileInfo, ParsedRows, UnparsedRows, is_readable, type_of
 from bigs.errors import BigsError, did_you_mean
 from bigs.wording import abridged
@@ -23,15 +24,10 @@ def kept_names(info: FileInfo, keep: Sequence[str]) -> list[str]:
 
 
 def _found(info: FileInfo, reference: str) -> str:
-    """By name, in any letter case, or by number."""
-    names = info.names
-    if reference in names or reference == SOURCE_FILE:
-        return reference
-    if len(alike := [name for name in names if name.casefold() == reference.casefold()]) == 1:
-        return alike[0]
-    if reference.isdecimal() and 1 <= int(reference) <= len(names):
-        return names[int(reference) - 1]
-    hint = did_you_mean(reference, names) or f" It has: {abridged(names)}."
+    name = reference if reference == SOURCE_FILE else find_name(reference, info.names)
+    if name is not None:
+        return name
+    hint = did_you_mean(reference, info.names) or f" It has: {abridged(info.names)}."
     raise BigsError(f'{info.file} has no column "{reference}" to keep.{hint}')
 
 

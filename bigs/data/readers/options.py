@@ -203,16 +203,23 @@ class ParserOptions(Configurable):
         return self._entries[key].error(message)
 
     def find_column(self, key: str, reference: str, names: Sequence[str]) -> str:
-        """The column that the value of `key` refers to: by name, in any letter case, or by number."""
-        if reference in names:
-            return reference
-        alike = [name for name in names if name.casefold() == reference.casefold()]
-        if len(alike) == 1:
-            return alike[0]
-        if reference.isdecimal() and 1 <= int(reference) <= len(names):
-            return names[int(reference) - 1]
+        """The column that the value of `key` refers to."""
+        if (name := find_name(reference, names)) is not None:
+            return name
         hint = did_you_mean(reference, names) or f" The columns are: {abridged(names)}."
         raise self.error(key, f'{key} names "{reference}", but there is no such column.{hint}')
+
+
+def find_name(reference: str, names: Sequence[str]) -> str | None:
+    """By name, in any letter case, or by number from 1."""
+    if reference in names:
+        return reference
+    alike = [name for name in names if name.casefold() == reference.casefold()]
+    if len(alike) == 1:
+        return alike[0]
+    if reference.isdecimal() and 1 <= int(reference) <= len(names):
+        return names[int(reference) - 1]
+    return None
 
 
 def _is_mark(text: str) -> bool:

@@ -1,8 +1,8 @@
-"""Reading a source: finds each file's format, has it parsed, and encodes its rows."""
+"""Reading a source into a table's blocks, or as a model's schema lays it out."""
 
 import contextlib
 import itertools
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,44 +11,24 @@ import numpy as np
 import polars as pl
 
 from bigs.data.readers import report, shuffle
-from bigs.data.readers.arff import looks_like_arff, read_arff_rows
-from bigs.data.readers.columns import (
-    Remarks,
-    check_texts,
-    decide_schema,
-    fractions_for_percentages,
-    matched_label,
-)
-from bigs.data.readers.csv_rows import read_csv_rows
-from bigs.data.readers.encoding import (
-    OTHER_LABEL,
-    ColumnTally,
-    EncodedRows,
-    LabelCoder,
-    LabelRanker,
-    RecordBuilder,
-)
-from bigs.data.readers.first_index import as_matrix_columns
-from bigs.data.readers.folders import list_files, with_folder_columns, without_folder_columns
+from bigs.data.readers.columns import Remarks, decide_schema
+from bigs.data.readers.encoding import ColumnTally, EncodedRows, RecordBuilder
 from bigs.data.readers.forks import claim_polars
-from bigs.data.readers.frames import read_memory_rows, read_parquet_rows
+from bigs.data.readers.formats import source_rows
 from bigs.data.readers.kept import kept_cells, with_kept_as_text
-from bigs.data.readers.libsvm import looks_like_libsvm, read_libsvm_rows
-from bigs.data.readers.options import LibsvmFileParser, ParquetFileParser, ParserOptions
+from bigs.data.readers.labels import OTHER_LABEL, LabelCoder, LabelFilter, LabelRanker
+from bigs.data.readers.matching import check_texts, fractions_for_percentages, matched_label
+from bigs.data.readers.options import ParserOptions
 from bigs.data.readers.parsed import FileInfo, UnparsedRows
 from bigs.data.readers.roles import given_roles, matched_roles
 from bigs.data.readers.sampling import LateOffsets, take_sample
 from bigs.data.readers.sources import (
     InMemory,
-    InputFile,
     OnProgress,
     Source,
-    file_size,
     map_ahead,
     source_name,
 )
-from bigs.data.readers.unlabelled import LabelFilter
-from bigs.data.readers.workbooks import read_workbook_rows
 from bigs.data.readers.zones import ZoneFinder
 from bigs.data.records import Records
 from bigs.data.roles import Roles
@@ -136,17 +116,14 @@ class TableReader(_Reader):
         rows = self._rows()
         if self._options.shuffle:
             seed = [self._options.seed, base.rows if base else 0]
-            if isinstance(self._source, InMemory) and self._scratch is None:
-                rows = shuffle.shuffled_at_once(rows, seed)
-            else:
-                rows = shuffle.shuffled(rows, seed, self._scratch, self._memory, self._on_progress)
+            rows = shuffle.shuffled(rows, seed, self._scratch, self._memory, self._on_progress)
         ranker = LabelRanker(base.schema.label if base else None)
         for block in shuffle.into_blocks(rows):
             yield replace(block, label_ranks=ranker.rank(block.labels))
 
     def _rows(self) -> Iterator[Records]:
         base, options = self._base, self._options
-        stream = _source_rows(self._source, options, base.schema if base else None, self._on_progress)
+        stream = source_rows(self._source, options, base.schema if base else None, self._on_progress)
         with contextlib.closing(stream), _explained(self._source):
             if base:
                 schema, rest = base.schema, self._labelled(stream, base.schema)
@@ -288,7 +265,7 @@ class MatchedReader(_Reader):
         doubts: list[str] = []
         done = 0
         keep, keep_blank = self._keep, not self._need_label
-        stream = _source_rows(source, options, schema, self._on_progress, keep_blank=keep_blank, keep=keep)
+        stream = source_rows(source, options, schema, self._on_progress, keep_blank=keep_blank, keep=keep)
         with contextlib.closing(stream), _explained(source):
             unparsed = self._labelled(stream, schema) if labels else stream
             unparsed = (with_kept_as_text(rows, keep) for rows in unparsed) if keep else unparsed
@@ -351,91 +328,3 @@ def _with_max_categories(schema: Schema, limit: int, options: ParserOptions) -> 
 
 def _numbered(records: Records, first_row: int) -> Records:
     return replace(records, row_numbers=np.arange(first_row, first_row + len(records)))
-
-
-def _source_rows(
-    source: Source,
-    options: ParserOptions,
-    expected: Schema | None,
-    on_progress: OnProgress | None,
-    *,
-    keep_blank: bool = False,
-    keep: Sequence[str] = (),
-) -> Generator[UnparsedRows, None, None]:
-    """Columns are named as in `expected`, or else as in the first file."""
-    if isinstance(source, InMemory):
-        yield from read_memory_rows(source, options, expected)
-        return
-    paths = list_files(Path(source))
-    sizes = [file_size(path) for path in paths]
-    total = None if None in sizes else sum(filter(None, sizes))
-    done = 0
-
-    def on_position(position: int) -> None:
-        if on_progress:
-            on_progress("reading", done + position, total)
-
-    for path, size in zip(paths, sizes, strict=True):
-        with contextlib.ExitStack() as closing:
-            file, own = InputFile(path, closing), without_folder_columns(expected, paths[path])
-            for unparsed in _file_rows(file, size, options, own, keep_blank, keep, on_position):
-                unparsed = with_folder_columns(unparsed, paths[path], expected)
-                if expected is None:
-                    info = unparsed.info
-                    expected = Schema(
-                        (),
-                        None,
-                        range(0) if info.is_indexed else None,
-                        info.names,
-                        info.has_header,
-                        decimal=info.decimal,
-                    )
-                yield unparsed
-        done += size or 0
-
-
-def _file_rows(
-    file: InputFile,
-    size: int | None,
-    options: ParserOptions,
-    expected: Schema | None,
-    keep_blank: bool,
-    keep: Sequence[str],
-    on_position: Callable[[int], None],
-) -> Iterator[UnparsedRows]:
-    parser = options.file_parser
-    if size != 0 and (parser is ParquetFileParser or (parser is None and file.is_parquet)):
-        if size is None:
-            raise BigsError(f"Parquet cannot be read from a pipe. Save {file.name} as a file first.")
-        yield from read_parquet_rows(
-            file.path, options, expected, keep, lambda share: on_position(int(share * size))
-        )
-        return
-    if parser is None and file.is_workbook:
-        yield from read_workbook_rows(file, options, expected, keep_blank)
-        return
-    chunks = file.chunks(options.encoding, options.skip_rows)
-    first = next(chunks, None)
-    if first is None:
-        return
-    chunks = itertools.chain([first], chunks)
-    if parser is None and not options.separator:
-        if expected is None or expected.indices is None:
-            is_text = expected is not None and any(column.kind == "text" for column in expected.columns)
-            is_libsvm = not is_text and looks_like_libsvm(first.data)
-        else:
-            # Lines that hold a label alone are LIBSVM too.
-            is_libsvm = looks_like_libsvm(first.data) or not any(mark in first.data for mark in b",;\t")
-    else:
-        is_libsvm = parser is LibsvmFileParser
-    if parser is None and looks_like_arff(first.data):
-        rows = read_arff_rows(file.name, chunks, options, expected, keep_blank)
-    elif is_libsvm:
-        rows = read_libsvm_rows(file.name, chunks, options.skip_footer)
-        if expected and expected.is_matrix:
-            rows = as_matrix_columns(file.name, rows, expected.width)
-    else:
-        rows = read_csv_rows(file.name, chunks, options, expected, keep_blank)
-    for unparsed in rows:
-        on_position(file.position)
-        yield unparsed

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from bigs.data.readers.encoding import OTHER_LABEL, EncodedRows, Unreadable, folded
+from bigs.data.readers.encoding import EncodedRows, Unreadable
+from bigs.data.readers.labels import OTHER_LABEL, folded
 from bigs.data.readers.parsed import FileInfo, ParsedRows
 from bigs.data.schema import MISSING_NUMBERS, Label, Schema
 from bigs.wording import abridged, counted, quoted

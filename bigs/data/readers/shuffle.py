@@ -143,6 +143,8 @@ def shuffled(
 
     Those past `memory` bytes, or past `RUN_BYTES` if that is more, are set aside in the folder `scratch`.
     """
+    small_runs = [RUN_BYTES // _SMALL_RUNS_IN_MEMORY] * _SMALL_RUNS
+    run_sizes = itertools.chain(small_runs, itertools.repeat(RUN_BYTES))
     held = 0
     # One thread makes both the runs and the samples, because malloc keeps freed memory for the thread that
     # had it. Otherwise the samples would fault in as much fresh memory again.
@@ -153,7 +155,7 @@ def shuffled(
             number, group = numbered
             records = concatenate(group)
             group.clear()
-            order = _run_order(seed, number, len(records))
+            order = np.random.default_rng([*seed, 0, number]).permutation(len(records))
             run = _Run(len(records), int(records.bytes_before(len(records))))
             held += run.nbytes
             is_spilled = scratch and number >= _SMALL_RUNS_IN_MEMORY and held > memory
@@ -163,44 +165,13 @@ def shuffled(
                 run.parts.append(spill.write(part) if is_spilled else part)
             return run
 
-        runs = list(map_ahead_in(thread, set_aside, enumerate(_run_groups(parts)), 1))
+        runs = list(map_ahead_in(thread, set_aside, enumerate(_groups(parts, run_sizes, 2**31)), 1))
         total, done = sum(run.nbytes for run in runs), 0
         for records in _merged(runs, seed, thread):
             done += int(records.bytes_before(len(records)))
             if on_progress:
                 on_progress("storing", done, total)
             yield records
-
-
-def shuffled_at_once(parts: Iterable[Records], seed: Sequence[int]) -> Iterator[Records]:
-    """The order of `shuffled`, for rows that fit in memory twice. Each row is moved only once."""
-    records = concatenate(list(parts))
-    sizes = [len(run) for (run,) in _run_groups([records])]
-    nbytes = int(records.bytes_before(len(records)))
-    firsts = np.cumsum([0, *sizes[:-1]])
-
-    def run_rows(number: int) -> Integers:
-        return _run_order(seed, number, sizes[number]) + int(firsts[number])
-
-    def samples(runs: list[Integers]) -> Iterator[Integers]:
-        for counts, order in _samples(sizes, nbytes, seed):
-            yield np.concatenate([run[:count] for run, count in zip(runs, counts, strict=True)]).take(order)
-            runs = [run[count:] for run, count in zip(runs, counts, strict=True)]
-
-    if len(sizes) == 1:
-        rows, step = run_rows(0), _block_rows(len(records), nbytes)
-        yield from (records.take(rows[start : start + step]) for start in range(0, len(rows), step))
-    else:
-        yield from map_ahead(records.take, samples(list(map_ahead(run_rows, range(len(sizes)), 2))), 2)
-
-
-def _run_groups(parts: Iterable[Records]) -> Iterator[list[Records]]:
-    small = [RUN_BYTES // _SMALL_RUNS_IN_MEMORY] * _SMALL_RUNS
-    return _groups(parts, itertools.chain(small, itertools.repeat(RUN_BYTES)), 2**31)
-
-
-def _run_order(seed: Sequence[int], number: int, rows: int) -> Integers:
-    return np.random.default_rng([*seed, 0, number]).permutation(rows)
 
 
 def _samples(sizes: list[int], nbytes: int, seed: Sequence[int]) -> Iterator[tuple[list[int], Integers]]:

@@ -123,19 +123,9 @@ class InputFile:
                 "encoding: cp1252 or encoding: utf-16. If it is an archive, unpack it."
             ) from error
 
-    def _size_to_line_end(self) -> int:
-        """About `CHUNK_BYTES`. A block that happens to hold whole lines is passed on without being copied."""
-        if not self._raw.seekable():
-            return CHUNK_BYTES
-        position = self._raw.tell()
-        self._raw.seek(position + CHUNK_BYTES)
-        overhang = len(self._raw.readline(CHUNK_BYTES))
-        self._raw.seek(position)
-        return len(self._magic) + CHUNK_BYTES + overhang
-
     def _utf8_blocks(self, encoding: str) -> Iterator[bytes]:
         """The text in blocks cut anywhere, the last of which ends a line."""
-        blocks: Iterator[bytes] = iter(lambda: self.read(self._size_to_line_end()), b"")
+        blocks: Iterator[bytes] = iter(lambda: self.read(CHUNK_BYTES), b"")
         if self.is_gzip:
             stream = gzip.GzipFile(fileobj=cast(Any, self), mode="rb")
             blocks = iter(lambda: stream.read(CHUNK_BYTES), b"")

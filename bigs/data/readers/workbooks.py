@@ -1,6 +1,9 @@
 """Excel workbooks. A sheet's cells go through the CSV reader, which finds its title, header and kinds."""
 
 import io
+import itertools
+import re
+import warnings
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, time, timedelta
@@ -9,9 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from bigs.data.readers.cell_formats import percent_columns
 from bigs.data.readers.csv_rows import read_csv_rows
-from bigs.data.readers.options import ParserOptions
+from bigs.data.readers.options import ParserOptions, find_name
 from bigs.data.readers.parsed import UnparsedRows
 from bigs.data.readers.sources import InputFile, TextChunk, reading
 from bigs.data.schema import Mark, Schema
@@ -24,6 +26,10 @@ if TYPE_CHECKING:
 _CELLS_AT_ONCE = 2**20
 # Day 0 of Excel's two date systems.
 _EPOCH_1900, _EPOCH_1904 = datetime(1899, 12, 31), datetime(1904, 1, 1)
+# Among so many of a column's first numbers, a title or a stray format is outvoted.
+_SAMPLED_NUMBERS = 100
+# In a number format, a sign that is quoted, escaped or used as padding does not multiply by 100.
+_LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
 
 
 def read_workbook_rows(
@@ -53,7 +59,7 @@ def read_workbook_rows(
         ) from error
     columns = list(zip(*area.to_python(skip_empty_area=False), strict=True))
     _, first_column = area.start or (0, 0)
-    percentages = percent_columns(content, sheet, columns)
+    percentages = _percent_columns(content, sheet, columns)
     form = f"sheet {quoted(sheet)} of a workbook"
     if percentages is None:
         form, percentages = f"{form} whose formats cannot be read, so that 5% is 0.05", {}
@@ -90,11 +96,8 @@ def _choose_sheet(book: "CalamineWorkbook", file: str, options: ParserOptions) -
 
     names = book.sheet_names
     if (given := options.sheet) is not None:
-        for name in names:
-            if name.casefold() == given.casefold():
-                return name
-        if given.isdecimal() and 1 <= int(given) <= len(names):
-            return names[int(given) - 1]
+        if (name := find_name(given, names)) is not None:
+            return name
         raise options.error("sheet", f"{file} has no sheet {quoted(given)}. It has: {abridged(names)}.")
     if len(names) == 1:
         return names[0]
@@ -195,3 +198,55 @@ def _chunks(cells: pl.DataFrame, line: int) -> Iterator[TextChunk]:
         rows.write_csv(text, include_header=False)
         yield TextChunk(text.getvalue(), line)
         line += rows.height
+
+
+def _percent_columns(
+    content: bytes, sheet: str, columns: Sequence[Sequence[object]]
+) -> dict[int, int] | None:
+    """For each column that shows percentages, the row of its first. None if the formats cannot be read.
+
+    calamine, which reads the cells, does not give their formats. Rows and columns count from 0 at A1.
+    """
+    sampled = [_first_numbers(cells) for cells in columns]
+    height = max(itertools.chain(*sampled), default=0) + 1
+    read_formats = _xlsx_formats if content.startswith(b"PK") else _xls_formats
+    try:
+        formats = read_formats(content, sheet, height)
+    except Exception:  # Any kind is raised for .ods, .xlsb, and the faulty styles that some programs write.
+        return None
+    first_rows = {}
+    for column, rows in enumerate(sampled):
+        percentages = [row for row in rows if "%" in _LITERAL.sub("", formats.get((row, column), ""))]
+        if percentages and 2 * len(percentages) >= len(rows):
+            first_rows[column] = percentages[0]
+    return first_rows
+
+
+def _first_numbers(cells: Sequence[object]) -> list[int]:
+    rows = (row for row, cell in enumerate(cells) if type(cell) in (int, float))
+    return list(itertools.islice(rows, _SAMPLED_NUMBERS))
+
+
+def _xlsx_formats(content: bytes, sheet: str, height: int) -> dict[tuple[int, int], str]:
+    import openpyxl
+
+    with warnings.catch_warnings(action="ignore"):  # They are about what saving would lose.
+        cells = openpyxl.load_workbook(io.BytesIO(content), read_only=True, keep_links=False)[sheet]
+        cells.reset_dimensions()  # Some programs state a wrong size.
+        return {
+            (row, column): cell.number_format or ""
+            for row, line in enumerate(cells.iter_rows(max_row=height))
+            for column, cell in enumerate(line)
+        }
+
+
+def _xls_formats(content: bytes, sheet: str, height: int) -> dict[tuple[int, int], str]:
+    import xlrd
+
+    book = xlrd.open_workbook(file_contents=content, formatting_info=True, logfile=io.StringIO())
+    cells = book.sheet_by_name(sheet)
+    return {
+        (row, column): book.format_map[book.xf_list[cell.xf_index].format_key].format_str or ""
+        for row in range(min(height, cells.nrows))
+        for column, cell in enumerate(cells.row(row))
+    }

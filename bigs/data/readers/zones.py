@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from bigs.data.calendar import zone_offsets
-from bigs.data.readers.cells import as_text, parse_dates
+from bigs.data.readers.cells import as_text
+from bigs.data.readers.dates import parse_dates
 from bigs.data.readers.options import ParserOptions
 from bigs.data.readers.parsed import ParsedRows
 from bigs.data.schema import Column, Schema

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bigs.data.readers import columns, encoding
+from bigs.data.readers import columns
 from bigs.data.schema import HASHED_WIDTH, MAX_CATEGORIES, stable_hashes
 from bigs.errors import BigsError
 
@@ -182,7 +182,6 @@ def test_a_wide_file_is_read_as_its_columns_are_one_by_one(read, monkeypatch, ke
     content = "".join(",".join(map(str, line)) + "\n" for line in lines)
     together = read(content, **keys)
     monkeypatch.setattr(columns, "_MANY_COLUMNS", 1000)
-    monkeypatch.setattr(encoding, "_MANY_COLUMNS", 1000)
     apart = read(content, **keys)
     assert (together.schema, together.said, together.bits) == (apart.schema, apart.said, apart.bits)
 
