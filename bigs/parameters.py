@@ -6,6 +6,7 @@ import re
 import types
 import typing
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
@@ -16,16 +17,24 @@ _SWEEP_BY_COMMAS = re.compile(r"[^,]*[.e][^,]*,.*\d")
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 
 
+Scalar = str | bool | int | float
+Value = Scalar | tuple[Scalar, ...]
+"""Text is parsed by the key's type. Any other value comes from Python, and is only checked."""
+
+
 @dataclass(frozen=True)
 class Entry:
-    """One `key: value` as the user wrote it."""
+    """One `key: value` as the user gave it."""
 
     key: str
-    text: str
+    value: Value
     where: str
     """Such as `sgd.job, line 3` or `--set`."""
-    items: tuple[str, ...] | None = None
-    """The items, when the value was written as a list."""
+
+    @property
+    def text(self) -> str:
+        """For a message, or where the value is a name."""
+        return spell(self.value)
 
     def error(self, message: str) -> BigsError:
         return BigsError(f"{self.where}: {message}")
@@ -40,19 +49,15 @@ class Parameter:
     at_most: float | None = None
     below: float | None = None
     sweeps: bool = True
-    gives_way: bool = False
-    """Its short key goes to a user's class that has the same. Every key added after a release must."""
     attribute: str = ""
     kind: Any = None
 
     def parse(self, entry: Entry) -> Any:
         for kind in _alternatives(self.kind):
-            try:
-                value = _convert(entry, kind)
-            except (ValueError, KeyError):
-                continue
-            if isinstance(value, bool) or not isinstance(value, int | float) or self._admits(value):
-                return value
+            with suppress(ValueError, KeyError, OverflowError):
+                value = _convert(entry.value, kind)
+                if isinstance(value, bool) or not isinstance(value, int | float) or self._admits(value):
+                    return value
         hint = " A sweep's values are separated by colons." if _SWEEP_BY_COMMAS.fullmatch(entry.text) else ""
         raise entry.error(f'{entry.key} must be {self.describe()}, not "{entry.text}".{hint}')
 
@@ -157,6 +162,13 @@ def spell_value(value: object) -> str:
     return text.rpartition(".")[2] if text.startswith("bigs.") else text
 
 
+def items_of(value: Value) -> tuple[Scalar, ...]:
+    """The value as a list, whose items in a text are separated by commas."""
+    if isinstance(value, str):
+        return tuple(item.strip() for item in value.split(",") if item.strip())
+    return value if isinstance(value, tuple) else (value,)
+
+
 def camel_case(name: str) -> str:
     return re.sub(r"_(.)", lambda match: match[1].upper(), name)
 
@@ -172,22 +184,26 @@ def _alternatives(kind: Any) -> tuple[Any, ...]:
     return (kind,)
 
 
-def _convert(entry: Entry, kind: Any) -> Any:
-    text = entry.text
-    if typing.get_origin(kind) is Literal:
-        return {str(choice).lower(): choice for choice in typing.get_args(kind)}[text.lower()]
-    if kind is bool:
-        return _BOOLEANS[text.lower()]
-    if kind is int:
-        if text.lstrip("+-").isdecimal():
-            return int(text)
-        if not float(text).is_integer():
-            raise ValueError(text)
-        return int(float(text))
-    if kind is float:
-        return float(text)
+def _convert(value: Value, kind: Any) -> Any:
     if _is_list(kind):
-        items = entry.items or [item.strip() for item in text.split(",") if item.strip()]
         item_kind = (typing.get_args(kind) or (str,))[0]
-        return tuple(_convert(replace(entry, text=item), item_kind) for item in items)
-    return text
+        return tuple(_convert(item, item_kind) for item in items_of(value))
+    if isinstance(value, tuple) and len(value) == 1:
+        value = value[0]
+    if type(value) is kind:
+        return value
+    if typing.get_origin(kind) is Literal:
+        return {str(choice).lower(): choice for choice in typing.get_args(kind)}[spell(value).lower()]
+    if kind is bool:
+        return _BOOLEANS[spell(value).lower()]
+    if kind not in (int, float):
+        return spell(value)  # a column or a class may be named by a number
+    if isinstance(value, bool | tuple):
+        raise ValueError(value)
+    if kind is float:
+        return float(value)
+    if isinstance(value, str) and value.lstrip("+-").isdecimal():
+        return int(value)
+    if not float(value).is_integer():
+        raise ValueError(value)
+    return int(float(value))

@@ -4,10 +4,10 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast, get_args
 
 from bigs.errors import BigsError
-from bigs.parameters import Entry, spell
+from bigs.parameters import Entry, Scalar, Value, spell
 from bigs.wording import quoted
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _SIZE = re.compile(r"(\d{1,18}(?:\.\d+)?) ?(?:([KMGT])I?)?B?")
 
 def overrides_of(keys: Keys) -> list[Entry]:
     if isinstance(keys, Mapping):
-        return [_entry(key, value) for key, value in keys.items()]
+        return [Entry(key, value_of(value), "keys") for key, value in keys.items()]
     return parse_overrides([keys] if isinstance(keys, str) else keys)
 
 
@@ -54,11 +54,17 @@ def entries_of(keys: Keys, label: str | int | None = None) -> list[Entry]:
     return overrides_of(keys) + ([] if label is None else [Entry("label", str(label), "--label")])
 
 
-def _entry(key: str, value: Any) -> Entry:
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, list | tuple | range):
-        return Entry(key, spell(list(value)), "keys", tuple(map(spell, value)))
-    return Entry(key, "none" if value is None else spell(value), "keys")
+def value_of(given: Any) -> Value:
+    """NumPy's values become Python's, and anything else, such as a path, stands for its text."""
+    given = given.tolist() if hasattr(given, "tolist") else given
+    if isinstance(given, list | tuple | range):
+        return tuple(map(_scalar, given))
+    return "none" if given is None else _scalar(given)
+
+
+def _scalar(given: Any) -> Scalar:
+    given = given.tolist() if hasattr(given, "tolist") else given
+    return cast(Scalar, given) if type(given) in get_args(Scalar) else spell(given)
 
 
 def source_of(data: Any, labels: Any = None) -> "Source":

@@ -1,9 +1,10 @@
-"""What training knows of a cost function. Users extend the subclasses in `bigs.classic.custom.bases`.
+"""What training knows of a cost function. Users extend the subclasses in `bigs.modules.learning.sgd.bases`.
 
 A user's class may have any public attribute, so methods are private, and other files call the functions below.
 """
 
 import copy
+import functools
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import ClassVar, Literal
@@ -15,6 +16,16 @@ from bigs.model.loss import PROBABILITY_LINKS, Loss
 from bigs.model.target import Purpose
 from bigs.model.trained import Form, Predictions, TrainedModel
 from bigs.parameters import Configurable, parameter
+
+FIVE_METHODS = (
+    "get_cost_gradient",
+    "predict_annotation",
+    "get_initial_parameters",
+    "get_number_of_data_items_to_use_during_parameters_initialization",
+    "get_cost",
+)
+FORMULAS = ("loss", "derivative")
+"""What a user gives of a linear model."""
 
 
 class SgdAlgorithm(Configurable):
@@ -48,6 +59,8 @@ class LinearCostFunction(SgdAlgorithm):
     _form = "linear"
     _epsilon_in_deviations: ClassVar[float | None] = None
     """What `epsilon: auto` is, in standard deviations of the residuals."""
+    _choices: ClassVar[Mapping[str, type["LinearCostFunction"]]] = {}
+    """By their formulas, the cost functions that `costFunction: auto` stands for."""
 
     def _loss(self, outputs: int) -> Loss:
         return Loss(USERS)
@@ -78,6 +91,10 @@ def automatic_keys(algorithm: SgdAlgorithm) -> list[str]:
     return [key for key in keys if getattr(algorithm, key) == "auto"]
 
 
+def automatic_choices(algorithm: SgdAlgorithm) -> Mapping[str, type[LinearCostFunction]]:
+    return algorithm._choices if isinstance(algorithm, LinearCostFunction) else {}
+
+
 def epsilon_in_deviations(algorithm: SgdAlgorithm) -> float | None:
     return algorithm._epsilon_in_deviations if isinstance(algorithm, LinearCostFunction) else None
 
@@ -103,6 +120,17 @@ def loss_of(algorithm: SgdAlgorithm, outputs: int) -> Loss:
     if isinstance(algorithm, LinearCostFunction) and form_of(algorithm) == "linear":
         return algorithm._loss_in_force(outputs)
     return Loss(USERS)
+
+
+def overrides(algorithm: SgdAlgorithm, *methods: str) -> bool:
+    """Whether a class outside bigs defines any of these methods."""
+    cls: type = type(algorithm)
+    return _overrides(cls, methods)
+
+
+@functools.lru_cache
+def _overrides(cls: type, methods: tuple[str, ...]) -> bool:
+    return not all(getattr(cls, name).__module__.startswith("bigs.") for name in methods)
 
 
 def has_own_loss(algorithm: SgdAlgorithm) -> bool:

@@ -5,39 +5,16 @@ from dataclasses import replace
 from bigs.data.schema import MAX_CLASSES, Label, Schema
 from bigs.data.table import Table
 from bigs.errors import BigsError, SettingError, did_you_mean
-from bigs.fit.cost_function import LinearCostFunction
 from bigs.fit.spec import Spec
 from bigs.model.loss import PROBABILITY_LINKS, Loss
 from bigs.model.target import Purpose, Target, list_labels, same_label
-from bigs.modules.learning.sgd import functions
 
 _FEW_VALUES = 20
 
 
-def with_loss_for(options: Spec, table: Table) -> Spec:
-    """For `costFunction: auto`, the options of the loss that suits the label, or of those that may."""
-    if not isinstance(options.algorithm, functions.AutoCostFunction):
-        return options
-    label, values = checked_label(table, "unsupervised", "costFunction: auto"), options.algorithm.values()
-    classes: list[type[LinearCostFunction]] = [functions.SquaredCostFunction]
-    if table.schema.roles.exposure:
-        is_count = bool(label.values) and all(
-            _are_numbers((v,)) and float(v).is_integer() for v in label.values
-        )
-        classes = [functions.PoissonCostFunction if is_count else functions.TweedieCostFunction]
-    elif label.is_class:
-        classes = [functions.LogRegressionCostFunction]
-    elif not label.first_negative:
-        classes += [functions.PoissonCostFunction] + [functions.GammaCostFunction] * (not label.first_zero)
-    first, *others = (
-        replace(options, algorithm=cls.with_values(values), cost_function=cls.__name__) for cls in classes
-    )
-    return replace(first, candidates=(first, *others)) if others else first
-
-
-def purpose_of(options: Spec, label: Label | None) -> Purpose:
+def purpose_of(spec: Spec, label: Label | None) -> Purpose:
     by_label: Purpose = "unsupervised" if label is None else "classifier" if label.is_class else "regressor"
-    return options.algorithm.purpose or by_label
+    return spec.algorithm.purpose or by_label
 
 
 def checked_label(table: Table, purpose: Purpose, user: str) -> Label:
@@ -60,21 +37,19 @@ def checked_label(table: Table, purpose: Purpose, user: str) -> Label:
     return label
 
 
-def target_for(options: Spec, table: Table, user: str) -> Target:
-    purpose = purpose_of(options, table.schema.label)
-    if purpose != "classifier" and (
-        options.classes or options.positive_class or options.class_weight != "none"
-    ):
+def target_for(spec: Spec, table: Table, user: str) -> Target:
+    purpose = purpose_of(spec, table.schema.label)
+    if purpose != "classifier" and (spec.classes or spec.positive_class or spec.class_weight != "none"):
         raise SettingError(f"classes, positiveClass and classWeight are for classifiers, and {user} is none.")
     if purpose == "unsupervised":
         return Target(purpose)
     label = checked_label(table, purpose, user)
     if purpose == "regressor":
         return Target(purpose)
-    classes = _classes(options, label, table.name)
-    if options.positive_class is None:
+    classes = _classes(spec, label, table.name)
+    if spec.positive_class is None:
         return Target(purpose, classes)
-    wanted = options.positive_class
+    wanted = spec.positive_class
     positive = next((name for name in classes if same_label(name) == same_label(wanted)), None)
     if positive is None:
         hint = did_you_mean(wanted, classes) or f" Its classes are {list_labels(classes)}."
@@ -108,15 +83,15 @@ def check_domain(loss: Loss | None, label: Label | None, user: str) -> None:
         )
 
 
-def check_roles(options: Spec, loss: Loss, target: Target, table: Table, user: str) -> None:
+def check_roles(spec: Spec, loss: Loss, target: Target, table: Table, user: str) -> None:
     roles = table.schema.roles
-    if roles.exposure and options.takes_offsets and loss.link != "log":
+    if roles.exposure and spec.takes_offsets and loss.link != "log":
         raise SettingError(
             f'the exposure "{roles.exposure}" needs a log link, and {user} has none. Set costFunction to '
             "PoissonCostFunction, GammaCostFunction or TweedieCostFunction."
         )
     for role in ("offset", "exposure"):
-        if (column := getattr(roles, role)) and (not options.takes_offsets or target.outputs > 1):
+        if (column := getattr(roles, role)) and (not spec.takes_offsets or target.outputs > 1):
             raise SettingError(
                 f'the {role} "{column}" needs a linear model of a number or of two classes, '
                 f"and this is none. Leave {role} out, and ignore that column."
@@ -126,10 +101,10 @@ def check_roles(options: Spec, loss: Loss, target: Target, table: Table, user: s
 def check_same_offsets(model: Schema, table: Table) -> None:
     """Weights that were fitted beside an offset mean nothing without one, nor the other way round."""
     for role in ("offset", "exposure"):
-        own, given = getattr(model.roles, role), getattr(table.schema.roles, role)
-        if own and not given:
-            raise BigsError(f'the model needs its {role}. Import table "{table.name}" with {role}: {own}')
-        if given and not own:
+        needed, given = getattr(model.roles, role), getattr(table.schema.roles, role)
+        if needed and not given:
+            raise BigsError(f'the model needs its {role}. Import table "{table.name}" with {role}: {needed}')
+        if given and not needed:
             raise BigsError(f'the model has no {role}. Import table "{table.name}" without that key.')
 
 
@@ -159,10 +134,10 @@ def _are_numbers(labels: tuple[str, ...]) -> bool:
     return all(isinstance(same_label(name), float) for name in labels)
 
 
-def _classes(options: Spec, label: Label, table: str) -> tuple[str, ...]:
+def _classes(spec: Spec, label: Label, table: str) -> tuple[str, ...]:
     classes = label.classes
-    if options.classes:
-        listed = {same_label(name): name for name in options.classes}
+    if spec.classes:
+        listed = {same_label(name): name for name in spec.classes}
         if unlisted := tuple(name for name in classes if same_label(name) not in listed):
             raise SettingError(
                 f'table "{table}" has {list_labels(unlisted)}, which classes lacks. List them all.'

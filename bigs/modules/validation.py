@@ -113,7 +113,7 @@ class TimeSeries(Validation):
 
     number_of_folds: int = parameter(5, "How many stretches.", at_least=1, at_most=MAX_SPLITS)
     column: str | None = parameter(
-        None, "A column of dates or numbers that orders the rows. Default: the file's order.", gives_way=True
+        None, "A column of dates or numbers that orders the rows. Default: the file's order."
     )
 
     def splits(self) -> list[Split]:

@@ -15,9 +15,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_random_state, check_X_y
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bigs.api.arguments import entries_of
+from bigs.api.arguments import entries_of, value_of
 from bigs.api.in_memory import fit_in_memory
-from bigs.api.training import TrainKeys
+from bigs.api.train_keys import TrainKeys
 from bigs.data.readers import ParserOptions
 from bigs.data.roles import Roles, RoleValues
 from bigs.data.schema import Label
@@ -25,10 +25,9 @@ from bigs.errors import BigsError
 from bigs.kernels.layout import Doubles, Rows
 from bigs.model.terms.encoder import Encoder
 from bigs.model.trained import Predictions, TrainedModel
-from bigs.parameters import Entry, spell
+from bigs.parameters import Entry, Value
 from bigs.report.summary import best_setting
 from bigs.run.engine.machine import usable_cores
-from bigs.run.jobfile import single_stage_job
 from bigs.sklearn._frames import first_table, is_frame, is_mixed_frame, matched_records, next_table
 from bigs.sklearn._matrices import Matrix, ordered_records, schema_of, shuffled_table
 
@@ -107,10 +106,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _entries(self, named: Mapping[str, str], initial: TrainedModel | None) -> list[Entry]:
         """Those of the parameters, and then those of `keys`."""
         named = {name: key for name, key in named.items() if not self._is_left_to_auto(name)}
-        values = {key: spell(getattr(self, name)) for name, key in named.items()}
+        values = {key: value_of(getattr(self, name)) for name, key in named.items()}
+        for name, key in named.items():
+            if isinstance(values[key], tuple):
+                raise ValueError(f"{name} takes one value. To try several, use GridSearchCV.")
         if initial:  # what auto chose stays, since one batch is little to choose by
             chosen = initial.cost_parameters
-            values |= {key: spell(chosen[key]) for key in chosen if values.get(key) == "auto"}
+            values |= {key: value_of(chosen[key]) for key in chosen if values.get(key) == "auto"}
         given = self._given_entries()
         for entry in given:
             if entry.key.rpartition(".")[2] in (*_NOT_KEYS, *values) and not self._restates_loss(entry):
@@ -127,7 +129,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         weights: Doubles | None,
         label: Label | None,
         named: Mapping[str, str],
-        defaults: Mapping[str, str],
+        defaults: Mapping[str, Value],
     ) -> None:
         """Start from the fitted model, if any. `named` maps the estimator's parameters to job keys."""
         initial = getattr(self, "_model", None)
@@ -142,26 +144,26 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         threads, name = self.n_threads or -1, type(self).__name__
         threads = threads if threads > 0 else max(usable_cores() + 1 + threads, 1)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        if self._parser_entries is not None and isinstance(self.random_state, Integral):
+            seed = int(self.random_state)  # so that the model is that of `bigs.train`
+        fixed = {**defaults, "seed": seed, "validation": "none"}
         notes: list[str] = []
         with _as_value_error():
+            keys = TrainKeys(
+                [*(Entry(key, value, name) for key, value in fixed.items()), *entries], self.auto
+            )
             if self._parser_entries is None:
-                job = single_stage_job(name, entries, {**defaults, "seed": str(seed), "input.table": "X"})
                 roles = Roles(weight=None if weights is None else "sample_weight")
                 schema = replace(initial.schema if initial else schema_of(X), label=label, roles=roles)
                 has_folds = any(map(_needs_folds, entries))
                 table = shuffled_table(X, y, weights, schema, seed, threads, has_folds)
             else:
-                # A whole number is the seed itself, so that the model is that of `bigs.train`.
-                seed = int(self.random_state) if isinstance(self.random_state, Integral) else seed
-                fixed = {**defaults, "seed": str(seed), "validation": "none"}
-                keys = TrainKeys([*(Entry(key, fixed[key], name) for key in fixed), *entries], self.auto)
-                keys.check()
                 if initial:
                     table, notes = next_table(X, y, weights, label, keys.parser_entries, initial.schema)
                 else:
                     table, notes = first_table(X, y, weights, label, keys.parser_entries)
-                job = keys.job(name, table.table)
                 self._parser_entries = [entry for entry in keys.parser_entries if entry.key in _CELL_KEYS]
+            job = keys.job(name, table.table)
             models = {1: initial} if initial else {}
             stage = fit_in_memory(job, [table], threads, lambda step: notes.extend(step.notes), models)[1]
         self._model, best = stage.model, best_setting(stage.report)

@@ -107,7 +107,7 @@ def matched_records(X: Any, schema: Schema, entries: Sequence[Entry]) -> Iterato
 def _by_position(schema: Schema, X: Any) -> list[Entry]:
     """scikit-learn has checked the names, if there are any to check. The label came after the columns."""
     names = schema.file_columns[: X.shape[1]]
-    return [Entry("columns", ", ".join(names), "X", names)] if names else []
+    return [Entry("columns", tuple(names), "X")] if names else []
 
 
 def _weighted(schema: Schema, blocks: list[Records], weights: Doubles | None, shuffled: bool) -> LoadedTable:

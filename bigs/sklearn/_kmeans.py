@@ -55,7 +55,7 @@ class BigsKMeans(ClusterMixin, Estimator):  # type: ignore[misc]
     @available_if(learns_in_batches)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
         """Make one pass over these rows."""
-        return self._learn(self._checked(X, reset=not self.__sklearn_is_fitted__()), sample_weight, "1")
+        return self._learn(self._checked(X, reset=not self.__sklearn_is_fitted__()), sample_weight, 1)
 
     def predict(self, X: Any) -> Integers:
         return self._assign(self._fitted_input(X))[0]
@@ -70,7 +70,7 @@ class BigsKMeans(ClusterMixin, Estimator):  # type: ignore[misc]
         check_is_fitted(self)
         return self._model.parameters().T
 
-    def _learn(self, X: Matrix, sample_weight: Any, iterations: str) -> Self:
+    def _learn(self, X: Matrix, sample_weight: Any, iterations: int | str) -> Self:
         weights = sample_weights(sample_weight, X.shape[0])
         keys = {"proc": "OnlineKmeans", "iterations": iterations}
         self._train(X, np.zeros(X.shape[0]), weights, None, {"n_clusters": "numberOfCentroids"}, keys)

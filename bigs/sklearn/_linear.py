@@ -15,7 +15,7 @@ from bigs.data.schema import MAX_CLASSES, Label
 from bigs.fit.cost_function import has_probabilities
 from bigs.kernels.layout import Doubles
 from bigs.modules.learning.sgd import LinearCostFunction, functions
-from bigs.parameters import Entry
+from bigs.parameters import Entry, Value
 from bigs.sklearn._estimator import Estimator, learns_in_batches
 from bigs.sklearn._matrices import Matrix, class_label
 from bigs.sklearn._weights import sample_weights, times_class_weights
@@ -28,12 +28,12 @@ _NAMED = {
 }
 _OF_SOME_LOSSES = ("epsilon", "power", "quantile")
 _LOG_LINKED = ("poisson", "gamma", "tweedie")
-_ONE_PASS = {
+_ONE_PASS: dict[str, Value] = {
     "method": "textbook",
     "sampling": "shuffle",
     "schedule": "invscaling",
-    "powerT": "0.25",
-    "penalizeBias": "false",
+    "powerT": 0.25,
+    "penalizeBias": False,
 }
 
 
@@ -43,7 +43,7 @@ class LinearEstimator(Estimator):
     alpha: float | Literal["auto"]
 
     def _descend(
-        self, X: Matrix, y: Doubles, weights: Doubles | None, label: Label, is_partial: bool, **keys: str
+        self, X: Matrix, y: Doubles, weights: Doubles | None, label: Label, is_partial: bool, **keys: Value
     ) -> None:
         if self.loss not in self._LOSSES:
             raise ValueError(f"loss must be one of {', '.join(self._LOSSES)}, not {self.loss!r}.")
@@ -204,8 +204,8 @@ class BigsClassifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]
             weights = times_class_weights(weights, self.class_weight, classes, indices)
         elif self.class_weight not in (None, "balanced"):
             raise ValueError(f'class_weight must be None, "balanced" or a dict, not {self.class_weight!r}.')
-        keys = {
-            "classes": ",".join(map(str, range(len(classes)))),
+        keys: dict[str, Value] = {
+            "classes": tuple(range(len(classes))),
             "classWeight": "balanced" if self.class_weight == "balanced" else "none",
         }
         self._descend(X, indices.astype(np.float64), weights, class_label(indices), is_partial, **keys)

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from bigs import Model
-from bigs.api import training
 
 IRIS = "datasets/iris.csv"
 OWN_CLASS = """
@@ -62,7 +61,7 @@ def test_train_replaces_no_table_of_a_store(bigs):
     [(151, "", 5), (150, "", 1), (150, "--set numberOfFolds=3", 3), (151, "--set numberOfBootstraps=2", 2)],
 )
 def test_validation_follows_the_size_and_the_keys(bigs, monkeypatch, limit, keys, splits):
-    monkeypatch.setattr(training, "HOLDOUT_ROWS", limit)
+    monkeypatch.setattr("bigs.api.train_keys.HOLDOUT_ROWS", limit)
     assert len(score(bigs.json(f"train {IRIS} -o m {keys}"), "accuracy")["splits"]) == splits
 
 

@@ -39,6 +39,6 @@ def test_it_trains_and_predicts(name, tmp_path, monkeypatch):
 
 
 def test_a_class_keeps_its_own_name_and_keys(tmp_path, monkeypatch):
-    keys = {"weight": 2, "pairs": 4, "link": "log", "penalty": 1, "formula": "other"}
+    keys = {"weight": 2, "pairs": 4, "link": "log", "penalty": 1, "formula": "other", "text": 1}
     predicted, _ = predictions("PoissonCostFunction", tmp_path, monkeypatch, **keys)
     assert predicted == pytest.approx(Y / 2, abs=0.05)

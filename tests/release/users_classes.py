@@ -27,13 +27,14 @@ class LossOnTheBaseClass(SgdAlgorithm):
 
 
 class PoissonCostFunction(LinearCostFunction):
-    """Its name and its keys are words that bigs could come to use."""
+    """Its name and its keys are words that bigs uses, or could come to use."""
 
     weight = 1.0
     pairs = 2
     link = "mine"
     penalty = 0.0
     formula = "plain"
+    text = 0
 
     def loss(self, z, y):
         return (z * self.weight - y) ** 2 / self.pairs

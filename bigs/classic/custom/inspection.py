@@ -11,18 +11,8 @@ from typing import Any, Literal
 
 from bigs.classic.custom.calls import blaming
 from bigs.errors import BigsError
-from bigs.fit.cost_function import LinearCostFunction, SgdAlgorithm, built_in_loss
+from bigs.fit.cost_function import FORMULAS, LinearCostFunction, SgdAlgorithm, built_in_loss, overrides
 from bigs.parameters import REQUIRED, Configurable, Parameter
-
-FIVE_METHODS = (
-    "get_cost_gradient",
-    "predict_annotation",
-    "get_initial_parameters",
-    "get_number_of_data_items_to_use_during_parameters_initialization",
-    "get_cost",
-)
-FORMULAS = ("loss", "derivative")
-"""What a user gives of a linear model."""
 
 _ANY_VALUE = int | float | bool | str
 # A default of 1 seldom means that 0.5 is wrong.
@@ -100,17 +90,6 @@ def _is_writable(hint: Any) -> bool:
         or (typing.get_origin(kind) in (tuple, list) and typing.get_args(kind)[0] in (bool, int, float, str))
         for kind in _options(hint)
     )
-
-
-def overrides(algorithm: SgdAlgorithm, *methods: str) -> bool:
-    """Whether a class outside bigs defines any of these methods."""
-    cls: type = type(algorithm)
-    return _overrides(cls, methods)
-
-
-@functools.lru_cache
-def _overrides(cls: type, methods: tuple[str, ...]) -> bool:
-    return not all(getattr(cls, name).__module__.startswith("bigs.") for name in methods)
 
 
 def lacks(algorithm: SgdAlgorithm, method: str) -> bool:

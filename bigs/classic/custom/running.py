@@ -15,10 +15,17 @@ import numpy as np
 
 from bigs import kernels
 from bigs.classic.custom.calls import FAULT_SLOTS, Method, Obstacle
-from bigs.classic.custom.inspection import FIVE_METHODS, FORMULAS, check_nothing_is_remembered, lacks
+from bigs.classic.custom.inspection import check_nothing_is_remembered, lacks
 from bigs.data.csr import densify, row_count, unmixed
 from bigs.errors import BigsError, DivergedError
-from bigs.fit.cost_function import LinearCostFunction, SgdAlgorithm, built_in_loss, form_of
+from bigs.fit.cost_function import (
+    FIVE_METHODS,
+    FORMULAS,
+    LinearCostFunction,
+    SgdAlgorithm,
+    built_in_loss,
+    form_of,
+)
 from bigs.kernels.layout import RULE, Doubles, Indices, Rows, Rules, Singles, SparseRows, new_rule
 from bigs.model.trained import Predictions, TrainedModel
 

@@ -123,7 +123,7 @@ class ParserOptions(Configurable):
     def configured(cls, entries: Iterable[Entry]) -> Self:
         latest = {entry.key: entry for entry in entries}
         options = super().configured(
-            replace(entry, text=_SPELLINGS.get(key, {}).get(entry.text.lower(), entry.text))
+            replace(entry, value=_SPELLINGS.get(key, {}).get(entry.text.lower(), entry.value))
             for key, entry in latest.items()
         )
         options._entries = latest

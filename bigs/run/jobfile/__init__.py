@@ -2,8 +2,9 @@
 
 from bigs.run.jobfile.classes import COST_FUNCTIONS, PROCESSES, VALIDATIONS, algorithm_of
 from bigs.run.jobfile.job import Job, open_program
-from bigs.run.jobfile.loading import is_declared, load_job, single_stage_job
+from bigs.run.jobfile.loading import load_job
 from bigs.run.jobfile.properties import read_properties
+from bigs.run.jobfile.short_keys import single_stage_job
 
 __all__ = [
     "COST_FUNCTIONS",
@@ -11,7 +12,6 @@ __all__ = [
     "VALIDATIONS",
     "Job",
     "algorithm_of",
-    "is_declared",
     "load_job",
     "open_program",
     "read_properties",

@@ -4,20 +4,20 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from bigs.errors import SettingError, did_you_mean
+from bigs.fit.cost_function import automatic_choices
 from bigs.fit.validation.metrics import METRICS
 from bigs.model.target import Purpose
 from bigs.model.trained import TrainedModel
 from bigs.modules.learning.learner import Learner
 from bigs.modules.learning.sgd import SgdAlgorithm, SgdPredict
-from bigs.modules.learning.sgd.functions import AUTOMATIC_CHOICES, AutoCostFunction
+from bigs.modules.learning.sgd.functions import AutoCostFunction
 from bigs.modules.learning.sgd.processes import Evaluator
 from bigs.modules.validation import Validation
 from bigs.parameters import Entry
 from bigs.run.jobfile.classes import (
-    COST_FUNCTION,
     COST_FUNCTIONS,
-    PROCESS,
-    VALIDATION,
+    PROCESSES,
+    VALIDATIONS,
     Inheritance,
     same_class,
     simple_name,
@@ -29,8 +29,8 @@ from bigs.run.jobfile.user_modules import UserModules
 from bigs.run.stages.stages import Setting, Stage
 
 StageEntries = Mapping[int, Sequence[Entry]]
-ReadModel = Callable[[int, Entry | None], TrainedModel | None]
-"""A stage's model, given the entry that names its file, if there is one."""
+ReadModel = Callable[[int, Entry], TrainedModel | None]
+"""A stage's model, given the entry that names its file."""
 
 
 class Builder:
@@ -43,7 +43,7 @@ class Builder:
 
     def _stage(self, keys: StageKeys) -> Stage:
         proc = keys.require("proc")
-        process = PROCESS.find(proc, self._modules)
+        process = PROCESSES.find(proc, self._modules)
         stage = Stage(keys.number, (), keys.require("input.table").text, keys.text("output.table"))
         if issubclass(process, Learner):
             stage = self._learner(stage, keys, process, simple_name(proc.text))
@@ -64,7 +64,8 @@ class Builder:
         self._trained = {options.cost_function: type(options.algorithm) for options in all_options}
         is_chosen = self._trained.pop(AutoCostFunction.__name__, None) is not None
         purposes = {cls.purpose for cls in self._trained.values() if cls.purpose}
-        self._trained |= {cls.__name__: cls for cls in AUTOMATIC_CHOICES if is_chosen}
+        if is_chosen:
+            self._trained |= {cls.__name__: cls for cls in automatic_choices(AutoCostFunction()).values()}
         self._named |= self._trained
         if validation:
             self._check_predict_keys(keys)
@@ -74,18 +75,18 @@ class Builder:
             )
         initial = sweep.given.get("initialModel")
         metric = _metric(keys, purposes.pop() if purposes else None)
-        model = self._read_model(keys.number, initial.entry if initial else None)
+        model = self._read_model(keys.number, initial.entry) if initial else None
         return replace(stage, settings=settings, validation=validation, metric=metric, model=model)
 
     def _validation(self, keys: StageKeys) -> Validation | None:
         entry = keys.take("validation")
         if entry is None or entry.text.lower() == "none":
             return None
-        cls = VALIDATION.find(entry, self._modules)
+        cls = VALIDATIONS.find(entry, self._modules)
         given = keys.take_class(cls, simple_name(entry.text))
         validation = cls.with_values(values_of(given))
         keys.check_required(validation, simple_name(entry.text))
-        validation.predict_process = PROCESS.short(validation.predict_process)
+        validation.predict_process = PROCESSES.short(validation.predict_process)
         if validation.predict_process != "SgdPredict":
             raise given["predictProcess"].entry.error(
                 f'predictProcess must be SgdPredict, not "{validation.predict_process}". It can be left out.'
@@ -99,7 +100,7 @@ class Builder:
                     f"validation uses the models that it trains. Remove {given.entry.key}."
                 )
             for entry in alternatives(given.entry):
-                if COST_FUNCTION.short(entry.text) not in self._trained:
+                if COST_FUNCTIONS.short(entry.text) not in self._trained:
                     raise entry.error(
                         f"{entry.key} must be the stage's cost function, {' or '.join(self._trained)}, "
                         f'not "{entry.text}". It can be left out.'
@@ -115,15 +116,15 @@ class Builder:
                 raise given_twice(file, given["model"].entry)
             file = given["model"].entry
         process.model = file.text if file else None
-        model = self._read_model(keys.number, file)
-        if not (file or model or self._trained):
+        model = self._read_model(keys.number, file) if file else None
+        if not (file or self._trained):
             raise keys.require("proc").error(
                 f"{prefix} needs a model. Put a learner in an earlier stage, or name a model file in the key model."
             )
         if "costFunction" in given:
             entry = single(given["costFunction"].entry)
-            process.cost_function = COST_FUNCTION.short(entry.text)
-            classes = {process.cost_function: COST_FUNCTION.find(entry, self._modules)}
+            process.cost_function = COST_FUNCTIONS.short(entry.text)
+            classes = {process.cost_function: COST_FUNCTIONS.find(entry, self._modules)}
             self._named |= classes
             self._warn_of_another_class(
                 entry, [model.cost_function] if model else [] if file else self._trained
@@ -139,7 +140,7 @@ class Builder:
             classes = dict(self._named if file else self._trained)
         # A user's class may be named as a built-in one is, and then takes the keys.
         hidden = {simple_name(name) for name in classes if name not in COST_FUNCTIONS}
-        own = {
+        values = {
             name: values_of(keys.take_class(cls, simple_name(name)))
             for name, cls in classes.items()
             if name not in hidden
@@ -153,11 +154,11 @@ class Builder:
             settings=(Setting(1, {}, process),),
             metric=_metric(keys, None),
             model=model,
-            algorithm_for=Inheritance(classes, process.cost_function, own),
+            algorithm_for=Inheritance(classes, process.cost_function, values),
         )
 
     def _warn_of_another_class(self, entry: Entry, trained: Sequence[str] | Mapping[str, object]) -> None:
-        name = COST_FUNCTION.short(entry.text)
+        name = COST_FUNCTIONS.short(entry.text)
         if trained and not any(same_class(name, other) for other in trained):
             self.warnings.append(
                 f"{entry.where}: the model is trained with {' or '.join(trained)}, so {name} inherits no parameters."

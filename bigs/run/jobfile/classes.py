@@ -1,18 +1,18 @@
 """Finding the classes that a job or a model names."""
 
-from collections.abc import Mapping
+import importlib
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
-from bigs.classic.custom.bases import check_class
 from bigs.errors import BigsError, did_you_mean
 from bigs.fit.cost_function import automatic_keys
 from bigs.model.trained import TrainedModel
 from bigs.modules import validation
-from bigs.modules.learning import online
 from bigs.modules.learning.learner import Process
-from bigs.modules.learning.sgd import Sgd, SgdAlgorithm, SgdCostEvaluator, SgdPredict, functions
+from bigs.modules.learning.sgd import SgdAlgorithm, functions
+from bigs.modules.learning.sgd.bases import check_class
 from bigs.modules.validation import Validation
 from bigs.parameters import REQUIRED, Configurable, Entry
 from bigs.run.jobfile.user_modules import UserModules, collect_sources, import_sources, is_package
@@ -21,60 +21,48 @@ C = TypeVar("C", bound=Configurable)
 
 
 _SGD = "bigs.modules.learning.sgd"
-_PACKAGES = {
-    _SGD: {"process": ["Sgd"], "evaluators": ["SgdPredict", "SgdCostEvaluator"]},
-    f"{_SGD}.functions": {"linear": functions.__all__, "kmeans": ["KmeansCostFunction"]},
-    "bigs.modules.learning.online": {"processes": online.__all__},
-    "bigs.modules.validation": {"methods": validation.__all__},
-}
-_PATHS = {
-    f"{prefix}.{name}"
-    for package, modules in _PACKAGES.items()
-    for module, names in modules.items()
-    for prefix in (package, f"{package}.{module}")
-    for name in names
-}
-"""The long names of the built-in classes. Job files rely on them, wherever the classes come to be defined."""
-
-
-def _exported(package: Any) -> dict[str, Any]:
-    return {name: getattr(package, name) for name in package.__all__}
-
-
-PROCESSES: dict[str, type[Process]] = {
-    "Sgd": Sgd,
-    "SgdPredict": SgdPredict,
-    "SgdCostEvaluator": SgdCostEvaluator,
-    **_exported(online),
-}
-COST_FUNCTIONS: dict[str, type[SgdAlgorithm]] = _exported(functions)
-VALIDATIONS: dict[str, type[Validation]] = _exported(validation)
 
 
 def simple_name(name: str) -> str:
     return name.rpartition(".")[2]
 
 
-@dataclass(frozen=True)
-class Family(Generic[C]):
-    """The classes that one key can name."""
+def _parent(name: str) -> str:
+    return name.rpartition(".")[0]
 
-    noun: str
-    base: type[C]
-    base_name: str
-    """How users are told to import it."""
-    built_in: Mapping[str, type[C]]
+
+class Family(Mapping[str, type[C]]):
+    """The classes that one key can name. As a mapping, the built-in ones, each imported when it is asked for."""
+
+    def __init__(self, noun: str, base: type[C], base_name: str, paths: Mapping[str, Sequence[str]]) -> None:
+        """`paths` has the built-in classes by module. Job files may name a class by that, or by its package.
+
+        Only the package need exist. `base_name` is how users are told to import `base`.
+        """
+        self.noun, self.base, self.base_name = noun, base, base_name
+        self._modules = {name: module for module, names in paths.items() for name in names}
+
+    def __getitem__(self, name: str) -> type[C]:
+        cls: type[C] = getattr(importlib.import_module(_parent(self._modules[name])), name)
+        return cls
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._modules)
+
+    def __len__(self) -> int:
+        return len(self._modules)
 
     def short(self, name: str) -> str:
         """A built-in class's simple name, however it is written. Any other name stays as it is."""
-        if name.lower() == "auto" and (automatic := functions.AutoCostFunction.__name__) in self.built_in:
+        if name.lower() == "auto" and (automatic := functions.AutoCostFunction.__name__) in self:
             return automatic
-        return simple_name(name) if name in _PATHS and simple_name(name) in self.built_in else name
+        module = self._modules.get(simple_name(name))
+        return simple_name(name) if module and _parent(name) in (module, _parent(module)) else name
 
     def find(self, entry: Entry, modules: UserModules) -> type[C]:
         name = self.short(entry.text)
-        if name in self.built_in:
-            return self.built_in[name]
+        if name in self:
+            return self[name]
         parts = name.split(".")
         if len(parts) == 1 or parts[0] == "bigs" or not all(part.isidentifier() for part in parts):
             raise entry.error(f'there is no {self.noun} "{name}".{self._hint(name)}')
@@ -98,14 +86,40 @@ class Family(Generic[C]):
 
     def _hint(self, name: str) -> str:
         last = simple_name(name).lower()
-        begun = [known for known in self.built_in if last and known.lower().startswith(last)]
-        nearest = did_you_mean(begun[0] if begun else last, self.built_in)
-        return nearest or f" Built in are {', '.join(self.built_in)}. Name your own as module.Class."
+        begun = [known for known in self if last and known.lower().startswith(last)]
+        nearest = did_you_mean(begun[0] if begun else last, self)
+        return nearest or f" Built in are {', '.join(self)}. Name your own as module.Class."
 
 
-PROCESS = Family("process", Process, "one of the built-in processes", PROCESSES)
-COST_FUNCTION = Family("cost function", SgdAlgorithm, f"{_SGD}.SgdAlgorithm", COST_FUNCTIONS)
-VALIDATION = Family("validation", Validation, "bigs.modules.validation.Validation", VALIDATIONS)
+_ONLINE = (
+    "BernoulliNaiveBayes",
+    "MultinomialNaiveBayes",
+    "OnlineKmeans",
+    "PassiveAggressiveClassifier",
+    "PassiveAggressiveRegressor",
+)
+PROCESSES = Family(
+    "process",
+    Process,
+    "one of the built-in processes",
+    {
+        f"{_SGD}.process": ["Sgd"],
+        f"{_SGD}.evaluators": ["SgdPredict", "SgdCostEvaluator"],
+        "bigs.modules.learning.online.processes": _ONLINE,
+    },
+)
+COST_FUNCTIONS = Family(
+    "cost function",
+    SgdAlgorithm,
+    f"{_SGD}.SgdAlgorithm",
+    {f"{_SGD}.functions.linear": functions.__all__, f"{_SGD}.functions.kmeans": ["KmeansCostFunction"]},
+)
+VALIDATIONS = Family(
+    "validation",
+    Validation,
+    "bigs.modules.validation.Validation",
+    {"bigs.modules.validation.methods": validation.__all__},
+)
 
 
 def same_class(name: str, other: str) -> bool:
@@ -120,7 +134,7 @@ class Inheritance:
     classes: Mapping[str, type[SgdAlgorithm]]
     """The cost functions that the model may have been trained with, or the one that the stage names."""
     named: str | None = None
-    own_values: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    given: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     """By cost function, the keys that the stage gives itself."""
 
     def __call__(self, model: TrainedModel) -> SgdAlgorithm:
@@ -133,7 +147,7 @@ class Inheritance:
                 "Use the class as it was then."
             )
         values = {key: tuple(value) if isinstance(value, list) else value for key, value in inherited.items()}
-        algorithm = cls.with_values(values | self.own_values.get(name, {}))
+        algorithm = cls.with_values(values | self.given.get(name, {}))
         for key in automatic_keys(algorithm):
             raise BigsError(f"{key} can be auto only in training. Give it a number, or leave it out.")
         for key, value in algorithm.values().items():
@@ -163,4 +177,4 @@ def algorithm_of(model: TrainedModel, code: Path | None) -> SgdAlgorithm:
         parts = (stem.name.replace(".", "_"),)
     module_name = ".".join(parts)
     module = import_sources(collect_sources(stem.parents[len(parts) - 1], module_name, path), module_name)
-    return Inheritance({name: COST_FUNCTION.class_in(module, name)})(model)
+    return Inheritance({name: COST_FUNCTIONS.class_in(module, name)})(model)

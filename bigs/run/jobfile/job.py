@@ -8,14 +8,13 @@ import json
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 from bigs.data.table import Table
 from bigs.errors import BigsError
-from bigs.model.file import from_bytes, to_bytes
+from bigs.model.file import from_bytes
 from bigs.model.trained import TrainedModel
 from bigs.parameters import Entry
 from bigs.protocol import Payload, Program
@@ -36,7 +35,7 @@ class Job:
     """The job file's, and the one in which it was loaded."""
     _in_force: Mapping[int, dict[str, Any]]
     _stages: Sequence[Stage] | None = field(default=None, compare=False, repr=False)
-    """As they were checked, if they name no file that may have changed since."""
+    """As they were checked, unless it was stored since, or a model file was yet to be written."""
 
     @property
     def stage_numbers(self) -> tuple[int, ...]:
@@ -67,29 +66,26 @@ class Job:
         in_force = {int(number): keys for number, keys in document["in_force"].items()}
         return Job(document["name"], tuple(document["warnings"]), entries, folders, in_force)
 
-    def pin(
-        self, tables: Mapping[str, Table], models: Mapping[int, TrainedModel] = MappingProxyType({})
-    ) -> Payload:
-        """The plan, with users' code and model files as they are now. `models` stand in for stages' files."""
-        plan = self._plan(models)
+    def pin(self, tables: Mapping[str, Table]) -> Payload:
+        """The plan, with users' code and model files as they are now."""
+        plan = self._plan()
         open_program(plan, tables)
         return plan
 
     def program_in_memory(self, tables: Mapping[str, Table], models: Mapping[int, TrainedModel]) -> Program:
-        """The program of the plan that `pin` gives, for `run_in_memory` alone."""
+        """The program of the plan that `pin` gives. `models` are for the learners of those stages to go on from."""
         from bigs.run.stages.pipeline import Pipeline
 
-        return Pipeline(self.stages(models), tables, in_memory=True)
+        stages = [replace(stage, model=models.get(stage.number, stage.model)) for stage in self.stages()]
+        return Pipeline(stages, tables, in_memory=True)
 
-    def stages(self, models: Mapping[int, TrainedModel] = MappingProxyType({})) -> Sequence[Stage]:
-        return stages_of(self._plan(models)) if models or self._stages is None else self._stages
+    def stages(self) -> Sequence[Stage]:
+        return self._stages or stages_of(self._plan())
 
-    def _plan(self, models: Mapping[int, TrainedModel]) -> Payload:
-        files = {number: to_bytes(model) for number, model in sorted(models.items())}
+    def _plan(self) -> Payload:
+        files: dict[int, bytes] = {}
 
-        def read_model(number: int, entry: Entry | None) -> TrainedModel | None:
-            if number in models or entry is None:
-                return models.get(number)
+        def read_model(number: int, entry: Entry) -> TrainedModel:
             path = _find(entry, self._folders)
             if path is None:
                 raise entry.error(_absence(entry, self._folders))
@@ -103,19 +99,18 @@ class Job:
 
 
 def checked_job(name: str, entries: StageEntries, folder: Path, warnings: Sequence[str] = ()) -> Job:
-    folders, notes = (folder, Path.cwd()), list(warnings)
-    model_files: list[Entry | None] = []
+    folders = (folder, Path.cwd())
+    absences: list[str] = []
 
-    def read_model(_: int, entry: Entry | None) -> TrainedModel | None:
-        model_files.append(entry)
-        if entry and (path := _find(entry, folders)):
+    def read_model(_: int, entry: Entry) -> TrainedModel | None:
+        if path := _find(entry, folders):
             return _read(entry, path)[1]
-        if entry:  # an earlier job may yet write it
-            notes.append(f"{entry.where}: {_absence(entry, folders)} It is needed when the job is submitted.")
+        # An earlier job may yet write it.
+        absences.append(f"{entry.where}: {_absence(entry, folders)} It is needed when the job is submitted.")
         return None
 
-    modules = UserModules(folder)
-    built = Builder(entries, modules, read_model)
+    built = Builder(entries, UserModules(folder), read_model)
+    notes = [*warnings, *absences]
     for stage in built.stages:
         invalid = [setting for setting in stage.settings if setting.error]
         if invalid:
@@ -125,7 +120,7 @@ def checked_job(name: str, entries: StageEntries, folder: Path, warnings: Sequen
             )
     in_force = {stage.number: keys_in_force(stage) for stage in built.stages}
     frozen = {number: tuple(stage) for number, stage in entries.items()}
-    stages = None if modules.pinned or any(model_files) else built.stages
+    stages = None if absences else built.stages
     return Job(name, (*notes, *built.warnings), frozen, folders, in_force, stages)
 
 
@@ -152,7 +147,7 @@ def _read(entry: Entry, path: Path) -> tuple[bytes, TrainedModel]:
         raise entry.error(str(error)) from error
 
 
-FORMAT = 1
+FORMAT = 2
 
 
 def _write_document(entries: StageEntries, **more: Any) -> str:
@@ -164,14 +159,16 @@ def _read_document(text: str | bytes) -> tuple[StageEntries, dict[str, Any]]:
     document = json.loads(text)
     if document["format"] > FORMAT:
         raise BigsError("A newer version of bigs wrote this job. Upgrade bigs.")
-    entries = {
-        int(number): tuple(
-            Entry(key, text, where, None if items is None else tuple(items))
-            for key, text, where, items in stage
-        )
-        for number, stage in document["stages"].items()
-    }
-    return entries, document
+    stages = document["stages"].items()
+    return {
+        int(number): tuple(_stored_entry(*entry) for entry in stage) for number, stage in stages
+    }, document
+
+
+def _stored_entry(key: str, value: Any, where: str, items: list[str] | None = None) -> Entry:
+    """Format 1 has every value as text, and a list's `items` beside it."""
+    value = value if items is None else items
+    return Entry(key, tuple(value) if isinstance(value, list) else value, where)
 
 
 def stages_of(plan: Payload) -> list[Stage]:
@@ -209,7 +206,7 @@ def keys_in_force(stage: Stage) -> dict[str, Any]:
     if stage.validation:
         groups.append((type(stage.validation).__name__, stage.validation.values()))
     if isinstance(stage.algorithm_for, Inheritance):
-        groups += stage.algorithm_for.own_values.items()
+        groups += stage.algorithm_for.given.items()
 
     seen: dict[tuple[str, str], dict[str, Any]] = {}
     for name, values in groups:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bigs.errors import BigsError, did_you_mean
-from bigs.parameters import REQUIRED, Configurable, Entry, Parameter
+from bigs.parameters import REQUIRED, Configurable, Entry, Parameter, items_of
 from bigs.run.jobfile.classes import COST_FUNCTIONS, PROCESSES, VALIDATIONS
 from bigs.run.jobfile.properties import given_twice
 
@@ -28,7 +28,7 @@ class Given:
 
 
 def single(entry: Entry) -> Entry:
-    if entry.items is not None and len(entry.items) > 1:
+    if isinstance(entry.value, tuple) and len(entry.value) > 1:
         raise entry.error(f"{entry.key} takes one value: it cannot be swept.")
     if not entry.text.strip():
         raise entry.error(f"{entry.key} has no value. Give one, or remove the key.")
@@ -37,10 +37,11 @@ def single(entry: Entry) -> Entry:
 
 def alternatives(entry: Entry) -> list[Entry]:
     """An entry for each value of a sweep."""
-    texts = entry.text.split(":") if entry.items is None else entry.items
-    if len(texts) > 1 and not all(text.strip() for text in texts):
+    given = tuple(entry.value.split(":")) if isinstance(entry.value, str) else items_of(entry.value)
+    values = [value.strip() if isinstance(value, str) else value for value in given]
+    if len(values) > 1 and "" in values:
         raise entry.error(f'the sweep of {entry.key}, "{entry.text}", has an empty value.')
-    return [single(replace(entry, text=text.strip(), items=None)) for text in texts or [""]]
+    return [single(replace(entry, value=value)) for value in values or [""]]
 
 
 class StageKeys:
@@ -74,7 +75,9 @@ class StageKeys:
         """The error for a missing key. If an unknown key looks like a misspelling of it, that is reported."""
         for entry in self._left.values():
             prefix = entry.key.partition(".")[0]
-            is_anothers = prefix in PROCESSES | COST_FUNCTIONS | VALIDATIONS and prefix not in self._prefixes
+            is_anothers = (
+                prefix in (*PROCESSES, *COST_FUNCTIONS, *VALIDATIONS) and prefix not in self._prefixes
+            )
             is_near = self._nearest(entry.key) == did_you_mean(key, [key])
             if is_near and not is_anothers and entry.key not in self._known:
                 return self._unknown(entry)

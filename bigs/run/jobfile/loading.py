@@ -1,21 +1,21 @@
-"""Making a job from a file and its overrides, or from the keys of a single stage."""
+"""Making a job from a file and its overrides."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from bigs.data.readers import ParserOptions
 from bigs.errors import BigsError
-from bigs.parameters import Configurable, Entry
-from bigs.run.jobfile.classes import COST_FUNCTION, PROCESS, PROCESSES, VALIDATION, simple_name
+from bigs.modules.learning.sgd import SgdCostEvaluator
+from bigs.parameters import Entry
+from bigs.run.jobfile.classes import PROCESSES, simple_name
 from bigs.run.jobfile.job import Job, checked_job
-from bigs.run.jobfile.keys import STAGE_KEYS, alternatives, single
+from bigs.run.jobfile.keys import alternatives
 from bigs.run.jobfile.properties import by_key, property_entries
-from bigs.run.jobfile.user_modules import UserModules
 
 _KEY = re.compile(r"stage\.([0-9]{1,9})\.(.+)")
-_PREFIXES = {other: name for name, process in PROCESSES.items() for other in process.other_prefixes}
+_PREFIXES = dict.fromkeys(SgdCostEvaluator.other_prefixes, "SgdCostEvaluator")
 
 
 def load_job(path: Path | None, overrides: Sequence[Entry] = ()) -> Job:
@@ -85,70 +85,3 @@ def _displaced(stage: dict[str, Entry], changes: dict[str, Entry]) -> list[Entry
         if key.endswith(".costFunction") and key.partition(".")[0] in gone - {"SgdPredict"}:
             gone |= classes(entry)
     return [entry for key, entry in stage.items() if key.partition(".")[0] in gone and key not in changes]
-
-
-Classes = dict[str, type[Configurable]]
-
-
-def single_stage_job(name: str, entries: Sequence[Entry], defaults: Mapping[str, str]) -> Job:
-    """A job of one stage, whose keys need no `stage.NN.` and seldom their class.
-
-    `entries` override `defaults`. A default for a class that the job does not use is dropped.
-    """
-    fallbacks = [Entry(key, text, name) for key, text in defaults.items()]
-    classes = _classes([*fallbacks, *entries], name)
-    keys: dict[str, Entry] = {}
-    for entry in fallbacks:
-        entry = _qualified(entry, classes)
-        if entry.key in STAGE_KEYS or entry.key.partition(".")[0] in classes:
-            keys[entry.key] = entry
-    for entry in entries:
-        entry = _qualified(entry, classes)
-        keys[entry.key] = entry
-    return checked_job(name, {1: list(keys.values())}, Path.cwd())
-
-
-def is_declared(entry: Entry, name: str, entries: Sequence[Entry]) -> bool:
-    """Whether a class that `entries` choose has the short key of `entry`."""
-    return any(_has(cls, entry) for cls in _classes(entries, name).values())
-
-
-def _classes(entries: Sequence[Entry], name: str) -> Classes:
-    """By prefix, the process first."""
-
-    def last(*keys: str) -> Entry | None:
-        return next((entry for entry in reversed(entries) if entry.key in keys), None)
-
-    modules, proc = UserModules(Path.cwd()), last("proc")
-    if proc is None:
-        raise BigsError(f"{name} needs the key proc.")
-    prefix = simple_name(proc.text)
-    classes: Classes = {prefix: PROCESS.find(single(proc), modules)}
-    cost = last("costFunction", f"{prefix}.costFunction")
-    if cost and "costFunction" in classes[prefix].parameters():
-        classes |= {
-            simple_name(COST_FUNCTION.short(entry.text)): COST_FUNCTION.find(entry, modules)
-            for entry in alternatives(cost)
-        }
-    if (validation := last("validation")) and validation.text.lower() != "none":
-        classes[simple_name(validation.text)] = VALIDATION.find(single(validation), modules)
-    return classes
-
-
-def _qualified(entry: Entry, classes: Classes) -> Entry:
-    if entry.key in STAGE_KEYS or "." in entry.key:
-        return entry
-    owners = {prefix: cls for prefix, cls in classes.items() if _has(cls, entry)}
-    firm = [prefix for prefix, cls in owners.items() if not cls.parameter_for(entry.key, entry).gives_way]
-    keys = [f"{prefix}.{entry.key}" for prefix in firm or owners]
-    if len(keys) > 1 and entry.key != "seed":
-        raise entry.error(f"several classes have {entry.key}. Write {' or '.join(keys)}.")
-    return replace(entry, key=keys[0]) if keys else entry
-
-
-def _has(cls: type[Configurable], entry: Entry) -> bool:
-    try:
-        cls.parameter_for(entry.key, entry)
-    except BigsError:
-        return False
-    return True

@@ -10,7 +10,7 @@ from bigs.errors import BigsError, SettingError
 from bigs.modules.learning.learner import Learner
 from bigs.modules.learning.sgd import SgdAlgorithm
 from bigs.parameters import Entry
-from bigs.run.jobfile.classes import COST_FUNCTION, simple_name
+from bigs.run.jobfile.classes import COST_FUNCTIONS, simple_name
 from bigs.run.jobfile.keys import Given, StageKeys, alternatives
 from bigs.run.jobfile.user_modules import UserModules
 from bigs.run.stages.stages import Setting
@@ -64,7 +64,7 @@ class Sweep:
         """By the name that a model keeps."""
         if "costFunction" in self.given:
             for entry in alternatives(self.given["costFunction"].entry):
-                self.cost_functions[COST_FUNCTION.short(entry.text)] = COST_FUNCTION.find(entry, modules)
+                self.cost_functions[COST_FUNCTIONS.short(entry.text)] = COST_FUNCTIONS.find(entry, modules)
         elif "costFunction" in learner.parameters():
             raise keys.missing(f"{prefix}.costFunction")
         shared = _axes({key: item for key, item in self.given.items() if key != "costFunction"}, True)
@@ -100,8 +100,8 @@ class Sweep:
 
     def _setting(self, number: int, name: str, point: list[tuple[_Axis, _Choice]]) -> tuple[Setting, Entry]:
         """The setting, and the entry at which to report it if it is invalid."""
-        own = {axis.key: choice.value for axis, choice in point if axis.of_process}
-        process = self._learner.with_values(self._defaults | own | ({"costFunction": name} if name else {}))
+        keys = {axis.key: choice.value for axis, choice in point if axis.of_process}
+        process = self._learner.with_values(self._defaults | keys | ({"costFunction": name} if name else {}))
         self._keys.check_required(process, self._prefix)
         algorithm = None
         if name:

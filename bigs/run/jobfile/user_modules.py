@@ -17,7 +17,6 @@ from typing import Any
 
 import xxhash
 
-from bigs.classic.custom.calls import PINNED_PREFIX, blaming
 from bigs.errors import BigsError
 
 Sources = dict[str, list[str]]
@@ -117,6 +116,8 @@ class UserModules:
 
 def import_sources(sources: Sources, name: str) -> ModuleType:
     """Import inside a package that is named for the sources, so that files of one name do not collide."""
+    from bigs.classic.custom.calls import PINNED_PREFIX
+
     package = PINNED_PREFIX + xxhash.xxh3_64_hexdigest(json.dumps(sources).encode())
     with _importing:
         if package not in sys.modules:
@@ -125,6 +126,8 @@ def import_sources(sources: Sources, name: str) -> ModuleType:
 
 
 def _import(full_name: str, name: str) -> ModuleType:
+    from bigs.classic.custom.calls import blaming
+
     # What a module prints must not be taken for a command's result.
     with _importing, contextlib.redirect_stdout(sys.stderr), blaming(f"importing {name}"):
         return importlib.import_module(full_name)

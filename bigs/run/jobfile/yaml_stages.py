@@ -63,7 +63,7 @@ class _Expansion:
     def entries(
         self, mapping: yaml.MappingNode, prefix: str, outer: tuple[yaml.Node, ...] = ()
     ) -> list[Entry]:
-        own: list[Entry] = []
+        written: list[Entry] = []
         merged: list[Entry] = []
         outer = (*outer, mapping)
         for name, value in mapping.value:
@@ -80,13 +80,12 @@ class _Expansion:
                     self._count(name, len(earlier))
                 merged += earlier
             elif can_open and isinstance(value, yaml.MappingNode):
-                own += self.entries(value, key, outer)
+                written += self.entries(value, key, outer)
             elif isinstance(value, yaml.SequenceNode):
-                items = tuple(map(_text, parts))
-                own.append(Entry(key, ", ".join(items), _where(name), items))
+                written.append(Entry(key, tuple(map(_text, parts)), _where(name)))
             elif not _is_empty_section(key, value):
-                own.append(Entry(key, _text(value), _where(name)))
-        return _overridden(merged, own)
+                written.append(Entry(key, _text(value), _where(name)))
+        return _overridden(merged, written)
 
     def _count(self, node: yaml.Node, characters: int) -> None:
         self._characters += characters

@@ -6,12 +6,12 @@ from functools import cached_property
 
 from bigs.data.table import Table
 from bigs.errors import BigsError, SettingError
-from bigs.fit.continuing import check_continuation, laid_out_for
+from bigs.fit.continuing import laid_out_for
 from bigs.fit.cost_function import loss_of, penalty_of
 from bigs.fit.learning.request import with_calendars
+from bigs.fit.resolving import resolve
 from bigs.fit.scans import View
 from bigs.fit.spec import Spec
-from bigs.fit.targets import check_loss, check_roles, target_for, with_loss_for
 from bigs.fit.validation.metrics import LOSS_METRICS, METRICS, default_metric
 from bigs.fit.validation.splits import Split
 from bigs.model.target import list_labels
@@ -20,7 +20,6 @@ from bigs.model.terms.plain import terms_of
 from bigs.modules.learning.learner import Learner
 from bigs.run.stages.stages import Setting, Stage
 
-MAX_WEIGHTS = 2**27
 _PATH_WEIGHTS = 2**22
 """A trial keeps every model of its path, so a path of more weights than this is cut."""
 
@@ -68,7 +67,7 @@ class Plans:
 
     def _metric(self) -> str:
         """A loss can rank the settings only if they all have it."""
-        every = (own for plan in self.valid.values() for own in plan.options.candidates or [plan.options])
+        every = (spec for plan in self.valid.values() for spec in plan.options.candidates or [plan.options])
         losses = {loss_of(options.algorithm, 1) for options in every}
         shared, asked = losses.pop() if len(losses) == 1 else None, self.stage.metric
         default = default_metric(self.first.view.target.purpose, shared)
@@ -115,32 +114,17 @@ class Plans:
         if setting.error:
             raise SettingError(setting.error)
         assert isinstance(setting.process, Learner)
-        options, table, start = (
-            with_loss_for(setting.process.options(setting.algorithm), self.table),
-            self.table,
-            self.start,
-        )
-        user = type((setting.algorithm and options.algorithm) or setting.process).__name__
-        if start:
-            check_continuation(start, options, table, user)
-        target = start.target if start else target_for(options, table, user)
-        loss = loss_of(options.algorithm, target.outputs)
-        check_loss(loss, target, table, user)
-        check_roles(options, loss, target, table, user)
-        view = View(self.features, target, fits_rates=loss.fits_rates)
-        options.check(view)
-        plan = Plan(setting, options, view, min(options.number_of_partitions or table.partitions, table.rows))
-        if options.weights(view) > MAX_WEIGHTS:
-            raise SettingError(
-                f"{user} would have {options.weights(view):,} weights, and the limit is {MAX_WEIGHTS:,}. "
-                "Use fewer classes, centroids or text columns."
-            )
+        learner = None if setting.algorithm else type(setting.process).__name__
+        written = setting.process.options(setting.algorithm)
+        spec, view = resolve(written, self.table, self.features, self.start, learner)
         metrics = METRICS[view.target.purpose]
         if self.stage.metric not in (None, *metrics):
             raise SettingError(
-                f"{user} cannot be ranked by {self.stage.metric}. Its metrics are {', '.join(metrics)}."
+                f"{learner or type(spec.algorithm).__name__} cannot be ranked by {self.stage.metric}. "
+                f"Its metrics are {', '.join(metrics)}."
             )
-        return plan
+        partitions = min(spec.number_of_partitions or self.table.partitions, self.table.rows)
+        return Plan(setting, spec, view, partitions)
 
     def doubts(self) -> list[str]:
         notes, table, validation = [], self.table, self.stage.validation

@@ -6,10 +6,10 @@ from typing import ClassVar, Literal
 import numpy as np
 import pytest
 
-from bigs.classic.custom.bases import check_class
 from bigs.errors import BigsError
 from bigs.fit.cost_function import form_of, has_own_loss
 from bigs.modules.learning.sgd import LinearCostFunction, SgdAlgorithm
+from bigs.modules.learning.sgd.bases import check_class
 from bigs.modules.learning.sgd.functions import HuberCostFunction, SquaredCostFunction
 from bigs.parameters import REQUIRED, Entry, parameter
 

@@ -101,12 +101,11 @@ def test_a_model_is_read_at_submission_beside_the_job_or_where_it_was_loaded(fol
     assert "line 4: there is no model file" in job.warnings[0]
     with pytest.raises(BigsError, match="line 4: there is no model file"):
         job.pin(folder.tables)
-    plans = [job.pin(folder.tables, {1: folder.model(weight=1)})]
+    plans = []
     for weight, name in [(2, "m"), (3, "job/m")]:
         folder.write(name, to_bytes(folder.model(weight=weight)))
         plans.append(job.pin(folder.tables))
-    assert [stages_of(plan)[0].model.weights[0, 0] for plan in plans] == [1, 2, 3]
-    assert plans[0] == job.pin(folder.tables, {1: folder.model(weight=1)})
+    assert [stages_of(plan)[0].model.weights[0, 0] for plan in plans] == [2, 3]
 
 
 def test_a_model_file_causes_no_import(folder):

@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
-from bigs.classic.custom.bases import LinearCostFunction, SgdAlgorithm
 from bigs.fit.cost_function import until_chosen
 from bigs.kernels.layout import SOFTMAX, Doubles
 from bigs.model.loss import Loss
 from bigs.modules.learning.learner import CentroidKeys
+from bigs.modules.learning.sgd.bases import LinearCostFunction, SgdAlgorithm
 from bigs.parameters import Parameter, parameter
 
 
@@ -165,17 +165,16 @@ class TweedieCostFunction(LinearCostFunction):
 class AutoCostFunction(LinearCostFunction):
     """Written as auto: logistic for classes; for a number, least squares, Poisson or gamma, by held-out RMSE."""
 
+    _choices: ClassVar = {
+        "logistic": LogRegressionCostFunction,
+        "squared": SquaredCostFunction,
+        "poisson": PoissonCostFunction,
+        "gamma": GammaCostFunction,
+        "tweedie": TweedieCostFunction,
+    }
+
     def _loss(self, outputs: int) -> Loss:
         return Loss("squared", 1.0, is_quadratic=True, dispersion="pearson")  # until it is chosen
-
-
-AUTOMATIC_CHOICES: tuple[type[LinearCostFunction], ...] = (
-    LogRegressionCostFunction,
-    SquaredCostFunction,
-    PoissonCostFunction,
-    GammaCostFunction,
-    TweedieCostFunction,
-)
 
 
 class example(AdalineCostFunction):

@@ -2,10 +2,6 @@
 
 from typing import Any, Literal
 
-from bigs.classic.five_methods import FiveMethodsOptions
-from bigs.classic.kmeans import RESTARTS, KmeansOptions
-from bigs.classic.linear import LinearOptions
-from bigs.classic.sgd import SgdOptions
 from bigs.errors import SettingError
 from bigs.fit.convex.tuned import OptimumOptions
 from bigs.fit.cost_function import (
@@ -16,7 +12,7 @@ from bigs.fit.cost_function import (
     loss_of,
     penalty_of,
 )
-from bigs.fit.spec import Spec
+from bigs.fit.spec import FitSpec, Spec
 from bigs.modules.learning.learner import ClassKeys, Learner, PassKeys, Process, StepKeys
 from bigs.modules.learning.sgd.functions import AutoCostFunction
 from bigs.parameters import REQUIRED, parameter
@@ -31,7 +27,7 @@ _TEXTBOOK = {
 
 
 def _columns(help: str) -> Any:
-    return parameter(("none",), help, sweeps=False, gives_way=True)
+    return parameter(("none",), help, sweeps=False)
 
 
 class Sgd(ClassKeys, Learner, PassKeys, StepKeys):
@@ -49,7 +45,6 @@ class Sgd(ClassKeys, Learner, PassKeys, StepKeys):
         "none",
         "Of the coefficients, which bigs explain prints. With a group, robust ones are clustered. "
         "They make regularization default to 0.",
-        gives_way=True,
     )
     curves: tuple[str, ...] = _columns(
         "none, auto, or the numbers and dates that get a smooth curve. A date also gets its month, weekday and hour."
@@ -58,7 +53,7 @@ class Sgd(ClassKeys, Learner, PassKeys, StepKeys):
     increasing: tuple[str, ...] = _columns("Columns whose curve must never fall. They join no pair.")
     decreasing: tuple[str, ...] = _columns("Columns whose curve must never rise. They join no pair.")
     word_weights: Literal["counts", "tfidf"] = parameter(
-        "counts", "tfidf weighs a word by how rare it is, and scales each text to one length.", gives_way=True
+        "counts", "tfidf weighs a word by how rare it is, and scales each text to one length."
     )
 
     def cost_defaults(self, cls: type[SgdAlgorithm]) -> dict[str, Any]:
@@ -68,23 +63,28 @@ class Sgd(ClassKeys, Learner, PassKeys, StepKeys):
     def options(self, algorithm: SgdAlgorithm | None) -> Spec:
         assert algorithm is not None
         form = form_of(algorithm)
-        kinds: dict[str, type[SgdOptions]]
-        kinds = {"linear": LinearOptions, "centroids": KmeansOptions, "custom": FiveMethodsOptions}
-        has_own_step = self.step_size != "auto" or self.schedule is not None
-        if (self.method or ("textbook" if has_own_step else "tuned")) == "textbook":
-            return kinds[form].of(self, algorithm=algorithm, **_TEXTBOOK)
+        has_step = self.step_size != "auto" or self.schedule is not None
+        is_textbook = (self.method or ("textbook" if has_step else "tuned")) == "textbook"
         tuned = {"algorithm": algorithm, "method": "tuned", "iterations": "auto"}
+        if not is_textbook and form == "linear" and not loss_of(algorithm, 1).is_scale_free:
+            return OptimumOptions.of(self, **tuned)
+
+        from bigs.classic.five_methods import FiveMethodsOptions
+        from bigs.classic.kmeans import RESTARTS, KmeansOptions
+        from bigs.classic.linear import LinearOptions
+
+        kinds: dict[str, type[Spec]]
+        kinds = {"linear": LinearOptions, "centroids": KmeansOptions, "custom": FiveMethodsOptions}
+        if is_textbook:
+            return kinds[form].of(self, algorithm=algorithm, **_TEXTBOOK)
         if form == "centroids":
-            return KmeansOptions.of(
-                self,
-                **tuned,
-                standardize=False,
-                hessian=not has_own_step,
-                aggregation="hungarian",
-                restarts=RESTARTS,
-            )
-        has_optimum = form == "linear" and not loss_of(algorithm, 1).is_scale_free
-        return (OptimumOptions if has_optimum else kinds[form]).of(self, **tuned)
+            tuned |= {
+                "standardize": False,
+                "hessian": not has_step,
+                "aggregation": "hungarian",
+                "restarts": RESTARTS,
+            }
+        return kinds[form].of(self, **tuned)
 
     def check(self, algorithm: SgdAlgorithm | None) -> None:
         assert algorithm is not None
@@ -120,7 +120,7 @@ class Sgd(ClassKeys, Learner, PassKeys, StepKeys):
             "epsilon: auto": "epsilon" in automatic_keys(algorithm) and form_of(algorithm) != "linear",
         }
         key = next((key for key, is_asked in asked.items() if is_asked), None)
-        if key is None or isinstance(options, OptimumOptions):
+        if key is None or isinstance(options, FitSpec):
             return
         if options.method == "textbook" and options.form == "linear":
             remedy = "Remove stepSize and schedule, or set method: tuned."

@@ -1,4 +1,7 @@
-"""The classes that cost functions extend, the built-in ones and users' alike, and what a subclass must have."""
+"""The classes that cost functions extend, the built-in ones and users' alike, and what a subclass must have.
+
+`bigs.classic` runs users' code, and is imported only once there is some.
+"""
 
 import inspect
 import typing
@@ -9,11 +12,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from bigs.classic.custom import running
-from bigs.classic.custom.calls import blaming
-from bigs.classic.custom.inspection import FIVE_METHODS, FORMULAS, lacks, overrides, parameters_of
 from bigs.errors import BigsError, did_you_mean
 from bigs.fit import cost_function
+from bigs.fit.cost_function import FIVE_METHODS, FORMULAS, overrides
 from bigs.kernels.layout import USERS, Doubles, Rows
 from bigs.model.loss import Link, Loss, evaluate
 from bigs.model.target import Purpose
@@ -46,6 +47,8 @@ class SgdAlgorithm(cost_function.SgdAlgorithm):
     def parameters(cls) -> Mapping[str, Parameter]:
         if cls.__module__.startswith("bigs."):
             return super().parameters()
+        from bigs.classic.custom.inspection import parameters_of
+
         return parameters_of(cls)  # type: ignore[arg-type]  # mypy takes a class to be unhashable
 
     @classmethod
@@ -86,6 +89,8 @@ class SgdAlgorithm(cost_function.SgdAlgorithm):
         return "custom" if overrides(self, *FIVE_METHODS) else self._form
 
     def _predict(self, model: TrainedModel, rows: Rows) -> Predictions:
+        from bigs.classic.custom import running
+
         return running.predict(model, rows, self)
 
 
@@ -139,7 +144,11 @@ class LinearCostFunction(SgdAlgorithm, cost_function.LinearCostFunction):
         return replace(loss, link=LINKS[self.get_link()]) if overrides(self, "get_link") else loss
 
     def _user_formulas(self) -> AbstractContextManager[dict[str, int]]:
-        return running.own_loss(self) if cost_function.has_own_loss(self) else nullcontext({})
+        if not cost_function.has_own_loss(self):
+            return nullcontext({})
+        from bigs.classic.custom import running
+
+        return running.own_loss(self)
 
     def _formula(self, z: float, y: float) -> tuple[float, float]:
         if self._loss(1).is_users:
@@ -149,6 +158,9 @@ class LinearCostFunction(SgdAlgorithm, cost_function.LinearCostFunction):
 
 
 def check_class(cls: type[SgdAlgorithm]) -> None:
+    from bigs.classic.custom.calls import blaming
+    from bigs.classic.custom.inspection import lacks
+
     with blaming(f"{cls.__name__}()"):
         algorithm = cls.with_values({})
         cls.with_values(algorithm.values())
