@@ -40,9 +40,6 @@ class Partition(Protocol):
     def derived(self, span: int, key: Hashable, compute: Callable[[], D_co]) -> D_co:
         """Something that follows from the span's rows and the key, which is kept for the job if there is room."""
 
-    def expect(self, spans: Sequence[int], decoder: Decoder[Decoded]) -> None:
-        """A hint that these spans are about to be read in this order, so that they can be read ahead."""
-
 
 @dataclass(frozen=True)
 class Work:

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from bigs.errors import BigsError
-from bigs.model.exports import TEXT_FORMATS, cost_as_text, model_as_text
-from bigs.model.file import from_bytes, to_bytes
+from bigs.model.exports import TEXT_FORMATS, cost_as_text, exported
+from bigs.model.file import from_bytes
 from bigs.model.stage_report import StageReport
 from bigs.model.target import Target
 from bigs.model.trained import Predictions, TrainedModel
@@ -83,12 +83,7 @@ class Results:
 
             target = Target(report["purpose"], tuple(report["classes"] or ()))
             return (as_csv if format == "csv" else as_json)(target, self._predictions(report))
-        model = self.model(stage, setting)
-        if format == "onnx":
-            from bigs.model.onnx import to_onnx
-
-            return [to_onnx(model)]
-        return [to_bytes(model) if format == "model" else model_as_text(model, format).encode()]
+        return [exported(self.model(stage, setting), format)]
 
     def page(self) -> str:
         from bigs.report.pages import page

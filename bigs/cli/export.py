@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from bigs.api import files
+import bigs
 from bigs.cli import options
 
 
@@ -36,14 +36,10 @@ def export(
       bigs export iris.model json
       bigs export iris.model sql --table flowers --dialect postgresql --keep id
     """
-    from bigs.api.model import read_model
-    from bigs.model.exports import exported
-
     to, context = options.destination(output), click.get_current_context()
     if format in ("model", "onnx") and not isinstance(to, Path):
         raise click.UsageError(f"The format {format} is a file. Name it with -o FILE.")
     for option in ("table", "dialect", "keep"):
         if format != "sql" and context.get_parameter_source(option) != ParameterSource.DEFAULT:
             raise click.UsageError(f"--{option} is for the format sql. Leave it out.")
-    files.check_outputs(to, reads=[model])
-    files.write(to, [exported(read_model(model), format, table=table, dialect=dialect, keep=keep)])
+    bigs.Model.load(model).export(format, to, table=table, dialect=dialect, keep=keep)

@@ -53,9 +53,7 @@ def encode(records: Records) -> list[bytes | memoryview]:
     return [checksum.digest(), *pieces]
 
 
-def decode(
-    read: Callable[[int], bytes], size: int, allocate: Callable[[tuple[int, ...], str], NDArray[Any]]
-) -> Records:
+def decode(read: Callable[[int], bytes], size: int) -> Records:
     """Read a block of `size` bytes. Each array has memory of its own, so keeping one keeps no other."""
     expected = read(CHECKSUM_BYTES)
     try:
@@ -63,7 +61,7 @@ def decode(
         array_bytes = sum(np.dtype(dtype).itemsize * math.prod(shape) for _, dtype, shape in contents)
         if CHECKSUM_BYTES + len(header) + array_bytes != size:
             raise DamagedBlockError
-        arrays = {name: allocate(shape, dtype) for name, dtype, shape in contents}
+        arrays = {name: np.empty(shape, dtype) for name, dtype, shape in contents}
     except (struct.error, ValueError, TypeError) as error:
         raise DamagedBlockError from error
     checksum = xxhash.xxh3_64(header)

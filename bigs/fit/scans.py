@@ -177,7 +177,6 @@ class PartitionReader:
             self._readers[view.key] = _Reader(self, view)
         reader = self._readers[view.key]
         spans = range(len(self.partition.spans)) if spans is None else spans
-        self.partition.expect(spans, reader.encoder)
         return map(reader.read, spans)
 
     def batches(self, view: View, spans: Sequence[int] | None = None) -> Iterator[Batch]:

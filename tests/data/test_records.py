@@ -37,7 +37,7 @@ def assert_rows(found, records, matrix, rows):
 
 
 def decoded(data):
-    return codec.decode(io.BytesIO(data).read, len(data), np.empty)
+    return codec.decode(io.BytesIO(data).read, len(data))
 
 
 def test_every_array_follows_its_rows(records, matrix):

@@ -3,7 +3,6 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
 from queue import Empty, SimpleQueue
@@ -85,29 +84,16 @@ class Executor(Protocol):
         """Called often, on the worker's own thread."""
 
 
-@dataclass
-class SplitBlock:
-    """The latest block of which a partition read only a part, kept because the next one needs the rest."""
-
-    latest: tuple[int, Records] | None = None
-
-
 @dataclass(frozen=True)
 class StoreSource:
     submission: Submission
     table: str
-    split_block: SplitBlock | None = None
 
     def key(self, span: Span) -> tuple[int, int, int]:
         return self._block_id(span), span.start, span.stop
 
     def read(self, span: Span) -> Records:
-        block = self._block_id(span)
-        kept = self.split_block.latest if self.split_block else None
-        records = kept[1] if kept and kept[0] == block else self.submission.read_block(self.table, block)
-        if self.split_block and span.stop - span.start < len(records):
-            self.split_block.latest = block, records
-        return rows_of(records, span)
+        return rows_of(self.submission.read_block(self.table, self._block_id(span)), span)
 
     def _block_id(self, span: Span) -> int:
         return self.submission.blocks[self.table][span.block]
@@ -122,8 +108,6 @@ class LocalExecutor:
         self._jobs: set[RunningJob] = set()
         self._warned: set[RunningJob] = set()
         self._cache = SpanCache(memory)
-        self._readers = ThreadPoolExecutor(threads, "bigs-read")
-        self._split_block = SplitBlock()
 
     @property
     def slots(self) -> int:
@@ -137,12 +121,11 @@ class LocalExecutor:
         partition = CachedPartition(
             task.partition,
             job.spans(work, task.partition),
-            StoreSource(job.stored, work.table, self._split_block),
+            StoreSource(job.stored, work.table),
             cache=self._cache,
             job=job.number,
             round=task.round,
             is_abandoned=lambda: job.abandoned,
-            readers=self._readers,
         )
         result = job.program.run(work.request, partition)
         job.footprint.note_task(task.round, work.request, result.content)
@@ -169,9 +152,6 @@ class LocalExecutor:
 
     def poll(self) -> None:
         pass
-
-    def close(self) -> None:
-        self._readers.shutdown(wait=False, cancel_futures=True)
 
 
 @dataclass(eq=False)

@@ -4,7 +4,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 
 from bigs.errors import BigsError, require_extra
 from bigs.progress import Progress, current_progress
@@ -251,7 +251,7 @@ def _executor(stack: ExitStack, options: WorkerOptions, progress: Progress) -> E
     threads = options.threads or usable_cores()
     if options.dask is None:
         memory = default_memory() if options.memory is None else options.memory
-        return stack.enter_context(closing(LocalExecutor(threads, memory, progress.warn)))
+        return LocalExecutor(threads, memory, progress.warn)
     require_extra("dask", "distributed", "--dask")
     from bigs.run.engine.dask_driver import ClusterExecutor, connect
 

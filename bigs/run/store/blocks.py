@@ -7,7 +7,6 @@ from sqlalchemy import Connection
 from bigs.data import codec
 from bigs.data.records import Records
 from bigs.errors import BigsError
-from bigs.run.store.buffers import allocate
 from bigs.run.store.database import Database, driver_of
 
 
@@ -27,7 +26,7 @@ def read(database: Database, block: int, table: str) -> Records:
         driver_of(connection).blobopen("blocks", "data", block, readonly=True) as blob,
     ):
         try:
-            return codec.decode(blob.read, len(blob), allocate)
+            return codec.decode(blob.read, len(blob))
         except codec.DamagedBlockError as error:
             raise BigsError(
                 f'A block of table "{table}" is damaged in the store {database.path}. '

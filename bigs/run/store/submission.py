@@ -2,10 +2,10 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from sqlalchemy import Connection, select, update
 
-from bigs.data.records import Records
 from bigs.data.table import Table
 from bigs.protocol import Payload, Work
 from bigs.run.store import blocks, layout
@@ -46,9 +46,8 @@ class Submission:
         self._works: dict[int, Work] = {}
         self._recent_state: dict[bytes, Run] = {}
         self._recent_request: dict[bytes, Run] = {}
-
-    def read_block(self, table: str, block: int) -> Records:
-        return blocks.read(self._database, block, table)
+        # The latest block is kept, since a partition often ends within one and the next needs the rest.
+        self.read_block = lru_cache(1)(lambda table, block: blocks.read(database, block, table))
 
     def work(self, task: Task) -> Work:
         """What a task is to do, read once for all the tasks that share it."""

@@ -1,14 +1,13 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import numpy as np
 
 from bigs.data.table import Span
 from bigs.run.engine import cache as cache_module
 from bigs.run.engine.cache import SpanCache
-from bigs.run.engine.partition import READ_AHEAD, CachedPartition, rows_of
-from tests.run.engine.toy_programs import Numbers, dense_block, wait_until
+from bigs.run.engine.partition import rows_of
+from tests.run.engine.toy_programs import dense_block
 
 
 def misses(cache, keys, job=1, round_=0):
@@ -62,23 +61,3 @@ def test_a_part_of_a_block_does_not_keep_the_whole():
     part = rows_of(block, Span(0, 2, 5, 2))
     np.testing.assert_array_equal(part.numbers, block.numbers[2:5])
     assert part.numbers.base is None
-
-
-def test_expected_spans_are_read_ahead_once_and_only_a_few_at_a_time():
-    spans, fetched = [Span(block, 0, 5, 5 * block) for block in range(6)], []
-
-    def fetch(span):
-        fetched.append(span.block)
-        return dense_block(5, span.block)
-
-    with ThreadPoolExecutor(1) as readers:
-        partition = CachedPartition(
-            0, spans, SimpleNamespace(key=tuple, read=fetch), SpanCache(0), 1, 0, lambda: False, readers
-        )
-        order = [4, 2, 5, 0, 1, 3]
-        partition.expect(order, Numbers())
-        wait_until(lambda: len(fetched) == READ_AHEAD)
-        assert fetched == order[:READ_AHEAD]
-        for span in order:
-            np.testing.assert_array_equal(partition.read(span, Numbers()), dense_block(5, span).numbers)
-    assert sorted(fetched) == sorted(order)

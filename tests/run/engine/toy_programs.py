@@ -102,7 +102,6 @@ class Toy:
             self.make_trouble()
         weights, total = np.frombuffer(request[1]), np.zeros(WIDTH)
         order = range(len(partition.spans))
-        partition.expect(order, Numbers())
         for span in order:
             total += np.sin(partition.read(span, Numbers()) * weights).sum(axis=0)
         return TaskResult([total.data])
