@@ -22,7 +22,7 @@ class Features:
 
     def weights_of(self, model):
         """A bigs model's weights on these features, with the bias last."""
-        places = pd.Index(model.features).get_indexer(self.names)
+        places = pd.Index(map(_by_slot(self.names), model.features)).get_indexer(self.names)
         assert places.min() >= 0, f"the model has no feature {self.names[places.argmin()]}"
         weights = model.parameters[[*places, -1]].reshape(len(places) + 1, -1)
         numbers = weights[: len(self.scale)]
@@ -90,6 +90,19 @@ def _one_hot(columns, dtype):
     indices = (np.column_stack([column.codes for column in columns]) + firsts[:-1]).ravel()
     starts = np.arange(0, len(indices) + 1, len(columns), dtype=np.int32)
     return scipy.sparse.csr_array((np.ones(len(indices), dtype), indices, starts))
+
+
+def _by_slot(names):
+    """Renames a word as `_word_counts` does, since either of two that hash alike may name their feature."""
+    known = set(names)
+
+    def rename(name):
+        column, is_named, word = name.partition("=")
+        return (
+            f"{column}#{stable_hashes([word])[0] % HASHED_WIDTH}" if is_named and name not in known else name
+        )
+
+    return rename
 
 
 def _word_counts(texts, dtype):

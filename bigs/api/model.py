@@ -80,7 +80,7 @@ class Model:
     @property
     def features(self) -> list[str]:
         """The name of each row of `parameters`, without the bias."""
-        return self._trained.features.names()
+        return self._trained.feature_names()
 
     @property
     def parameters(self) -> NDArray[np.float64]:

@@ -206,6 +206,9 @@ class Schema:
         """The file's columns that the features are read from."""
         return tuple(dict.fromkeys(column.file_column for column in self.columns))
 
+    def column(self, name: str) -> Column:
+        return next(column for column in self.columns if column.name == name)
+
     @cached_property
     def forms(self) -> dict[str, NumberForm]:
         return {name: NumberForm(unit, decimal) for name, unit, decimal in self.number_forms}

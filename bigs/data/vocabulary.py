@@ -87,9 +87,10 @@ class Vocabulary:
         places = np.searchsorted(own[order], slots)
         return np.where(np.append(own[order], -1)[places] == slots, np.append(order, -1)[places], -1)
 
-    def only(self, indices: Integers) -> "Vocabulary":
-        """Some of the names, without their counts."""
-        kept = np.unique(indices)
+    def only(self, slots: Integers, width: int) -> "Vocabulary":
+        """The names of these slots, without their counts."""
+        places = self.find(slots, width)
+        kept = np.unique(places[places >= 0])
         return Vocabulary(self.keys[kept], np.ones(len(kept), np.int64), self.names[kept])
 
 

@@ -1,7 +1,7 @@
-"""Tables of weights over one axis or two, which are interpolated between their cells.
+"""Tables of weights, which are interpolated between their cells.
 
 A row's position on an axis is a cell's index plus the fraction of the way to the next. `second` is empty
-for a table of one axis. A table of two has `width` cells for each of the first axis.
+for a table of one axis. A table of two has `width` cells for each of the first axis. `expand` takes any number.
 """
 
 import math
@@ -169,30 +169,40 @@ def expand(
     places: IndicesIn,
     positions: DoublesIn2,
     grids: IntegersIn2,
+    axes: IntegersIn2,
     starts: IntegersOut,
     indices: IndicesOut,
     values: SinglesOut,
 ) -> None:
     """Sparse rows of each grid's corners, and then of the words, as their `places`. Zeros are left out.
 
-    A grid is its two rows of `positions`, of which the second may be −1, its width and its first feature.
-    `indices` and `values` have room for every entry, and one more.
+    A grid is its first feature, its first row of `axes`, and its number of them. An axis is its row of
+    `positions` and its size. `indices` and `values` have room for every entry, and one more.
     """
     at = np.uint64(0)
     for i in range(len(starts) - 1):
         for grid in range(len(grids)):
-            first, other = positions[np.uint64(grids[grid, 0]), i], grids[grid, 1]
-            feature = np.uint64(grids[grid, 3])
-            if other < 0:
+            feature, axis, count = np.uint64(grids[grid, 0]), np.uint64(grids[grid, 1]), grids[grid, 2]
+            first = positions[np.uint64(axes[axis, 0]), i]
+            if count == 1:
                 cell, step, fraction = _split(first)
                 indices[at], values[at] = feature + cell, 1 - fraction
                 indices[at + _ONE], values[at + _ONE] = feature + cell + step, fraction
                 at += _ONE + step
-            else:
-                cells, shares = _corners(first, positions[np.uint64(other), i], grids[grid, 2])
-                for corner in range(4):
-                    indices[at], values[at] = feature + cells[corner], shares[corner]
-                    at += np.uint64(shares[corner] != 0)
+                continue
+            begin, second = at, positions[np.uint64(axes[axis + _ONE, 0]), i]
+            cells, shares = _corners(first, second, axes[axis + _ONE, 1])
+            for corner in range(4):
+                indices[at], values[at] = feature + cells[corner], shares[corner]
+                at += np.uint64(shares[corner] != 0)
+            # Each further axis splits every corner so far between two of its cells.
+            for further in range(grids[grid, 1] + 2, grids[grid, 1] + count):
+                cell, step, fraction = _split(positions[np.uint64(axes[further, 0]), i])
+                for entry_at in range(begin, at):
+                    below = feature + (indices[entry_at] - feature) * np.uint64(axes[further, 1]) + cell
+                    indices[at], values[at] = below + step, values[entry_at] * fraction
+                    indices[entry_at], values[entry_at] = below, values[entry_at] * (1 - fraction)
+                    at += step
         start, stop = entries(words, i)
         for word in range(start, stop):
             j, value = entry(words, i, word)

@@ -68,7 +68,7 @@ def model_as_text(model: TrainedModel, format: str) -> str:
     if format == "numpy":
         rows = "".join(f"    {row!r},\n" for row in parameters.tolist())
         return f"import numpy as np\n\nparameters = np.array([\n{rows}])\n"
-    features, classes = model.features.names(), list(model.target.classes)
+    features, classes = model.feature_names(), list(model.target.classes)
     if format == "json":
         document = {"features": features, "classes": classes or None, "parameters": parameters.tolist()}
         if model.form == "centroids":

@@ -4,7 +4,7 @@ import io
 import json
 import math
 import zipfile
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, get_args
 
 import numpy as np
@@ -18,11 +18,10 @@ from bigs.model.field_types import has_type
 from bigs.model.inference import Inference
 from bigs.model.loss import Link, Loss
 from bigs.model.profile import QUANTILES, Profile
-from bigs.model.shown_names import with_shown_names
 from bigs.model.stage_report import StageReport
 from bigs.model.target import Purpose, Target
 from bigs.model.terms.feature_map import FeatureMap
-from bigs.model.terms.grids import Axis, Grid
+from bigs.model.terms.grids import Axis, Grid, term_sources
 from bigs.model.terms.plain import TERMS, Number, Term, Words, terms_of
 from bigs.model.terms.scaling import Scaling
 from bigs.model.trained import TrainedModel
@@ -44,7 +43,7 @@ _SCALING_ARRAYS = {"features": np.int64, "shift": np.float32, "factor": np.float
 def to_bytes(model: TrainedModel) -> bytes:
     document = {name: getattr(model, name) for name in _PLAIN_FIELDS} | {
         "format": FORMAT,
-        "schema": with_shown_names(model).to_json(),
+        "schema": _with_names_in_use(model).to_json(),
         "terms": [_term_document(term) for term in model.features.terms],
         "target": asdict(model.target),
         "threshold": model.features.scaling.threshold,
@@ -73,6 +72,18 @@ def to_bytes(model: TrainedModel) -> bytes:
     file = io.BytesIO()
     np.savez_compressed(file, allow_pickle=False, **arrays)
     return file.getvalue()
+
+
+def _with_names_in_use(model: TrainedModel) -> Schema:
+    """The schema without the words and hashed categories that are no feature of the model."""
+    used = {source.column: source for term in model.features.terms for source in term_sources(term)}
+    columns = list(model.schema.columns)
+    for at, column in enumerate(columns):
+        if column.names:
+            term = used.get(column.name)
+            slots = term.feature_slots() if term else np.empty(0, np.int64)
+            columns[at] = replace(column, names=column.vocabulary.only(slots, column.width).packed())
+    return replace(model.schema, columns=tuple(columns))
 
 
 def _checksum(document: dict[str, Any], arrays: dict[str, Any]) -> str:

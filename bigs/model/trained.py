@@ -1,5 +1,6 @@
 """A trained model: plain data, which predicts without the code that trained it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -18,6 +19,7 @@ from bigs.model.loss import PROBABILITY_LINKS, Link, Loss, softmax
 from bigs.model.profile import Profile
 from bigs.model.target import Target
 from bigs.model.terms.feature_map import FeatureMap
+from bigs.model.terms.plain import Term
 
 Form = Literal["linear", "centroids", "custom"]
 
@@ -79,11 +81,31 @@ class TrainedModel(PickledWithoutCaches):
     def parameters(self) -> Doubles:
         """In the file's units: (d + 1,) or (d + 1, K) with the bias last, or centroids as columns (d, K)."""
         if self.form == "centroids":
-            return self.features.spread(self.features.points_in_file_units(self.weights)).T
+            return self.features.points_in_file_units(self.weights)[:, self._listed_features()].T
         if self.form == "linear":
-            weights = self.features.spread(self.features.in_file_units(self.weights))
+            weights = self.features.in_file_units(self.weights)[:, np.append(self._listed_features(), -1)]
             return weights[0] if len(weights) == 1 else weights.T
         return self.custom_in_file_units() if self.acts_linearly else self.weights
+
+    def feature_names(self) -> list[str]:
+        """Of the rows of `parameters`, without the bias."""
+        listing = self._listing()
+        return [name for term, _, listed in listing for name in term.listed_names(self.schema, listed)]
+
+    def feature_name(self, feature: int) -> str:
+        """Of a column of `weights`."""
+        term, at = next((term, at) for term, at in self.features.placed if feature < at.stop)
+        return term.names(self.schema, np.array([feature - at.start]))[0]
+
+    def _listed_features(self) -> Integers:
+        every = [first + listed for _, first, listed in self._listing()]
+        return np.concatenate([np.empty(0, np.int64), *every])
+
+    def _listing(self) -> Iterator[tuple[Term, int, Integers]]:
+        for term, at in self.features.placed:
+            # A user's class shapes its weights for every feature.
+            listed = np.arange(term.width) if self.form == "custom" else term.listed(self.weights[:, at])
+            yield term, at.start, listed
 
     def custom_in_file_units(self) -> Doubles:
         columns = self.weights.reshape(len(self.weights), -1).T

@@ -41,7 +41,7 @@ def centroids(model: TrainedModel) -> dict[str, Any]:
         }
         for at, k in enumerate(shown)
     ]
-    return {"rows": rows, "features": [model.features.name(int(feature)) for feature in features]}
+    return {"rows": rows, "features": [model.feature_name(int(feature)) for feature in features]}
 
 
 def _greatest(values: NDArray[Any], count: int) -> NDArray[np.intp]:

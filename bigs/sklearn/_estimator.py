@@ -71,7 +71,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         features = self._model.features
         if self._parser_entries is None and not features.inputs and hasattr(self, "feature_names_in_"):
             return np.array(self.feature_names_in_, object)
-        return np.array(features.names(), object)
+        return np.array(self._model.feature_names(), object)
 
     def _is_left_to_auto(self, name: str) -> bool:
         default = inspect.signature(type(self)).parameters[name].default

@@ -62,7 +62,7 @@ class LinearEstimator(Estimator):
 
     def _weights(self) -> Doubles:
         check_is_fitted(self)
-        return self._model.features.spread(self._model.features.in_file_units(self._model.weights))
+        return np.atleast_2d(self._model.parameters().T)
 
     def _in_force(self, key: str) -> float:
         check_is_fitted(self)

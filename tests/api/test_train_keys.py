@@ -1,4 +1,5 @@
 import gzip
+import json
 
 import numpy as np
 import polars as pl
@@ -27,11 +28,12 @@ def colours(*names):
     return pl.DataFrame({"colour": list(names) * 2, "y": [0] * len(names) + [1] * len(names)})
 
 
-@pytest.mark.parametrize(("limit", "width"), [(3, 3), (2, 2**18)])
+@pytest.mark.parametrize(("limit", "is_hashed"), [(3, False), (2, True)])
 @pytest.mark.parametrize("key", ["maxCategories", "parser.maxCategories"])
-def test_a_column_is_hashed_past_max_categories(key, limit, width):
+def test_a_column_is_hashed_past_max_categories(key, limit, is_hashed):
     model = bigs.train(colours("a", "b", "c"), keys={key: limit, "validation": "none"})
-    assert len(model.features) == width
+    assert sorted(model.features) == ["colour=a", "colour=b", "colour=c"]
+    assert len(json.loads(model.export("json"))["formula"]["sparse"]) == is_hashed
 
 
 @pytest.fixture

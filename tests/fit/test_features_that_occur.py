@@ -50,4 +50,8 @@ def test_going_on_with_new_words_keeps_the_weights_of_the_old():
     first = fit(*texts("red", "green"), stepSize=0.5, **keys)
     second = fit(*texts("blue", "black"), initialModel=first, stepSize=1e-12, **keys)
     assert second.model.weights.size == first.model.weights.size + 2
-    assert np.abs(second.parameters - first.parameters).max() < 1e-6
+    before, after = (
+        dict(zip([*m.public.features, "bias"], m.parameters, strict=True)) for m in (first, second)
+    )
+    assert len(after) > len(before)
+    assert after == pytest.approx(dict.fromkeys(after, 0) | before, abs=1e-6)

@@ -1,6 +1,5 @@
 import json
 import pickle
-from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -13,7 +12,6 @@ from bigs.data import vocabulary
 from bigs.data.readers import TableReader, naming, sources
 from bigs.data.schema import Schema
 from bigs.data.table import Table
-from bigs.model import shown_names
 from bigs.model.file import from_bytes, to_bytes
 from bigs.model.terms.encoder import Encoder
 from bigs.model.terms.names import level_names
@@ -108,25 +106,25 @@ def reviews():
     return pl.DataFrame({"x": texts, "y": labels})
 
 
-def test_a_model_file_keeps_the_names_of_its_strongest_words_alone(reviews, tmp_path, monkeypatch):
-    monkeypatch.setattr(shown_names, "MOST_SHOWN", 60)
-    model = bigs.train(reviews, keys={"text": "x"}, store=tmp_path / "store.db")._trained
-    model = replace(model, schema=(schema := stored_schema(tmp_path / "store.db")))
-    assert set(all_names(schema).values()) == set(" ".join(reviews["x"]).split())
-    loaded = from_bytes(to_bytes(model), "m")
-    term = loaded.features.terms[0]
-    assert 20 <= len(loaded.schema.columns[0].vocabulary.names) <= 60
-    for label, weights in enumerate(loaded.weights[:, 1:-1]):
-        order = (1 + np.argsort(-weights)).tolist()
-        names = level_names(loaded.schema, term, order[:5] + order[-5:])
-        assert names[0] == f"sign{label}"
-        assert names == level_names(schema, term, order[:5] + order[-5:])
-    assert to_bytes(loaded) == to_bytes(model)
+@pytest.mark.parametrize("keys", [{"text": "x"}, {"categorical": "x", "maxCategories": 5}])
+def test_a_saved_model_lists_what_occurs_by_name(keys):
+    words = [f"w{number}" for number in range(5000)]
+    rows = pl.DataFrame({"x": words, "y": np.random.default_rng(0).normal(size=5000)})
+    trained = bigs.train(rows, keys=keys | {"regularization": 0.001})._trained
+    model = bigs.Model(from_bytes(to_bytes(trained), "m"))
+    assert len(model.features) == len(set(map(slot, words))) == len(model.export("csv").splitlines()) - 2
+    named = [name.removeprefix("x=") for name in model.features]
+    assert set(named) <= set(words)
+    expected = model.parameters[:-1] + model.parameters[-1]
+    assert model.predict(pl.DataFrame({"x": named})) == pytest.approx(expected, abs=1e-6)
+    assert to_bytes(model._trained) == to_bytes(trained)
 
 
-def stored_schema(path):
-    with bigs.Store(path) as store:
-        return store._storage().tables.list()[0].schema
+def test_a_model_file_has_no_run_of_words_that_is_no_feature():
+    rows = pl.DataFrame({"x": ["red fox", "blue hen"] * 20 + ["red secret"], "y": [0, 1] * 20 + [0]})
+    trained = bigs.train(rows, keys={"text": "x", "ngrams": 2})._trained
+    names = from_bytes(to_bytes(trained), "m").schema.columns[0].vocabulary.names
+    assert set(names) == {b"red", b"fox", b"blue", b"hen", b"red fox", b"blue hen"}
 
 
 def test_predicting_does_not_swell_a_pickle(reviews):

@@ -61,10 +61,16 @@ class Derivation:
             zip(terms, np.cumsum([0, *(term.width for term in terms)]).tolist(), strict=False)
         )
         grids = [(term, first) for term, first in self._placed if isinstance(term, Grid)]
-        self._axes = list({_key(axis): axis for term, _ in grids for axis in term.axes}.values())
+        every_axis = [axis for grid, _ in grids for axis in grid.axes]
+        self._axes = list({_key(axis): axis for axis in every_axis}.values())
         rows = {_key(axis): row for row, axis in enumerate(self._axes)}
-        table = [[*[*(rows[_key(a)] for a in t.axes), -1][:2], t.shape[-1], first] for t, first in grids]
-        self._grids = np.array(table, np.int64).reshape(-1, 4)
+        self._axis_table = np.zeros((len(every_axis), 2), np.int64)
+        for at, axis in enumerate(every_axis):
+            self._axis_table[at] = rows[_key(axis)], axis.size
+        self._grid_table, first_axis = np.zeros((len(grids), 3), np.int64), 0
+        for at, (grid, first) in enumerate(grids):
+            self._grid_table[at] = first, first_axis, len(grid.axes)
+            first_axis += len(grid.axes)
         self._corners = sum(2 ** sum(bool(axis.knots) for axis in term.axes) for term, _ in grids)
 
     def __call__(self, rows: Rows) -> MixedRows:
@@ -79,7 +85,9 @@ class Derivation:
             np.empty(room, np.uint32),
             np.empty(room, np.float32),
         )
-        kernels.grids.expand(words, self._word_places, positions, self._grids, starts, indices, values)
+        kernels.grids.expand(
+            words, self._word_places, positions, self._grid_table, self._axis_table, starts, indices, values
+        )
         kept = [(term, first) for term, first in self._placed if isinstance(term, Number)]
         numbers = numbers_of(rows).take(
             np.array([plain.columns[term.title] for term, _ in kept], np.intp), axis=1

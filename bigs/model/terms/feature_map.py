@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise, starmap
 
 import numpy as np
 import xxhash
@@ -11,7 +12,7 @@ from bigs.caching import PickledWithoutCaches
 from bigs.data.schema import Schema
 from bigs.kernels.layout import Doubles, Integers, Rows, Singles
 from bigs.model.terms.derivation import Derivation
-from bigs.model.terms.plain import Indexed, Number, SparseTerm, Term, terms_of
+from bigs.model.terms.plain import Indexed, Number, Term, terms_of
 from bigs.model.terms.scaling import Scaling
 
 
@@ -71,6 +72,11 @@ class FeatureMap(PickledWithoutCaches):
         """Each term's first feature, and then the width."""
         return np.cumsum([0, *(term.width for term in self.terms)])
 
+    @cached_property
+    def placed(self) -> list[tuple[Term, slice]]:
+        """Each term with its features."""
+        return list(zip(self.terms, starmap(slice, pairwise(self.starts.tolist())), strict=True))
+
     @property
     def is_indexed(self) -> bool:
         return isinstance(self.plain_terms[0], Indexed)
@@ -85,10 +91,6 @@ class FeatureMap(PickledWithoutCaches):
         found = {at: term.origin for at, term in enumerate(self.terms) if isinstance(term, Number)}
         return self.starts[list(found)], np.array(list(found.values()), np.float64)
 
-    def names(self) -> list[str]:
-        """Of the slots."""
-        return [name for term in self.terms for name in term.slot_names()]
-
     @property
     def slots(self) -> int:
         return sum(term.slots for term in self.terms)
@@ -100,18 +102,6 @@ class FeatureMap(PickledWithoutCaches):
         return np.concatenate(
             [np.where(own < 0, -1, own + first) for own, first in zip(slots, firsts, strict=False)]
         )
-
-    def spread(self, weights: Doubles) -> Doubles:
-        """From a column for each feature to one for each slot. A bias stays last."""
-        if all(getattr(term, "occurring", None) is None for term in self.terms):
-            return weights
-        parts = []
-        for term, first in zip(self.terms, self.starts, strict=False):
-            own = weights[:, first : first + term.width]
-            parts.append(
-                own[:, term.features_of(np.arange(term.slots))] if isinstance(term, SparseTerm) else own
-            )
-        return np.concatenate([*parts, weights[:, self.width :]], axis=1)
 
     def slot_counts(self) -> Doubles:
         """How many slots each feature stands for."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from bigs.caching import PickledWithoutCaches
 from bigs.data.calendar import PARTS, part_by_code
 from bigs.data.schema import HASHED_WIDTH, Column, Kind, Schema, hashed_width, stable_hashes, unpacked_set
-from bigs.kernels.layout import NO_FEATURE, Indices, Integers
+from bigs.kernels.layout import NO_FEATURE, Doubles, Indices, Integers
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,20 @@ class Term(PickledWithoutCaches):
     def name(self, feature: int) -> str:
         raise NotImplementedError
 
+    def listed(self, weights: Doubles) -> Integers:
+        """The feature of each of its rows in `parameters` and the downloads. `weights` has a column for each."""
+        return np.arange(self.width)
+
+    def names(self, schema: Schema, features: Integers) -> list[str]:
+        """As `name`, but a hashed feature goes by its word."""
+        return [self.name(feature) for feature in features.tolist()]
+
+    def listed_names(self, schema: Schema, listed: Integers) -> list[str]:
+        return self.names(schema, listed)
+
     @property
     def slots(self) -> int:
-        """Its features in `parameters` and the downloads, which list even those that occur in no row."""
         return self.width
-
-    def slot_names(self) -> list[str]:
-        return [self.name(feature) for feature in range(self.width)]
 
     def feature_slots(self) -> Integers:
         """The slot of each feature, or −1."""
@@ -169,8 +176,19 @@ class SparseTerm(Term):
             return self.slot_name(feature)
         return self.slot_name(int(self._kept[feature - 1])) if feature else f"{self.column}#unseen"
 
-    def slot_names(self) -> list[str]:
-        return list(map(self.slot_name, range(self.slots)))
+    def listed(self, weights: Doubles) -> Integers:
+        """Those that occur, and any other that has a weight."""
+        is_listed = weights.any(axis=0)
+        is_listed[1:] |= self.occurring is not None
+        return np.flatnonzero(is_listed)
+
+    def names(self, schema: Schema, listed: Integers) -> list[str]:
+        vocabulary = schema.column(self.column).vocabulary
+        places = vocabulary.find(self.feature_slots()[listed], self.slots)
+        return [
+            self.name(feature) if at < 0 else f"{self.column}={vocabulary.names[at].decode()}"
+            for feature, at in zip(listed.tolist(), places.tolist(), strict=True)
+        ]
 
     def feature_slots(self) -> Integers:
         return np.arange(self.slots) if self.occurring is None else np.append(-1, self._kept)
@@ -222,6 +240,16 @@ class Indexed(SparseTerm):
 
     def slot_name(self, slot: int) -> str:
         return str(self.start + slot)
+
+    def listed(self, weights: Doubles) -> Integers:
+        """A row for every index, so that an index is its own place."""
+        return self.features_of(np.arange(self.slots)).astype(np.int64)
+
+    def names(self, schema: Schema, features: Integers) -> list[str]:
+        return list(map(self.name, features.tolist()))
+
+    def listed_names(self, schema: Schema, listed: Integers) -> list[str]:
+        return list(map(str, range(self.start, self.stop)))
 
     @cached_property
     def _kept(self) -> Integers:
