@@ -4,12 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import polars as pl
+from numpy.typing import NDArray
 
 from bigs.data.schema import Schema
 from bigs.errors import BigsError
-
-_NUMBERS = (int, float, np.integer, np.floating)
 
 
 def is_row_list(data: Any) -> bool:
@@ -37,7 +35,7 @@ def columns_of(data: Mapping[Any, Any] | Sequence[Any], expected: Schema | None)
     if len(set(map(str, columns))) < len(columns):
         raise BigsError('The data has two keys of one spelling, such as 1 and "1". Keep one of them.')
     return {
-        str(name): cells if hasattr(cells, "dtype") else _typed(name, cells)
+        str(name): cells if hasattr(cells, "dtype") else _as_objects(name, cells)
         for name, cells in columns.items()
     }
 
@@ -64,19 +62,11 @@ def _transposed(rows: Sequence[Any], expected: Schema | None) -> dict[Any, Any]:
     return {name: [row.get(name) for row in rows] for name in names}
 
 
-def _typed(name: Any, cells: Sequence[Any]) -> Any:
-    """Numbers stay numbers beside None, since their text would be read with the model's decimal mark."""
-    kinds = set(map(type, cells)) - {type(None)}
-    for kind in kinds:
+def _as_objects(name: Any, cells: Sequence[Any]) -> NDArray[np.object_]:
+    for kind in set(map(type, cells)):
         if issubclass(kind, Collection) and not issubclass(kind, str):
             raise BigsError(
                 f'the data, column "{name}": a cell is of the type {kind.__name__}. Give a number, a text, a date '
                 "or None for each cell, and a list for each column."
             )
-    if kinds and kinds <= {bool, np.bool_}:
-        return pl.Series([None if cell is None else bool(cell) for cell in cells])
-    if kinds == {int} and all(abs(cell or 0) < 2**63 for cell in cells):
-        return pl.Series(cells, dtype=pl.Int64)
-    if kinds - {int} and all(issubclass(kind, _NUMBERS) for kind in kinds):
-        return np.array([np.nan if cell is None else cell for cell in cells])
     return np.array(cells, object)

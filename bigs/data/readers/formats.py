@@ -8,9 +8,10 @@ from pathlib import Path
 from bigs.data.readers.arff import looks_like_arff, read_arff_rows
 from bigs.data.readers.csv_rows import read_csv_rows
 from bigs.data.readers.folders import list_files, with_folder_columns, without_folder_columns
-from bigs.data.readers.frames import read_memory_rows, read_parquet_rows
+from bigs.data.readers.frames import read_memory_rows
 from bigs.data.readers.libsvm import as_matrix_columns, looks_like_libsvm, read_libsvm_rows
 from bigs.data.readers.options import LibsvmFileParser, ParquetFileParser, ParserOptions
+from bigs.data.readers.parquet import read_parquet_rows
 from bigs.data.readers.parsed import UnparsedRows
 from bigs.data.readers.sources import (
     InMemory,

@@ -1,24 +1,22 @@
-"""Data whose columns already have types: Parquet files, arrays, sparse matrices and data frames."""
+"""Data in memory, whose columns already have types: data frames, arrays and sparse matrices."""
 
-import contextlib
 import functools
-import json
-import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import timedelta
-from pathlib import Path
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from bigs.data import csr
 from bigs.data.readers.cells import as_categorical
 from bigs.data.readers.dictionaries import columns_of, is_row_list
-from bigs.data.readers.matching import column_names, known_names
+from bigs.data.readers.matching import column_names
 from bigs.data.readers.options import ParserOptions
 from bigs.data.readers.parsed import (
     INDEXED_LABEL,
@@ -34,89 +32,12 @@ from bigs.data.schema import Mark, Schema
 from bigs.errors import BigsError
 
 _CELLS_AT_ONCE = 2**20
+_NUMBERS = (int, float, Decimal, np.integer, np.floating)
 _NUMPY_CASTS = {"?": np.uint8, "g": np.float64}
 _FIXED_ZONE = re.compile(r"([+-])(\d\d):?(\d\d)")
 
 
-def read_parquet_rows(
-    path: Path,
-    options: ParserOptions,
-    expected: Schema | None,
-    keep: Sequence[str],
-    on_share: Callable[[float], None],
-) -> Iterator[UnparsedRows]:
-    _allow_pandas_types()
-    try:
-        scan = _scan_parquet(path)
-        index, categorical = _pandas_columns(path)
-        columns, wanted = list(scan.collect_schema()), known_names(options, expected)
-        wanted |= {name.casefold() for name in keep}
-        # An index that a key or the model names is a column, but never the last, which is the default label.
-        header = [name for name in columns if name in index and name.casefold() in wanted]
-        header += [name for name in columns if name not in index and not name.startswith("__index_level_")]
-        names = _names(str(path), header, len(header), options, expected)
-        left_out = [name for name in index if name not in header and not name.startswith("__")]
-        form = f"Parquet, without its index ({', '.join(left_out)})" if left_out else "Parquet"
-        info = FileInfo(
-            str(path), form, names, unit="row", decimal=_decimal(options, expected), header=tuple(header)
-        )
-        rows, done = scan.select(pl.len()).collect().item(), 0
-        # By position, since polars takes some names for patterns.
-        places = {name: at for at, name in enumerate(columns)}
-        scan = scan if header == columns else scan.select(pl.nth([places[name] for name in header]))
-        for frame in scan.collect_batches(chunk_size=_rows_at_once(len(header))):
-            for name in categorical.intersection(header):
-                if frame[name].dtype.is_numeric():
-                    frame = frame.with_columns(
-                        as_categorical(frame[name].alias("").cast(pl.String)).alias(name)
-                    )
-            yield UnparsedRows(info, functools.partial(_named_rows, info, frame, done))
-            done += frame.height
-            on_share(done / rows)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        reason = str(error).partition("\n")[0]
-        raise BigsError(
-            f"{path} is not a whole Parquet file, or has a type that cannot be read ({reason}). "
-            "Write or copy it again."
-        ) from error
-
-
-def _scan_parquet(path: Path) -> pl.LazyFrame:
-    """Times are read in microseconds. INT96 holds years that nanoseconds, its default, cannot."""
-    scan = functools.partial(pl.scan_parquet, path.absolute(), glob=False, hive_partitioning=False)
-    schema = scan().collect_schema()
-    times = {name: pl.Datetime("us") for name, dtype in schema.items() if dtype == pl.Datetime("ns", None)}
-    if not times:
-        return scan()
-    return scan(
-        schema={**schema, **times}, cast_options=pl.ScanCastOptions(datetime_cast="nanosecond-downcast")
-    )
-
-
-@functools.cache
-def _allow_pandas_types() -> None:
-    # Without this, polars panics at a zone such as +05:30.
-    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
-    # polars 1 reads an unregistered period as a bare number. The caller may have registered it.
-    with contextlib.suppress(ValueError, pl.exceptions.PolarsError):
-        pl.register_extension_type("pandas.period", pl.Extension)
-
-
-def _pandas_columns(path: Path) -> tuple[list[str], set[str]]:
-    """The columns that pandas or Dask saved as the index, and those that were categorical."""
-    with path.open("rb") as file:
-        text = pl.read_parquet_metadata(file).get("pandas")
-    try:
-        saved = json.loads(text) if text else {"index_columns": [], "columns": []}
-        # An index that only counts the rows is described, and is no column.
-        index = [name for name in saved["index_columns"] if isinstance(name, str)]
-        categorical = [column for column in saved["columns"] if column["pandas_type"] == "categorical"]
-        return index, {column.get("field_name", column["name"]) for column in categorical}
-    except (ValueError, KeyError, TypeError) as error:
-        raise BigsError(f"{path} has damaged pandas metadata. Write it again.") from error
-
-
-def _decimal(options: ParserOptions, expected: Schema | None) -> Mark | None:
+def decimal_mark(options: ParserOptions, expected: Schema | None) -> Mark | None:
     """Of the numbers in columns of text."""
     return options.decimal or (expected.decimal if expected else None)
 
@@ -155,7 +76,7 @@ def read_memory_rows(
         return
     is_frame = hasattr(data, "columns")
     header = [str(name) for name in data.columns] if is_frame else None
-    names = _names(IN_MEMORY, header, width, options, expected)
+    names = checked_names(IN_MEMORY, header, width, options, expected)
     if labels is not None:
         label = (
             expected.label.name if expected and expected.label else str(getattr(source.labels, "name", ""))
@@ -171,7 +92,7 @@ def read_memory_rows(
         has_header=is_frame,
         header=tuple(header or ()),
         unit="row",
-        decimal=_decimal(options, expected),
+        decimal=decimal_mark(options, expected),
         is_in_memory=True,
     )
     data = data.tocsr() if is_sparse else _frame(data) if is_frame else data
@@ -180,9 +101,9 @@ def read_memory_rows(
         frame = _frame(data[start:stop].toarray() if is_sparse else data[start:stop])
         if labels is not None:
             frame = frame.with_columns(labels[start:stop].alias("\0label"))
-        return _named_rows(info, frame, start, _numeric)
+        return named_rows(info, frame, start, _numeric)
 
-    step = _rows_at_once(max(width, int(data.estimated_size()) // (8 * rows)) if is_frame and rows else width)
+    step = rows_at_once(max(width, int(data.estimated_size()) // (8 * rows)) if is_frame and rows else width)
     for start in range(0, rows, step):
         yield UnparsedRows(info, functools.partial(parse, start, start + step))
 
@@ -196,11 +117,11 @@ def _as_array(data: Any) -> Any:
         ) from error
 
 
-def _rows_at_once(width: int) -> int:
+def rows_at_once(width: int) -> int:
     return min(max(_CELLS_AT_ONCE // max(width, 1), 64), 2**16)
 
 
-def _names(
+def checked_names(
     file: str, header: list[str] | None, width: int, options: ParserOptions, expected: Schema | None
 ) -> tuple[str, ...]:
     if not 0 < width <= MAX_COLUMNS:
@@ -210,9 +131,7 @@ def _names(
     return column_names(file, header, width, options, expected)
 
 
-def _named_rows(
-    info: FileInfo, frame: pl.DataFrame, rows_before: int, _numeric: frozenset[str]
-) -> ParsedRows:
+def named_rows(info: FileInfo, frame: pl.DataFrame, rows_before: int, _numeric: frozenset[str]) -> ParsedRows:
     frame = frame.clone()
     frame.columns = list(info.names)
     for at, dtype in enumerate(frame.dtypes):
@@ -270,11 +189,37 @@ def _series(values: Any) -> pl.Series:
         return pl.Series(array.astype(f"{array.dtype.kind}8[us]"))
     if array.dtype.kind in "biuf":
         return pl.Series(array, nan_to_null=True)
+    return _from_objects(array)
+
+
+def _from_objects(array: NDArray[Any]) -> pl.Series:
+    """Numbers stay numbers. As text, 2.50 would not be 2.5, and would be read with the model's decimal mark."""
     if set(map(type, texts := array.tolist())) == {str}:
         return pl.Series(texts, dtype=pl.String)
     pandas = sys.modules.get("pandas")
     absent = pandas.isna(array) if pandas else [value is None or value != value for value in array]
-    return pl.Series(list(map(str, array)), dtype=pl.String).scatter(np.flatnonzero(absent), None)
+    cells = [None if is_absent else cell for cell, is_absent in zip(array, absent, strict=True)]
+    present = [cell for cell in cells if cell is not None]
+    kinds = set(map(type, present))
+    if kinds and kinds <= {bool, np.bool_}:
+        return pl.Series([None if cell is None else bool(cell) for cell in cells])
+    if len(kinds) == 1 and isinstance(present[0], np.number):  # A float32 or a duration keeps its type.
+        filled = np.array([present[0] if cell is None else cell for cell in cells])
+        return _series(filled).scatter(np.flatnonzero(absent), None)
+    if kinds and all(issubclass(kind, _NUMBERS) for kind in kinds):
+        if not all(map(_is_exactly_whole, present)):
+            return pl.Series([None if cell is None else float(cell) for cell in cells])
+        cells = [None if cell is None else int(cell) for cell in cells]
+        if max(map(abs, present)) < 2**63:
+            return pl.Series(cells, dtype=pl.Int64)
+    return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
+
+
+def _is_exactly_whole(number: Any) -> bool:
+    """It may be an id, with more digits than a float holds."""
+    if isinstance(number, Decimal):
+        return number.is_finite() and number == number.to_integral_value()
+    return isinstance(number, int | np.integer)
 
 
 def _read_sparse_rows(data: Any, labels: pl.Series | None, known: range | None) -> Iterator[UnparsedRows]:
@@ -305,12 +250,12 @@ def _read_sparse_rows(data: Any, labels: pl.Series | None, known: range | None) 
         part = matrix[start:stop]
         entries = csr.from_scipy(part)
         column = pl.Series([None] * part.shape[0], dtype=pl.String) if labels is None else labels[start:stop]
-        parsed = _named_rows(info, column.to_frame(), start, numeric)
+        parsed = named_rows(info, column.to_frame(), start, numeric)
         if not (finite := np.isfinite(entries.values)).all():
             row = int(np.searchsorted(entries.starts, first_true(~finite), side="right")) - 1
             raise parsed.error(row, "the values of a sparse matrix must be finite numbers within ±3.4e38.")
         return replace(parsed, entries=entries._replace(indices=entries.indices + np.uint32(first_index)))
 
-    step = _rows_at_once(matrix.nnz // max(rows, 1))
+    step = rows_at_once(matrix.nnz // max(rows, 1))
     for start in range(0, rows, step):
         yield UnparsedRows(info, functools.partial(parse, start, start + step))

@@ -1,4 +1,5 @@
 import datetime
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -38,6 +39,30 @@ def test_parquet_and_data_frames_give_the_table_of_the_same_csv(read, tmp_path):
 def test_a_categorical_of_numbers_is_categories(read):
     frame = pd.DataFrame({"code": pd.Categorical([1, 2, 3]), "y": [0, 1, 0]})
     assert read(InMemory(frame)).kinds == {"code": "categorical"}
+
+
+@pytest.mark.parametrize("holder", [pd.DataFrame, dict])
+@pytest.mark.parametrize(
+    ("known", "decimals"),
+    [
+        (["2.5", "0.25", "100", ""], ["2.50", "0.250", "1E+2", "NaN"]),
+        (["007", str(2**60 + 1), str(2**60 + 2)], ["7.00", str(2**60 + 1), str(2**60 + 2)]),
+        ([str(10**30 + 1), str(10**30 + 2)], [f"{10**30 + 1}.0", f"{10**30 + 2}.0"]),
+    ],
+)
+def test_decimal_objects_are_the_categories_that_their_numbers_are(read, match, holder, known, decimals):
+    trained = read("c,y\n" + "".join(f"{cell},0\n" for cell in known), categorical="c")
+    found = match(InMemory(holder({"c": list(map(Decimal, decimals))})), trained.schema)
+    assert found.rows.categories.tolist() == trained.rows.categories.tolist()
+
+
+@pytest.mark.parametrize("number", [Decimal("1.234"), 1.234, np.float32(1.234), np.timedelta64(1234, "ms")])
+def test_numbers_held_as_objects_are_not_read_with_a_decimal_comma(read, match, number):
+    schema = read("x;y\n1,5;0\n2.000,5;1\n", decimal="comma").schema
+    frame = pd.DataFrame({"x": [number, None]}, dtype=object)
+    np.testing.assert_array_equal(
+        match(InMemory(frame), schema).rows.numbers[:, 0], np.float32([1.234, np.nan])
+    )
 
 
 def test_a_damaged_or_nested_parquet_file_is_refused(read, tmp_path):
