@@ -116,7 +116,7 @@ def outputs(store, job):
 
 def ask(store, query):
     with store.queue(LEASE).reading() as snapshot:
-        return snapshot.connection.exec_driver_sql(query).scalars().all()
+        return snapshot.connection.column(query)
 
 
 def rounds(store):

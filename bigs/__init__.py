@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from bigs.api.training import train
     from bigs.errors import BigsError
 else:
-    # NumPy, SQLAlchemy and polars take a second to import, so each name loads its module at first use.
+    # NumPy and polars take a second to import, so each name loads its module at first use.
     _MODULES = {
         "BigsError": "bigs.errors",
         "Model": "bigs.api.model",

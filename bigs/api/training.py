@@ -157,7 +157,7 @@ def _train_in_store(
     *,
     is_kept: bool,
 ) -> Model:
-    # Imported here, so that training in memory never loads SQLAlchemy.
+    # Imported here, so that training in memory never loads the store.
     from bigs.api import jobs, tables
     from bigs.api.results import Results
     from bigs.run.store import StoreFile

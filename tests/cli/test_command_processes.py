@@ -19,7 +19,7 @@ def modules_after(code):
 
 
 def test_help_loads_nothing_heavy():
-    assert not modules_after("import bigs, bigs.cli.process") & {"numpy", "sqlalchemy", "polars", "rich"}
+    assert not modules_after("import bigs, bigs.cli.process") & {"numpy", "sqlite3", "polars", "rich"}
 
 
 def test_commands_that_do_not_train_never_load_numba(iris):
@@ -49,8 +49,8 @@ def test_commands_that_do_not_train_never_load_numba(iris):
     assert "numba" not in modules_after("\n".join(["from bigs.cli.group import command_line", *calls]))
 
 
-def test_training_in_memory_never_loads_sqlalchemy(bigs):
-    assert "sqlalchemy" not in modules_after("import bigs; bigs.train('datasets/iris.csv').save('m')")
+def test_training_in_memory_never_loads_sqlite3(bigs):
+    assert "sqlite3" not in modules_after("import bigs; bigs.train('datasets/iris.csv').save('m')")
 
 
 def test_predict_ends_quietly_on_a_closed_pipe(bigs):

@@ -95,7 +95,7 @@ def test_the_command_takes_a_model_file_and_needs_no_store(tmp_path):
 import sys
 from bigs.cli.results import report
 report([sys.argv[1], "-o", "page.html"], standalone_mode=False)
-assert "sqlalchemy" not in sys.modules
+assert "sqlite3" not in sys.modules
 """
     model = ROOT / "tests/run/store/formats/1/linear.model"
     subprocess.run([sys.executable, "-c", script, model], cwd=tmp_path, check=True)

@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection
-
 from bigs.data import codec
 from bigs.data.records import Records
 from bigs.errors import BigsError
-from bigs.run.store.database import Database, driver_of
+from bigs.run.store.connection import Connection
+from bigs.run.store.database import Database
 
 
 def insert(connection: Connection, import_id: int, pieces: Sequence[bytes | memoryview]) -> None:
     # Written in place: binding the blob as a parameter would copy it three more times.
-    block = connection.exec_driver_sql(
-        "INSERT INTO blocks (import_id, data) VALUES (?, zeroblob(?))", (import_id, sum(map(len, pieces)))
-    ).lastrowid
-    with driver_of(connection).blobopen("blocks", "data", block) as blob:
+    size = sum(map(len, pieces))
+    connection.change("INSERT INTO blocks (import_id, data) VALUES (?, zeroblob(?))", import_id, size)
+    block = connection.value("SELECT last_insert_rowid()")
+    with connection.blobopen("blocks", "data", block) as blob:
         for piece in pieces:
             blob.write(piece)
 
@@ -23,7 +22,7 @@ def insert(connection: Connection, import_id: int, pieces: Sequence[bytes | memo
 def read(database: Database, block: int, table: str) -> Records:
     with (
         database.reading() as connection,
-        driver_of(connection).blobopen("blocks", "data", block, readonly=True) as blob,
+        connection.blobopen("blocks", "data", block, readonly=True) as blob,
     ):
         try:
             return codec.decode(blob.read, len(blob))

@@ -6,20 +6,19 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal, cast
+from typing import Literal
 from weakref import WeakValueDictionary
 
 import portalocker
-from sqlalchemy import Connection, NullPool, create_engine
-from sqlalchemy.exc import DBAPIError
 
 from bigs.errors import BigsError
 from bigs.run.store import file
-from bigs.run.store.layout import PAGE_SIZE
+from bigs.run.store.connection import Connection
+from bigs.run.store.layout import FORMAT, MIGRATION, PAGE_SIZE, SCRIPT
 from bigs.run.store.lock import SILENT_WAIT, WriteLock, deadline_in
 
 WAL_BYTES = 64 * 2**20
-FAILURES = (DBAPIError, sqlite3.Error, OSError, portalocker.LockException)
+FAILURES = (sqlite3.Error, OSError, portalocker.LockException)
 
 _databases: "WeakValueDictionary[int, Database]" = WeakValueDictionary()
 _inherited: dict[Path, list[Connection]] = {}
@@ -27,22 +26,6 @@ _inherited: dict[Path, list[Connection]] = {}
 
 SQLite believes that the child has the parent's locks on such a store, even for a new connection.
 """
-
-
-def driver_of(connection: Connection) -> sqlite3.Connection:
-    """The sqlite3 connection, for blobs and for per-task statements, where SQLAlchemy is too slow."""
-    return cast(sqlite3.Connection, connection.connection.dbapi_connection)
-
-
-class _Driver(sqlite3.Connection):
-    stamp: file.Stamp | None = None
-    """If the connection takes no locks, the state of the file for which what it reads is true."""
-
-    def close(self) -> None:
-        # After Ctrl-C a traceback can hold a cursor, and SQLite would keep the transaction open for it.
-        with suppress(sqlite3.Error):
-            self.rollback()
-        super().close()
 
 
 class Database:
@@ -64,10 +47,6 @@ class Database:
             if self.exists:
                 file.check_untouched(self._file)
         self._writable = self.exists and all(os.access(p, os.W_OK) for p in (self._file, self._file.parent))
-        # Transactions are begun by hand: the driver begins none for a read, and never an immediate one.
-        self._engine = create_engine(
-            "sqlite://", creator=self._connect, poolclass=NullPool, isolation_level="AUTOCOMMIT"
-        )
         _databases[id(self)] = self
 
     def _create(self) -> None:
@@ -80,41 +59,43 @@ class Database:
         finally:
             self._lock.release()
 
-    def _connect(self) -> sqlite3.Connection:
+    def _open(self, uri: str) -> Connection:
+        connection = Connection(uri)
+        self._connections[id(connection)] = connection
+        return connection
+
+    def _connect(self) -> Connection:
         if not self.exists:
-            driver = sqlite3.connect(
-                ":memory:", isolation_level=None, check_same_thread=False, factory=_Driver
-            )
-            file.lay_out(driver)
-            return driver
+            connection = self._open(":memory:")
+            connection.executescript(SCRIPT)
+            return connection
         # A reader that may not write shares the writers' -wal and -shm (sqlite.org/wal.html, "Read-Only
         # Databases"). With no -wal, nobody has the store open, and SQLite can read it only as immutable.
         # `_reader` makes sure that it was so, for the length of one transaction.
         stamp = None if self._writable else file.stamp(self._file)
         is_at_rest = not self._writable and not Path(f"{self._file}-wal").exists()
         mode = "rw" if self._writable else "ro&immutable=1" if is_at_rest else "ro"
-        uri = f"{self._file.as_uri()}?mode={mode}"
-        driver = sqlite3.connect(
-            uri, uri=True, timeout=0.1, isolation_level=None, check_same_thread=False, factory=_Driver
-        )
-        driver.stamp = stamp if is_at_rest else None
+        connection = self._open(f"{self._file.as_uri()}?mode={mode}")
+        connection.stamp = stamp if is_at_rest else None
         try:
-            self._execute_when_free(driver, "PRAGMA schema_version")
-            file.check_format(driver, self.path)  # Again: a newer format may so far be only in the WAL.
-            driver.execute("PRAGMA trusted_schema = OFF")
-            driver.execute("PRAGMA cache_size = -512")  # Blocks pass through a cache that fits the CPU's.
-            driver.execute("PRAGMA fullfsync = ON")  # On macOS, fsync leaves the data in the disk's cache.
+            self._execute_when_free(connection, "PRAGMA schema_version")
+            file.check_format(connection, self.path)  # Again: a newer format may so far be only in the WAL.
+            connection.execute("PRAGMA trusted_schema = OFF")
+            connection.execute("PRAGMA cache_size = -512")  # Blocks pass through a cache that fits the CPU's.
+            connection.execute(
+                "PRAGMA fullfsync = ON"
+            )  # On macOS, fsync leaves the data in the disk's cache.
         except BaseException as error:
-            driver.close()
-            self._refuse_if_changed(driver)
+            connection.close()
+            self._refuse_if_changed(connection)
             if not self._writable and file.primary_code(error) in file.CANNOT_SHARE_LOG:
                 raise file.unshared_log(self.path) from error
             raise
-        return driver
+        return connection
 
     def _connect_writer(self) -> Connection:
-        if self._writer is None or self._writer.invalidated:  # As SQLAlchemy leaves it after Ctrl-C.
-            writer = self._new_connection()
+        if self._writer is None:
+            writer = self._connect()
             for setting in (
                 "journal_mode = WAL",  # A backup made by VACUUM INTO has lost it.
                 "foreign_keys = ON",
@@ -124,19 +105,19 @@ class Database:
                 f"wal_autocheckpoint = {WAL_BYTES // PAGE_SIZE}",  # Runs in COMMIT, under our lock.
                 f"journal_size_limit = {2 * WAL_BYTES}",
             ):
-                self._execute_when_free(driver_of(writer), f"PRAGMA {setting}")
+                self._execute_when_free(writer, f"PRAGMA {setting}")
             # Only a writer migrates, so a store that is just read still opens in the version that made it.
-            for statement in file.migration(driver_of(writer)):
-                self._execute_when_free(driver_of(writer), statement)
+            if writer.value("PRAGMA user_version") < FORMAT:
+                self._execute_when_free(writer, MIGRATION)
             self._writer = writer
         return self._writer
 
-    def _execute_when_free(self, driver: sqlite3.Connection, statement: str) -> list[tuple[int, ...]]:
+    def _execute_when_free(self, connection: Connection, statement: str) -> list[sqlite3.Row]:
         """Retry while SQLite is busy: another program, or a process that opens or closes the store, locks it."""
         began, announced = time.monotonic(), False
         while True:
             try:
-                return driver.execute(statement).fetchall()
+                return connection.rows(statement)
             except sqlite3.OperationalError as error:
                 if file.primary_code(error) not in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL):
                     raise
@@ -150,7 +131,7 @@ class Database:
         try:
             yield
         except FAILURES as error:
-            raise file.explain(getattr(error, "orig", error), self.path) from error
+            raise file.explain(error, self.path) from error
 
     @contextmanager
     def _reader(self) -> Iterator[Connection]:
@@ -159,22 +140,21 @@ class Database:
             try:
                 connection = self._readers.pop()
             except IndexError:
-                connection = self._new_connection()
-            driver = cast(_Driver, driver_of(connection))
+                connection = self._connect()
             try:
                 yield connection
             finally:
-                if driver.stamp:
+                if connection.stamp:
                     connection.close()  # It would never see a later commit.
-                elif not connection.invalidated:
-                    driver.rollback()
+                else:
+                    connection.rollback()
                     self._readers.append(connection)
                 if self._closed:  # A worker closed the store while this thread was reading.
                     self.close()
-                self._refuse_if_changed(driver)
+                self._refuse_if_changed(connection)
 
-    def _refuse_if_changed(self, driver: _Driver) -> None:
-        if driver.stamp and driver.stamp != file.stamp(self._file):
+    def _refuse_if_changed(self, connection: Connection) -> None:
+        if connection.stamp and connection.stamp != file.stamp(self._file):
             raise BigsError(
                 f"The store {self.path}, which you may only read, was changed while it was being read. "
                 "Try again, or ask for permission to write to it and to its folder."
@@ -184,11 +164,9 @@ class Database:
     def reading(self) -> Iterator[Connection]:
         """One snapshot of the store. Keep it short: the WAL grows while it is open."""
         with self._reader() as connection:
-            driver = driver_of(connection)
-            driver.execute("BEGIN")
-            self._execute_when_free(
-                driver, "PRAGMA schema_version"
-            )  # The first read is the one that can be busy.
+            connection.execute("BEGIN")
+            # The first read is the one that can be busy.
+            self._execute_when_free(connection, "PRAGMA schema_version")
             yield connection
 
     @contextmanager
@@ -217,23 +195,21 @@ class Database:
         A power cut may undo the others (sqlite.org/pragma.html#pragma_synchronous).
         """
         with self._locked(give_up) as connection:
-            driver = driver_of(connection)
-            self._execute_when_free(driver, f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            self._execute_when_free(connection, f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             try:
-                self._execute_when_free(driver, "BEGIN IMMEDIATE")
+                self._execute_when_free(connection, "BEGIN IMMEDIATE")
                 yield connection
-                self._commit(driver)
+                self._commit(connection)
             finally:
-                if not connection.invalidated:
-                    driver.rollback()
+                connection.rollback()
 
-    def _commit(self, driver: sqlite3.Connection) -> None:
-        driver.commit()
+    def _commit(self, connection: Connection) -> None:
+        connection.commit()
 
     def checkpoint(self, mode: Literal["PASSIVE", "TRUNCATE"] = "TRUNCATE") -> None:
         """Move the WAL into the main file and shrink it, as far as readers allow."""
         with self._locked() as connection:
-            self._execute_when_free(driver_of(connection), f"PRAGMA wal_checkpoint({mode})")
+            self._execute_when_free(connection, f"PRAGMA wal_checkpoint({mode})")
 
     @contextmanager
     def watching(self) -> Iterator[Callable[[], int]]:
@@ -242,8 +218,7 @@ class Database:
             yield time.monotonic_ns
             return
         with self._reader() as connection:
-            driver = driver_of(connection)
-            yield lambda: self._execute_when_free(driver, "PRAGMA data_version")[0][0]
+            yield lambda: self._execute_when_free(connection, "PRAGMA data_version")[0][0]
 
     def absence(self) -> str:
         """A sentence, with a leading space, for the errors of look-ups in a store that is not there."""
@@ -270,14 +245,9 @@ class Database:
         finally:
             self._lock.release()
 
-    def _new_connection(self) -> Connection:
-        connection = self._engine.connect()
-        self._connections[id(connection)] = connection
-        return connection
-
     def _open_connections(self) -> list[Connection]:
         connections = [reference() for reference in self._connections.valuerefs()]
-        return [each for each in connections if each and not (each.closed or each.invalidated)]
+        return [each for each in connections if each and not each.is_closed]
 
     def _refuse_if_inherited(self) -> None:
         if self._file in _inherited:

@@ -4,9 +4,6 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from sqlalchemy.dialects import sqlite
-from sqlalchemy.schema import CreateIndex, CreateTable
-
 from bigs._version import __version__
 from bigs.errors import BigsError
 from bigs.run.store import layout
@@ -25,21 +22,6 @@ def is_absent(path: Path) -> bool:
     return not path.exists() or (path.is_file() and path.stat().st_size == 0)
 
 
-def lay_out(driver: sqlite3.Connection) -> None:
-    driver.execute(f"PRAGMA page_size = {layout.PAGE_SIZE}")
-    driver.execute("PRAGMA auto_vacuum = INCREMENTAL")
-    driver.execute("BEGIN")
-    driver.execute(f"PRAGMA application_id = {layout.APPLICATION_ID}")
-    driver.execute(f"PRAGMA user_version = {layout.FORMAT}")
-    dialect = sqlite.dialect()
-    for table in layout.metadata.sorted_tables:
-        driver.execute(str(CreateTable(table).compile(dialect=dialect)))
-        for index in sorted(table.indexes, key=str):
-            driver.execute(str(CreateIndex(index).compile(dialect=dialect)))
-    driver.execute(layout.LAST_RESULT_READIES_MERGE)
-    driver.commit()
-
-
 def create(path: Path) -> None:
     """Build the store under another name, so that no one sees half of it. Needs the write lock."""
     draft = path.with_name(path.name + "-new")
@@ -47,7 +29,7 @@ def create(path: Path) -> None:
         draft.unlink(missing_ok=True)
         with closing(sqlite3.connect(draft, isolation_level=None)) as driver:
             driver.execute("PRAGMA journal_mode = MEMORY")
-            lay_out(driver)
+            driver.executescript(layout.SCRIPT)
             driver.execute("PRAGMA journal_mode = WAL")
         for suffix in ("-wal", "-shm"):  # Left by a deleted store, these would be taken for the new one's.
             path.with_name(path.name + suffix).unlink(missing_ok=True)
@@ -76,12 +58,6 @@ def check_format(driver: sqlite3.Connection, path: Path) -> None:
             f"The store {path} has format {found}, and bigs {__version__} reads up to format "
             f"{layout.FORMAT}. Upgrade bigs, or choose another file with --store."
         )
-
-
-def migration(driver: sqlite3.Connection) -> list[str]:
-    """The statements that bring a store to this format. Blocks of format 1 stay, and are read as they are."""
-    found = driver.execute("PRAGMA user_version").fetchone()[0]
-    return [f"PRAGMA user_version = {layout.FORMAT}"] if found < layout.FORMAT else []
 
 
 def _foreign(path: Path) -> BigsError:

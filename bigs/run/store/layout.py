@@ -1,207 +1,168 @@
-"""Store format 3. A change here needs a new `FORMAT`, and a way to open the old one."""
-
-from sqlalchemy import (
-    Boolean,
-    CheckConstraint,
-    Column,
-    Double,
-    ForeignKey,
-    Index,
-    Integer,
-    LargeBinary,
-    MetaData,
-    Table,
-    Text,
-    UniqueConstraint,
-    text,
-)
+"""Store format 3, and the way to it from the older ones. A change here needs a new `FORMAT`."""
 
 APPLICATION_ID = int.from_bytes(b"BIGS")
 FORMAT = 3
 PAGE_SIZE = 65536
-
-metadata = MetaData()
-
-imports = Table(
-    "imports",
-    metadata,
-    Column("id", Integer, primary_key=True),
-    Column("writer", Text),  # The process that is still adding blocks, if any.
-    Column("began", Double, nullable=False),
-    sqlite_autoincrement=True,
-)
-
-blocks = Table(
-    "blocks",
-    metadata,
-    Column("id", Integer, primary_key=True),  # Never reused, so it can key a cache.
-    Column("import_id", ForeignKey("imports.id"), nullable=False, index=True),
-    Column("data", LargeBinary, nullable=False),
-    sqlite_autoincrement=True,
-)
-
-versions = Table(
-    "versions",
-    metadata,
-    Column("id", Integer, primary_key=True),
-    Column("name", Text, nullable=False),
-    Column("is_current", Boolean, nullable=False),
-    Column("outline", Text, nullable=False),  # The `Table`, as JSON.
-    Index("one_current_version", "name", unique=True, sqlite_where=text("is_current")),
-    sqlite_autoincrement=True,
-)
-
-version_imports = Table(
-    "version_imports",
-    metadata,
-    Column("version", ForeignKey("versions.id", ondelete="CASCADE"), primary_key=True),
-    Column("import_id", ForeignKey("imports.id"), primary_key=True),
-    sqlite_with_rowid=False,
-)
-
-jobs = Table(
-    "jobs",
-    metadata,
-    Column("number", Integer, primary_key=True),
-    Column("name", Text, nullable=False),
-    Column("state", Text, nullable=False, server_default="loaded", index=True),
-    Column("submission", Integer, nullable=False, server_default="0"),
-    Column("round", Integer, nullable=False, server_default="0"),  # Goes on counting through restarts.
-    Column("submitted", Double),
-    Column("ended", Double, index=True),
-    Column("error", Text),
-    Column("fingerprint", Text),  # Of the plan and the table versions: a job resumes only on the same.
-    Column("platform", Text),
-    Column("activities", Integer, nullable=False, server_default="0"),
-    Column("notes", Text, nullable=False, server_default="[]"),
-    Column("progress", Text, nullable=False, server_default="{}"),
-    Column("carried", LargeBinary),  # The last `Step.state`.
-    CheckConstraint("state IN ('loaded', 'running', 'done', 'failed', 'cancelled')"),
-    CheckConstraint("(state = 'failed') = (error IS NOT NULL)"),
-    CheckConstraint("(state = 'loaded') = (submitted IS NULL)"),
-    CheckConstraint("(state IN ('loaded', 'running')) = (ended IS NULL)"),
-    sqlite_autoincrement=True,
-)
-
-
-def _job(*, primary_key: bool = False) -> Column[int]:
-    key = ForeignKey("jobs.number", ondelete="CASCADE")
-    return Column("job", Integer, key, nullable=False, primary_key=primary_key)
-
-
-# Not columns of `jobs`, because SQLite rewrites a job's whole row in every round.
-definitions = Table(
-    "definitions",
-    metadata,
-    _job(primary_key=True),
-    Column("definition", Text, nullable=False),
-    Column("plan", LargeBinary),
-)
-
-# Only running jobs have pins, and a pinned version cannot be deleted.
-pins = Table(
-    "pins",
-    metadata,
-    _job(primary_key=True),
-    Column("version", ForeignKey("versions.id"), primary_key=True),
-    sqlite_with_rowid=False,
-)
-
-workers = Table(
-    "workers",
-    metadata,
-    Column("id", Integer, primary_key=True),
-    Column("name", Text, nullable=False),
-    Column("process", Text, nullable=False),
-    Column("drives_cluster", Boolean, nullable=False),
-    Column("lease", Double, nullable=False),
-    Column("heartbeat", Double, nullable=False),
-)
-
-works = Table(
-    "works",
-    metadata,
-    _job(primary_key=True),
-    Column("number", Integer, primary_key=True),
-    Column("table_name", Text, nullable=False),
-    Column("partitions", Integer, nullable=False),
-    Column("request", LargeBinary, nullable=False),
-    sqlite_with_rowid=False,
-)
-
 MERGE = -1
 """The `work` and `partition` of the task that ends a round."""
 
-# Only the tasks of each job's current round.
-tasks = Table(
-    "tasks",
-    metadata,
-    Column("id", Integer, primary_key=True),
-    _job(),
-    Column("round", Integer, nullable=False),
-    Column("work", Integer, nullable=False),
-    Column("partition", Integer, nullable=False),
-    Column("state", Text, nullable=False),
-    Column("deaths", Integer, nullable=False, server_default="0"),
-    Column("holder", ForeignKey("workers.id")),
-    Column("done_by", Text),
-    Column("began", Double),
-    Column("ended", Double),
-    Column("result", LargeBinary),
-    UniqueConstraint("job", "work", "partition"),
-    Index("tasks_by_state", "job", "state"),
-    CheckConstraint("state = 'waiting' OR state = 'ready' OR state = 'held' OR state = 'done'"),
-    CheckConstraint("(state = 'held') = (holder IS NOT NULL)"),
-    CheckConstraint("(state = 'done') = (result IS NOT NULL)"),
-    CheckConstraint(f"state != CASE work WHEN {MERGE} THEN 'done' ELSE 'waiting' END"),
-)
+MIGRATION = f"PRAGMA user_version = {FORMAT}"
+"""Formats 1 and 2 had the same tables. Their blocks and models stay, and are read as they are."""
 
-LAST_RESULT_READIES_MERGE = f"""
+_JOB = "job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE"
+
+SCRIPT = f"""
+PRAGMA page_size = {PAGE_SIZE};
+PRAGMA auto_vacuum = INCREMENTAL;
+BEGIN;
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+
+CREATE TABLE imports (
+    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
+    writer TEXT,  -- The process that is still adding blocks, if any.
+    began DOUBLE NOT NULL
+);
+
+CREATE TABLE blocks (
+    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,  -- Never reused, so it can key a cache.
+    import_id INTEGER NOT NULL REFERENCES imports,
+    data BLOB NOT NULL
+);
+CREATE INDEX ix_blocks_import_id ON blocks (import_id);
+
+CREATE TABLE versions (
+    id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL,
+    is_current BOOLEAN NOT NULL,
+    outline TEXT NOT NULL  -- The `Table`, as JSON.
+);
+CREATE UNIQUE INDEX one_current_version ON versions (name) WHERE is_current;
+
+CREATE TABLE version_imports (
+    version INTEGER NOT NULL REFERENCES versions ON DELETE CASCADE,
+    import_id INTEGER NOT NULL REFERENCES imports,
+    PRIMARY KEY (version, import_id)
+) WITHOUT ROWID;
+
+CREATE TABLE jobs (
+    number INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL,
+    state TEXT NOT NULL DEFAULT 'loaded',
+    submission INTEGER NOT NULL DEFAULT '0',
+    round INTEGER NOT NULL DEFAULT '0',  -- Goes on counting through restarts.
+    submitted DOUBLE,
+    ended DOUBLE,
+    error TEXT,
+    fingerprint TEXT,  -- Of the plan and the table versions: a job resumes only on the same.
+    platform TEXT,
+    activities INTEGER NOT NULL DEFAULT '0',
+    notes TEXT NOT NULL DEFAULT '[]',
+    progress TEXT NOT NULL DEFAULT '{{}}',
+    carried BLOB,  -- The last `Step.state`.
+    CHECK (state IN ('loaded', 'running', 'done', 'failed', 'cancelled')),
+    CHECK ((state = 'failed') = (error IS NOT NULL)),
+    CHECK ((state = 'loaded') = (submitted IS NULL)),
+    CHECK ((state IN ('loaded', 'running')) = (ended IS NULL))
+);
+CREATE INDEX ix_jobs_ended ON jobs (ended);
+CREATE INDEX ix_jobs_state ON jobs (state);
+
+-- Not columns of `jobs`, because SQLite rewrites a job's whole row in every round.
+CREATE TABLE definitions (
+    {_JOB} PRIMARY KEY,
+    definition TEXT NOT NULL,
+    plan BLOB
+);
+
+-- Only running jobs have pins, and a pinned version cannot be deleted.
+CREATE TABLE pins (
+    {_JOB},
+    version INTEGER NOT NULL REFERENCES versions,
+    PRIMARY KEY (job, version)
+) WITHOUT ROWID;
+
+CREATE TABLE workers (
+    id INTEGER NOT NULL PRIMARY KEY,
+    name TEXT NOT NULL,
+    process TEXT NOT NULL,
+    drives_cluster BOOLEAN NOT NULL,
+    lease DOUBLE NOT NULL,
+    heartbeat DOUBLE NOT NULL
+);
+
+CREATE TABLE works (
+    {_JOB},
+    number INTEGER NOT NULL,
+    table_name TEXT NOT NULL,
+    partitions INTEGER NOT NULL,
+    request BLOB NOT NULL,
+    PRIMARY KEY (job, number)
+) WITHOUT ROWID;
+
+-- Only the tasks of each job's current round.
+CREATE TABLE tasks (
+    id INTEGER NOT NULL PRIMARY KEY,
+    {_JOB},
+    round INTEGER NOT NULL,
+    work INTEGER NOT NULL,
+    partition INTEGER NOT NULL,
+    state TEXT NOT NULL,
+    deaths INTEGER NOT NULL DEFAULT '0',
+    holder INTEGER REFERENCES workers,
+    done_by TEXT,
+    began DOUBLE,
+    ended DOUBLE,
+    result BLOB,
+    UNIQUE (job, work, partition),
+    CHECK (state = 'waiting' OR state = 'ready' OR state = 'held' OR state = 'done'),
+    CHECK ((state = 'held') = (holder IS NOT NULL)),
+    CHECK ((state = 'done') = (result IS NOT NULL)),
+    CHECK (state != CASE work WHEN {MERGE} THEN 'done' ELSE 'waiting' END)
+);
+CREATE INDEX tasks_by_state ON tasks (job, state);
+
 CREATE TRIGGER last_result_readies_merge AFTER UPDATE OF result ON tasks
 WHEN NOT EXISTS (SELECT 1 FROM tasks WHERE job = new.job AND state = 'ready')
  AND NOT EXISTS (SELECT 1 FROM tasks WHERE job = new.job AND state = 'held')
 BEGIN
     UPDATE tasks SET state = 'ready' WHERE job = new.job AND work = {MERGE} AND partition = {MERGE};
-END
+END;
+
+CREATE TABLE activities (
+    {_JOB},
+    round INTEGER NOT NULL,
+    work INTEGER NOT NULL,
+    partition INTEGER NOT NULL,
+    done_by TEXT NOT NULL,
+    began DOUBLE NOT NULL,
+    ended DOUBLE NOT NULL,
+    PRIMARY KEY (job, round, work, partition)
+) WITHOUT ROWID;
+
+CREATE TABLE outputs (
+    id INTEGER NOT NULL PRIMARY KEY,
+    {_JOB},
+    stage INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    output_table TEXT,
+    content BLOB NOT NULL,
+    UNIQUE (job, stage, name)
+);
+
+-- The large runs of payloads, in pieces.
+CREATE TABLE runs (
+    id INTEGER NOT NULL PRIMARY KEY,
+    {_JOB},
+    purpose TEXT NOT NULL,
+    output INTEGER REFERENCES outputs ON DELETE CASCADE,
+    digest BLOB NOT NULL,
+    start INTEGER NOT NULL,
+    data BLOB NOT NULL,
+    CHECK (purpose IN ('plan', 'round', 'output')),
+    CHECK ((purpose = 'output') = (output IS NOT NULL))
+);
+CREATE INDEX ix_runs_output ON runs (output);
+CREATE INDEX runs_by_digest ON runs (job, purpose, output, digest, start);
+COMMIT;
 """
-
-activities = Table(
-    "activities",
-    metadata,
-    _job(primary_key=True),
-    Column("round", Integer, primary_key=True),
-    Column("work", Integer, primary_key=True),
-    Column("partition", Integer, primary_key=True),
-    Column("done_by", Text, nullable=False),
-    Column("began", Double, nullable=False),
-    Column("ended", Double, nullable=False),
-    sqlite_with_rowid=False,
-)
-
-outputs = Table(
-    "outputs",
-    metadata,
-    Column("id", Integer, primary_key=True),
-    _job(),
-    Column("stage", Integer, nullable=False),
-    Column("name", Text, nullable=False),
-    Column("output_table", Text),
-    Column("content", LargeBinary, nullable=False),
-    UniqueConstraint("job", "stage", "name"),
-)
-
-# The large runs of payloads, in pieces.
-runs = Table(
-    "runs",
-    metadata,
-    Column("id", Integer, primary_key=True),
-    _job(),
-    Column("purpose", Text, nullable=False),
-    Column("output", ForeignKey("outputs.id", ondelete="CASCADE"), index=True),
-    Column("digest", LargeBinary, nullable=False),
-    Column("start", Integer, nullable=False),
-    Column("data", LargeBinary, nullable=False),
-    Index("runs_by_digest", "job", "purpose", "output", "digest", "start"),
-    CheckConstraint("purpose IN ('plan', 'round', 'output')"),
-    CheckConstraint("(purpose = 'output') = (output IS NOT NULL)"),
-)

@@ -4,25 +4,25 @@ A payload's small runs of bytes are kept in its owner's row. Large ones are kept
 digest, so that one which stays the same from round to round is written once.
 """
 
-import sqlite3
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import xxhash
-from sqlalchemy import Connection, delete, insert, select
 
 from bigs.errors import BigsError
 from bigs.protocol import Output, Payload
-from bigs.run.store.database import Database, driver_of
-from bigs.run.store.layout import outputs
+from bigs.run.store.connection import Connection
+from bigs.run.store.database import Database
 
 LARGE = 2**16
 PIECE_BYTES = 2**23  # A blob holds at most 1 GB, and SQLite copies each one whole.
 CHECKSUM_BYTES = 8
 DIGEST_BYTES = 16
 LENGTH = struct.Struct("<Q")
+_OWNED = "job = ? AND purpose = ? AND output IS ?"
+_NAMED = "job = ? AND stage = ? AND name = ?"
 
 Run = bytes | memoryview
 
@@ -60,37 +60,26 @@ class PayloadStorage:
     purpose: Literal["plan", "round", "output"]
     output: int | None = None
 
-    @property
-    def _driver(self) -> sqlite3.Connection:
-        return driver_of(self.connection)
-
     def _pieces(self, digest: bytes) -> list[int]:
-        found = self._driver.execute(
-            "SELECT id FROM runs WHERE job = ? AND purpose = ? AND output IS ? AND digest = ? ORDER BY start",
-            (self.job, self.purpose, self.output, digest),
-        )
-        return [piece for (piece,) in found]
+        query = f"SELECT id FROM runs WHERE {_OWNED} AND digest = ? ORDER BY start"
+        return self.connection.column(query, self.job, self.purpose, self.output, digest)
 
     def add(self, packed: Packed) -> None:
+        owner = {"job": self.job, "purpose": self.purpose, "output": self.output}
         for digest, run in packed.large.items():
             if self._pieces(digest):
                 continue
             for start in range(0, len(run), PIECE_BYTES):
-                self._driver.execute(
-                    "INSERT INTO runs (job, purpose, output, digest, start, data) VALUES (?, ?, ?, ?, ?, ?)",
-                    (self.job, self.purpose, self.output, digest, start, run[start : start + PIECE_BYTES]),
-                )
+                piece = run[start : start + PIECE_BYTES]
+                self.connection.insert("runs", **owner, digest=digest, start=start, data=piece)
 
-    def keep_only(self, payloads: Iterable[Packed]) -> None:
+    def keep_only(self, payloads: Sequence[Packed]) -> None:
         """Hold the runs of these payloads and no others, writing only those that are new."""
-        payloads = list(payloads)
         wanted = {digest for packed in payloads for digest in packed.large}
-        held = self._driver.execute(
-            "SELECT id, digest FROM runs WHERE job = ? AND purpose = ? AND output IS ?",
-            (self.job, self.purpose, self.output),
-        )
-        if unwanted := [(piece,) for piece, digest in held.fetchall() if digest not in wanted]:
-            self._driver.executemany("DELETE FROM runs WHERE id = ?", unwanted)
+        held = f"SELECT id, digest FROM runs WHERE {_OWNED}"
+        for piece, digest in self.connection.rows(held, self.job, self.purpose, self.output):
+            if digest not in wanted:
+                self.connection.change("DELETE FROM runs WHERE id = ?", piece)
         for packed in payloads:
             self.add(packed)
 
@@ -117,7 +106,7 @@ class PayloadStorage:
     def _read(self, digest: bytes) -> bytes:
         pieces = []
         for piece in self._pieces(digest):
-            with self._driver.blobopen("runs", "data", piece, readonly=True) as blob:
+            with self.connection.blobopen("runs", "data", piece, readonly=True) as blob:
                 pieces.append(blob.read())
         run = b"".join(pieces)
         if xxhash.xxh3_128_digest(run) != digest:
@@ -131,24 +120,16 @@ class PayloadStorage:
         )
 
 
-@dataclass(frozen=True)
 class PackedOutput:
-    stage: int
-    name: str
-    output_table: str | None
-    content: Packed
-
-    @staticmethod
-    def of(output: Output) -> "PackedOutput":
-        return PackedOutput(output.stage, output.name, output.output_table, pack(output.content))
+    def __init__(self, output: Output) -> None:
+        self._place = {"stage": output.stage, "name": output.name, "output_table": output.output_table}
+        self._content = pack(output.content)
 
     def write(self, connection: Connection, job: int) -> None:
-        key = {"job": job, "stage": self.stage, "name": self.name}
-        connection.execute(delete(outputs).filter_by(**key))
-        row = key | {"output_table": self.output_table, "content": self.content.row}
-        PayloadStorage(connection, job, "output", connection.execute(insert(outputs), row).lastrowid).add(
-            self.content
-        )
+        place = self._place
+        connection.change(f"DELETE FROM outputs WHERE {_NAMED}", job, place["stage"], place["name"])
+        output = connection.insert("outputs", job=job, **place, content=self._content.row)
+        PayloadStorage(connection, job, "output", output).add(self._content)
 
 
 class Outputs:
@@ -159,23 +140,22 @@ class Outputs:
 
     def read(self, job: int, stage: int, name: str) -> Payload | None:
         with self._database.reading() as connection:
-            row = connection.execute(select(outputs).filter_by(job=job, stage=stage, name=name)).first()
-            return (
-                None if row is None else PayloadStorage(connection, job, "output", row.id).unpack(row.content)
-            )
+            found = connection.rows(f"SELECT id, content FROM outputs WHERE {_NAMED}", job, stage, name)
+            for output, content in found:
+                return PayloadStorage(connection, job, "output", output).unpack(content)
+        return None
 
     def names(self, job: int, stage: int) -> list[str]:
         """Sorted, since the order of writing depends on the workers."""
-        query = select(outputs.c.name).filter_by(job=job, stage=stage).order_by(outputs.c.name)
+        query = "SELECT name FROM outputs WHERE job = ? AND stage = ? ORDER BY name"
         with self._database.reading() as connection:
-            return list(connection.scalars(query))
+            return connection.column(query, job, stage)
 
     def tables(self) -> dict[str, list[tuple[int, int]]]:
         """The jobs and stages that each output table holds."""
-        columns = outputs.c.output_table, outputs.c.job, outputs.c.stage
-        query = select(*columns).distinct().where(outputs.c.output_table.is_not(None)).order_by(*columns)
+        query = "SELECT DISTINCT output_table, job, stage FROM outputs WHERE output_table NOT NULL ORDER BY 1, 2, 3"
         found: dict[str, list[tuple[int, int]]] = {}
         with self._database.reading() as connection:
-            for table, job, stage in connection.execute(query).all():
+            for table, job, stage in connection.rows(query):
                 found.setdefault(table, []).append((job, stage))
         return found

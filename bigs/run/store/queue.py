@@ -1,25 +1,20 @@
-"""The task queue and its workers' leases.
-
-The statements that run for every task are plain SQL, since SQLAlchemy would take longer than SQLite.
-"""
+"""The task queue and its workers' leases."""
 
 import json
 import os
 import secrets
 import socket
-import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sqlalchemy import Connection, delete, insert, select, update
-
 from bigs.protocol import Step, TaskResult
-from bigs.run.store.database import Database, driver_of
+from bigs.run.store.connection import Connection
+from bigs.run.store.database import Database
 from bigs.run.store.jobs import MAX_ACTIVITIES, add_notes, end_job
-from bigs.run.store.layout import MERGE, tasks, workers
+from bigs.run.store.layout import MERGE
 from bigs.run.store.lock import deadline_in
 from bigs.run.store.payloads import PackedOutput, PayloadStorage, pack
 from bigs.run.store.processes import this_process
@@ -38,34 +33,37 @@ class WorkerRecord(NamedTuple):
 
 
 def _workers(connection: Connection) -> list[WorkerRecord]:
-    return list(map(WorkerRecord._make, connection.execute(select(workers)).all()))
+    return list(map(WorkerRecord._make, connection.rows("SELECT * FROM workers")))
 
 
 def _remove_worker(connection: Connection, worker: WorkerRecord, *, died: bool) -> int:
-    held = connection.execute(select(tasks.c.id, tasks.c.work).filter_by(holder=worker.id)).all()
+    held = connection.rows("SELECT id, work FROM tasks WHERE holder = ?", worker.id)
     for task, work in held:
         # A cluster's tasks run elsewhere, so they cannot have killed its driver.
         suspect = died and (work == MERGE or not worker.drives_cluster)
         _release_task(connection, task, f"worker {worker.name}" if suspect else None)
-    connection.execute(delete(workers).filter_by(id=worker.id))
+    connection.change("DELETE FROM workers WHERE id = ?", worker.id)
     return len(held)
 
 
 def _release_task(connection: Connection, task: int, killed: str | None) -> None:
     """Make a held task ready again. If it has now `killed` too many processes, fail its job."""
-    held = select(*tasks.c["job", "partition", "deaths"]).filter_by(id=task, state="held")
-    if (row := connection.execute(held).first()) is None:
+    held = connection.rows("SELECT job, partition, deaths FROM tasks WHERE id = ? AND state = 'held'", task)
+    if not held:
         return
-    deaths = row.deaths + (killed is not None)
-    connection.execute(update(tasks).filter_by(id=task).values(state="ready", holder=None, deaths=deaths))
+    job, partition, deaths = held[0]
+    deaths += killed is not None
+    connection.change(
+        "UPDATE tasks SET state = 'ready', holder = NULL, deaths = ? WHERE id = ?", deaths, task
+    )
     if deaths >= MAX_DEATHS:
-        what = "merging its results" if row.partition == MERGE else f"running partition {row.partition + 1}"
+        what = "merging its results" if partition == MERGE else f"running partition {partition + 1}"
         reason = (
             f"{deaths} workers died while {what}, the last being {killed}. They may have run out of memory "
             "(lower --memory or --threads), or crashed in a class that the job names. "
-            f"To try again from where it stood: bigs job.submit {row.job}"
+            f"To try again from where it stood: bigs job.submit {job}"
         )
-        end_job(connection, row.job, "failed", reason)
+        end_job(connection, job, "failed", reason)
 
 
 EXTRA_CANDIDATES = 16
@@ -92,7 +90,7 @@ class PackedResult:
 
     def __init__(self, result: TaskResult) -> None:
         self.content = pack(result.content)
-        self.outputs = [PackedOutput.of(output) for output in result.outputs]
+        self.outputs = [PackedOutput(output) for output in result.outputs]
 
 
 class PackedStep:
@@ -100,7 +98,7 @@ class PackedStep:
         self.state = None if step.state is None else pack(step.state)
         works = () if step.state is None else step.works
         self.works = [(work.table, work.partitions, pack(work.request)) for work in works]
-        self.outputs = [PackedOutput.of(output) for output in step.outputs]
+        self.outputs = [PackedOutput(output) for output in step.outputs]
         self.notes = step.notes
         self.progress = json.dumps(step.progress)
 
@@ -111,23 +109,18 @@ class QueueSnapshot:
 
     connection: Connection
 
-    @property
-    def _driver(self) -> sqlite3.Connection:
-        return driver_of(self.connection)
-
     def running(self) -> dict[int, int]:
         """For each running job, how many times it has been submitted."""
         query = "SELECT number, submission FROM jobs WHERE state = 'running'"
-        return dict(self._driver.execute(query).fetchall())
+        return dict(map(tuple, self.connection.rows(query)))
 
     def ready(self, job: int, wanted: int = 1) -> list[Task]:
         """The first tasks that can be claimed of a running job: those wanted, and more to choose from."""
-        found = self._driver.execute(
+        query = (
             "SELECT id, job, round, work, partition, deaths FROM tasks "
-            "WHERE job = ? AND state = 'ready' ORDER BY id LIMIT ?",
-            (job, wanted + EXTRA_CANDIDATES),
+            "WHERE job = ? AND state = 'ready' ORDER BY id LIMIT ?"
         )
-        return list(map(Task._make, found.fetchall()))
+        return list(map(Task._make, self.connection.rows(query, job, wanted + EXTRA_CANDIDATES)))
 
 
 @dataclass(frozen=True)
@@ -140,14 +133,13 @@ class QueueTransaction(QueueSnapshot):
         return task.id, task.job, task.round, self.worker.id
 
     def holds(self, task: Task) -> bool:
-        query = f"SELECT 1 FROM tasks WHERE {_HELD}"
-        return bool(self._driver.execute(query, self._key(task)).fetchall())
+        return bool(self.connection.rows(f"SELECT 1 FROM tasks WHERE {_HELD}", *self._key(task)))
 
     def beat(self) -> None:
         """Renew the worker's lease, and register the worker if it is not registered."""
-        execute, now = self.connection.execute, time.time()
-        if not execute(update(workers).filter_by(id=self.worker.id).values(heartbeat=now)).rowcount:
-            execute(insert(workers), self.worker._replace(heartbeat=now)._asdict())
+        now = time.time()
+        if not self.connection.change("UPDATE workers SET heartbeat = ? WHERE id = ?", now, self.worker.id):
+            self.connection.insert("workers", **self.worker._replace(heartbeat=now)._asdict())
 
     def claim(self, task: Task) -> None:
         """Take a task that `ready` gave in this transaction."""
@@ -155,13 +147,13 @@ class QueueTransaction(QueueSnapshot):
             "UPDATE tasks SET state = 'held', holder = ?1 "
             "WHERE id = ?2 AND EXISTS (SELECT 1 FROM workers WHERE id = ?1)"
         )
-        if not self._driver.execute(statement, (self.worker.id, task.id)).rowcount:
+        if not self.connection.change(statement, self.worker.id, task.id):
             self.beat()  # The worker is new, or another worker took it for dead and removed it.
-            self._driver.execute(statement, (self.worker.id, task.id))
+            self.connection.change(statement, self.worker.id, task.id)
 
     def finish(self, task: Task, result: PackedResult, began: float, ended: float) -> bool:
         """Record a result. The round's last one makes the merge ready, by a trigger."""
-        accepted = self._driver.execute(
+        accepted = self.connection.execute(
             "UPDATE tasks SET state = 'done', holder = NULL, done_by = ?, began = ?, ended = ?, result = ? "
             f"WHERE {_HELD}",
             (self.worker.name, began, ended, result.content.row, *self._key(task)),
@@ -174,7 +166,7 @@ class QueueTransaction(QueueSnapshot):
 
     def advance(self, merge: Task, step: PackedStep, began: float, ended: float) -> bool:
         """Replace a merged round with the next one, or end the job."""
-        execute, job = self._driver.execute, merge.job
+        execute, job = self.connection.execute, merge.job
         if not execute(
             f"UPDATE tasks SET done_by = ?, began = ?, ended = ? WHERE {_HELD}",
             (self.worker.name, began, ended, *self._key(merge)),
@@ -210,8 +202,8 @@ class QueueTransaction(QueueSnapshot):
         for work, (table, partitions, request) in enumerate(step.works):
             works.append((job, work, table, partitions, request.row))
             task_rows += [(job, round_, work, partition, "ready") for partition in range(partitions)]
-        self._driver.executemany("INSERT INTO works VALUES (?, ?, ?, ?, ?)", works)
-        self._driver.executemany(
+        self.connection.executemany("INSERT INTO works VALUES (?, ?, ?, ?, ?)", works)
+        self.connection.executemany(
             "INSERT INTO tasks (job, round, work, partition, state) VALUES (?, ?, ?, ?, ?)", task_rows
         )
 

@@ -3,10 +3,9 @@
 import time
 from collections.abc import Iterator
 
-from sqlalchemy import Connection, delete, func, select, update
-
-from bigs.run.store.database import WAL_BYTES, Database, driver_of
-from bigs.run.store.layout import PAGE_SIZE, blocks, imports, pins, version_imports, versions
+from bigs.run.store.connection import Connection
+from bigs.run.store.database import WAL_BYTES, Database
+from bigs.run.store.layout import PAGE_SIZE
 from bigs.run.store.processes import is_dead
 
 BLOCKS_PER_STEP = 32
@@ -24,7 +23,7 @@ def reclaiming(database: Database, slack: int) -> Iterator[None]:
     """Each step is one short transaction. Up to `slack` free bytes stay in the file, for reuse."""
     yield from _delete_unused(database)
     with database.reading() as connection:
-        free = connection.exec_driver_sql("PRAGMA freelist_count").scalar_one()
+        free = connection.value("PRAGMA freelist_count")
     if free * PAGE_SIZE <= slack:
         return
     pages = 4  # Start small: on a nearly full disk, each step frees the WAL room for a larger one.
@@ -37,12 +36,11 @@ def reclaiming(database: Database, slack: int) -> Iterator[None]:
 
 
 def _shrink(connection: Connection, pages: int) -> None:
-    driver = driver_of(connection)
     # The pages that go count as changed, and would be written to the WAL if they overflowed the cache.
     # SQLite takes a multiple of 256 here for "never", so the number is odd.
-    driver.execute(f"PRAGMA cache_spill = {2 * pages + 1}")
-    for _ in range(pages):  # The driver runs this pragma only as far as its first page.
-        driver.execute("PRAGMA incremental_vacuum(1)").close()
+    connection.execute(f"PRAGMA cache_spill = {2 * pages + 1}")
+    for _ in range(pages):  # sqlite3 runs this pragma only as far as its first page.
+        connection.execute("PRAGMA incremental_vacuum(1)").close()
 
 
 def undo_latest_blocks(connection: Connection, import_id: int) -> None:
@@ -50,39 +48,37 @@ def undo_latest_blocks(connection: Connection, import_id: int) -> None:
 
     On a full disk those blocks fail every checkpoint, so that the WAL has no room for smaller steps.
     """
-    sizes = select(blocks.c.id, func.length(blocks.c.data)).filter_by(import_id=import_id)
+    sizes = "SELECT id, length(data) FROM blocks WHERE import_id = ? ORDER BY id DESC LIMIT 1000"
     undone = 0
-    for block, size in connection.execute(sizes.order_by(blocks.c.id.desc()).limit(1000)).all():
+    for block, size in connection.rows(sizes, import_id):
         if undone < 2 * WAL_BYTES:
-            connection.execute(delete(blocks).filter_by(id=block))
+            connection.change("DELETE FROM blocks WHERE id = ?", block)
             undone += size
     _shrink(connection, undone // PAGE_SIZE + 1)
 
 
 def _delete_unused(database: Database) -> Iterator[None]:
-    unused_version = ~versions.c.is_current & versions.c.id.not_in(select(pins.c.version))
-    unused_imports = select(imports.c.id).where(
-        imports.c.writer.is_(None), imports.c.id.not_in(select(version_imports.c.import_id))
-    )
+    unused_versions = "versions WHERE NOT is_current AND id NOT IN (SELECT version FROM pins)"
+    unused_imports = "imports WHERE writer IS NULL AND id NOT IN (SELECT import_id FROM version_imports)"
     with database.reading() as connection:
-        unfinished = connection.execute(select(imports).where(imports.c.writer.is_not(None))).all()
-        killed = [row.id for row in unfinished if _was_killed(row.writer, row.began)]
-        queries = select(versions.c.id).where(unused_version), unused_imports
-        if not killed and not any(connection.scalars(query).all() for query in queries):
+        unfinished = connection.rows("SELECT id, writer, began FROM imports WHERE writer NOT NULL")
+        killed = [(import_id,) for import_id, writer, began in unfinished if _was_killed(writer, began)]
+        any_unused = f"SELECT 1 FROM {unused_versions} UNION SELECT 1 FROM {unused_imports}"
+        if not killed and not connection.rows(any_unused):
             return
     with database.writing(durable=False) as connection:
-        connection.execute(update(imports).where(imports.c.id.in_(killed)).values(writer=None))
-        connection.execute(delete(versions).where(unused_version))
-        unused = connection.scalars(unused_imports).all()
+        connection.executemany("UPDATE imports SET writer = NULL WHERE id = ?", killed)
+        connection.change(f"DELETE FROM {unused_versions}")
+        unused = connection.column(f"SELECT id FROM {unused_imports}")
+    delete_some = "DELETE FROM blocks WHERE id IN (SELECT id FROM blocks WHERE import_id = ? LIMIT ?)"
     for import_id in unused:
-        some = select(blocks.c.id).where(blocks.c.import_id == import_id).limit(BLOCKS_PER_STEP)
         deleted = BLOCKS_PER_STEP
         while deleted == BLOCKS_PER_STEP:
             yield
             with database.writing(durable=False) as connection:
-                deleted = connection.execute(delete(blocks).where(blocks.c.id.in_(some))).rowcount
+                deleted = connection.change(delete_some, import_id, BLOCKS_PER_STEP)
                 if deleted < BLOCKS_PER_STEP:
-                    connection.execute(delete(imports).where(imports.c.id == import_id))
+                    connection.change("DELETE FROM imports WHERE id = ?", import_id)
 
 
 def _was_killed(writer: str, began: float) -> bool:

@@ -4,14 +4,11 @@ import threading
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
-from sqlalchemy import Connection, select, update
-
 from bigs.data.table import Table
 from bigs.protocol import Payload, Work
-from bigs.run.store import blocks, layout
-from bigs.run.store.database import Database, driver_of
+from bigs.run.store import blocks
+from bigs.run.store.database import Database
 from bigs.run.store.jobs import add_notes
-from bigs.run.store.layout import definitions, jobs, pins, version_imports, versions
 from bigs.run.store.payloads import PayloadStorage, Run
 from bigs.run.store.queue import Task
 from bigs.run.store.tables import versions_where
@@ -20,6 +17,9 @@ _WORK = (
     "SELECT table_name, partitions, request FROM works JOIN jobs ON jobs.number = job "
     "WHERE job = ? AND round = ? AND works.number = ?"
 )
+_BLOCKS = "SELECT id FROM blocks JOIN version_imports USING (import_id) WHERE version = ?"
+"""An append begins after its base is published, so the order of the ids is the table's."""
+_PLATFORM = "SELECT platform FROM jobs WHERE number = ?"
 _STATE = "SELECT carried FROM jobs WHERE number = ? AND round = ?"
 _RESULTS = "SELECT partition, result FROM tasks WHERE job = ? AND work >= 0 ORDER BY work, partition"
 
@@ -33,14 +33,14 @@ class Submission:
     def __init__(self, database: Database, job: int) -> None:
         self._database, self.job = database, job
         with database.reading() as connection:
-            plan = connection.execute(select(definitions.c.plan).filter_by(job=job)).scalar_one()
+            plan = connection.value("SELECT plan FROM definitions WHERE job = ?", job)
             self.plan = PayloadStorage(connection, job, "plan").unpack(plan)
-            pinned = versions_where(connection, versions.c.id.in_(select(pins.c.version).filter_by(job=job)))
+            pinned = versions_where(connection, "id IN (SELECT version FROM pins WHERE job = ?)", job)
             self.tables: Mapping[str, Table] = {version.table.name: version.table for version in pinned}
             self.blocks: Mapping[str, Sequence[int]] = {
-                version.table.name: _block_ids(connection, version.id) for version in pinned
+                version.table.name: sorted(connection.column(_BLOCKS, version.id)) for version in pinned
             }
-            self._platform = connection.scalar(select(jobs.c.platform).filter_by(number=job))
+            self._platform = connection.value(_PLATFORM, job)
         self._lock = threading.Lock()
         self._round = 0
         self._works: dict[int, Work] = {}
@@ -56,11 +56,9 @@ class Submission:
                 self._round, self._works = task.round, {}
             if task.work not in self._works:
                 with self._database.reading() as connection:
-                    found = driver_of(connection).execute(_WORK, (self.job, task.round, task.work))
-                    table, partitions, packed = found.fetchone()
-                    request = PayloadStorage(connection, self.job, "round").unpack(
-                        packed, self._recent_request
-                    )
+                    table, partitions, packed = connection.rows(_WORK, self.job, task.round, task.work)[0]
+                    storage = PayloadStorage(connection, self.job, "round")
+                    request = storage.unpack(packed, self._recent_request)
                 if len(self._works) >= 2:  # Tasks are claimed in order, and requests can be large.
                     del self._works[next(iter(self._works))]
                 self._works[task.work] = Work(table, partitions, request)
@@ -69,10 +67,10 @@ class Submission:
     def merge_inputs(self, merge: Task) -> tuple[Payload | None, list[list[Payload]]]:
         """The state that the round began with, and its results by work and partition."""
         with self._lock, self._database.reading() as connection:
-            driver, storage = driver_of(connection), PayloadStorage(connection, self.job, "round")
-            (carried,) = driver.execute(_STATE, (self.job, merge.round)).fetchone()
+            storage = PayloadStorage(connection, self.job, "round")
+            (carried,) = connection.rows(_STATE, self.job, merge.round)[0]
             results: list[list[Payload]] = []
-            for partition, packed in driver.execute(_RESULTS, (self.job,)).fetchall():
+            for partition, packed in connection.rows(_RESULTS, self.job):
                 if partition == 0:
                     results.append([])
                 results[-1].append(storage.unpack(packed))
@@ -83,8 +81,8 @@ class Submission:
         if platform == self._platform:
             return
         with self._database.writing() as connection:
-            earlier = connection.scalar(select(jobs.c.platform).filter_by(number=self.job))
-            connection.execute(update(jobs).filter_by(number=self.job).values(platform=platform))
+            earlier = connection.value(_PLATFORM, self.job)
+            connection.change("UPDATE jobs SET platform = ? WHERE number = ?", platform, self.job)
             if earlier not in (None, platform):
                 note = (
                     f"This job was run by {earlier} and is going on with {platform}. "
@@ -92,10 +90,3 @@ class Submission:
                 )
                 add_notes(connection, self.job, [note])
         self._platform = platform
-
-
-def _block_ids(connection: Connection, version: int) -> Sequence[int]:
-    # An append begins after its base is published, so the ids are in the table's order.
-    imports = select(version_imports.c.import_id).filter_by(version=version)
-    query = select(layout.blocks.c.id).where(layout.blocks.c.import_id.in_(imports))
-    return sorted(connection.scalars(query))

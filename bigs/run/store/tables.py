@@ -10,16 +10,14 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import ColumnElement, Connection, delete, insert, literal, select, update
-
 from bigs.data import codec
 from bigs.data.records import Records
 from bigs.data.schema import Schema
 from bigs.data.table import Table
 from bigs.errors import BigsError, did_you_mean
 from bigs.run.store import blocks
+from bigs.run.store.connection import Connection
 from bigs.run.store.database import Database
-from bigs.run.store.layout import imports, jobs, outputs, pins, version_imports, versions
 from bigs.run.store.lock import deadline_in
 from bigs.run.store.processes import this_process
 from bigs.run.store.space import reclaim, undo_latest_blocks
@@ -38,10 +36,10 @@ def _to_json(table: Table) -> str:
     return json.dumps(plain | {"schema": table.schema.to_json()})
 
 
-def versions_where(connection: Connection, *conditions: ColumnElement[bool]) -> list[Version]:
-    query = select(versions.c.id, versions.c.outline).where(*conditions).order_by(versions.c.name)
+def versions_where(connection: Connection, condition: str, *values: object) -> list[Version]:
+    query = f"SELECT id, outline FROM versions WHERE {condition} ORDER BY name"
     found = []
-    for version, text in connection.execute(query).all():
+    for version, text in connection.rows(query, *values):
         fields = json.loads(text)
         fields["schema"] = Schema.from_json(fields["schema"])
         fields["imports"] = tuple(map(tuple, fields["imports"]))
@@ -50,7 +48,7 @@ def versions_where(connection: Connection, *conditions: ColumnElement[bool]) -> 
 
 
 def current_version(connection: Connection, name: str) -> Version | None:
-    found = versions_where(connection, versions.c.is_current, versions.c.name == name)
+    found = versions_where(connection, "is_current AND name = ?", name)
     return found[0] if found else None
 
 
@@ -58,7 +56,7 @@ def require_version(database: Database, name: str) -> Version:
     with database.reading() as connection:
         if version := current_version(connection, name):
             return version
-        names = connection.scalars(select(versions.c.name).where(versions.c.is_current)).all()
+        names = connection.column("SELECT name FROM versions WHERE is_current")
     remedy = database.absence() or did_you_mean(name, names) or " Import it with: bigs import.file PATH TABLE"
     raise BigsError(f'There is no table "{name}".{remedy}')
 
@@ -67,6 +65,7 @@ ImportMode = Literal["new", "replace", "append"]
 
 QUEUED_BLOCKS = 8
 RESERVE_BYTES = 2**22
+_RETIRE = "UPDATE versions SET is_current = FALSE WHERE is_current AND name = ?"
 
 
 class TableWriter:
@@ -78,9 +77,7 @@ class TableWriter:
             current = current_version(connection, name)
             self._base = current if mode == "append" else None
             self._check(current)
-            self._import = connection.execute(
-                insert(imports).values(writer=this_process(), began=time.time())
-            ).lastrowid
+            self._import = connection.insert("imports", writer=this_process(), began=time.time())
         self.base = self._base.table if self._base else None
         self.rows = self.base.rows if self.base else 0
         self.nbytes = self.base.nbytes if self.base else 0
@@ -129,16 +126,12 @@ class TableWriter:
             self._check(current_version(connection, self._name))
             if not self._clear_writer(connection):
                 raise BigsError("Another process took this import for dead and removed it. Run it again.")
-            connection.execute(update(versions).where(versions.c.name == self._name).values(is_current=False))
-            version = connection.execute(
-                insert(versions).values(name=self._name, is_current=True, outline=_to_json(table))
-            ).lastrowid
-            connection.execute(insert(version_imports).values(version=version, import_id=self._import))
+            connection.change(_RETIRE, self._name)
+            version = connection.insert("versions", name=self._name, is_current=True, outline=_to_json(table))
+            connection.insert("version_imports", version=version, import_id=self._import)
             if self._base:
-                inherited = select(literal(version), version_imports.c.import_id).where(
-                    version_imports.c.version == self._base.id
-                )
-                connection.execute(insert(version_imports).from_select(["version", "import_id"], inherited))
+                inherited = "SELECT ?, import_id FROM version_imports WHERE version = ?"
+                connection.change(f"INSERT INTO version_imports {inherited}", version, self._base.id)
         return table
 
     def stop(self) -> None:
@@ -156,8 +149,8 @@ class TableWriter:
 
     def _clear_writer(self, connection: Connection) -> bool:
         """Mark the import as ended. False if it already was."""
-        still_ours = (imports.c.id == self._import) & imports.c.writer.is_not(None)
-        return bool(connection.execute(update(imports).where(still_ours).values(writer=None)).rowcount)
+        statement = "UPDATE imports SET writer = NULL WHERE id = ? AND writer NOT NULL"
+        return bool(connection.change(statement, self._import))
 
 
 @contextmanager
@@ -176,7 +169,7 @@ class Tables:
 
     def list(self) -> list[Table]:
         with self._database.reading() as connection:
-            return [version.table for version in versions_where(connection, versions.c.is_current)]
+            return [version.table for version in versions_where(connection, "is_current")]
 
     def get(self, name: str) -> Table:
         return require_version(self._database, name).table
@@ -208,26 +201,22 @@ class Tables:
         """Drop the data table and the output table of this name, and say whether there was either."""
         if not self._database.exists:
             return False
-        in_table = outputs.c.output_table == name
         with self._database.writing() as connection:
             _refuse_if_used(connection, name)
             # A job that has lost outputs cannot be resumed, only started again.
-            writers = select(outputs.c.job).where(in_table)
-            connection.execute(update(jobs).where(jobs.c.number.in_(writers)).values(fingerprint=None))
-            dropped = connection.execute(delete(outputs).where(in_table)).rowcount
-            current = versions.c.is_current & (versions.c.name == name)
-            dropped += connection.execute(update(versions).where(current).values(is_current=False)).rowcount
+            writers = "SELECT job FROM outputs WHERE output_table = ?"
+            connection.change(f"UPDATE jobs SET fingerprint = NULL WHERE number IN ({writers})", name)
+            dropped = connection.change("DELETE FROM outputs WHERE output_table = ?", name)
+            dropped += connection.change(_RETIRE, name)
         reclaim(self._database)
         return dropped > 0
 
 
 def _refuse_if_used(connection: Connection, name: str) -> None:
-    readers = select(pins.c.job).join(versions).where(versions.c.name == name)
-    writers = (
-        select(outputs.c.job).join(jobs).where(outputs.c.output_table == name, jobs.c.state == "running")
-    )
+    readers = "SELECT job FROM pins JOIN versions ON id = version WHERE name = ?"
+    writers = "SELECT job FROM outputs JOIN jobs ON number = job WHERE output_table = ? AND state = 'running'"
     for verb, query in (("reads", readers), ("writes to", writers)):
-        if job := connection.scalar(query.limit(1)):
+        if job := connection.value(query, name):
             raise BigsError(
                 f'Job {job} is running and {verb} table "{name}". '
                 f"Let a worker finish it, or stop it with: bigs job.cancel {job}"

@@ -17,7 +17,7 @@ def commits(store, monkeypatch):
     seen, commit = [], Database._commit
 
     def note_and_commit(database, driver):
-        is_flushed = driver.execute("PRAGMA synchronous").fetchall() == [(FULL,)]
+        is_flushed = driver.value("PRAGMA synchronous") == FULL
         seen.append((is_flushed, {name for (name,) in driver.execute(REPORTED)}))
         commit(database, driver)
 

@@ -117,7 +117,7 @@ def test_a_damaged_block_fails_the_job_and_gives_no_model(store):
 
 def test_a_full_disk_ends_the_worker_and_leaves_its_job_to_go_on(store):
     job = submit(store, ballast=10**6)
-    store._database._writer.exec_driver_sql("PRAGMA max_page_count = 1")
+    store._database._writer.execute("PRAGMA max_page_count = 1")
     with pytest.raises(BigsError, match="is full"):
         work(store, open_toy, ONE_THREAD)
     assert (store.jobs.get(job).state, count(store.path, "tasks WHERE state = 'held'")) == ("running", 0)
@@ -238,16 +238,19 @@ def test_senseless_options_are_refused(options):
         WorkerOptions(**options)
 
 
-def test_running_in_memory_does_not_load_sqlalchemy(spawn):
-    code = "from tests.run.engine.toy_programs import *; undisturbed(); print('sqlalchemy' in os.sys.modules)"
+def test_running_in_memory_does_not_load_sqlite3(spawn):
+    code = "from tests.run.engine.toy_programs import *; undisturbed(); print('sqlite3' in os.sys.modules)"
     assert spawn("-c", code).communicate()[0] == "False\n"
 
 
 def test_ctrl_c_in_the_middle_of_a_statement_still_hands_the_tasks_back(store, monkeypatch):
+    def interrupt(cursor, row):
+        raise KeyboardInterrupt
+
     def interrupted(transaction, task):
-        cursor = transaction._driver.execute("SELECT name FROM sqlite_schema")
-        transaction.connection.invalidate()  # As SQLAlchemy does. SQLite closes it only with its last cursor.
-        raise KeyboardInterrupt(cursor)
+        with monkeypatch.context() as patch:
+            patch.setattr(transaction.connection, "row_factory", interrupt)
+            transaction.connection.rows("SELECT name FROM sqlite_schema")
 
     submit(store)
     monkeypatch.setattr("bigs.run.store.queue.QueueTransaction.claim", interrupted)

@@ -40,7 +40,7 @@ def test_the_late_result_of_a_worker_stopped_past_its_lease_is_discarded(store, 
     wait_until((tmp_path / f"gate.{worker.pid}").exists)
     with store._database.writing() as connection:
         worker.send_signal(signal.SIGSTOP)
-        connection.exec_driver_sql("UPDATE workers SET heartbeat = ?", (time.time() - 601,))
+        connection.execute("UPDATE workers SET heartbeat = ?", (time.time() - 601,))
     (tmp_path / "gate").touch()
 
     def hold_the_task_until_the_other_has_reported(plan, tables):

@@ -110,3 +110,17 @@ def test_old_curves_pairs_words_and_roles_predict_and_explain_as_they_did(old, f
     job = old.run(keys={f"stage.01.{key}": value for key, value in keys.items()})["job"]
     stored = json.loads(downloaded(old, job, 1, "json"))["predictions"]
     np.testing.assert_allclose(stored, expected["visits"], rtol=1e-5)
+
+
+def test_an_old_store_has_the_tables_of_a_new_one_as_its_migration_assumes(old, tmp_path):
+    def layout(path):
+        listed = "sqlite_schema AS s, pragma_{}(s.name) AS p ORDER BY 1, 2, 3".format
+        return [
+            sql(path, f"SELECT s.name, p.* FROM {listed('table_info')}"),
+            sql(path, f"SELECT s.name, p.* FROM {listed('index_info')}"),
+            sql(path, f"SELECT s.name, [from], [table], on_delete FROM {listed('foreign_key_list')}"),
+        ]
+
+    with bigs.Store(tmp_path / "new.db") as new:
+        new.import_data(np.eye(2), "rows")
+    assert layout(old.path) == layout(new.path)

@@ -177,11 +177,11 @@ def test_a_claim_takes_as_many_steps_among_many_tasks_as_among_few(store):
         )
         with store.queue(30).writing() as transaction:
             transaction.beat()
-            transaction._driver.set_progress_handler(lambda: steps.append(1), 1)
+            transaction.connection.set_progress_handler(lambda: steps.append(1), 1)
             task = transaction.ready(job)[0]
             transaction.claim(task)
             transaction.finish(task, PackedResult(TaskResult([])), 0, 0)
-            transaction._driver.set_progress_handler(None, 1)
+            transaction.connection.set_progress_handler(None, 1)
         store.jobs.delete(job)
         return len(steps)
 

@@ -9,7 +9,6 @@ import pytest
 
 from bigs.errors import BigsError
 from bigs.run.store import processes
-from bigs.run.store.database import driver_of
 from tests.run.engine.toy_programs import SCHEMA, dense_block, import_blocks, submit, toy_blocks
 from tests.run.store.inspection import assert_whole, bytes_on_disk, count, flip_a_bit, sql
 
@@ -139,7 +138,7 @@ def test_a_full_disk_leaves_the_store_as_it_was(store):
     table = import_blocks(store)
     before = bytes_on_disk(store.path)
     with store._database.writing() as connection:
-        driver_of(connection).execute("PRAGMA max_page_count = 200")
+        connection.execute("PRAGMA max_page_count = 200")
     with pytest.raises(BigsError, match="is full"):
         import_blocks(store, [LARGE_BLOCK] * 5, mode="append")
     assert store.tables.list() == [table]
