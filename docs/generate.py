@@ -56,6 +56,7 @@ stage.01.validation: CrossValidation
 A file that ends in `.yaml` or `.yml` has a list `stages:` whose items nest the same keys. With its aliases written
 out, it may be at most 1 MB. `bigs train --set`
 takes them without the stage, and without the class where only one has the key: `--set regularization=0.01`.
+A short key that your own class declares goes to that class, and `parser.weight` or `Sgd.pairs` names the built-in one.
 
 Values separated by colons, or a YAML list, are a sweep. Each combination of the swept values is a setting, up to
 {MAX_SETTINGS:,} in a stage. Keys of a process that trains, and of its cost function, can be swept."""

@@ -62,7 +62,7 @@ def mixed():
     columns = {
         "size": np.where(random.random_sample(400) < 0.1, np.nan, np.abs(x[:, 0])),
         "colour": np.array(["red", "green", "blue"])[np.searchsorted([0, 2], x[:, 1])],
-        "note": [" ".join(row) + " good" * int(own > 0) for row, own in zip(words, z, strict=True)],
+        "note": [" ".join(row) + " good" * int(margin > 0) for row, margin in zip(words, z, strict=True)],
         "age": np.abs(x[:, 3]),
     }
     return pl.DataFrame(columns), 1 * (z > -1)
@@ -109,7 +109,9 @@ def outcome(name):
         "places": np.flatnonzero(weights).tolist(),
         "weights": weights[weights != 0].tolist(),
         "last cost": [cost for _, cost in stage["settings"][stage["best"] - 1]["costs"][-1:]],
-        "scores": [score for own in stage["settings"] for score in own["metrics"][stage["metric"]]["splits"]],
+        "scores": [
+            score for setting in stage["settings"] for score in setting["metrics"][stage["metric"]]["splits"]
+        ],
     }
 
 

@@ -110,11 +110,13 @@ def _signature(name, member):
     if name in ("bigs.Model", "bigs.BigsError") or not callable(function):  # users never call these
         return
     parameters = inspect.signature(function).parameters.values()
-    yield f"{name} needs {[own.name for own in parameters if own.default is own.empty]}"
-    for place, own in enumerate(parameters):
-        yield f"{name} takes {own.name}" + f"={own.default!r}" * (own.default is not own.empty)
-        if own.kind is own.POSITIONAL_OR_KEYWORD:
-            yield f"{name} takes {own.name} in place {place}"
+    yield f"{name} needs {[argument.name for argument in parameters if argument.default is argument.empty]}"
+    for place, argument in enumerate(parameters):
+        yield f"{name} takes {argument.name}" + f"={argument.default!r}" * (
+            argument.default is not argument.empty
+        )
+        if argument.kind is argument.POSITIONAL_OR_KEYWORD:
+            yield f"{name} takes {argument.name} in place {place}"
 
 
 def outputs():

@@ -6,10 +6,11 @@ from bigs.classic.kmeans import RESTARTS, KmeansOptions
 from bigs.classic.linear import LinearOptions
 from bigs.classic.naive_bayes import NaiveBayesOptions
 from bigs.errors import SettingError
+from bigs.fit.cost_function import SgdAlgorithm
 from bigs.fit.spec import Spec
 from bigs.kernels.layout import StepKind
 from bigs.modules.learning.learner import CentroidKeys, ClassKeys, Learner, PassKeys, StepKeys
-from bigs.modules.learning.sgd import SgdAlgorithm, functions
+from bigs.modules.learning.sgd import functions
 from bigs.parameters import parameter
 
 __all__ = [

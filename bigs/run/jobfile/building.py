@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from bigs.errors import SettingError, did_you_mean
-from bigs.fit.cost_function import automatic_choices
+from bigs.fit.cost_function import SgdAlgorithm, automatic_choices
 from bigs.fit.validation.metrics import METRICS
 from bigs.model.target import Purpose
 from bigs.model.trained import TrainedModel
 from bigs.modules.learning.learner import Learner
-from bigs.modules.learning.sgd import SgdAlgorithm, SgdPredict
+from bigs.modules.learning.sgd import SgdPredict
 from bigs.modules.learning.sgd.functions import AutoCostFunction
 from bigs.modules.learning.sgd.processes import Evaluator
 from bigs.modules.validation import Validation

@@ -155,3 +155,12 @@ def test_a_damaged_job_is_loaded_or_refused_but_never_crashes(folder, sample, da
     with contextlib.suppress(BigsError):
         job = load_job(folder.write(name, text.encode()))
         assert Job.from_json(job.to_json()) == job
+
+
+def test_a_job_that_was_stored_as_text_is_read_with_its_lists(folder):
+    job = load_job(folder.write("a.yaml", YAML + "    Sgd.classes: ['a, b', c]"))
+    document = json.loads(job.to_json()) | {"format": 1}
+    for entry in (entry for stage in document["stages"].values() for entry in stage):
+        key, value, where = entry
+        entry[:] = [key, ", ".join(value), where, value] if isinstance(value, list) else [*entry, None]
+    assert Job.from_json(json.dumps(document)) == job
