@@ -1,25 +1,20 @@
 """From data to a model in one call: in memory, or through a store."""
 
-import functools
 import itertools
 import re
 import sys
 import tempfile
-import threading
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from bigs.api import drafts, files
 from bigs.api.arguments import FilePath, Keys, bytes_of, overrides_of, source_of, value_of
 from bigs.api.in_memory import fit_in_memory, loaded_table
 from bigs.api.model import Model
 from bigs.api.train_keys import TrainKeys
-from bigs.data.products import margins
 from bigs.data.readers import InMemory, Source, TableReader
 from bigs.data.readers.report import for_a_regressor
 from bigs.data.readers.sources import source_name
@@ -28,7 +23,7 @@ from bigs.parameters import Entry
 from bigs.progress import current_progress
 from bigs.protocol import Step
 from bigs.report.summary import summary_of
-from bigs.run.engine.machine import default_memory, one_blas_thread
+from bigs.run.engine.machine import default_memory
 from bigs.run.engine.options import WorkerOptions
 from bigs.run.jobfile.user_modules import module_file
 
@@ -88,11 +83,10 @@ def _trained(source: Source, train_keys: TrainKeys, store: FilePath | None, opti
         if store is not None:
             return _train_in_store(Path(store), name, reader, blocks, train_keys, options, is_kept=True)
         held: deque[Records] = deque()
-        with _loading_kernels():
-            for block in blocks:
-                held.append(block)
-                if reader.nbytes > budget:
-                    break
+        for block in blocks:
+            held.append(block)
+            if reader.nbytes > budget:
+                break
         if reader.nbytes <= budget:
             limit = budget if options.memory is None else options.memory
             return _train_in_memory(name, reader, list(held), train_keys, options.threads, limit)
@@ -166,7 +160,7 @@ def _train_in_store(
     with StoreFile(path, create=True, on_wait=progress.warn) as store:
         taken = {table.name for table in store.tables.list()} | store.outputs.tables().keys()
         name = next(name for n in itertools.count(1) if (name := stem + f"-{n}" * (n > 1)) not in taken)
-        with _loading_kernels(), store.tables.importing(name, "new") as writer:
+        with store.tables.importing(name, "new") as writer:
             imported = tables.write_table(writer, reader, blocks, "auto")
         progress.info("\n".join(imported["reading"]))
         job = jobs.add(store, train_keys.job(stem, store.tables.get(name)))
@@ -181,18 +175,3 @@ def _train_in_store(
 def _table_name(source: Source) -> str:
     name = Path(source_name(source)).name.strip()
     return "".join(character if character.isprintable() else "?" for character in name) or "data"
-
-
-@contextmanager
-def _loading_kernels() -> Iterator[None]:
-    """Load LLVM and the first kernel while the data is being read. With an empty cache, that compiles it."""
-    thread = threading.Thread(target=_load_kernels, name="bigs-kernels")
-    thread.start()
-    yield
-    thread.join()
-
-
-@functools.cache
-def _load_kernels() -> None:
-    with one_blas_thread():
-        margins(np.zeros((1, 1), np.float32), np.zeros((1, 2)))

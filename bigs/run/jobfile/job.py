@@ -83,34 +83,19 @@ class Job:
         return self._stages or stages_of(self._plan())
 
     def _plan(self) -> Payload:
-        files: dict[int, bytes] = {}
-
-        def read_model(number: int, entry: Entry) -> TrainedModel:
-            path = _find(entry, self._folders)
-            if path is None:
-                raise entry.error(_absence(entry, self._folders))
-            files[number], model = _read(entry, path)
-            return model
-
-        modules = UserModules(self._folders[0])
-        Builder(self._entries, modules, read_model)
-        document = _write_document(self._entries, modules=modules.pinned, models=list(files))
-        return [document.encode(), *files.values()]
+        modules, files = UserModules(self._folders[0]), _ModelFiles(self._folders)
+        Builder(self._entries, modules, files.read)
+        if files.absences:
+            raise BigsError(files.absences[0])
+        document = _write_document(self._entries, modules=modules.pinned, models=list(files.contents))
+        return [document.encode(), *files.contents.values()]
 
 
 def checked_job(name: str, entries: StageEntries, folder: Path, warnings: Sequence[str] = ()) -> Job:
     folders = (folder, Path.cwd())
-    absences: list[str] = []
-
-    def read_model(_: int, entry: Entry) -> TrainedModel | None:
-        if path := _find(entry, folders):
-            return _read(entry, path)[1]
-        # An earlier job may yet write it.
-        absences.append(f"{entry.where}: {_absence(entry, folders)} It is needed when the job is submitted.")
-        return None
-
-    built = Builder(entries, UserModules(folder), read_model)
-    notes = [*warnings, *absences]
+    files = _ModelFiles(folders)
+    built = Builder(entries, UserModules(folder), files.read)
+    notes = [*warnings, *(f"{absence} It is needed when the job is submitted." for absence in files.absences)]
     for stage in built.stages:
         invalid = [setting for setting in stage.settings if setting.error]
         if invalid:
@@ -120,31 +105,33 @@ def checked_job(name: str, entries: StageEntries, folder: Path, warnings: Sequen
             )
     in_force = {stage.number: keys_in_force(stage) for stage in built.stages}
     frozen = {number: tuple(stage) for number, stage in entries.items()}
-    stages = None if absences else built.stages
+    stages = None if files.absences else built.stages
     return Job(name, (*notes, *built.warnings), frozen, folders, in_force, stages)
 
 
-def _places(entry: Entry, folders: Sequence[Path]) -> list[str]:
-    return list(dict.fromkeys(str(folder / os.path.expanduser(entry.text)) for folder in folders))  # noqa: PTH111
+class _ModelFiles:
+    """Reads the models that stages name. One that is absent is only noted: an earlier job may yet write it."""
 
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self._folders = folders
+        self.contents: dict[int, bytes] = {}
+        self.absences: list[str] = []
 
-def _find(entry: Entry, folders: Sequence[Path]) -> Path | None:
-    # Unlike pathlib's, these calls take any text, such as a name that is too long.
-    return next((Path(place) for place in _places(entry, folders) if os.path.isfile(place)), None)  # noqa: PTH113
-
-
-def _absence(entry: Entry, folders: Sequence[Path]) -> str:
-    return f"there is no model file {' or '.join(_places(entry, folders))}."
-
-
-def _read(entry: Entry, path: Path) -> tuple[bytes, TrainedModel]:
-    try:
-        content = path.read_bytes()
-        return content, from_bytes(content, str(path))
-    except OSError as error:
-        raise entry.error(f"cannot read {path}: {error.strerror}.") from error
-    except BigsError as error:
-        raise entry.error(str(error)) from error
+    def read(self, stage: int, entry: Entry) -> TrainedModel | None:
+        # Unlike pathlib's, these calls take any text, such as a name that is too long.
+        name = os.path.expanduser(entry.text)  # noqa: PTH111
+        places = dict.fromkeys(folder / name for folder in self._folders)
+        path = next(filter(os.path.isfile, places), None)
+        if path is None:
+            self.absences.append(f"{entry.where}: there is no model file {' or '.join(map(str, places))}.")
+            return None
+        try:
+            self.contents[stage] = path.read_bytes()
+            return from_bytes(self.contents[stage], str(path))
+        except OSError as error:
+            raise entry.error(f"cannot read {path}: {error.strerror}.") from error
+        except BigsError as error:
+            raise entry.error(str(error)) from error
 
 
 FORMAT = 2
