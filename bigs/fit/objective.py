@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 
 from bigs.data.products import Combination, margins
 from bigs.fit.cost_function import SgdAlgorithm, form_of, loss_of, penalty_of, user_formulas, with_choices
-from bigs.fit.packing import serializable
+from bigs.fit.packing import lasting, serializable
 from bigs.fit.penalty import Penalty
 from bigs.fit.scans import Batch, PartitionReader, Scan, Steps, View
 from bigs.kernels.layout import Doubles, Rules
@@ -39,7 +39,7 @@ class Sums:
         return total
 
 
-@serializable
+@lasting
 @dataclass(frozen=True, eq=False)
 class Objective:
     """Of a linear model. The other forms of model have subclasses."""

@@ -2,13 +2,12 @@
 
 import dataclasses
 import json
-import operator
-from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import Any, Generic, TypeVar
-from weakref import WeakValueDictionary
+from collections.abc import Sequence
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
+import xxhash
 
 from bigs.data.roles import Roles
 from bigs.data.schema import Column, Label, Schema
@@ -27,6 +26,7 @@ from bigs.protocol import Payload
 
 T = TypeVar("T")
 
+OTHER_VERSION = "another version of bigs began this job. Load it again to start it afresh."
 _OWN_RUN = 2**16
 """An array of this many bytes is a run by itself, which the store rewrites only when it changes."""
 _ALIGNMENT = 8
@@ -34,6 +34,7 @@ _PLAIN = {str, int, float, bool, type(None)}
 _ROWS: dict[str, type] = {"SparseRows": SparseRows, "MixedRows": MixedRows}
 _classes: dict[str, type] = {}
 _fields: dict[type, tuple[str, ...]] = {}
+_lasting: set[type] = set()
 
 
 def serializable(cls: type[T]) -> type[T]:
@@ -49,15 +50,31 @@ for _cls in (*_OF_FEATURES, Loss, Inference, Profile, Target, TrainedModel):
     serializable(_cls)
 
 
-class Serializer:
+def lasting(cls: type[T]) -> type[T]:
+    """For a frozen dataclass that many rounds carry: an instance is packed once, and keeps what it has cached."""
+    _lasting.add(cls)
+    return serializable(cls)
+
+
+lasting(FeatureMap)
+
+
+class Packer:
     """`shared` are objects that every worker builds for itself from the job, and that travel as numbers."""
 
     def __init__(self, shared: Sequence[object] = ()) -> None:
         self._shared = shared
         self._numbers = {id(item): number for number, item in enumerate(shared)}
+        self._payloads: WeakKeyDictionary[object, tuple[str, Payload]] = WeakKeyDictionary()
+        self._instances: WeakValueDictionary[str, object] = WeakValueDictionary()
+        """These two hold the `lasting` objects: each one's digest and payload, and the one that has a digest."""
+        self._copies: WeakKeyDictionary[object, object] = WeakKeyDictionary()
+        """An object keeps its unpacked copy alive."""
 
-    def pack(self, value: Any) -> Payload:
-        small, large = bytearray(), []
+    def pack(self, value: Any, whole: object = None) -> Payload:
+        """`whole` is a lasting object to write out, and not to refer to."""
+        small = bytearray()
+        large: list[bytes | memoryview] = []
         met: dict[int, int] = {}  # an object that is met twice is unpacked as one
 
         def encode(item: Any) -> Any:
@@ -87,7 +104,11 @@ class Serializer:
                     place = [0, len(small)]
                     small.extend(content)
                     small.extend(bytes(-len(small) % _ALIGNMENT))
-                encoded = {"array": [item.dtype.str, item.shape, *place]}
+                encoded: dict[str, Any] = {"array": [item.dtype.str, item.shape, *place]}
+            elif kind in _lasting and item is not whole:
+                digest, runs = self._payload_of(item)
+                encoded = {"lasting": [digest, len(large) + 2, len(runs)]}
+                large.extend(runs)
             else:
                 encoded = {"object": [kind.__name__, [encode(getattr(item, name)) for name in _fields[kind]]]}
             met[id(item)] = len(met)
@@ -110,10 +131,11 @@ class Serializer:
             elif tag == "object":
                 name, values = content
                 if name not in _classes or len(values) != len(_fields[_classes[name]]):
-                    raise BigsError(
-                        "another version of bigs began this job. Load it again to start it afresh."
-                    )
+                    raise BigsError(OTHER_VERSION)
                 met.append(_classes[name](**dict(zip(_fields[_classes[name]], values, strict=True))))
+            elif tag == "lasting":
+                digest, first, count = content
+                met.append(self._instance(digest, payload[first : first + count]))
             elif tag in ("shared", "again"):
                 return (self._shared if tag == "shared" else met)[content]
             elif tag == "range" or tag in _ROWS:
@@ -124,93 +146,17 @@ class Serializer:
 
         return json.loads(bytes(payload[0]), object_hook=decode)
 
+    def _payload_of(self, item: object) -> tuple[str, Payload]:
+        if item not in self._payloads:
+            runs, checksum = self.pack(item, whole=item), xxhash.xxh3_128()
+            for run in runs:
+                checksum.update(run)
+            self._payloads[item] = checksum.hexdigest(), runs
+            self._copies[item] = self._instance(*self._payloads[item])
+        return self._payloads[item]
 
-class Deferred(Sequence[bytes | memoryview], Generic[T]):
-    """A payload that holds its value, and makes the bytes only if they are read."""
-
-    def __init__(self, value: T, pack: Callable[[T], Payload], nbytes: int | None = None) -> None:
-        self.value, self._pack = value, pack
-        self.nbytes = nbytes
-        """Of the value's arrays, if that is known."""
-
-    @cached_property
-    def _runs(self) -> Payload:
-        return self._pack(self.value)
-
-    def __len__(self) -> int:
-        return len(self._runs)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._runs[index]
-
-
-class _Met(dict[int, Any]):
-    """By id, the objects met in a value, each with its normal form."""
-
-    nbytes = 0
-    """Of the arrays met."""
-
-
-class Handover(Serializer):
-    """Passes values within one process, without bytes. A state must be unpacked only once.
-
-    They arrive as a `Serializer` would give them: arrays read-only and in C order, and NumPy's scalars as
-    Python's. Either could change a result's last bits. Cached properties survive, so they must not go stale.
-    """
-
-    def __init__(self, shared: Sequence[object] = ()) -> None:
-        super().__init__(shared)
-        self._frozen: WeakValueDictionary[int, object] = WeakValueDictionary()
-        """By id, the frozen objects that are already normal, and need not be gone through again."""
-        self._frozen_bytes: dict[int, int] = {}
-
-    def pack(self, value: Any) -> Payload:
-        met = _Met()
-        return Deferred(self._normal(value, met), super().pack, met.nbytes)
-
-    def unpack(self, payload: Payload) -> Any:
-        assert isinstance(payload, Deferred)
-        return payload.value
-
-    def _normal(self, item: Any, met: _Met) -> Any:
-        """The item itself, unless something in it has to change."""
-        kind = type(item)
-        if kind is np.ndarray:
-            array = item if item.flags.c_contiguous and item.flags.aligned else item.copy()
-            array.setflags(write=False)
-            met.nbytes += array.nbytes
-            return array
-        if kind in _PLAIN or kind is range or id(item) in self._numbers:
-            return item
-        if kind in _fields:
-            if id(item) not in met and id(item) in self._frozen:
-                met[id(item)] = item, item
-                met.nbytes += self._frozen_bytes[id(item)]
-            elif id(item) not in met:
-                met[id(item)] = item, self._normal_object(item, met)  # the item is held, to keep its id taken
-            return met[id(item)][1]
-        if isinstance(item, np.generic):
-            return item.item()
-        if kind not in (list, tuple, dict) and kind.__name__ not in _ROWS:
-            raise TypeError(f"{kind.__name__} is not serializable")
-        parts = item.values() if kind is dict else item
-        normal = [part if type(part) in _PLAIN else self._normal(part, met) for part in parts]
-        if all(map(operator.is_, normal, parts)):
-            return item
-        if kind is dict:
-            return dict(zip(item, normal, strict=True))
-        return kind(normal) if kind in (list, tuple) else kind(*normal)
-
-    def _normal_object(self, item: Any, met: _Met) -> Any:
-        changes, before = {}, met.nbytes
-        for name in _fields[type(item)]:
-            value = getattr(item, name)
-            if type(value) not in _PLAIN and (normal := self._normal(value, met)) is not value:
-                changes[name] = normal
-        if not item.__dataclass_params__.frozen:
-            vars(item).update(changes)
-            return item
-        item = dataclasses.replace(item, **changes) if changes else item
-        self._frozen_bytes[id(item)] = met.nbytes - before
-        self._frozen[id(item)] = item
+    def _instance(self, digest: str, runs: Payload) -> object:
+        if (item := self._instances.get(digest)) is None:
+            item = self._instances[digest] = self.unpack(runs)
+            self._payloads[item] = digest, runs
         return item

@@ -1,5 +1,6 @@
 """One model to be trained, and what training gives."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -9,7 +10,8 @@ import numpy as np
 from bigs.data.schema import Schema
 from bigs.fit.convex.basis import Basis
 from bigs.fit.objective import Objective
-from bigs.fit.packing import serializable
+from bigs.fit.packing import lasting, serializable
+from bigs.fit.rounds import Rounds, checkpoint, context, phase, scanned
 from bigs.fit.scans import Batch, Scan, View
 from bigs.fit.spec import Spec
 from bigs.fit.statistics import ColumnStats
@@ -23,7 +25,7 @@ from bigs.model.trained import TrainedModel
 OwnOptions = TypeVar("OwnOptions", bound=Spec, covariant=True)
 
 
-@serializable
+@lasting
 @dataclass(frozen=True, eq=False)
 class Problem(Generic[OwnOptions]):
     """One model to be trained: a setting on a split's training rows, with its fitted feature map."""
@@ -211,6 +213,25 @@ class Solver:
     def progress(self) -> tuple[int, int | None]:
         """The iterations that are done, and how many there will be if that is known."""
         return 0, 1
+
+
+@phase
+def stepped(solver: Solver, later: Sequence[Spec] = ()) -> Rounds[list[Solution]]:
+    """Runs a solver to its end, and then on through the `later` penalties."""
+    solutions: list[Solution] = []
+    while True:
+        solver, solutions = yield from checkpoint((solver, solutions))
+        done, planned = solver.progress()
+        yield from context(iteration=done, iterations=planned, costs=solver.costs, chosen=solver.chosen())
+        scans = solver.scans()
+        outcome = solver.advance((yield from scanned(*scans)) if scans else [])
+        if not isinstance(outcome, Solution):
+            solver = outcome
+        elif len(solutions) == len(later):
+            return [*solutions, outcome]
+        else:
+            solver = solver.warm_started(solver.problem.under(later[len(solutions)]))
+            solutions.append(outcome)
 
 
 MAX_COSTS = 2_000

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from bigs import kernels
 from bigs.data.csr import entry_count, stack, take
 from bigs.data.table import Table
-from bigs.fit.packing import serializable
+from bigs.fit.packing import lasting, serializable
 from bigs.fit.validation.splits import Split
 from bigs.kernels.layout import Doubles, Indices, Integers, MixedRows, Rows, Singles
 from bigs.model.target import Target
@@ -28,7 +28,7 @@ _KEPT_TERM_VALUES = 2**21
 UNKNOWN_LABEL_REMEDY = "If it is another spelling of one of them, import with renameLabels: old -> new."
 
 
-@serializable
+@lasting
 @dataclass(frozen=True, eq=False)
 class View:
     """A table as a model sees it."""
@@ -238,6 +238,10 @@ class _Reader:
 class Scan:
     def run(self, source: PartitionReader) -> Steps[Any]:
         raise NotImplementedError
+
+    def merged(self, parts: list[Any]) -> Any:
+        """The result of some partitions, from theirs in order. By default it lists them."""
+        return parts
 
     def identity(self) -> Hashable:
         """Scans of equal identity have one result, and are run once."""

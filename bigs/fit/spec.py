@@ -9,6 +9,7 @@ import numpy as np
 from bigs.errors import SettingError
 from bigs.fit.cost_function import SgdAlgorithm, automatic_keys, form_of, loss_of
 from bigs.fit.objective import Objective
+from bigs.fit.rounds import Rounds
 from bigs.fit.scans import Batch, View
 from bigs.fit.statistics import ColumnStats
 from bigs.model.terms.feature_map import FeatureMap
@@ -74,6 +75,10 @@ class Spec:
 
     def solver(self, problem: Any, sample: Batch) -> Any:
         """The solver before its first round. `sample` is of scaled training rows."""
+        raise NotImplementedError
+
+    def fit(self, problem: Any, sample: Batch) -> Rounds[Any]:
+        """From a `Problem` to its `Solution`. `sample` is of scaled training rows."""
         raise NotImplementedError
 
     def path_key(self) -> Hashable:

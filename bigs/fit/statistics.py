@@ -10,7 +10,7 @@ import numpy as np
 from bigs import kernels
 from bigs.data.csr import entry_count
 from bigs.data.products import parts
-from bigs.fit.packing import serializable
+from bigs.fit.packing import lasting, serializable
 from bigs.fit.scans import Batch, PartitionReader, Scan, Steps, View
 from bigs.kernels.layout import Doubles, Integers
 from bigs.randomness import shuffled, stream
@@ -64,7 +64,7 @@ def _or_one(weights: Doubles) -> Doubles:
     return np.where(weights > 0, weights, 1)
 
 
-@serializable
+@lasting
 @dataclass(frozen=True, eq=False)
 class ColumnStats:
     """Weighted. Once the partitions' are merged, it is by weights that have a mean of 1."""

@@ -55,6 +55,9 @@ class Loss:
         """Whether it is one function of all the classes' margins, and not a sum over them."""
         return self.formula == SOFTMAX
 
+    def admits(self, label: float) -> bool:
+        return self.domain == "any" or label > 0 or (label == 0 and self.domain == "non-negative")
+
     def rule(self, **fields: float) -> Rules:
         """The loss as the kernels take it."""
         return new_rule(formula=formula_code(self.formula), parameter=self.parameter, **fields)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from bigs import BigsError
-from bigs.fit.packing import Handover, Serializer
+from bigs.fit.packing import Packer
 from bigs.model.target import Target
 from bigs.model.terms.scaling import Scaling
 
@@ -19,7 +19,7 @@ def test_values_come_back_with_their_types_and_their_bits():
         np.empty((0, 2)),
         np.float32([1.5]),
     ]
-    found, found_arrays = Serializer().unpack(Serializer().pack((plain, arrays)))
+    found, found_arrays = Packer().unpack(Packer().pack((plain, arrays)))
     assert found == plain
     for array, expected in zip(found_arrays, arrays, strict=True):
         np.testing.assert_array_equal(array, expected, strict=True)
@@ -28,8 +28,8 @@ def test_values_come_back_with_their_types_and_their_bits():
 
 def test_an_object_travels_once_and_a_shared_one_not_at_all():
     array, ours, theirs = np.zeros(100_000), object(), object()
-    payload = Serializer([ours]).pack([array, ours, array])
-    first, shared, second = Serializer([theirs]).unpack(payload)
+    payload = Packer([ours]).pack([array, ours, array])
+    first, shared, second = Packer([theirs]).unpack(payload)
     assert first is second
     assert shared is theirs
     assert sum(map(len, payload)) < 1.01 * array.nbytes
@@ -37,13 +37,13 @@ def test_an_object_travels_once_and_a_shared_one_not_at_all():
 
 @pytest.mark.parametrize("edit", [(b'"Target"', b'"Popen"'), (b",false]", b"]")])
 def test_state_of_unknown_classes_is_refused(edit):
-    document, *rest = Serializer().pack(Target("regressor"))
+    document, *rest = Packer().pack(Target("regressor"))
     with pytest.raises(BigsError, match="another version of bigs"):
-        Serializer().unpack([document.replace(*edit), *rest])
+        Packer().unpack([document.replace(*edit), *rest])
 
 
-@pytest.mark.parametrize("packer", [Serializer(), Handover()])
-def test_arrays_arrive_read_only_in_c_order_and_scalars_as_pythons(packer):
+def test_arrays_arrive_read_only_in_c_order_and_scalars_as_pythons():
+    packer = Packer()
     columns = np.arange(6.0).reshape(2, 3).T
     scaling = Scaling(np.int64(3), np.arange(6)[::2], columns, columns[0], np.ones(3), np.float32(0.1))
     found, others = packer.unpack(packer.pack((scaling, {"again": [scaling]})))

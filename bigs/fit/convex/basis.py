@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from bigs import kernels
 from bigs.data.csr import row_count
-from bigs.fit.packing import serializable
+from bigs.fit.packing import lasting
 from bigs.kernels.layout import Doubles, Integers, Rows, Singles
 
 
-@serializable
+@lasting
 @dataclass(frozen=True, eq=False)
 class Basis:
     """First the columns of each block, then the single features, and last the bias.

@@ -1,6 +1,7 @@
 """Inverse document frequencies (Spärck Jones, 1972), from a split's training rows."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,9 @@ class DocumentCounts(Scan):
             counts += np.bincount(batch.rows.indices, factors, len(counts))
             yield
         return counts
+
+    def merged(self, parts: list[Any]) -> Any:
+        return sum(parts[1:], parts[0])
 
 
 def weighted_words(

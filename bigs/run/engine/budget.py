@@ -13,13 +13,7 @@ SMALL_MODELS = 2**26
 
 
 def size_of(payloads: Iterable[Payload | None]) -> int:
-    return sum(_size(payload) for payload in payloads if payload is not None)
-
-
-def _size(payload: Payload) -> int:
-    """A payload that is handed over in memory tells its size, so that its bytes need not be made."""
-    nbytes: int | None = getattr(payload, "nbytes", None)
-    return sum(memoryview(run).nbytes for run in payload) if nbytes is None else nbytes
+    return sum(memoryview(run).nbytes for payload in payloads for run in payload or ())
 
 
 @dataclass

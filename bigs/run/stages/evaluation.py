@@ -12,16 +12,17 @@ from bigs.errors import BigsError
 from bigs.fit.cost_function import form_of, loss_of, predict
 from bigs.fit.objective import Objective, Sums
 from bigs.fit.packing import serializable
+from bigs.fit.rounds import Rounds, phase, scanned
 from bigs.fit.scans import PartitionReader, Scan, Steps, TableAccess, View
+from bigs.fit.scoring import rounds_scores
 from bigs.fit.targets import check_domain, check_same_offsets, checked_label
-from bigs.fit.trial import rounds_scores
 from bigs.fit.validation.metrics import METRICS, Tally, default_metric, over_splits, summarise, tally
 from bigs.model.terms.encoder import Encoder
 from bigs.model.trained import TrainedModel
 from bigs.modules.learning.sgd import SgdAlgorithm, SgdCostEvaluator
 from bigs.protocol import Output
 from bigs.run.stages.results import PREDICTIONS, pack_predictions
-from bigs.run.stages.stages import Round, Stage, StageRunner
+from bigs.run.stages.stages import Stage, StageRunner
 
 
 @serializable
@@ -113,19 +114,16 @@ class EvaluationStage(StageRunner):
             TableAccess(table).y_by_code(view.target)
         self.view, self.shared = view, [stage, stage.model]
 
-    def step(self, state: Any, results: list[list[list[Any]]], earlier: TrainedModel | None) -> Round:
+    @phase
+    def run(self, earlier: TrainedModel | None) -> Rounds[TrainedModel]:
         model = self.stage.model or earlier
         assert model is not None
-        if state is None:
-            self._check(model)
-            round_ = Round(True, progress={"label": "evaluating", "fraction": None})
-            round_.ask([(Cost if self._is_cost else Predict)(self.stage, model)], self.table.partitions)
-            return round_
-        parts, unseen = zip(*results[0][0], strict=True)
-        round_ = Round(True)
+        self._check(model)
+        (results,) = yield from scanned((Cost if self._is_cost else Predict)(self.stage, model))
+        parts, unseen = zip(*results, strict=True)
         if count := sum(unseen):
-            round_.notes.append(
-                f"ignored {count:,} of its categories or features, which the model has not seen."
+            yield from self.notes(
+                [f"ignored {count:,} of its categories or features, which the model has not seen."]
             )
         setting: dict[str, Any] = {"setting": 1, "values": {}, "metrics": {}}
         fields: dict[str, Any] = {
@@ -136,9 +134,8 @@ class EvaluationStage(StageRunner):
             "settings": [setting],
         }
         if self._is_cost:
-            return self.ended(
-                round_, model, kind="cost", cost=self._cost(model, Sums.merged(list(parts))), **fields
-            )
+            cost = self._cost(model, Sums.merged(list(parts)))
+            return (yield from self.ended(model, kind="cost", cost=cost, **fields))
         summary = summarise(model, list(parts))
         if summary["metrics"]:
             setting |= over_splits([summary]) | ({} if model.class_weights is None else {"balanced": True})
@@ -146,8 +143,8 @@ class EvaluationStage(StageRunner):
             fields["metric"] = metric
             if metric not in summary["metrics"]:
                 fields["metric"] = next(iter(setting["metrics"]))
-                round_.notes.append(f"has no {metric}, which its model or rows do not allow.")
-        return self.ended(round_, model, kind="prediction", **fields)
+                yield from self.notes([f"has no {metric}, which its model or rows do not allow."])
+        return (yield from self.ended(model, kind="prediction", **fields))
 
     def _check(self, model: TrainedModel) -> None:
         try:

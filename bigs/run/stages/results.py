@@ -4,7 +4,6 @@ import json
 
 import numpy as np
 
-from bigs.fit.packing import Deferred
 from bigs.kernels.layout import Doubles, Integers
 from bigs.model.file import from_bytes, to_bytes
 from bigs.model.stage_report import StageReport
@@ -56,11 +55,11 @@ def unpack_report(content: Payload) -> StageReport:
 
 
 def pack_model(model: TrainedModel) -> Payload:
-    return Deferred(model, lambda model: [to_bytes(model)])
+    return [to_bytes(model)]
 
 
 def unpack_model(content: Payload) -> TrainedModel:
-    return content.value if isinstance(content, Deferred) else from_bytes(b"".join(content), "the model")
+    return from_bytes(b"".join(content), "the model")
 
 
 def pack_predictions(row_numbers: Integers, values: Doubles) -> Payload:

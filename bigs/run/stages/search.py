@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bigs.fit.packing import serializable
-from bigs.fit.trial import Trial
+from bigs.fit.trial import Outcome, Trial
 from bigs.fit.validation.dependence import Dependence
 from bigs.fit.validation.metrics import LOWER_IS_BETTER
 from bigs.model.stage_report import SettingReport
@@ -90,9 +90,9 @@ class GridSearch:
                 )
         return wave
 
-    def record(self, plans: Plans, trial: Trial) -> None:
-        if trial.setting not in self.summaries:
+    def record(self, trial: Trial, outcome: Outcome) -> None:
+        if trial.path.keys() != self.summaries.keys():
             self.summaries = {setting: [] for setting in trial.path}
-        for setting, summary in zip(trial.path, trial.summaries, strict=False):
+        for setting, summary in zip(trial.path, outcome.summaries, strict=False):
             if summary["rows"]:
                 self.summaries[setting] = [*self.summaries[setting], summary]

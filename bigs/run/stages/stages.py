@@ -1,12 +1,13 @@
-"""A checked stage, and what the pipeline asks of it: a round of scans at a time, and a report at the end."""
+"""A checked stage, and what the pipeline asks of it: its rounds, and a report at the end."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 from bigs.data.table import Table
-from bigs.fit.scans import Scan, View
+from bigs.fit.rounds import Rounds, tell
+from bigs.fit.scans import View
 from bigs.model.stage_report import StageReport
 from bigs.model.trained import TrainedModel
 from bigs.modules.learning.learner import Process
@@ -53,39 +54,6 @@ class Stage:
         return self.settings[0].process
 
 
-@dataclass
-class Round:
-    state: Any
-    """None once the stage has ended."""
-    model: TrainedModel | None = None
-    """At the end, the model for later stages."""
-    outputs: list[Output] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    """Each goes on from "Stage 1 "."""
-    remarks: list[str] = field(default_factory=list)
-    """Whole sentences."""
-    progress: dict[str, Any] = field(default_factory=dict)
-    works: list[tuple[int, list[Scan]]] = field(default_factory=list)
-    """A number of partitions, and the scans that each of their tasks runs."""
-    places: list[list[tuple[int, int]]] = field(default_factory=list)
-    """For each call of `ask`, where its scans are in `works`."""
-    _works: dict[Hashable, int] = field(default_factory=dict)
-    _scans: dict[tuple[int, type[Scan], Hashable], int] = field(default_factory=dict)
-
-    def ask(self, scans: Sequence[Scan], partitions: int, group: Hashable = None) -> None:
-        """The next step gets `results[call][scan][partition]`. A group's scans share their tasks."""
-        work = self._works.setdefault((group, partitions), len(self.works))
-        if work == len(self.works):
-            self.works.append((partitions, []))
-        own = self.works[work][1]
-        self.places.append([])
-        for scan in scans:
-            place = self._scans.setdefault((work, type(scan), scan.identity()), len(own))
-            if place == len(own):
-                own.append(scan)
-            self.places[-1].append((work, place))
-
-
 class StageRunner:
     view: View
     """The columns and target of the stage's model."""
@@ -95,14 +63,22 @@ class StageRunner:
     def __init__(self, stage: Stage, table: Table) -> None:
         self.stage, self.table = stage, table
 
-    def step(self, state: Any, results: list[list[list[Any]]], earlier: TrainedModel | None) -> Round:
-        """The first call has no state. `earlier` is the model of the stage before."""
+    def run(self, earlier: TrainedModel | None) -> Rounds[TrainedModel]:
+        """A phase, from the model of the stage before to the one for later stages."""
         raise NotImplementedError
+
+    def progress(self, context: dict[str, Any]) -> dict[str, Any]:
+        """As for a `Step`, from the context of a phase that is waiting."""
+        return {"label": "evaluating", "fraction": None}
+
+    def notes(self, notes: Iterable[str]) -> Rounds[None]:
+        """Each goes on from "Stage 1 "."""
+        return tell(notes=[f"Stage {self.stage.number} {note}" for note in notes])
 
     def output(self, name: str, content: Payload) -> Output:
         return Output(self.stage.number, name, self.stage.output_table, content)
 
-    def ended(self, round_: Round, model: TrainedModel, **fields: Any) -> Round:
+    def ended(self, model: TrainedModel, **fields: Any) -> Rounds[TrainedModel]:
         report = {
             "stage": self.stage.number,
             "process": type(self.stage.process).__name__,
@@ -111,6 +87,5 @@ class StageRunner:
             "purpose": model.target.purpose,
             "classes": list(model.target.classes) or None,
         }
-        round_.outputs.append(self.output(REPORT, pack_report(cast(StageReport, report | fields))))
-        round_.state, round_.model = None, model
-        return round_
+        yield from tell([self.output(REPORT, pack_report(cast(StageReport, report | fields)))])
+        return model

@@ -1,19 +1,20 @@
 """A training stage runs its search's trials in waves, whose members keep in step and so share their passes."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bigs.classic.custom import running
 from bigs.data.table import Table
-from bigs.errors import BigsError, DivergedError, SettingError
-from bigs.fit.cost_function import automatic_keys, has_own_loss, loss_of, with_choices
+from bigs.errors import BigsError
+from bigs.fit.cost_function import automatic_keys, has_own_loss, with_choices
 from bigs.fit.leaks import likely_leaks
-from bigs.fit.packing import serializable
 from bigs.fit.problem import Solution
+from bigs.fit.rounds import Rounds, checkpoint, context, phase, scanned, tell, together
 from bigs.fit.targets import labelled_for
-from bigs.fit.trial import Trial
+from bigs.fit.trial import Outcome, Trial
+from bigs.fit.validation.dependence import Dependence
 from bigs.fit.validation.metrics import over_splits
 from bigs.model.target import list_labels
 from bigs.model.terms.plain import Number
@@ -23,17 +24,9 @@ from bigs.run.stages.dependence import DependenceSearch
 from bigs.run.stages.plans import Plans
 from bigs.run.stages.results import model_name, pack_model, term_kinds
 from bigs.run.stages.search import GridSearch
-from bigs.run.stages.stages import Round, Stage, StageRunner
+from bigs.run.stages.stages import Stage, StageRunner
 
 _SHOWN_COSTS = 50
-
-
-@serializable
-@dataclass(eq=False)
-class Training:
-    search: GridSearch | None = None
-    """None until the table's `Dependence` is known."""
-    wave: list[Trial] = field(default_factory=list)
 
 
 class TrainingStage(StageRunner):
@@ -54,55 +47,45 @@ class TrainingStage(StageRunner):
             *(options.algorithm for options in all_options),
         ]
 
-    def step(
-        self, state: Training | None, results: list[list[list[Any]]], earlier: TrainedModel | None
-    ) -> Round:
-        round_ = Round(state or Training(), notes=[] if state else self._plans.doubts())
-        is_first, state = state is None, round_.state
-        if state.search is None:
-            if is_first and (scans := self._dependence.scans()):
-                round_.ask(scans, self._plans.first.partitions)
-                round_.progress = {"label": "surveying", "fraction": None}
-                return round_
-            try:
-                dependence, notes = self._dependence.found(results[0] if results else [])
-            except BigsError as error:
-                raise BigsError(f"stage {self.stage.number}: {error}") from error
-            state.search, results, round_.notes = GridSearch(dependence), [], round_.notes + notes
-        answered = zip([trial for trial in state.wave if not trial.is_done], results, strict=True)
-        # The whole table goes first: what it lacks is the cause of what its splits lack.
-        for trial, own in sorted(answered, key=lambda pair: pair[0].view.split is not None):
-            try:
-                if trial.setting not in state.search.failures:
-                    trial.advance(own)
-            except (DivergedError, SettingError) as error:
-                is_log = loss_of(trial.options.algorithm, 1).link == "log"
-                cause = f" It {trial.offset_warning}" if trial.offset_warning and is_log else ""
-                state.search.failures |= dict.fromkeys(trial.path, f"{error}{cause}")
-        state.wave = [trial for trial in state.wave if trial.setting not in state.search.failures]
-        if all(trial.is_done for trial in state.wave):
-            for trial in state.wave:
-                self._retire(trial, round_)
-            state.wave = state.search.next_wave(self._plans)
-        running = [trial for trial in state.wave if not trial.is_done]
-        if not running:
-            return self._end(round_)
-        for trial in running:
-            round_.ask(trial.scans(), trial.partitions, group=trial.view.split)
-        round_.progress = self._progress(state.search, len(state.wave), running[-1])
-        return round_
+    @phase
+    def run(self, earlier: TrainedModel | None) -> Rounds[TrainedModel]:
+        yield from self.notes(self._plans.doubts())
+        search = GridSearch((yield from self._find_dependence()))
+        while True:
+            search = yield from checkpoint(search)
+            if not (wave := search.next_wave(self._plans)):
+                return (yield from self._end(search))
+            yield from context(begun=search.begun, wave=len(wave))
+            ended = list(zip(wave, (yield from together(trial.run() for trial in wave)), strict=True))
+            # The whole table goes first: what it lacks is the cause of what its splits lack.
+            for trial, outcome in sorted(ended, key=lambda pair: pair[0].view.split is not None):
+                if outcome.failure:
+                    search.failures = dict.fromkeys(trial.path, outcome.failure) | search.failures
+            for trial, outcome in ended:
+                if search.failures.keys().isdisjoint(trial.path):
+                    search.record(trial, outcome)
+                    for number, solution in sorted(zip(trial.path, outcome.solutions, strict=False)):
+                        yield from self._report(trial, outcome, number, solution, search)
 
-    def _retire(self, trial: Trial, round_: Round) -> None:
-        round_.state.search.record(self._plans, trial)
-        if trial.view.split is None:
-            for number, solution in sorted(zip(trial.path, trial.solutions, strict=True)):
-                self._report(trial, number, solution, round_)
+    @phase
+    def _find_dependence(self) -> Rounds[Dependence]:
+        yield from context(partitions=self._plans.first.partitions)
+        scans = self._dependence.scans()
+        results = (yield from scanned(*scans)) if scans else []
+        try:
+            dependence, notes = self._dependence.found(results)
+        except BigsError as error:
+            raise BigsError(f"stage {self.stage.number}: {error}") from error
+        yield from self.notes(notes)
+        return dependence
 
-    def _report(self, trial: Trial, number: int, solution: Solution, round_: Round) -> None:
-        state, setting = round_.state, self._plans.valid[number].setting
+    def _report(
+        self, trial: Trial, outcome: Outcome, number: int, solution: Solution, search: GridSearch
+    ) -> Rounds[None]:
+        setting = self._plans.valid[number].setting
         model = replace(solution.model, schema=labelled_for(solution.model.schema, solution.model.target))
         report: dict[str, Any] = {"setting": setting.number, "values": setting.values, "metrics": {}}
-        report |= over_splits(summaries) if (summaries := state.search.summaries[number]) else {}
+        report |= over_splits(summaries) if (summaries := search.summaries[number]) else {}
         report |= {
             "in_force": self._in_force(trial, number, solution.chosen),
             "costs": _pairs(solution.costs),
@@ -130,32 +113,27 @@ class TrainingStage(StageRunner):
         if model.form == "centroids":
             report["cluster_sizes"] = [round(size) for size in model.prior]
         model = replace(model, report=self._kept_report(trial, model, report))
-        state.search.leaderboard.add(report, self._plans.metric, model)
-        round_.outputs.append(self.output(model_name(setting.number), pack_model(model)))
+        search.leaderboard.add(report, self._plans.metric, model)
+        yield from tell([self.output(model_name(setting.number), pack_model(model))])
         which = f"(setting {setting.number}) " if len(self.stage.settings) > 1 else ""
-        round_.notes += [which + note for note in solution.notes]
+        notes = [which + note for note in solution.notes]
         # Whoever turned scaling off has chosen the columns' units.
         is_declined = getattr(setting.process, "standardize", None) is False
-        if trial.scale_warning and not is_declined and trial.scale_warning not in round_.notes:
-            round_.notes.append(trial.scale_warning)
-        if trial.offset_warning and model.link == "log" and trial.offset_warning not in round_.notes:
-            round_.notes.append(trial.offset_warning)
+        if outcome.scale_warning and not is_declined:
+            notes.append(outcome.scale_warning)
+        if outcome.offset_warning and model.link == "log":
+            notes.append(outcome.offset_warning)
         if (column := model.schema.roles.weight) and model.target.classes and not model.prior.all():
             weightless = tuple(model.target.classes[at] for at in np.flatnonzero(model.prior == 0))
-            round_.notes.append(
+            notes.append(
                 f'{which}has no row of class {list_labels(weightless)} with a weight above 0 in "{column}", '
                 "and so cannot learn it. Check that column."
             )
+        yield from self.notes(notes)
         if model.form == "custom" or has_own_loss(trial.options.algorithm):
-            round_.remarks.append(
-                running.how_it_runs(
-                    with_choices(
-                        trial.options.algorithm,
-                        {key: model.cost_parameters[key] for key in automatic_keys(trial.options.algorithm)},
-                    ),
-                    model.weights,
-                )
-            )
+            choices = {key: model.cost_parameters[key] for key in automatic_keys(trial.options.algorithm)}
+            algorithm = with_choices(trial.options.algorithm, choices)
+            yield from tell(notes=[running.how_it_runs(algorithm, model.weights)])
 
     def _kept_report(self, trial: Trial, model: TrainedModel, report: dict[str, Any]) -> dict[str, Any]:
         """It names no job, table or setting, so that one model is one file wherever it was trained."""
@@ -188,29 +166,27 @@ class TrainingStage(StageRunner):
         found = {"numberOfPartitions": trial.partitions, "standardize": is_scaled} | chosen
         return keys | {key: value for key, value in found.items() if key in keys}
 
-    def _progress(self, search: GridSearch, wave: int, trial: Trial) -> dict[str, Any]:
-        done, planned = trial.solver.progress() if trial.solver else (0, None)
-        label = "scoring" if trial.is_trained else f"iteration {done + 1}" if trial.solver else "surveying"
-        total = self._plans.trials
-        within = min(done / planned, 1) if planned else len(trial.solutions) / len(trial.path)
-        fraction = (search.begun - wave * (1 - within)) / total
+    def progress(self, context: dict[str, Any]) -> dict[str, Any]:
+        if (trial := context.get("trial")) is None:
+            return {"label": "surveying", "fraction": None}
+        done, planned, wave = context.get("iteration", 0), context.get("iterations"), context["wave"]
+        solved, total = context.get("solved", 0), self._plans.trials
+        within = min(done / planned, 1) if planned else solved / len(trial.path)
+        fraction = (context["begun"] - wave * (1 - (context["label"] == "scoring" or within))) / total
         progress: dict[str, Any] = {
-            "label": label,
+            "label": context["label"] or f"iteration {done + 1}",
             "fraction": fraction if planned or total > wave or len(trial.path) > 1 else None,
         }
-        if trial.solver:
-            costs = _pairs(trial.solver.costs[-_SHOWN_COSTS:])
-            progress |= {
-                "costs": costs,
-                "in_force": self._in_force(trial, trial.setting, trial.solver.chosen()),
-            }
+        if "costs" in context:
+            progress["costs"] = _pairs(context["costs"][-_SHOWN_COSTS:])
+            progress["in_force"] = self._in_force(trial, list(trial.path)[solved], context.get("chosen", {}))
         return progress
 
-    def _end(self, round_: Round) -> Round:
-        state, plans, stage = round_.state, self._plans, self.stage
-        leaderboard, errors = state.search.leaderboard, plans.errors | state.search.failures
+    def _end(self, search: GridSearch) -> Rounds[TrainedModel]:
+        plans, stage = self._plans, self.stage
+        leaderboard, errors = search.leaderboard, plans.errors | search.failures
         if leaderboard.model is None:
-            first = next(iter(state.search.failures.values()))
+            first = search.failures[min(search.failures)]
             others = f" All {len(errors)} settings failed." if len(errors) > 1 else ""
             raise BigsError(f"stage {stage.number} {first}{others}")
         for setting in stage.settings:
@@ -219,19 +195,20 @@ class TrainingStage(StageRunner):
                 leaderboard.add(report | {"error": errors[setting.number]}, None, None)
         metric = plans.metric if plans.is_scored else None
         if metric and leaderboard.merit is None:
-            round_.notes.append(
-                f"has no {metric}, which its models or rows do not allow. Choose another metric."
+            yield from self.notes(
+                [f"has no {metric}, which its models or rows do not allow. Choose another metric."]
             )
         options = plans.valid[leaderboard.best].options
-        return self.ended(
-            round_,
-            leaderboard.model,
-            kind="training",
-            method=options.method if "method" in stage.process.parameters() else None,
-            validation=self._validation_in_words(),
-            metric=metric,
-            best=leaderboard.best,
-            settings=leaderboard.reports(),
+        return (
+            yield from self.ended(
+                leaderboard.model,
+                kind="training",
+                method=options.method if "method" in stage.process.parameters() else None,
+                validation=self._validation_in_words(),
+                metric=metric,
+                best=leaderboard.best,
+                settings=leaderboard.reports(),
+            )
         )
 
     def _validation_in_words(self) -> str | None:

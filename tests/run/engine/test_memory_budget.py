@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 
 import bigs
-from bigs.fit.packing import Handover, Serializer
-from bigs.model.terms.scaling import Scaling
 from bigs.run.engine import budget, in_memory, worker
 from bigs.run.engine.budget import Footprint
 from bigs.run.engine.cache import SpanCache
@@ -138,10 +136,3 @@ def test_training_in_memory_keeps_to_the_budget_for_the_same_bits(tmp_path, monk
     bits, *outcome = run("1G")
     assert outcome == [True, True, 0]
     assert run("1M") == (bits, False, False, 1)
-
-
-def test_a_value_that_is_handed_over_tells_its_size_without_being_serialized(monkeypatch):
-    monkeypatch.setattr(Serializer, "pack", lambda self, value: pytest.fail("serialized"))
-    scaling, handover = Scaling(100, np.arange(100), *np.ones((3, 100)), 0.0), Handover()
-    sizes = [budget.size_of([handover.pack([scaling, scaling, np.ones(50)])]) for _ in range(2)]
-    assert sizes == [3600, 3600]

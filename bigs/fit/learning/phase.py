@@ -1,0 +1,108 @@
+"""Learning the terms: the phase that chooses a model's curves, pairs, words and loss, before its weights."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bigs.fit.convex.baseline import baseline_of
+from bigs.fit.cost_function import loss_of
+from bigs.fit.learning.assembly import basis_of, derived_features, errors_of
+from bigs.fit.learning.learner import Learned, learn
+from bigs.fit.learning.request import TermRequest
+from bigs.fit.learning.tfidf import DocumentCounts
+from bigs.fit.objective import Objective
+from bigs.fit.packing import serializable
+from bigs.fit.problem import Problem
+from bigs.fit.rounds import Rounds, context, scanned
+from bigs.fit.scans import Batch, PartitionReader, Scan, Steps, View
+from bigs.fit.spec import Spec
+from bigs.fit.start import prepared, sample_rows, surveyed
+from bigs.kernels.layout import Doubles
+from bigs.model.terms.feature_map import FeatureMap
+from bigs.model.terms.plain import Indexed, Words
+
+_LEARNING_ROWS, _LEARNING_VALUES = 2**19, 2**23
+_FIRST_ROWS = 8_000
+"""Of a sample to learn from, those that give the constant model."""
+
+
+def learning_rows(spec: Spec, features: FeatureMap) -> int:
+    """How many rows the terms and the loss are learned from. 0 if they are given."""
+    has_columns = not all(isinstance(term, Words | Indexed) for term in features.plain_terms)
+    if has_columns and not features.inputs and (spec.has_grids or spec.candidates):
+        return max(min(_LEARNING_ROWS, _LEARNING_VALUES // len(features.terms)), 1)
+    return 0
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class Learning(Scan):
+    """It reads no rows. It is a task, for the first partition alone, so that the splits' run side by side."""
+
+    objectives: list[tuple[Objective, Doubles]]
+    view: View
+    request: TermRequest
+    sample: Batch
+    rows: float
+
+    def run(self, source: PartitionReader) -> Steps[Learned | None]:
+        yield
+        if source.partition.index:
+            return None
+        inputs, is_class = self.view.features.terms, self.view.target.purpose == "classifier"
+        return learn(self.objectives, inputs, self.request, self.sample, self.rows, is_class)
+
+    def merged(self, parts: list[Any]) -> Any:
+        return parts[0]
+
+
+def with_learned_terms(problem: Problem[Any], sample: Batch) -> Rounds[tuple[Problem[Any], Batch]]:
+    """One round learns the terms and counts the words. A second surveys the rows again, as the new features."""
+    spec, features = problem.options, problem.view.features
+    plain = replace(problem.view, features=features.unscaled(), class_weights=None)
+    candidates, scans = _candidates(problem), dict[str, Scan]()
+    if (
+        spec.word_weights == "tfidf"
+        and not problem.start
+        and any(isinstance(term, Words) for term in features.terms)
+    ):
+        scans["words"] = DocumentCounts(plain)
+    if learning_rows(spec, features):
+        scans["terms"] = _learning(problem, candidates, plain, sample)
+    if not scans:
+        return problem, sample
+
+    yield from context(label="learning the terms")
+    results = dict(zip(scans, (yield from scanned(*scans.values())), strict=True))
+    learned: Learned | None = results.get("terms")
+    features = derived_features(problem, learned if spec.has_grids else None, results.get("words"))
+    spec = candidates[learned.objective] if learned else spec
+    view = replace(problem.view, features=features, class_weights=None, weight_scale=1.0)
+    rows = -(-sample_rows(spec, view) // len(problem.stats.sizes))
+    problem, sample = yield from surveyed(spec, view, problem.schema, None, problem.dependence, rows)
+    if learned:
+        errors = zip(candidates, learned.errors, strict=False)
+        tried = {candidate.cost_function: error for candidate, error in errors if np.isfinite(error)}
+        problem = replace(problem, findings={"losses_tried": tried} if tried else {})
+    if learned and spec.has_grids:
+        basis, guess = basis_of(problem, learned)
+        problem = replace(problem, learned=basis, guess=guess, errors=errors_of(features, learned))
+    return problem, sample
+
+
+def _candidates(problem: Problem[Any]) -> list[Spec]:
+    """The losses that the training rows allow."""
+    spec, stats = problem.options, problem.stats
+    admitted = [other for other in spec.candidates if loss_of(other.algorithm, 1).admits(stats.least_label)]
+    return admitted if admitted and stats.labels.mean[0] > 0 else [spec]
+
+
+def _learning(problem: Problem[Any], candidates: list[Spec], plain: View, sample: Batch) -> Learning:
+    first, objectives = sample.take(np.arange(min(len(sample), _FIRST_ROWS))), []
+    for spec in candidates:
+        candidate, scaled = prepared(replace(problem, options=spec), first)
+        objectives.append((candidate.objective, baseline_of(candidate, scaled).biases))
+    sample = replace(sample, weights=problem.view.row_weights(sample.y, sample.weights))
+    request = TermRequest.of(problem.options, plain.features.terms)
+    return Learning(objectives, plain, request, sample, problem.stats.rows)
