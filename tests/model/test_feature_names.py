@@ -9,7 +9,7 @@ import xxhash
 
 import bigs
 from bigs.data import vocabulary
-from bigs.data.readers import TableReader, naming, sources
+from bigs.data.readers import TableReader, sources
 from bigs.data.schema import Schema
 from bigs.data.table import Table
 from bigs.model.file import from_bytes, to_bytes
@@ -74,7 +74,6 @@ def test_listed_categories_keep_their_names_when_an_append_hashes_them(schema_of
 @pytest.mark.parametrize("ngrams", [1, 2])
 def test_a_full_vocabulary_takes_in_the_common_words_of_the_last_rows(schema_of, monkeypatch, ngrams):
     monkeypatch.setattr(vocabulary, "MAX_NAMES", 300)
-    monkeypatch.setattr(naming, "_COUNTED_IN_FULL", 100)
     monkeypatch.setattr(sources, "CHUNK_BYTES", 2**14)
     cells = [f"rare{row} topic{row // 500} end{row // 500} other{row}" for row in range(3000)]
     schema, again = (schema_of(cells, text="x", ngrams=ngrams) for _ in range(2))
@@ -82,12 +81,6 @@ def test_a_full_vocabulary_takes_in_the_common_words_of_the_last_rows(schema_of,
     assert schema.columns[0].names == again.columns[0].names
     names = set(all_names(schema).values())
     assert {f"topic{k}" if ngrams == 1 else f"topic{k} end{k}" for k in range(6)} <= names
-
-
-def test_a_word_that_the_sample_misses_is_named(schema_of, monkeypatch):
-    monkeypatch.setattr(naming, "_COUNTED_IN_FULL", 10)
-    words = [f"w{number}" for number in range(200)]
-    assert set(all_names(schema_of(words, text="x")).values()) == set(words)
 
 
 def test_names_are_no_part_of_a_key_and_may_be_absent(schema_of):

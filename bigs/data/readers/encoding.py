@@ -1,6 +1,6 @@
 """Turning parsed cells into `Records`, with the features as a schema lays them out."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
@@ -22,10 +22,8 @@ from bigs.data.readers.cells import (
 )
 from bigs.data.readers.dates import ISO_DATE, parse_dates
 from bigs.data.readers.matching import check_features
-from bigs.data.readers.naming import with_categories, with_words
 from bigs.data.readers.options import ParserOptions
 from bigs.data.readers.parsed import (
-    MAX_INDEX,
     FileInfo,
     ParsedRows,
     UnparsedRows,
@@ -37,16 +35,12 @@ from bigs.data.readers.zones import instants_and_clocks
 from bigs.data.records import MAX_DICTIONARY, Records, joined_dictionary, no_entries
 from bigs.data.roles import Roles
 from bigs.data.schema import (
-    HASHED_WIDTH,
     MISSING_CATEGORY,
     Column,
     Schema,
-    joined_sets,
-    packed_set,
     split_tags,
     stable_hashes,
 )
-from bigs.data.vocabulary import Vocabulary
 from bigs.errors import BigsError
 from bigs.kernels.layout import SparseRows
 from bigs.wording import quoted
@@ -252,93 +246,5 @@ def _with_categories(records: Records, columns: list[tuple[NDArray[np.uint64], N
         return replace(records, categories=np.column_stack([hashes.take(cells) for hashes, cells in columns]))
     codes = np.empty((len(records), len(columns)), np.uint16)
     for place, (hashes, cells) in enumerate(columns):
-        own = np.searchsorted(dictionary, hashes).astype(np.uint16)
-        codes[:, place] = own.take(cells, mode="clip")  # Clipping spares the check of bounds.
+        codes[:, place] = np.searchsorted(dictionary, hashes).astype(np.uint16).take(cells)
     return replace(records, category_codes=codes, dictionary=dictionary)
-
-
-class ColumnTally:
-    """What the rows add to a schema: categories, missing counts, the features that occur and their names."""
-
-    def __init__(self, schema: Schema, is_new: bool) -> None:
-        self._schema = schema
-        self._indices = schema.indices
-        self.missing: Counter[str] = Counter()
-        self._categories = {c.name: set(c.categories) for c in schema.columns if c.categories is not None}
-        self._is_new = is_new
-        self._texts = [column.name for column in schema.columns if column.kind == "text"]
-        # The system gives memory only to the pages that are written.
-        self._entries = np.zeros(
-            MAX_INDEX + 1 if schema.indices is not None else schema.text_width * len(self._texts), np.bool_
-        )
-        has_runs = any(column.ngrams > 1 for column in schema.columns)
-        self._met = np.zeros_like(self._entries) if has_runs else None
-        """Most runs of words are in just one row, so `_entries` has only those that are met again."""
-        self._slots = defaultdict[str, NDArray[np.bool_]](lambda: np.zeros(HASHED_WIDTH, np.bool_))
-        self._names = {
-            c.name: c.vocabulary for c in schema.columns if not c.is_number and c.categories is None
-        }
-
-    def add(self, encoded: EncodedRows) -> None:
-        self.missing += encoded.missing
-        for name in self._categories.keys() & encoded.categories.keys():
-            self._categories[name].update(encoded.categories[name])
-            if len(self._categories[name]) > self._schema.max_categories:
-                earlier = sorted(self._categories.pop(name).difference(encoded.categories[name]))
-                self._names[name] = Vocabulary.unpacked(None)
-                self._add_hashed(name, earlier, stable_hashes(earlier), np.arange(len(earlier)))
-        for name, (hashes, cells) in encoded.hashed.categories.items():
-            if name not in self._categories:
-                self._add_hashed(name, encoded.categories[name], hashes, cells)
-        for column in self._schema.columns if self._texts else ():
-            if tokens := encoded.hashed.words.get(column.name):
-                self._names[column.name] = with_words(self._names[column.name], tokens, column.ngrams)
-        if self._met is None:
-            self._entries[encoded.records.indices] = True
-        else:
-            entries = np.sort(encoded.records.indices)
-            self._entries[entries[self._met[entries] | (np.diff(entries, append=-1) == 0)]] = True
-            self._met[entries] = True
-        if self._indices is not None and len(indices := encoded.records.indices):
-            start, stop = min(self._indices.start, int(indices.min())), int(indices.max()) + 1
-            self._indices = range(start, max(self._indices.stop, stop))
-
-    def _add_hashed(
-        self, name: str, categories: list[str], hashes: NDArray[np.uint64], cells: NDArray[np.intp]
-    ) -> None:
-        self._slots[name][hashes % HASHED_WIDTH] = True
-        counts = np.bincount(cells, minlength=len(hashes))
-        self._names[name] = with_categories(self._names[name], categories, hashes, counts)
-
-    @property
-    def schema(self) -> Schema:
-        listed = {name: tuple(sorted(categories)) for name, categories in self._categories.items()}
-        columns = tuple(
-            column
-            if column.is_number and not self.missing[column.name]
-            else replace(
-                column,
-                occurring=self._occurring(column),
-                categories=listed.get(column.name),
-                names=self._names[column.name].packed() if column.name in self._names else None,
-                missing=column.missing + self.missing[column.name],
-            )
-            for column in self._schema.columns
-        )
-        occurring = None
-        if self._indices is not None:
-            found = packed_set(np.flatnonzero(self._entries[: self._indices.stop]))
-            occurring = found if self._is_new else joined_sets(self._schema.occurring, found)
-        return replace(self._schema, columns=columns, indices=self._indices, occurring=occurring)
-
-    def _occurring(self, column: Column) -> str | None:
-        if column.is_number or column.name in self._categories:
-            return None
-        if column.kind == "text":
-            seen = self._entries.reshape(-1, column.width)[self._texts.index(column.name)]
-        else:
-            seen = self._slots[column.name]
-        found = packed_set(np.flatnonzero(seen))
-        return (
-            found if self._is_new or column.categories is not None else joined_sets(column.occurring, found)
-        )

@@ -12,7 +12,7 @@ import polars as pl
 
 from bigs.data.readers import report, shuffle
 from bigs.data.readers.columns import Remarks, decide_schema
-from bigs.data.readers.encoding import ColumnTally, EncodedRows, RecordBuilder
+from bigs.data.readers.encoding import EncodedRows, RecordBuilder
 from bigs.data.readers.forks import claim_polars
 from bigs.data.readers.formats import source_rows
 from bigs.data.readers.kept import kept_cells, with_kept_as_text
@@ -29,6 +29,7 @@ from bigs.data.readers.sources import (
     map_ahead,
     source_name,
 )
+from bigs.data.readers.tally import ColumnTally
 from bigs.data.readers.zones import ZoneFinder
 from bigs.data.records import Records
 from bigs.data.roles import Roles

@@ -8,11 +8,9 @@ import bisect
 import contextlib
 import itertools
 import tempfile
-import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,16 +18,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bigs.data.codec import bytes_of
-from bigs.data.readers.sources import OnProgress, map_ahead, map_ahead_in
+from bigs.data.readers.sources import OnProgress
 from bigs.data.records import Records, concatenate, read_rows
 from bigs.errors import BigsError
-from bigs.kernels.layout import Integers
 
 BLOCK_BYTES = 4 * 2**20
 BLOCK_ROWS = 32_768
 RUN_BYTES = 128 * 2**20
 _LEAST_READ_BYTES = 2**18
-_PART_BLOCKS = 2  # NumPy asks for huge pages from 4 MiB on, which a block's arrays just miss.
 # The first runs are smaller, which makes them quicker to shuffle. Full ones keep a huge file's runs few.
 _SMALL_RUNS = 128
 _SMALL_RUNS_IN_MEMORY = 5
@@ -41,7 +37,6 @@ class SpillFile:
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
         self._file: IO[bytes] | None = None
-        self._lock = threading.Lock()
 
     def write(self, records: Records) -> "Spilled":
         if records.dictionary is not None and records.dictionary.nbytes > _LEAST_READ_BYTES // 8:
@@ -53,7 +48,7 @@ class SpillFile:
                 arrays[name] = _SpilledArray(file.tell(), array.dtype, array.shape)
                 file.write(bytes_of(array).data)
             file.flush()
-        return Spilled(self, arrays, 0, len(records))
+        return Spilled(self, arrays, len(records))
 
     def read(self, array: "_SpilledArray", start: int, stop: int) -> NDArray[Any]:
         result = np.empty((min(stop, array.shape[0]) - start, *array.shape[1:]), array.dtype)
@@ -71,9 +66,8 @@ class SpillFile:
     @contextlib.contextmanager
     def _opened(self) -> Iterator[IO[bytes]]:
         try:
-            with self._lock:
-                self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
-                yield self._file
+            self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+            yield self._file
         except OSError as error:
             raise BigsError(
                 f"Cannot set rows aside in {self._folder} while shuffling: {error.strerror}. Shuffling needs "
@@ -90,24 +84,20 @@ class _SpilledArray:
 
 @dataclass(frozen=True)
 class Spilled:
-    """The rows `start` to `stop` of some `Records` in the file."""
+    """Some `Records` in the file."""
 
     file: SpillFile
     arrays: dict[str, _SpilledArray]
-    start: int
-    stop: int
+    rows: int
 
     def __len__(self) -> int:
-        return self.stop - self.start
+        return self.rows
 
-    def slice(self, start: int, stop: int) -> "Spilled":
-        return replace(self, start=self.start + start, stop=self.start + stop)
-
-    def read(self) -> Records:
+    def slice(self, start: int, stop: int) -> Records:
         def read_array(name: str, first: int, last: int) -> NDArray[Any]:
             return self.file.read(self.arrays[name], first, last)
 
-        return read_rows(list(self.arrays), read_array, self.start, self.stop)
+        return read_rows(list(self.arrays), read_array, start, stop)
 
 
 @dataclass
@@ -118,7 +108,7 @@ class _Run:
     taken: int = 0
     """Of the first part's rows."""
 
-    def next_rows(self, count: int) -> Iterator[Records | Spilled]:
+    def next_rows(self, count: int) -> Iterator[Records]:
         while count:
             part, start = self.parts[0], self.taken
             stop = min(start + count, len(part))
@@ -145,75 +135,53 @@ def shuffled(
     """
     small_runs = [RUN_BYTES // _SMALL_RUNS_IN_MEMORY] * _SMALL_RUNS
     run_sizes = itertools.chain(small_runs, itertools.repeat(RUN_BYTES))
-    held = 0
-    # One thread makes both the runs and the samples, because malloc keeps freed memory for the thread that
-    # had it. Otherwise the samples would fault in as much fresh memory again.
-    with contextlib.closing(SpillFile(scratch)) as spill, ThreadPoolExecutor(1) as thread:
-
-        def set_aside(numbered: tuple[int, list[Records]]) -> _Run:
-            nonlocal held
-            number, group = numbered
+    runs: list[_Run] = []
+    with contextlib.closing(SpillFile(scratch)) as spill:
+        for number, group in enumerate(_groups(parts, run_sizes, 2**31)):
             records = concatenate(group)
             group.clear()
             order = np.random.default_rng([*seed, 0, number]).permutation(len(records))
-            run = _Run(len(records), int(records.bytes_before(len(records))))
-            held += run.nbytes
-            is_spilled = scratch and number >= _SMALL_RUNS_IN_MEMORY and held > memory
-            step = _PART_BLOCKS * _block_rows(run.rows, run.nbytes)
+            runs.append(run := _Run(len(records), int(records.bytes_before(len(records)))))
+            is_past_memory = number >= _SMALL_RUNS_IN_MEMORY and sum(each.nbytes for each in runs) > memory
+            # A run is held in parts, so that its memory is freed as it is merged.
+            step = _block_rows(run.rows, run.nbytes)
             for start in range(0, run.rows, step):
                 part = records.take(order[start : start + step])
-                run.parts.append(spill.write(part) if is_spilled else part)
-            return run
-
-        runs = list(map_ahead_in(thread, set_aside, enumerate(_groups(parts, run_sizes, 2**31)), 1))
+                run.parts.append(spill.write(part) if scratch and is_past_memory else part)
+            del records
         total, done = sum(run.nbytes for run in runs), 0
-        for records in _merged(runs, seed, thread):
+        for records in _merged(runs, seed):
             done += int(records.bytes_before(len(records)))
             if on_progress:
                 on_progress("storing", done, total)
             yield records
 
 
-def _samples(sizes: list[int], nbytes: int, seed: Sequence[int]) -> Iterator[tuple[list[int], Integers]]:
-    """For each sample of runs of these sizes: how many rows it takes from each, and their order."""
-    left = np.array(sizes)
+def _merged(runs: list[_Run], seed: Sequence[int]) -> Iterator[Records]:
+    """Samples of all the rows. Each takes its share from the front of every run."""
+    if len(runs) <= 1:
+        yield from (part for run in runs for part in run.next_rows(run.rows))
+        return
+    left = np.array([run.rows for run in runs])
     # With many runs, larger samples keep each read from the spill file long enough to be worth its seek.
-    sample_bytes = min(max(BLOCK_BYTES, len(sizes) * _LEAST_READ_BYTES), RUN_BYTES // 2)
+    sample_bytes = min(max(BLOCK_BYTES, len(runs) * _LEAST_READ_BYTES), RUN_BYTES // 2)
     # Samples are whole blocks, so that rows of one width become blocks without another copy.
-    step = -(-sample_bytes // BLOCK_BYTES) * _block_rows(sum(sizes), nbytes)
+    step = -(-sample_bytes // BLOCK_BYTES) * _block_rows(int(left.sum()), sum(run.nbytes for run in runs))
     generator = np.random.default_rng([*seed, 1])
     while rows := int(left.sum()):
         drawn = min(step, rows)
         # Rounded at a random point, so that a run of a few rows is as likely to fall in any sample.
         counts = np.diff((np.cumsum(left) * drawn + generator.integers(rows)) // rows, prepend=0)
         left -= counts
-        yield counts.tolist(), generator.permutation(drawn)
-
-
-def _merged(runs: list[_Run], seed: Sequence[int], thread: ThreadPoolExecutor) -> Iterator[Records]:
-    if len(runs) <= 1:
-        yield from (part for run in runs for part in run.next_rows(run.rows) if isinstance(part, Records))
-        return
-
-    def samples() -> Iterator[tuple[list[Records | Spilled], NDArray[np.int64]]]:
-        for counts, order in _samples([run.rows for run in runs], sum(run.nbytes for run in runs), seed):
-            parts = [part for run, count in zip(runs, counts, strict=True) for part in run.next_rows(count)]
-            yield parts, order
-
-    def join(sample: tuple[list[Records | Spilled], NDArray[np.int64]]) -> tuple[Records, NDArray[np.int64]]:
-        parts, order = sample
-        return concatenate([part if isinstance(part, Records) else part.read() for part in parts]), order
-
-    yield from map_ahead_in(thread, lambda joined: Records.take(*joined), map_ahead(join, samples(), 1), 1)
+        parts = [
+            part for run, count in zip(runs, counts.tolist(), strict=True) for part in run.next_rows(count)
+        ]
+        yield concatenate(parts).take(generator.permutation(drawn))
 
 
 def _block_rows(rows: int, nbytes: int) -> int:
     """Rounded up as in `_groups`."""
     return min(-(-BLOCK_BYTES * rows // nbytes), BLOCK_ROWS)
-
-
-def _rows_reaching(records: Records, nbytes: int) -> int:
-    return bisect.bisect_left(range(len(records)), nbytes, key=lambda row: int(records.bytes_before(row)))
 
 
 def _groups(parts: Iterable[Records], sizes: Iterator[int], max_rows: int) -> Iterator[list[Records]]:
@@ -224,7 +192,7 @@ def _groups(parts: Iterable[Records], sizes: Iterator[int], max_rows: int) -> It
         while len(records):
             rows = min(len(records), rows_left)
             if records.bytes_before(rows) > bytes_left:
-                rows = _rows_reaching(records, bytes_left)
+                rows = bisect.bisect_left(range(rows), bytes_left, key=records.bytes_before)
             group.append(records.slice(0, rows))
             bytes_left, rows_left = bytes_left - int(records.bytes_before(rows)), rows_left - rows
             records = records.slice(rows, len(records))

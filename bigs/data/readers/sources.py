@@ -159,27 +159,21 @@ def count_lines(data: bytes) -> int:
 
 def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], ahead: int) -> Iterator[Result]:
     """`map`, with threads working on the next `ahead` items while the caller uses a result."""
-    with ThreadPoolExecutor(ahead) as pool:
-        yield from map_ahead_in(pool, function, items, ahead)
-
-
-def map_ahead_in(
-    pool: ThreadPoolExecutor, function: Callable[[Item], Result], items: Iterable[Item], ahead: int
-) -> Iterator[Result]:
     pending: deque[Future[Result]] = deque()
     failure = None
     remaining = iter(items)
-    while True:
-        try:
-            pending.append(pool.submit(function, next(remaining)))
-        except StopIteration:
-            break
-        except BigsError as error:
-            failure = error  # Raised in its turn, so that the first error in a file is the one reported.
-            break
-        if len(pending) > ahead:
+    with ThreadPoolExecutor(ahead) as pool:
+        while True:
+            try:
+                pending.append(pool.submit(function, next(remaining)))
+            except StopIteration:
+                break
+            except BigsError as error:
+                failure = error  # Raised in its turn, so that the first error in a file is the one reported.
+                break
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
             yield pending.popleft().result()
-    while pending:
-        yield pending.popleft().result()
     if failure:
         raise failure
