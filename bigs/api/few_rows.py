@@ -28,6 +28,7 @@ from bigs.data.roles import RoleValues
 from bigs.data.schema import MISSING_CATEGORY, Column, split_tags, stable_hashes
 from bigs.kernels.layout import NO_FEATURE, MixedRows, Rows, SparseRows
 from bigs.model.terms.plain import Calendar, HashedCategories, Number, OneHot, Words
+from bigs.model.terms.term import placed
 from bigs.model.trained import Predictions, TrainedModel
 
 _MOST_ROWS = 64
@@ -54,10 +55,10 @@ class FewRows:
         marks = pl.Series(schema.missing, dtype=pl.String).cast(pl.Float64, strict=False)
         self._missing_numbers = set(marks.drop_nulls())
         self._columns = {column.name: column for column in schema.columns}
-        placed = list(zip(terms, np.cumsum([0, *(term.width for term in terms)]).tolist(), strict=False))
+        firsts = [(term, at.start) for term, at in placed(terms)]
         self._numbers = [term for term in terms if isinstance(term, Number)]
-        self._number_features = np.array([at for term, at in placed if isinstance(term, Number)], np.uint32)
-        self._texts = [(term, first) for term, first in placed if isinstance(term, Words)]
+        self._number_features = np.array([at for term, at in firsts if isinstance(term, Number)], np.uint32)
+        self._texts = [(term, first) for term, first in firsts if isinstance(term, Words)]
         self._familiar = Familiar(model)
         self._is_able = (
             model.form != "custom"
@@ -68,7 +69,7 @@ class FewRows:
             self._calendar_coder(term, first)
             if isinstance(term, Calendar)
             else self._category_coder(term, first)
-            for term, first in placed
+            for term, first in firsts
             if self._is_able and isinstance(term, Calendar | OneHot | HashedCategories)
         ]
 
@@ -186,8 +187,8 @@ class FewRows:
             cells = [row.get(term.column, _ABSENT) for row in rows]
             if any(type(cell) is not str or cell.strip() in self._options.missing for cell in cells):
                 raise _NotPlainError
-            own, slots = word_features(tokenize(pl.Series(cells)), term.ngrams)
-            keys, count = np.unique((own << 32) + slots, return_counts=True)
+            owner, slots = word_features(tokenize(pl.Series(cells)), term.ngrams)
+            keys, count = np.unique((owner << 32) + slots, return_counts=True)
             owners.append(keys >> 32)
             indices.append(first + term.features_of(keys.astype(np.uint32)))
             counts.append(count.astype(np.float32))

@@ -4,7 +4,6 @@ import numpy as np
 
 from bigs.data.calendar import spell_moment
 from bigs.kernels.layout import Singles
-from bigs.model.terms.grids import Grid
 from bigs.model.terms.plain import Date, Number
 from bigs.model.trained import TrainedModel
 from bigs.progress import current_progress
@@ -28,8 +27,7 @@ class Familiar:
         self.terms = [term for term in model.features.plain_terms if isinstance(term, Number)]
         complete = {column.name for column in model.schema.columns if not column.missing}
         self.is_complete = np.array([term.column in complete for term in self.terms], np.bool_)
-        grids = (term for term in model.features.terms if isinstance(term, Grid))
-        self.curved = {axis.source.column for grid in grids for axis in grid.axes if axis.knots}
+        self.curved = set(model.features.knots)
         quantiles = model.profile.quantiles if model.profile else None
         if quantiles is None or not self.terms:
             quantiles = np.full((len(self.terms), 2), np.nan, np.float32)

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from bigs.cli.terminal import aligned, say, say_json, wrapped
 from bigs.model.explanation import Explanation
 from bigs.model.explanation.coefficients import CoefficientRow, StandardErrors
-from bigs.model.explanation.parts import Part
 from bigs.model.explanation.sentences import leading_output, spell_effect, spell_number
 from bigs.model.explanation.text import how_to_read
 from bigs.model.inference import BIAS
+from bigs.model.terms.description import Part
 from bigs.progress import current_progress
 
 LEADING_TERMS, _LEADING_CLUSTERS, _LISTED = 5, 10, 24

@@ -1,6 +1,5 @@
 """Fitting an initial model to the table on which it is to go on."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -28,7 +27,7 @@ def laid_out_for(model: TrainedModel, table: Table) -> TrainedModel:
         )
     Encoder(table.schema, model.features.terms, f'table "{table.name}"')
     check_same_offsets(model.schema, table)
-    schema, moved_slots = widened(model.schema, table.schema)
+    schema = widened(model.schema, table.schema)
     old = model.features
     features = FeatureMap.of(
         schema, every_feature=all(getattr(term, "occurring", None) is None for term in old.terms)
@@ -36,13 +35,11 @@ def laid_out_for(model: TrainedModel, table: Table) -> TrainedModel:
     if features.terms == old.terms:
         return replace(model, schema=table.schema if schema == table.schema else schema)
     # Where each old feature goes. One that stood for the unseen has no slot and no weight, and is left behind.
-    old_slots, new_slots = old.feature_slots(), features.feature_slots()
-    listed = np.flatnonzero(new_slots >= 0)
-    places = np.where(
-        old_slots < 0,
-        -1,
-        listed[np.searchsorted(new_slots[listed], moved_slots(old_slots.clip(0))).clip(max=len(listed) - 1)],
-    )
+    moves = [
+        (term.features_in(wider), at.start)
+        for term, (wider, at) in zip(old.terms, features.placed, strict=True)
+    ]
+    places = np.concatenate([np.where(moved < 0, -1, first + moved) for moved, first in moves])
     axis = 0 if model.form == "custom" else 1
     if model.weights.shape[axis] - len(places) not in (0, 1):
         raise BigsError(
@@ -99,34 +96,25 @@ def _spread(array: Doubles, places: Integers, width: int, axis: int) -> Doubles:
     return np.ascontiguousarray(np.moveaxis(spread, 0, axis))
 
 
-def widened(schema: Schema, other: Schema) -> tuple[Schema, Callable[[Integers], Integers]]:
-    """`schema` with the categories and indices of `other` too, and where its slots went."""
+def widened(schema: Schema, other: Schema) -> Schema:
+    """`schema` with the categories and indices of `other` too."""
     if schema.indices is not None:
-        own, more = schema.indices, other.indices or schema.indices
-        indices = range(min(own.start, more.start), max(own.stop, more.stop))
-        return replace(
-            schema, indices=indices, occurring=joined_sets(schema.occurring, other.occurring)
-        ), lambda slots: slots + own.start - indices.start
+        known, more = schema.indices, other.indices or schema.indices
+        indices = range(min(known.start, more.start), max(known.stop, more.stop))
+        return replace(schema, indices=indices, occurring=joined_sets(schema.occurring, other.occurring))
     others = {column.name: column for column in other.columns}
-    columns, places, first = [], [], 0
-    for column in schema.columns:
-        grown, moved = column, np.arange(column.width)
-        if column.categories is not None:
-            categories = sorted({*column.categories, *(others.get(column.name, column).categories or ())})
-            place_of = {category: place for place, category in enumerate(categories)}
-            grown = replace(column, categories=tuple(categories))
-            moved = np.array([place_of[category] for category in column.categories], np.int64)
-        elif column.occurring is not None:
-            added = others.get(column.name, column)
-            occurring, names = (
-                joined_sets(column.occurring, _occurring(added)),
-                joined_names(column.names, added.names),
-            )
-            grown = replace(column, occurring=occurring, names=names)
-        columns.append(grown)
-        places.append(first + moved)
-        first += grown.width
-    return replace(schema, columns=tuple(columns)), np.concatenate(places).take
+    return replace(
+        schema, columns=tuple(_joined(column, others.get(column.name, column)) for column in schema.columns)
+    )
+
+
+def _joined(column: Column, added: Column) -> Column:
+    if column.categories is not None:
+        return replace(column, categories=tuple(sorted({*column.categories, *(added.categories or ())})))
+    if column.occurring is None:
+        return column
+    occurring = joined_sets(column.occurring, _occurring(added))
+    return replace(column, occurring=occurring, names=joined_names(column.names, added.names))
 
 
 def _occurring(column: Column) -> str | None:

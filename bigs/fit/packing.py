@@ -18,9 +18,10 @@ from bigs.model.loss import Loss
 from bigs.model.profile import Profile
 from bigs.model.target import Target
 from bigs.model.terms.feature_map import FeatureMap
-from bigs.model.terms.grids import Axis, Grid
+from bigs.model.terms.grids import Grid
 from bigs.model.terms.plain import TERMS
 from bigs.model.terms.scaling import Scaling
+from bigs.model.terms.term import Axis
 from bigs.model.trained import TrainedModel
 from bigs.protocol import Payload
 

@@ -17,7 +17,7 @@ from bigs.kernels.layout import Doubles, Indices, Integers, MixedRows, Rows, Sin
 from bigs.model.target import Target
 from bigs.model.terms.encoder import Block, Encoder
 from bigs.model.terms.feature_map import FeatureMap
-from bigs.model.terms.plain import Term
+from bigs.model.terms.term import Term
 from bigs.protocol import Output, Partition
 
 R = TypeVar("R")

@@ -1,23 +1,22 @@
-"""A linear model's margin as a bias plus a centred contribution from each column and each pair of columns."""
+"""A linear model's margin as a bias plus a centred contribution from each column and each set of columns."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import replace
 from functools import cached_property
-from itertools import product
 
 import numpy as np
 
 from bigs.data.csr import densify, row_count
-from bigs.kernels.layout import Doubles, Integers, MixedRows, Rows, Singles
+from bigs.kernels.layout import Doubles, MixedRows, Rows, Singles
 from bigs.model.terms.derivation import PlainLayout
+from bigs.model.terms.description import Part, TrainingFacts
 from bigs.model.terms.feature_map import FeatureMap
-from bigs.model.terms.grids import Axis, Grid, term_sources
-from bigs.model.terms.plain import Indexed, Number, Term, Words
+from bigs.model.terms.plain import ALL_FEATURES, Number
+from bigs.model.terms.term import Term, WeightedTerm
 from bigs.model.trained import TrainedModel
 
 MOST_INDEXED_TERMS = 1_000
 """Past so many, a LIBSVM file's features are one term together."""
-ALL_FEATURES = "(features)"
-_SWEEPS = 50
 
 
 def has_indexed_terms(features: FeatureMap) -> bool:
@@ -38,119 +37,88 @@ def name_of(*sources: Term) -> str:
     return "*".join(dict.fromkeys(source.column or ALL_FEATURES for source in sources))
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
-    """Effects over one axis or two, with a mean of 0 along each."""
-
-    axes: tuple[Axis, ...]
-    effects: Doubles
-    """(*cells, outputs)"""
-    shares: Doubles
-    errors: Singles | None = None
-
-    def at(self, positions: list[Doubles], outputs: Integers | int) -> Doubles:
-        sides = []
-        for position in positions:
-            cell = position.astype(np.intp)
-            sides.append([(cell, 1 + cell - position), (cell + (position > cell), position - cell)])
-        total = np.zeros(len(positions[0]))
-        for corner in product(*sides):
-            cells, shares = zip(*corner, strict=True)
-            total += self.effects[(*cells, outputs)] * np.prod(shares, axis=0)
-        return total
-
-
 class Contributions:
     def __init__(self, model: TrainedModel) -> None:
-        self.model, features = model, model.features
-        self.weights = model.weights[:, :-1].T
-        """(features, outputs), on scaled features."""
-        self.means = (model.profile.means if model.profile else features.scaling.everywhere[2]).astype(
-            np.float64
-        )
-        self.biases: Doubles = model.weights[:, -1] + self.means @ self.weights
-        self.placed = [
-            (term, slice(first, first + term.width))
-            for term, first in zip(features.terms, features.starts.tolist(), strict=False)
-        ]
-        self.tables = [
-            table for term, at in self.placed if isinstance(term, Grid) for table in self._tables(term, at)
-        ]
+        self.model, features, profile = model, model.features, model.profile
+        self._weights = model.weights[:, :-1].T
+        self._means = (profile.means if profile else features.scaling.everywhere[2]).astype(np.float64)
+        self.biases: Doubles = model.weights[:, -1] + self._means @ self._weights
+        if has_indexed_terms(features):
+            names = features.terms[0].names(None, np.arange(features.width))
+            features = replace(features, terms=tuple(Number(name, 0.0) for name in names))
+        self._features = features
+
+    @cached_property
+    def _parts(self) -> dict[str, list[WeightedTerm]]:
+        """By name: the columns in the file's order, and then the pairs."""
+        errors = self.model.profile.errors if self.model.profile else None
+        parts: dict[str, list[WeightedTerm]] = {name_of(term): [] for term in self._features.plain_terms}
+        # A date's hour with x, and x with its month, are one term.
+        names: dict[frozenset[str], str] = {}
+        for weighted in self._features.weighted(self._weights, self._means, errors):
+            for part in weighted.term.separated(weighted):
+                columns = frozenset(source.column for source in part.term.sources)
+                name = names.setdefault(columns, name_of(*part.term.sources))
+                parts.setdefault(name, []).append(part)
+        return {name: found for name, found in parts.items() if found}
 
     @cached_property
     def names(self) -> list[str]:
-        """The columns in the file's order, and then the pairs."""
-        features = self.model.features
-        if has_indexed_terms(features):
-            return [features.name(feature) for feature in range(features.width)]
-        used = {name_of(source) for term in features.terms for source in term_sources(term)}
-        columns = [name for term in features.plain_terms if (name := name_of(term)) in used]
-        return list(dict.fromkeys([*columns, *(self.table_name(table) for table in self.tables)]))
-
-    def table_name(self, table: Table) -> str:
-        return self._table_names.setdefault(
-            frozenset(axis.source.column for axis in table.axes),
-            name_of(*(axis.source for axis in table.axes)),
-        )
-
-    @cached_property
-    def _table_names(self) -> dict[frozenset[str], str]:
-        """A date's hour with x, and x with its month, are one term."""
-        return {}
-
-    def _tables(self, grid: Grid, at: slice) -> list[Table]:
-        """A pair's main effects are moved to its columns (Lengerich et al., 2020)."""
-        shares = self.means[at].reshape(grid.shape)
-        effects = (self.weights[at] - self.means[at] @ self.weights[at]).reshape(*grid.shape, -1)
-        if len(grid.axes) == 1:
-            errors = self.model.profile.errors if self.model.profile else None
-            return [Table(grid.axes, effects, shares, None if errors is None else errors[at])]
-        mains = [np.zeros((size, effects.shape[-1])) for size in grid.shape]
-        for _, own in product(range(_SWEEPS), (0, 1)):
-            totals = np.maximum(shares.sum(axis=1 - own), 1e-300)[:, None]
-            moved = (shares[..., None] * effects).sum(axis=1 - own) / totals
-            mains[own] += moved
-            effects -= np.expand_dims(moved, 1 - own)
-        margins = [Table((grid.axes[own],), mains[own], shares.sum(axis=1 - own)) for own in (0, 1)]
-        return [*margins, Table(grid.axes, effects, shares)]
+        return list(self._parts)
 
     def of(self, rows: Rows) -> tuple[Doubles, Doubles]:
         """From rows of the plain terms: the contributions (terms, rows), and each row's bias.
 
         With more than two classes, they are those of the predicted one.
         """
-        features, count = self.model.features, row_count(rows)
-        scaled, places = features.apply(rows), {name: at for at, name in enumerate(self.names)}
+        scaled, count = self.model.features.apply(rows), row_count(rows)
         is_single = len(self.biases) == 1
         outputs = 0 if is_single else self.model.multiplier.margins(scaled).argmax(axis=1)
-        values, lines = np.zeros((len(places), count)), features.numbers[0]
-        if has_indexed_terms(features):
-            lines, own = np.arange(features.width), list(range(features.width))
-        else:
-            own = [places[term.column] for term in features.terms if isinstance(term, Number)]
-        centred = numbers_in(features, scaled).T - self.means[lines, None]
-        values[own] = centred * (self.weights[lines] if is_single else self.weights[lines][:, outputs])
-        codes = iter(scaled.codes.T if isinstance(scaled, MixedRows) else ())
-        for term, at in () if has_indexed_terms(features) else self.placed:
-            if isinstance(term, Words | Indexed):
-                values[places[name_of(term)]] += self._sparse_sums(scaled, at, outputs)
-            elif not isinstance(term, Number | Grid):
-                levels = np.minimum(next(codes) - np.uint32(at.start), term.width)
-                values[places[name_of(term)]] += self.level_effects(at)[levels, outputs]
-        layout = PlainLayout(features.plain_terms)
-        for table in self.tables:
-            positions = [layout.positions(rows, axis) for axis in table.axes]
-            values[places[self.table_name(table)]] += table.at(positions, outputs)
+        values, line_places = np.zeros((len(self.names), count)), {}
+        for place, parts in enumerate(self._parts.values()):
+            for part in parts:
+                if part.term.storage == "numbers":
+                    line_places[part.first] = place
+                    continue
+                readings = [
+                    scaled if source.storage == "entries" else self._layout.reading(rows, source)
+                    for source in part.term.sources
+                ]
+                values[place] += part.values(readings, outputs)
+        # The lines go as one matrix: a wide table has thousands.
+        lines = sorted(line_places)
+        centred = numbers_in(self.model.features, scaled).T - self._means[lines, None]
+        weights = self._weights[lines] if is_single else self._weights[lines][:, outputs]
+        values[[line_places[line] for line in lines]] += centred * weights
         return values, np.broadcast_to(self.biases[outputs], count)
 
-    def level_effects(self, at: slice) -> Doubles:
-        """(levels + 1, outputs). The last is of a level that the model has not seen."""
-        return np.pad(self.weights[at], [(0, 1), (0, 0)]) - self.means[at] @ self.weights[at]
+    def largest_weight(self, name: str) -> float:
+        return max(float(np.abs(part.weights).max()) for part in self._parts[name])
 
-    def _sparse_sums(self, rows: Rows, at: slice, outputs: Integers | int) -> Doubles:
-        assert not isinstance(rows, np.ndarray)
-        count, is_own = row_count(rows), (rows.indices >= at.start) & (rows.indices < at.stop)
-        owners = np.repeat(np.arange(count), np.diff(rows.starts))[is_own]
-        weights = self.weights[rows.indices[is_own], outputs if isinstance(outputs, int) else outputs[owners]]
-        sums = np.bincount(owners, weights * rows.values[is_own], count)
-        return np.asarray(sums - (self.means[at] @ self.weights[at])[outputs])
+    def described(self, name: str) -> list[Part]:
+        """Each of the term's columns, and then what they do together."""
+        by_source: dict[str, list[WeightedTerm]] = defaultdict(list)
+        joint: list[WeightedTerm] = []
+        for part in self._parts[name]:
+            (by_source[part.term.title] if len(part.term.sources) == 1 else joint).append(part)
+        alone = [by_source[title] for title in sorted(by_source, key=self._layout.firsts.__getitem__)]
+        terms = [parts[0].term.sources[0] for parts in alone] + [part.term for part in joint]
+        groups = alone + [[part] for part in joint]
+        return [term.describe(parts, self._facts(term)) for term, parts in zip(terms, groups, strict=True)]
+
+    @cached_property
+    def _layout(self) -> PlainLayout:
+        return PlainLayout(self._features.plain_terms)
+
+    def _facts(self, term: Term) -> TrainingFacts:
+        model, profile, quantiles = self.model, self.model.profile, None
+        if term.storage == "numbers" and profile and profile.quantiles is not None:
+            quantiles = profile.quantiles[self._layout.columns[term.title]].astype(np.float64)
+            quantiles = None if np.isnan(quantiles[0]) else quantiles
+        errors = (
+            dict(zip(model.inference.features, model.inference.errors, strict=True))
+            if model.inference
+            else {}
+        )
+        idf = self._features.idf_of(term)
+        return TrainingFacts(model.schema, profile is not None, quantiles, errors.get(term.title), idf)

@@ -4,6 +4,7 @@ import io
 import json
 import math
 import zipfile
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from typing import Any, get_args
 
@@ -13,17 +14,16 @@ import xxhash
 from bigs.data.schema import Schema, with_tuples
 from bigs.data.vocabulary import Vocabulary
 from bigs.errors import BigsError
-from bigs.model.contributions import Contributions, has_indexed_terms
-from bigs.model.field_types import has_type
+from bigs.model import migration
 from bigs.model.inference import Inference
 from bigs.model.loss import Link, Loss
-from bigs.model.profile import QUANTILES, Profile
-from bigs.model.stage_report import StageReport
+from bigs.model.profile import Profile
 from bigs.model.target import Purpose, Target
 from bigs.model.terms.feature_map import FeatureMap
-from bigs.model.terms.grids import Axis, Grid, term_sources
-from bigs.model.terms.plain import TERMS, Number, Term, Words, terms_of
+from bigs.model.terms.grids import Grid
+from bigs.model.terms.plain import TERMS, SparseTerm
 from bigs.model.terms.scaling import Scaling
+from bigs.model.terms.term import Term
 from bigs.model.trained import TrainedModel
 
 FORMAT = 3
@@ -37,6 +37,7 @@ _PLAIN_FIELDS = (
     "penalize_bias",
     "acts_linearly",
 )
+_TERMS: dict[str, type[Term]] = {**TERMS, "Grid": Grid}
 _SCALING_ARRAYS = {"features": np.int64, "shift": np.float32, "factor": np.float32, "mean": np.float32}
 
 
@@ -44,13 +45,13 @@ def to_bytes(model: TrainedModel) -> bytes:
     document = {name: getattr(model, name) for name in _PLAIN_FIELDS} | {
         "format": FORMAT,
         "schema": _with_names_in_use(model).to_json(),
-        "terms": [_term_document(term) for term in model.features.terms],
+        "terms": [term.document() for term in model.features.terms],
         "target": asdict(model.target),
         "threshold": model.features.scaling.threshold,
         "constant": model.constant,
         "penalty": model.penalty,
         "report": model.report,
-        "inputs": model.features.inputs and [_term_document(term) for term in model.features.inputs],
+        "inputs": model.features.inputs and [term.document() for term in model.features.inputs],
         "loss": model.loss and {key: value for key, value in asdict(model.loss).items() if value != math.inf},
         "inference": model.inference and asdict(model.inference),
     }
@@ -76,12 +77,12 @@ def to_bytes(model: TrainedModel) -> bytes:
 
 def _with_names_in_use(model: TrainedModel) -> Schema:
     """The schema without the words and hashed categories that are no feature of the model."""
-    used = {source.column: source for term in model.features.terms for source in term_sources(term)}
+    used = {source.column: source for term in model.features.terms for source in term.sources}
     columns = list(model.schema.columns)
     for at, column in enumerate(columns):
         if column.names:
             term = used.get(column.name)
-            slots = term.feature_slots() if term else np.empty(0, np.int64)
+            slots = term.feature_slots() if isinstance(term, SparseTerm) else np.empty(0, np.int64)
             columns[at] = replace(column, names=column.vocabulary.only(slots, column.width).packed())
     return replace(model.schema, columns=tuple(columns))
 
@@ -99,7 +100,7 @@ def from_bytes(content: bytes | memoryview, name: str) -> TrainedModel:
             if document["format"] <= FORMAT:
                 _check_archive(content)
                 arrays = {entry: archive[entry] for entry in archive if entry != _DOCUMENT}
-                return _checked(_whole_model(document, arrays))
+                return _whole_model(document, arrays)
     except Exception as error:  # zipfile, its decompressors and NumPy have a dozen kinds between them
         raise damaged(name) from error
     raise BigsError(
@@ -116,35 +117,15 @@ def damaged(name: str) -> BigsError:
 
 def _whole_model(document: dict[str, Any], arrays: dict[str, Any]) -> TrainedModel:
     checksum = document.pop("checksum", None)
-    model = _assemble(document, arrays)
-    if document["format"] in (1, 2):  # They have no checksum.
-        is_whole = (
-            has_type(model, TrainedModel)
-            and has_type(model.report, StageReport | None)
-            and _fits_columns(model)
-        )
+    if document["format"] in migration.OLD_FORMATS:
+        model = _checked(_assemble(migration.upgraded(document), arrays))
+        is_whole = migration.is_whole(model)
     else:
+        model = _checked(_assemble(document, arrays))
         is_whole = checksum == _checksum(document, arrays)
     if not is_whole:
         raise ValueError("a field is missing or was changed")
     return model
-
-
-def _fits_columns(model: TrainedModel) -> bool:
-    """Whether what describes the columns and the terms has an entry for each."""
-    features, profile, inference = model.features, model.profile, model.inference
-    fits = all(column.categories is None or column.kind == "categorical" for column in model.schema.columns)
-    if profile and profile.quantiles is not None:
-        numbers = sum(isinstance(term, Number) for term in features.plain_terms)
-        fits &= profile.quantiles.shape == (
-            features.width if has_indexed_terms(features) else numbers,
-            QUANTILES,
-        )
-    if profile and profile.importances is not None:
-        fits &= profile.importances.shape == (len(Contributions(model).names),)
-    if inference:
-        fits &= len(inference.features) == len(inference.estimates) == len(inference.errors)
-    return fits
 
 
 def _check_archive(content: bytes | memoryview) -> None:
@@ -157,16 +138,13 @@ def _check_archive(content: bytes | memoryview) -> None:
 def _assemble(document: dict[str, Any], arrays: dict[str, Any]) -> TrainedModel:
     schema, target = Schema.from_json(document["schema"]), document["target"]
     scaling = {name: arrays[f"scaling.{name}"].astype(dtype) for name, dtype in _SCALING_ARRAYS.items()}
-    # Format 1 had no terms of its own: its features were its columns.
-    inputs = tuple(_term(own, ()) for own in document.get("inputs") or ())
-    terms = (
-        terms_of(schema, every_feature=True)
-        if document["format"] == 1
-        else tuple(_term(own, inputs) for own in document["terms"])
-    )
+    inputs = _terms(document["inputs"] or (), ())
+    terms = _terms(document["terms"], inputs)
     idf = arrays["idf"].astype(np.float32) if "idf" in arrays else None
     width = sum(term.width for term in terms)
-    profile = {key.removeprefix("profile."): own for key, own in arrays.items() if key.startswith("profile.")}
+    profile = {
+        key.removeprefix("profile."): array for key, array in arrays.items() if key.startswith("profile.")
+    }
     return TrainedModel(
         schema=schema,
         features=FeatureMap(
@@ -181,56 +159,33 @@ def _assemble(document: dict[str, Any], arrays: dict[str, Any]) -> TrainedModel:
             for key, array in arrays.items()
             if key.startswith("memory.")
         },
-        constant=document.get("constant"),
-        penalty=document.get("penalty"),
+        constant=document["constant"],
+        penalty=document["penalty"],
         profile=Profile(**profile) if profile else None,
-        report=document.get("report"),
-        loss=Loss(**document["loss"]) if document.get("loss") else None,
-        inference=Inference(**with_tuples(document["inference"])) if document.get("inference") else None,
+        report=document["report"],
+        loss=Loss(**document["loss"]) if document["loss"] else None,
+        inference=Inference(**with_tuples(document["inference"])) if document["inference"] else None,
         **{name: document[name] for name in _PLAIN_FIELDS},
     )
 
 
-def _term_document(term: Term) -> dict[str, Any]:
-    if not isinstance(term, Grid):
-        return {"term": type(term).__name__, **asdict(term)}
-    return {"term": "Grid", "axes": [vars(axis) | {"source": axis.source.title} for axis in term.axes]}
+def _terms(documents: Iterable[dict[str, Any]], inputs: tuple[Term, ...]) -> tuple[Term, ...]:
+    by_title = {term.title: term for term in inputs}
+    return tuple(
+        _TERMS[fields.pop("term")].from_document(fields, by_title) for fields in map(with_tuples, documents)
+    )
 
 
-def _term(document: dict[str, Any], inputs: tuple[Term, ...]) -> Term:
-    fields = with_tuples(document)
-    if fields["term"] == "Grid":
-        sources = {term.title: term for term in inputs}
-        return Grid.of(
-            *(
-                Axis(sources[own["source"]], tuple(own["knots"]), tuple(own["levels"]))
-                for own in fields["axes"]
-            )
-        )
-    return TERMS[fields.pop("term")](**fields)
-
-
-def _check_derivation(features: FeatureMap) -> None:
+def _check_terms(features: FeatureMap) -> None:
     inputs = {term.title: term for term in features.plain_terms}
-    fits = len(inputs) == len(features.plain_terms) and not features.is_indexed
-    fits &= features.idf is None or features.idf.shape == (sum(term.width for term in inputs.values()),)
-    fits &= features.idf is None or bool(np.isfinite(features.idf).all())
-    for term in features.terms:
-        if not isinstance(term, Grid):
-            fits &= term == inputs[term.title] or (
-                isinstance(term, Words) and term.slots == inputs[term.title].slots
-            )
-            continue
-        fits &= len(term.axes) in (1, 2)
-        for axis in term.axes:
-            cells = np.array(axis.knots if isinstance(axis.source, Number) else axis.levels, np.float32)
-            fits &= len(cells) == axis.size - 1 and bool(
-                np.isfinite(cells).all() and (np.diff(cells) > 0).all()
-            )
-            fits &= not isinstance(axis.source, Words) and all(type(level) is int for level in axis.levels)
-            fits &= len(cells) > 1 if axis.knots else 0 <= cells[0] <= cells[-1] < axis.source.width
+    fits = all(term.is_sound(inputs) for term in (*features.plain_terms, *features.terms))
+    if features.inputs:
+        fits &= len(inputs) == len(features.inputs) and not features.is_indexed
+    if features.idf is not None:
+        fits &= features.idf.shape == (sum(term.width for term in inputs.values()),)
+        fits &= bool(np.isfinite(features.idf).all())
     if not fits:
-        raise ValueError("a derived term does not fit its columns")
+        raise ValueError("a term does not fit its columns")
 
 
 def _checked(model: TrainedModel) -> TrainedModel:
@@ -242,17 +197,9 @@ def _checked(model: TrainedModel) -> TrainedModel:
         model.target,
     )
     classes = len(target.classes)
-    slots = (
-        model.features.feature_slots()
-        if any(getattr(term, "occurring", None) for term in model.features.terms)
-        else np.empty(0)
-    )
-    if slots.min(initial=-1) < -1 or slots.max(initial=-1) >= model.features.slots:
-        raise ValueError("a term has a feature outside its slots")
     for names in filter(None, (column.names for column in model.schema.columns)):
         Vocabulary.unpacked(names)  # Refuses damaged ones.
-    if model.features.inputs:
-        _check_derivation(model.features)
+    _check_terms(model.features)
     if model.link not in get_args(Link) or target.purpose not in get_args(Purpose):
         raise ValueError("the model is of an unknown kind")
     if (classes > 1) != (target.purpose == "classifier"):

@@ -1,9 +1,8 @@
-"""A built-in model as a sum of lines and tables: what its SQL, ONNX and JSON are written from."""
+"""A built-in model as its SQL, ONNX and JSON share it: its formula, and how cells are spelled."""
 
 import re
 import unicodedata
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import chain, product
 
@@ -12,46 +11,11 @@ import numpy as np
 from bigs.data.booleans import boolean_spellings
 from bigs.data.schema import MISSING_CATEGORY, Column, Schema
 from bigs.errors import BigsError
-from bigs.kernels.layout import Doubles
-from bigs.model.terms.grids import Axis, Grid, term_sources
-from bigs.model.terms.plain import Number, OneHot, SparseTerm, Term
+from bigs.model.terms.plain import OneHot
+from bigs.model.terms.term import Formula, Term
 from bigs.model.trained import TrainedModel
 
 INSTEAD = "Use the model format, and bigs predict."
-
-
-@dataclass(frozen=True, eq=False)
-class Line:
-    """weights × (x − shift) × factor, where x is the column less its origin, in float32."""
-
-    source: Number
-    shift: float
-    factor: float
-    fill: float
-    """What stands for (x − shift) × factor where x is missing."""
-    weights: Doubles
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    """A curve, a pair or a column of categories."""
-
-    axes: tuple[Axis, ...]
-    weights: Doubles
-    """A dimension for each axis, and a last one for the outputs."""
-
-
-@dataclass(frozen=True, eq=False)
-class Formula:
-    """The margins. With more than one output, the greatest is the predicted class or cluster."""
-
-    bias: Doubles
-    lines: list[Line]
-    tables: list[Table]
-    sparse: list[tuple[SparseTerm, Doubles]]
-    """Words, hashed categories or LIBSVM features, with their weights (features, outputs)."""
-    threshold: float | None
-    """If given, a line's value is 1 above this and 0 otherwise, before it is weighted."""
 
 
 def formula_of(model: TrainedModel) -> Formula:
@@ -62,22 +26,10 @@ def formula_of(model: TrainedModel) -> Formula:
         weights, bias = weights.T, -np.square(weights).sum(axis=1) / 2
     else:
         weights, bias = weights[:, :-1].T, model.weights[:, -1]
-    features, scaling = model.features, model.features.scaling
-    threshold = None if scaling.threshold is None else float(np.float32(scaling.threshold))
-    formula = Formula(bias, [], [], [], threshold)
-    for term, first in zip(features.terms, features.starts, strict=False):
-        part = weights[first : first + term.width]
-        if isinstance(term, Number):
-            shift, factor, fill = (float(values[first]) for values in scaling.everywhere)
-            formula.lines.append(Line(term, shift, factor, fill, part[0]))
-        elif isinstance(term, Grid):
-            formula.tables.append(Table(term.axes, part.reshape(*term.shape, -1)))
-        elif isinstance(term, SparseTerm):
-            formula.sparse.append((term, part))
-        else:
-            # A category's 1 is subject to the threshold too.
-            with_unseen = np.pad(part * (threshold is None or threshold < 1), [(0, 1), (0, 0)])
-            formula.tables.append(Table((Axis(term, levels=tuple(range(term.width))),), with_unseen))
+    threshold = model.features.scaling.threshold
+    formula = Formula(bias, None if threshold is None else float(np.float32(threshold)))
+    for weighted in model.features.weighted(weights, np.zeros(len(weights))):
+        weighted.term.export(weighted, formula)
     return formula
 
 
@@ -88,9 +40,9 @@ def check_portable(model: TrainedModel, language: str) -> None:
             f"This model predicts through the Python code of {model.cost_function}, "
             f"which {language} cannot run. {INSTEAD}"
         )
-    for term in chain.from_iterable(map(term_sources, model.features.terms)):
+    for term in chain.from_iterable(term.sources for term in model.features.terms):
         if term.is_hashed:
-            name = next(c.file_column for c in model.schema.columns if c.name == term.column)
+            name = model.schema.column(term.column).file_column
             what, key = "is text", f"If it holds categories, train with categorical: {name}."
             if term.kind != "text":
                 what = f"has over {model.schema.max_categories:,} categories"
@@ -99,18 +51,6 @@ def check_portable(model: TrainedModel, language: str) -> None:
                 f'Column "{name}" {what}, and {language} cannot hash it as bigs does. '
                 f"{INSTEAD} {key} Or train without the column: ignore: {name}"
             )
-
-
-def axis_key(axis: Axis) -> tuple[object, ...]:
-    """Equal for axes on which a row has the same position."""
-    return axis.source.title, axis.knots, axis.levels
-
-
-def cells_by_level(axis: Axis) -> list[int]:
-    """The cell of each of the source's categories, and then that of any other."""
-    cells = np.full(axis.source.width + 1, len(axis.levels))
-    cells[list(axis.levels)] = np.arange(len(axis.levels))
-    return list(cells.tolist())
 
 
 def missing_numbers(schema: Schema) -> list[float]:

@@ -5,11 +5,9 @@ from typing import Any
 import numpy as np
 
 from bigs.data.schema import Column
-from bigs.kernels.layout import Doubles
 from bigs.model.formula import category_spellings, formula_of
-from bigs.model.terms.derivation import PlainLayout
-from bigs.model.terms.grids import Axis
-from bigs.model.terms.plain import Calendar, Indexed, Number, OneHot, SparseTerm, Term, Words
+from bigs.model.terms.plain import Calendar, Indexed, Number, OneHot, SparseTerm, Words
+from bigs.model.terms.term import Axis, Term, WeightedTerm
 from bigs.model.trained import TrainedModel
 
 
@@ -36,21 +34,12 @@ def json_formula(model: TrainedModel) -> dict[str, Any] | None:
             if isinstance(term, OneHot)
         },
         "bias": formula.bias.tolist(),
-        "lines": [
-            _source(line.source, columns)
-            | {
-                "shift": line.shift,
-                "factor": line.factor,
-                "fill": line.fill,
-                "weights": line.weights.tolist(),
-            }
-            for line in formula.lines
-        ],
+        "lines": [_line(line, columns) for line in formula.lines],
         "tables": [
-            {"axes": [_axis(axis, columns) for axis in table.axes], "weights": table.weights.tolist()}
-            for table in formula.tables
+            {"axes": [_axis(axis, columns) for axis in axes], "weights": weights.tolist()}
+            for axes, weights in formula.tables
         ],
-        "sparse": [_sparse(model, term, weights, columns) for term, weights in formula.sparse],
+        "sparse": [_sparse(model, weighted, columns) for weighted in formula.sparse],
     }
 
 
@@ -74,23 +63,29 @@ def _source(term: Term, columns: dict[str, Column]) -> dict[str, Any]:
     return source
 
 
+def _line(line: WeightedTerm, columns: dict[str, Column]) -> dict[str, Any]:
+    shift, factor, fill = line.line_scaling
+    found = {"shift": shift, "factor": factor, "fill": fill, "weights": line.weights[0].tolist()}
+    return _source(line.term, columns) | found
+
+
 def _axis(axis: Axis, columns: dict[str, Column]) -> dict[str, Any]:
     source = axis.source
     if axis.knots:
         return _source(source, columns) | {"knots": np.array(axis.knots, np.float32).tolist()}
     if isinstance(source, SparseTerm):
         return _source(source, columns) | {
-            "size": source.slots,
+            "size": len(source.slots),
             "slots": source.feature_slots()[list(axis.levels)].tolist(),
         }
     assert isinstance(source, OneHot | Calendar)
     return _source(source, columns) | {"categories": [source.categories[level] for level in axis.levels]}
 
 
-def _sparse(
-    model: TrainedModel, term: SparseTerm, weights: Doubles, columns: dict[str, Column]
-) -> dict[str, Any]:
-    found = {"size": term.slots, "slots": term.feature_slots().tolist(), "weights": weights.tolist()}
+def _sparse(model: TrainedModel, weighted: WeightedTerm, columns: dict[str, Column]) -> dict[str, Any]:
+    term, weights = weighted.term, weighted.weights
+    assert isinstance(term, SparseTerm)
+    found = {"size": len(term.slots), "slots": term.feature_slots().tolist(), "weights": weights.tolist()}
     features = model.features
     if isinstance(term, Indexed):
         shift, factor, _ = features.scaling.everywhere
@@ -102,8 +97,6 @@ def _sparse(
         } | found
     if isinstance(term, Words):
         found["ngrams"] = term.ngrams
-        if features.idf is not None:
-            plain = next(plain for plain in features.plain_terms if plain.title == term.title)
-            idf = features.idf[PlainLayout(features.plain_terms).firsts[term.title] :][: plain.width]
-            found["idf"] = {"slots": plain.feature_slots().tolist(), "values": idf.tolist()}
+    if (idf := features.idf_of(term)) is not None:
+        found["idf"] = {"slots": found["slots"], "values": idf.tolist()}
     return _source(term, columns) | found

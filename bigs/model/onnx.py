@@ -17,10 +17,7 @@ from bigs.errors import BigsError, require_extra
 from bigs.kernels.layout import Doubles
 from bigs.model.formula import (
     INSTEAD,
-    Table,
-    axis_key,
     category_spellings,
-    cells_by_level,
     check_portable,
     formula_of,
     missing_dates,
@@ -28,8 +25,8 @@ from bigs.model.formula import (
     with_float32,
 )
 from bigs.model.loss import Link
-from bigs.model.terms.grids import Axis
-from bigs.model.terms.plain import Calendar, Date, Number, SparseTerm, Term
+from bigs.model.terms.plain import Calendar, Date, Number, SparseTerm
+from bigs.model.terms.term import Axis, Term
 from bigs.model.time_zones import transitions_of
 from bigs.model.trained import TrainedModel
 
@@ -176,9 +173,9 @@ class _Margins:
     def of_outputs(self) -> str:
         """(rows, outputs), where the greatest is the predicted class or cluster."""
         node, formula, roles = self._node, self._formula, self._model.schema.roles
-        terms = [self._indexed(term, weights) for term, weights in formula.sparse]
+        terms = [self._indexed(indexed.term, indexed.weights) for indexed in formula.sparse]
         terms += [self._lines()] if formula.lines else []
-        terms += [corner for table in formula.tables for corner in self._interpolated(table)]
+        terms += [corner for table in formula.tables for corner in self._interpolated(*table)]
         if roles.offset:
             terms.append(node("Unsqueeze", self._number(roles.offset), [1]))
         if roles.exposure:
@@ -189,11 +186,12 @@ class _Margins:
         z = node("Sum", *terms, formula.bias)
         return node("Mul", z, [-1.0, 1.0]) if len(self._model.target.classes) == 2 else z
 
-    def _indexed(self, term: SparseTerm, weights: Doubles) -> str:
+    def _indexed(self, term: Term, weights: Doubles) -> str:
+        assert isinstance(term, SparseTerm)
         matrix = self._graph.input(
-            "features", np.float64, f"The first column is feature {term.slot_name(0)}.", term.slots
+            "features", np.float64, f"The first column is feature {term.slots[0]}.", len(term.slots)
         )
-        features = term.features_of(np.arange(term.slots))
+        features = term.features_of(np.arange(len(term.slots)))
         scaling = [values[features] for values in self._model.features.scaling.everywhere]
         return self._node(
             "MatMul", self._scaled(self._graph.cast(matrix, np.float32), *scaling), weights[features]
@@ -201,11 +199,9 @@ class _Margins:
 
     def _lines(self) -> str:
         node, lines = self._node, self._formula.lines
-        matrix = node(
-            "Concat", *(node("Unsqueeze", self._feature(line.source), [1]) for line in lines), axis=1
-        )
-        scaling = np.array([[line.shift, line.factor, line.fill] for line in lines], np.float32).T
-        return node("MatMul", self._scaled(matrix, *scaling), np.array([line.weights for line in lines]))
+        matrix = node("Concat", *(node("Unsqueeze", self._feature(line.term), [1]) for line in lines), axis=1)
+        scaling = np.array([line.line_scaling for line in lines], np.float32).T
+        return node("MatMul", self._scaled(matrix, *scaling), np.array([line.weights[0] for line in lines]))
 
     def _scaled(self, matrix: str, shift: ArrayLike, factor: ArrayLike, fill: ArrayLike) -> str:
         """As `Scaling.apply`, and like it in float32, so that a value at the threshold falls on the same side."""
@@ -231,7 +227,8 @@ class _Margins:
         local = [code - offsets[np.searchsorted(starts, code)] for code in codes]
         return self._without(self._inputs[column.name], dict.fromkeys(codes + local))
 
-    def _feature(self, term: Number) -> str:
+    def _feature(self, term: Term) -> str:
+        assert isinstance(term, Number)
         column = self._columns[term.column]
         if column.source:
             return self._graph.cast(self._flag(column), np.float32)
@@ -252,19 +249,17 @@ class _Margins:
         pattern = f"(?s)(.*{separator})?{padding}{tag}{padding}({separator}.*)?"
         return self._node("RegexFullMatch", self._inputs[column.file_column], pattern=pattern)
 
-    def _interpolated(self, table: Table) -> Iterator[str]:
+    def _interpolated(self, axes: tuple[Axis, ...], table: Doubles) -> Iterator[str]:
         """What each of the cells round a row adds to it."""
         node = self._node
-        weights = self._graph.constant(table.weights.reshape(-1, table.weights.shape[-1]))
-        for axis in table.axes:
-            if axis_key(axis) not in self._corners:
-                self._corners[axis_key(axis)] = (
-                    self._between(axis) if axis.knots else [(self._cell(axis), None)]
-                )
-        for corner in product(*(self._corners[axis_key(axis)] for axis in table.axes)):
+        weights = self._graph.constant(table.reshape(-1, table.shape[-1]))
+        for axis in axes:
+            if axis.key not in self._corners:
+                self._corners[axis.key] = self._between(axis) if axis.knots else [(self._cell(axis), None)]
+        for corner in product(*(self._corners[axis.key] for axis in axes)):
             cell = corner[0][0]
-            if len(corner) == 2:
-                cell = node("Add", node("Mul", cell, table.axes[1].size), corner[1][0])
+            for axis, (along, _) in zip(axes[1:], corner[1:], strict=True):
+                cell = node("Add", node("Mul", cell, axis.size), along)
             value = node("Gather", weights, cell)
             for _, share in corner:
                 value = node("Mul", value, share) if share else value
@@ -272,7 +267,6 @@ class _Margins:
 
     def _between(self, axis: Axis) -> list[tuple[str, str | None]]:
         """The cells on either side of a number, each with its share."""
-        assert isinstance(axis.source, Number)
         node, cast = self._node, self._graph.cast
         x, knots = (
             cast(self._feature(axis.source), np.float64),
@@ -296,7 +290,7 @@ class _Margins:
                 self._calendar(term) if isinstance(term, Calendar) else self._category(term)
             )
         level = self._levels[term.title]
-        return level if len(axis.levels) == term.width else self._node("Gather", cells_by_level(axis), level)
+        return level if len(axis.levels) == term.width else self._node("Gather", axis.cells_by_level, level)
 
     def _category(self, term: Term) -> str:
         if term.column not in self._inputs:

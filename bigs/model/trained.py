@@ -19,7 +19,7 @@ from bigs.model.loss import PROBABILITY_LINKS, Link, Loss, softmax
 from bigs.model.profile import Profile
 from bigs.model.target import Target
 from bigs.model.terms.feature_map import FeatureMap
-from bigs.model.terms.plain import Term
+from bigs.model.terms.term import Term
 
 Form = Literal["linear", "centroids", "custom"]
 

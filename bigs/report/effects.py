@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from bigs.kernels.layout import Doubles
 from bigs.model.explanation import Explanation, explanation_of
-from bigs.model.explanation.parts import Part, Scale
 from bigs.model.explanation.sentences import Sentences, leading_output, scale_labels, spell_effect
 from bigs.model.explanation.text import how_to_read
+from bigs.model.terms.description import Part, Scale
 from bigs.model.trained import TrainedModel
 from bigs.report.svg import (
     BLUE,
@@ -55,7 +55,9 @@ def learned(model: TrainedModel) -> dict[str, Any]:
             if term["importance"] != 0
         ],
         "clusters": clusters,
-        "furthest": max((abs(trait["deviations"]) for own in clusters for trait in own["traits"]), default=1),
+        "furthest": max(
+            (abs(trait["deviations"]) for cluster in clusters for trait in cluster["traits"]), default=1
+        ),
     }
 
 
@@ -90,7 +92,7 @@ def _lines(chart: Chart, x: ArrayLike, effects: Doubles, outputs: list[str]) -> 
 def _curve(part: Part, explanation: Explanation) -> str:
     knots, quantiles = np.array(part["x"]), np.array(part.get("quantiles", []))
     x = np.unique(knots.clip(*_without_far_tails(quantiles))) if len(np.unique(quantiles)) > 1 else knots
-    effects = np.array([np.interp(x, knots, own) for own in part["effects"]])
+    effects = np.array([np.interp(x, knots, row) for row in part["effects"]])
     has_band = "errors" in part and len(effects) == 1
     reach = 2 * np.interp(x, knots, part["errors"]) if has_band else 0
     low, high = min((effects - reach).min(), 0), max((effects + reach).max(), 0)
@@ -154,8 +156,8 @@ def _bars(part: Part, is_ratio: bool) -> dict[str, Any]:
 
 def _words_by_class(part: Part, outputs: list[str]) -> dict[str, Any]:
     words = [
-        (name, [chart_label(part["labels"][at], 60) for at in np.argsort(-own)[:_WORDS] if own[at] > 0])
-        for name, own in zip(outputs[:_WORD_LISTS], np.array(part["effects"]), strict=False)
+        (name, [chart_label(part["labels"][at], 60) for at in np.argsort(-row)[:_WORDS] if row[at] > 0])
+        for name, row in zip(outputs[:_WORD_LISTS], np.array(part["effects"]), strict=False)
     ]
     return {"words": words, "note": f"What speaks most for each of {len(words)} classes."}
 
@@ -168,18 +170,28 @@ def _kept_cells(scale: Scale, shares: Doubles, most: int) -> NDArray[np.intp]:
 
 
 def _heat_map(part: Part, is_ratio: bool) -> dict[str, Any]:
-    scales = part["axes"]
-    labels = [scale_labels(scale) for scale in scales]
-    shares = np.reshape(part["shares"], [len(own) for own in labels])
+    scales, labels = part["axes"][:2], [scale_labels(scale) for scale in part["axes"]]
+    shape = [len(along) for along in labels]
+    shares, effects = (
+        np.reshape(part["shares"], shape),
+        np.reshape(part["effects"][leading_output(part)], shape),
+    )
+    # Further columns are held where the term does most.
+    held = np.unravel_index((shares * np.abs(effects)).sum(axis=(0, 1)).argmax(), shape[2:])
+    shares, effects = shares[:, :, *held], effects[:, :, *held]
+    where = [
+        f"{scale['name']} is {along[at]}"
+        for scale, along, at in zip(part["axes"][2:], labels[2:], held, strict=True)
+    ]
     most = min(_SIDE, _CELLS // min(*shares.shape, math.isqrt(_CELLS)))
     kept = [_kept_cells(scale, shares.sum(axis=1 - at), most) for at, scale in enumerate(scales)]
-    effects = np.reshape(part["effects"][leading_output(part)], shares.shape)[np.ix_(*kept)]
+    effects = effects[np.ix_(*kept)]
     is_seen = shares[np.ix_(*kept)] > 0
     if not effects[is_seen].any():
         return {}
     y, x = (
-        label_axis(scale["name"], [own[at] for at in cells])
-        for scale, own, cells in zip(scales, labels, kept, strict=True)
+        label_axis(scale["name"], [along[at] for at in cells])
+        for scale, along, cells in zip(scales, labels[:2], kept, strict=True)
     )
     chart = Chart(x, y, height=max(150, 15 * len(effects)), grid=False)
     shades = np.rint(_SHADES * effects / np.abs(effects[is_seen]).max())
@@ -191,6 +203,7 @@ def _heat_map(part: Part, is_ratio: bool) -> dict[str, Any]:
         )
     high, low = (spell_effect(end, is_ratio) for end in (effects[is_seen].max(), effects[is_seen].min()))
     note = f"Blue raises, up to {high}. Orange lowers, down to {low}."
+    note += f" Shown where {' and '.join(where)}." * bool(where)
     note += " Blank cells had no rows." * (not is_seen.all())
     return {
         "image": chart.image(),

@@ -103,7 +103,8 @@ def from_json(model, frame):
         x = np.nan_to_num((feature(line) - line["shift"]) * line["factor"], nan=line["fill"])
         z += np.outer(x if formula["threshold"] is None else x > formula["threshold"], line["weights"])
     for table in formula["tables"]:
-        pattern = "ra,ak->rk" if len(table["axes"]) == 1 else "ra,rb,abk->rk"
+        letters = "abcdef"[: len(table["axes"])]
+        pattern = "".join(f"r{letter}," for letter in letters) + f"{letters}k->rk"
         z += np.einsum(pattern, *map(shares, table["axes"]), np.array(table["weights"]))
     for term in formula["sparse"]:
         for row, text in enumerate(as_texts(frame[term["column"]])):

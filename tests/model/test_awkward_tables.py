@@ -19,8 +19,9 @@ from hypothesis import strategies as st
 import bigs
 from bigs.data.schema import MISSING_NUMBERS, Column
 from bigs.model.exports import exported
-from bigs.model.terms.grids import Axis, Grid
+from bigs.model.terms.grids import Grid
 from bigs.model.terms.plain import Calendar, Date, Number, terms_of
+from bigs.model.terms.term import Axis
 from tests.model.databases import assert_as_predict, in_duckdb, in_sqlite, postgresql
 from tests.model.runtimes import from_the_manuals_onnx_recipe
 from tests.model.test_exports_predict import ODD, made_up

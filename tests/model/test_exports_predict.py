@@ -17,8 +17,9 @@ from bigs.errors import BigsError
 from bigs.model.exports import exported
 from bigs.model.target import Target
 from bigs.model.terms.feature_map import FeatureMap
-from bigs.model.terms.grids import Axis, Grid
+from bigs.model.terms.grids import Grid
 from bigs.model.terms.plain import Calendar, Number, OneHot, terms_of
+from bigs.model.terms.term import Axis
 from bigs.model.trained import TrainedModel
 from tests.model.databases import (
     QueryError,
@@ -99,6 +100,7 @@ def with_every_term(classes, link, spread=0.3):
     size, when = Axis(terms["size"], (-1.0, 0.1, 0.25, 2.0)), Axis(terms["when"], (-5e8, 1e9))
     colour = Axis(terms[ODD], levels=(0, 2, 3))
     axes = [(size,), (when,), (size, when), (colour, size), (when, Axis(weekday, levels=(0, 6)))]
+    axes.append((size, colour, when, Axis(hour, levels=(3, 9, 20))))
     grids = (Grid.of(*some) for some in axes)
     return made_up(schema, (terms["grade"], month, weekday, hour, *grids), classes, link, spread)
 

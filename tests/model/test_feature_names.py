@@ -14,7 +14,6 @@ from bigs.data.schema import Schema
 from bigs.data.table import Table
 from bigs.model.file import from_bytes, to_bytes
 from bigs.model.terms.encoder import Encoder
-from bigs.model.terms.names import level_names
 from bigs.model.terms.plain import terms_of
 from bigs.parameters import Entry
 
@@ -38,14 +37,14 @@ def schema_of(tmp_path):
 
 def all_names(schema, term=None):
     term = term or terms_of(schema)[0]
-    return dict(zip(term.feature_slots()[1:], level_names(schema, term, range(1, term.width)), strict=True))
+    return dict(zip(term.feature_slots()[1:], term.labels(schema, range(1, term.width)), strict=True))
 
 
 def test_each_word_names_its_own_slot(schema_of):
     schema = schema_of(["The cat, the HAT", "", "Élan 猫", "é" * 80], text="x")
     words = {slot(word): word for word in ("the", "cat", "hat", "élan", "猫")}
     assert all_names(schema) == words | {slot("é" * 80): "é" * 48 + "…"}
-    assert level_names(schema, terms_of(schema)[0], [0]) == ["#unseen"]
+    assert terms_of(schema)[0].labels(schema, [0]) == ["#unseen"]
 
 
 def test_runs_have_single_spaces_and_stay_within_a_row(schema_of):

@@ -14,8 +14,9 @@ from bigs.fit.learning.tfidf import weighted_words
 from bigs.fit.problem import Problem
 from bigs.kernels.layout import Doubles, Singles
 from bigs.model.terms.feature_map import FeatureMap
-from bigs.model.terms.plain import Number, Term, Words
+from bigs.model.terms.plain import Number, Words
 from bigs.model.terms.scaling import Scaling
+from bigs.model.terms.term import Term
 
 _FEW, _MOST_CORE = 200, 700
 

@@ -10,8 +10,8 @@ from bigs.data.schema import AS_MISSING
 from bigs.fit.scans import Batch
 from bigs.kernels.layout import Doubles
 from bigs.model.terms.derivation import PlainLayout, numbers_of
-from bigs.model.terms.grids import Axis
-from bigs.model.terms.plain import Calendar, Number, Term
+from bigs.model.terms.plain import Calendar, Number
+from bigs.model.terms.term import Axis, Term
 
 NO_AXIS = np.empty(0)
 _SORTED_ROWS = 2**16

@@ -9,6 +9,7 @@ import numpy as np
 from bigs import kernels
 from bigs.fit.learning.axes import NO_AXIS, SampledAxis
 from bigs.kernels.layout import Doubles, Integers, Singles
+from bigs.model.terms.grids import corners
 
 _RATIOS = np.geomspace(1e-2, 1e9, 45)
 """The signal-to-noise ratios that are tried for a component's best-determined shape."""
@@ -108,6 +109,31 @@ class Effect:
         kernels.grids.fill_columns(
             first[rows], second[rows] if len(second) else second, width, tables, start, out
         )
+
+
+class JointEffect(Effect):
+    """Of three columns or more. The kernels take two, so its rows are a sparse matrix of their cells."""
+
+    def __init__(self, axes: Sequence[SampledAxis], is_required: bool = False) -> None:
+        from scipy.sparse import csr_array
+
+        super().__init__(axes, is_required)
+        every = corners([axis.positions for axis in axes], [axis.size for axis in axes])
+        cells, shares = map(np.column_stack, zip(*every, strict=True))
+        starts = np.arange(len(cells) + 1) * cells.shape[1]
+        self._design = csr_array((shares.ravel(), cells.ravel(), starts), (len(cells), self.cells))
+
+    def add_values(self, table: Doubles, out: Doubles, factors: Doubles = _NO_FACTORS) -> None:
+        out += (self._design @ table) * (factors[:, None] if len(factors) else 1)
+
+    def sums(self, values: Doubles) -> Doubles:
+        return np.asarray(self._design.T @ values)
+
+    def gram(self, curvatures: Doubles) -> Doubles:
+        return np.asarray((self._design.T @ self._design.multiply(curvatures[:, None])).toarray())
+
+    def fill_columns(self, rows: slice | Integers, tables: Singles, start: int, out: Singles) -> None:
+        out[:, start : start + tables.shape[1]] = self._design[rows] @ tables
 
 
 def diagonalised(shapes: Doubles, products: Doubles) -> tuple[Doubles, Doubles]:

@@ -17,8 +17,9 @@ from bigs.fit.objective import Objective
 from bigs.fit.packing import serializable
 from bigs.fit.scans import Batch
 from bigs.kernels.layout import Doubles
-from bigs.model.terms.grids import Axis, Grid
-from bigs.model.terms.plain import Calendar, Number, Term, Words
+from bigs.model.terms.grids import Grid
+from bigs.model.terms.plain import Calendar, Number, Words
+from bigs.model.terms.term import Axis, Term
 
 _KNOTS, _MOST_DISCRETE, _MONOTONE_KNOTS = 48, 128, 32
 _DENSE_LEVELS = 256
@@ -156,8 +157,8 @@ def _add_pairs(
     sizes = _sizes(fit)
     free = [by_title[title] for title in sorted(sizes, key=lambda title: -sizes[title])]
     free = [term for term in free if not request.direction(term.column)]
-    for first, second in request.pairs:
-        search.add(by_title[first], by_title[second])
+    for titles in request.pairs:
+        search.add([by_title[title] for title in titles])
     changes = len(request.pairs)
     for _ in range(_PAIR_ROUNDS if request.pairs or request.finds_pairs else 0):
         changes += search.refine_grids() + (search.add_best(free) if request.finds_pairs else 0)

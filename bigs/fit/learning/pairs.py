@@ -8,10 +8,11 @@ import numpy as np
 
 from bigs import kernels
 from bigs.fit.learning.axes import AxisSampler, SampledAxis
-from bigs.fit.learning.effects import Effect, likeliest_ratio
+from bigs.fit.learning.effects import Effect, JointEffect, likeliest_ratio
 from bigs.fit.learning.fit import AdditiveFit
+from bigs.fit.learning.request import cells_along
 from bigs.kernels.layout import Doubles
-from bigs.model.terms.plain import Term
+from bigs.model.terms.term import Term
 
 _KNOTS, _MOST_DISCRETE, _FINE_KNOTS = 12, 24, 32
 _SCREENED_SUMS = 3e8
@@ -30,10 +31,18 @@ class PairSearch:
         self._axes: dict[tuple[str, int], SampledAxis | None] = {}
         self._refined: set[tuple[str, ...]] = set()
 
-    def add(self, first: Term, second: Term) -> None:
-        """A pair that was asked for."""
-        if (one := self._axis(first)) and (other := self._axis(second)):
-            self._fit.effects.append(self._effect((one, other), self._fit.residuals, is_required=True)[1])
+    def add(self, terms: Sequence[Term]) -> None:
+        """A term of two columns or more that was asked for. A constant column drops out of it."""
+        varied = [term for term in terms if self._axis(term)]
+        if len(varied) < 2:
+            return
+        cells = cells_along(len(varied))
+        every = (self._axis(term) if len(varied) == 2 else self._sampler.axis(term, cells) for term in varied)
+        axes, residuals = [axis for axis in every if axis], self._fit.residuals
+        if len(axes) > 2:
+            self._fit.effects.append(self._joint_effect(axes, residuals))
+        elif len(axes) == 2:
+            self._fit.effects.append(self._effect(axes, residuals, is_required=True)[1])
 
     def add_best(self, terms: Sequence[Term]) -> int:
         """The pairs that gain most, each judged after the ones before it. `terms` lead with the likeliest."""
@@ -105,21 +114,38 @@ class PairSearch:
         """With its gain, under the likelier prior."""
         fit, effect = self._fit, Effect(axes, is_required)
         (first, down), (second, across) = (axis.shapes for axis in axes)
-        shapes, roughness = np.kron(first, second), np.add.outer(down, across).ravel()
+        shapes, roughness = np.asarray(np.kron(first, second)), np.add.outer(down, across).ravel()
         gram = effect.gram(fit.curvatures).reshape(len(first), len(second), len(first), len(second))
-        for factor in (
-            first,
-            second,
-            first,
-            second,
-        ):  # far quicker than multiplying by their Kronecker product
+        # Far quicker than multiplying by their Kronecker product.
+        for factor in (first, second) * 2:
             gram = np.tensordot(gram, factor, (0, 0))
         products = gram.reshape(len(roughness), len(roughness))
+        self._add_prior(effect, shapes, products, roughness, residuals)
+        return fit.gain_of(effect, residuals), effect
+
+    def _joint_effect(self, axes: Sequence[SampledAxis], residuals: Doubles) -> Effect:
+        """Its shapes are products along any two of its axes or more, and constant along the others."""
+        effect = JointEffect(axes, is_required=True)
+        shapes, roughness, orders = np.ones((1, 1)), np.zeros(1), np.zeros(1)
+        for axis in axes:
+            waves, rough = axis.shapes
+            shapes = np.asarray(np.kron(shapes, np.hstack([np.ones((axis.size, 1)), waves])))
+            roughness = np.add.outer(roughness, np.append(0, rough)).ravel()
+            orders = np.add.outer(orders, np.append(0, np.ones(len(rough)))).ravel()
+        shapes, roughness = shapes[:, orders > 1], roughness[orders > 1]
+        products = shapes.T @ effect.gram(self._fit.curvatures) @ shapes
+        self._add_prior(effect, shapes, products, roughness, residuals)
+        return effect
+
+    def _add_prior(
+        self, effect: Effect, shapes: Doubles, products: Doubles, roughness: Doubles, residuals: Doubles
+    ) -> None:
+        """Of the likelier smoothness. `products` is the shapes' Gram matrix."""
+        fit = self._fit
         scores = np.square(shapes.T @ effect.sums(residuals)).sum(axis=1) / fit.dispersion
         power = _SMOOTHNESS[int(np.argmax(self._rough_gains(np.diagonal(products), scores, roughness)))]
         scales = roughness ** (-power / 2)
         effect.add_component("pair", shapes * scales, products * scales * scales[:, None], fit.outputs)
-        return fit.gain_of(effect, residuals), effect
 
     def _rough_gains(self, information: Doubles, scores: Doubles, roughness: Doubles) -> Doubles:
         """For each smoothness, as if the shapes were orthogonal over the rows."""

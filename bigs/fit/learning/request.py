@@ -1,13 +1,18 @@
 """The keys that ask for curves and pairs, resolved against a table's terms."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bigs.errors import SettingError, did_you_mean
 from bigs.fit.packing import serializable
 from bigs.fit.spec import Spec
-from bigs.model.terms.plain import Calendar, Indexed, Number, Term, Words
+from bigs.model.terms.plain import Calendar, Indexed, Number, Words
+from bigs.model.terms.term import Term
 from bigs.wording import abridged
+
+_JOINT_CELLS, _MOST_CELLS = 2**9, 2**12
+"""The usual size of a grid of three columns or more, and the greatest. Fitting takes the cube of its cells."""
 
 
 @serializable
@@ -17,7 +22,8 @@ class TermRequest:
 
     curves: tuple[str, ...]
     required_curves: tuple[str, ...]
-    pairs: tuple[tuple[str, str], ...]
+    pairs: tuple[tuple[str, ...], ...]
+    """Each is of two columns or more."""
     finds_pairs: bool
     increasing: tuple[str, ...]
     decreasing: tuple[str, ...]
@@ -98,15 +104,32 @@ def _number(key: str, name: str, terms: Sequence[Term]) -> Term:
     return term
 
 
-def _pair(text: str, terms: Sequence[Term]) -> tuple[str, str]:
-    """A column's own name may have a star in it."""
+def cells_along(axes: int) -> int:
+    """The knots or levels of each column, in a grid of three or more."""
+    return max(round(math.pow(_JOINT_CELLS, 1 / axes)) - 1, 2)
+
+
+def _split(text: str, terms: Sequence[Term]) -> list[str] | None:
+    """Into the fewest names of terms, two at least. A column's own name may have a star in it."""
     splits = [(text[:at], text[at + 1 :]) for at, character in enumerate(text) if character == "*"]
-    if not splits:
+    splits = [(first, rest) for first, rest in splits if _matching(first, terms)]
+    for first, rest in splits:
+        if _matching(rest, terms):
+            return [first, rest]
+    return next(([first, *more] for first, rest in splits if (more := _split(rest, terms))), None)
+
+
+def _pair(text: str, terms: Sequence[Term]) -> tuple[str, ...]:
+    if "*" not in text:
         raise SettingError(
             f'pairs takes two columns with a star between them, such as lat*long, not "{text}".'
         )
-    names = next((own for own in splits if all(_matching(name, terms) for name in own)), splits[0])
-    first, second = (_term("pairs", name, terms) for name in names)
-    if first is second or isinstance(first, Words) or isinstance(second, Words):
-        raise SettingError(f'a pair is of two different columns, neither of them text, and "{text}" is not.')
-    return first.title, second.title
+    found = [_term("pairs", name, terms) for name in _split(text, terms) or text.split("*")]
+    titles = tuple(term.title for term in found)
+    if len(set(titles)) < len(titles) or any(isinstance(term, Words) for term in found):
+        rule = "columns, neither" if len(found) == 2 else "columns or more, none"
+        raise SettingError(f'a pair is of two different {rule} of them text, and "{text}" is not.')
+    sizes = (term.width if isinstance(term, Calendar) else cells_along(len(found)) for term in found)
+    if math.prod(size + 1 for size in sizes) > _MOST_CELLS:
+        raise SettingError(f'"{text}" needs a table of over {_MOST_CELLS:,} cells. Name fewer columns in it.')
+    return titles

@@ -10,7 +10,8 @@ from bigs.fit.packing import serializable
 from bigs.fit.scans import PartitionReader, Scan, Steps, View
 from bigs.kernels.layout import Doubles, MixedRows, Singles
 from bigs.model.terms.feature_map import FeatureMap
-from bigs.model.terms.plain import Term, Words
+from bigs.model.terms.plain import Words
+from bigs.model.terms.term import Term
 
 _MOST_WEIGHTS = 2**21
 """Past so many words × outputs, the rarest words are left out."""
@@ -39,17 +40,15 @@ def weighted_words(
     plain: FeatureMap, counts: Doubles, rows: float, weight_scale: float, outputs: int
 ) -> tuple[dict[str, Term], Singles]:
     """By title, each text's term with the words that are kept; and their idf, which is 0 for the others."""
-    texts = [
-        (term, first)
-        for term, first in zip(plain.terms, plain.starts, strict=False)
-        if isinstance(term, Words)
-    ]
-    counts = np.where(plain.feature_slots() < 0, 0, counts)  # a feature with no slot stands for rare words
+    texts = [(term, at) for term, at in plain.placed if isinstance(term, Words)]
+    counts = counts.copy()
+    for term, at in texts:
+        counts[at][term.feature_slots() < 0] = 0  # a feature with no slot stands for rare words
     counts[np.argsort(-counts, kind="stable")[_MOST_WEIGHTS // outputs :]] = 0
     # As if one more row had every word, and plus 1 so that a word in every row still counts.
     idf = np.where(counts > 0, 1 + np.log((rows + weight_scale) / (counts + weight_scale)), 0)
     terms: dict[str, Term] = {}
-    for term, first in texts:
-        kept = term.feature_slots()[counts[first : first + term.width] > 0]
+    for term, at in texts:
+        kept = term.feature_slots()[counts[at] > 0]
         terms[term.title] = replace(term, occurring=packed_set(kept))
     return terms, idf.astype(np.float32)

@@ -14,8 +14,8 @@ from bigs.model.explanation.coefficients import (
     coefficients_of,
     standard_errors_of,
 )
-from bigs.model.explanation.parts import Part, Parts
 from bigs.model.explanation.sentences import Sentences
+from bigs.model.terms.description import Part
 from bigs.model.trained import TrainedModel
 from bigs.parameters import spell_value
 
@@ -79,13 +79,16 @@ def explanation_of(model: TrainedModel, most_terms: int | None = None) -> Explan
 def _terms(contributions: Contributions, outputs: list[str], most: int | None) -> list[ExplainedTerm]:
     model, names = contributions.model, contributions.names
     importances = model.profile.importances if model.profile else None
-    parts, sentences = Parts(contributions), Sentences(model, outputs)
-    sizes = [parts.largest_weight(name) for name in names] if importances is None else importances
+    sentences = Sentences(model, outputs)
+    sizes = [contributions.largest_weight(name) for name in names] if importances is None else importances
     terms = []
     for at in np.argsort(-np.asarray(sizes), kind="stable")[:most].tolist():
-        own, importance = parts.of(names[at]), None if importances is None else float(importances[at])
-        effect = "no effect" if importance == 0 else sentences.of(own)
-        terms.append(ExplainedTerm(name=names[at], importance=importance, effect=effect, parts=own))
+        parts, importance = (
+            contributions.described(names[at]),
+            None if importances is None else float(importances[at]),
+        )
+        effect = "no effect" if importance == 0 else sentences.of(parts)
+        terms.append(ExplainedTerm(name=names[at], importance=importance, effect=effect, parts=parts))
     return terms
 
 

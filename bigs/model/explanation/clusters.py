@@ -7,8 +7,7 @@ import numpy as np
 from bigs.kernels.layout import Doubles
 from bigs.model.contributions import name_of
 from bigs.model.explanation.sentences import spell_x
-from bigs.model.terms.names import level_names
-from bigs.model.terms.plain import Date, Indexed, Number, Words
+from bigs.model.terms.plain import Date
 from bigs.model.trained import TrainedModel
 
 _TRAITS, _SAID = 8, 3
@@ -45,9 +44,11 @@ def clusters_of(model: TrainedModel) -> list[Cluster]:
     shares, overall, distances = _standardised(model)
     *values, means = model.features.points_in_file_units(np.vstack([model.weights, overall]))
     clusters = []
-    for number, own in enumerate(distances):
-        features = np.argsort(-np.abs(own), kind="stable")[:_TRAITS].tolist()
-        traits = [_trait(model, at, values[number][at], means[at], own[at]) for at in features if own[at]]
+    for number, distance in enumerate(distances):
+        features = np.argsort(-np.abs(distance), kind="stable")[:_TRAITS].tolist()
+        traits = [
+            _trait(model, at, values[number][at], means[at], distance[at]) for at in features if distance[at]
+        ]
         effect = "; ".join(trait["effect"] for trait in traits[:_SAID]) or "like the rows as a whole"
         size, share = round(model.prior[number]), float(shares[number])
         clusters.append(Cluster(number=number, size=size, share=share, effect=effect, traits=traits))
@@ -56,15 +57,11 @@ def clusters_of(model: TrainedModel) -> list[Cluster]:
 
 def _trait(model: TrainedModel, feature: int, value: float, overall: float, deviations: float) -> Trait:
     at = int(np.searchsorted(model.features.starts, feature, "right")) - 1
-    term, name = model.features.terms[at], model.features.name(feature)
-    if not isinstance(term, Number | Indexed):
-        name = (
-            f"{term.column}={level_names(model.schema, term, [feature - int(model.features.starts[at])])[0]}"
-        )
-    if isinstance(term, Number | Indexed | Words):
+    term, name = model.features.terms[at], model.feature_name(feature)
+    if term.storage != "codes":
         is_time_of_day = isinstance(term, Date) and term.is_time_of_day
-        own, usual = (spell_x(number, isinstance(term, Date), is_time_of_day) for number in (value, overall))
-        effect = f"{'high' if deviations > 0 else 'low'} {name} ({own} against {usual})"
+        here, usual = (spell_x(number, isinstance(term, Date), is_time_of_day) for number in (value, overall))
+        effect = f"{'high' if deviations > 0 else 'low'} {name} ({here} against {usual})"
     else:
         effect = f"{'often' if deviations > 0 else 'seldom'} {name} ({value:.0%} against {overall:.0%})"
     return Trait(

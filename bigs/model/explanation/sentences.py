@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 
 from bigs.data.calendar import spell_moment
 from bigs.kernels.layout import Doubles
 from bigs.model.explanation.coefficients import RATIOS
-from bigs.model.explanation.parts import Part, Scale
+from bigs.model.terms.description import Part, Scale
 from bigs.model.trained import TrainedModel
 
 _PERIODS = {"year": 31_556_952, "day": 86_400, "hour": 3_600}
@@ -77,12 +77,12 @@ class Sentences:
 
     def _sentence(self, part: Part, output: int) -> str:
         effects = np.array(part["effects"][output])
+        missing = f"; {self._size(part['missing'][output])} if missing" if "missing" in part else ""
         if part["kind"] == "line":
-            return self._line(part, part["slopes"][output])
+            return self._line(part, part["slopes"][output]) + missing
         if not effects.any():
             return "no effect"
         if part["kind"] == "curve":
-            missing = f"; {self._size(part['missing'][output])} if missing" if "missing" in part else ""
             return self._curve(part, effects) + missing
         return {"pair": self._pair, "words": self._words}.get(part["kind"], self._levels)(part, effects)
 
@@ -98,7 +98,7 @@ class Sentences:
             period = next((name for name, size in _PERIODS.items() if size < 4 * spread), "hour")
             return f"{self._size(slope * _PERIODS[period])} for each {period} later"
         step = 10.0 ** math.floor(math.log10(spread))
-        step = max(step, 1) if all(x.is_integer() for x in part["x"]) else step
+        step = max(step, 1) if all(x.is_integer() for x in part.get("quantiles", part["x"])) else step
         return f"{spell_effect(slope * step, self._is_ratio, 6)} for each {spell_number(step)} more"
 
     def _curve(self, part: Part, effects: Doubles) -> str:
@@ -128,11 +128,11 @@ class Sentences:
         order = _ranked(part, effects)
         count = max(min(_LEVELS, len(order) // 2), 1)
         ends = (
-            [at for at in own[:count] if at == own[0] or sign * effects[at] > 0]
-            for own, sign in ((order, 1), (order[::-1], -1))
+            [at for at in end[:count] if at == end[0] or sign * effects[at] > 0]
+            for end, sign in ((order, 1), (order[::-1], -1))
         )
         highest, lowest = (
-            ", ".join(f"{part['labels'][at]} ({self._size(effects[at])})" for at in own) for own in ends
+            ", ".join(f"{part['labels'][at]} ({self._size(effects[at])})" for at in end) for end in ends
         )
         is_partial = effects[order[0]] < effects.max() or effects[order[-1]] > effects.min()
         said = f"highest for {highest}; lowest for {lowest}" if len(order) > 1 else highest
@@ -140,20 +140,21 @@ class Sentences:
 
     def _words(self, part: Part, effects: Doubles) -> str:
         order, said = np.argsort(-effects, kind="stable"), []
-        for verb, own, sign in ("raised", order, 1), ("lowered", order[::-1], -1):
-            words = [part["labels"][at] for at in own[:_WORDS] if sign * effects[at] > 0]
+        for verb, end, sign in ("raised", order, 1), ("lowered", order[::-1], -1):
+            words = [part["labels"][at] for at in end[:_WORDS] if sign * effects[at] > 0]
             if words and (sign > 0 or len(self._outputs) == 1):
                 said.append(f"{verb} by {', '.join(words)}")
         return "; ".join(said)
 
     def _pair(self, part: Part, effects: Doubles) -> str:
         """The cells that weigh most, by their effect and their rows."""
-        order, (rows, columns) = np.argsort(-effects * np.sqrt(part["shares"]), kind="stable"), part["axes"]
+        order = np.argsort(-effects * np.sqrt(part["shares"]), kind="stable")
+        axes = [[f"{axis['name']} {label}" for label in scale_labels(axis)] for axis in part["axes"]]
+        cells = list(product(*axes))
 
         def cell(at: int) -> str:
-            row, column = divmod(at, len(scale_labels(columns)))
-            where = f"{rows['name']} {scale_labels(rows)[row]} with {columns['name']} {scale_labels(columns)[column]}"
-            return f"{self._size(effects[at])} at {where}"
+            first, *others = cells[at]
+            return f"{self._size(effects[at])} at {first} with {' and '.join(others)}"
 
         return f"beyond their own effects, chiefly {cell(order[0])}; {cell(order[-1])}"
 

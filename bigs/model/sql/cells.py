@@ -16,7 +16,8 @@ from bigs.model.formula import (
 from bigs.model.sql.dates import calendar_part, can_read, instant_and_clock, read_date
 from bigs.model.sql.dialects import number
 from bigs.model.sql.query import Query
-from bigs.model.terms.plain import Calendar, Date, Number, Term
+from bigs.model.terms.plain import Calendar, Date, Number
+from bigs.model.terms.term import Term
 
 _WHITE_SPACE = (
     *range(9, 14),
@@ -61,8 +62,9 @@ class Cells:
         )
         return let(f"CASE WHEN abs({value}) > {_FLOAT32_MAX} THEN {failure} ELSE {value} END")
 
-    def feature(self, term: Number) -> str:
+    def feature(self, term: Term) -> str:
         """Less its origin, and rounded to the 24 bits of float32 by Veltkamp's splitting."""
+        assert isinstance(term, Number)
         column = self._columns.get(term.column) or Column(term.column, "numeric")
         if column.source:
             return self._query.let(f"CASE WHEN {self._flag(column)} THEN 1 ELSE 0 END")

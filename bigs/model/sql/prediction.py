@@ -8,12 +8,12 @@ import numpy as np
 
 from bigs.errors import BigsError
 from bigs.kernels.layout import Doubles
-from bigs.model.formula import Line, Table, axis_key, cells_by_level, check_portable, formula_of
+from bigs.model.formula import check_portable, formula_of
 from bigs.model.sql.cells import Cells
 from bigs.model.sql.dialects import DIALECTS, number, total
 from bigs.model.sql.query import Query
-from bigs.model.terms.grids import Axis
-from bigs.model.terms.plain import Number
+from bigs.model.terms.plain import Indexed, Number
+from bigs.model.terms.term import Axis, Term
 from bigs.model.trained import TrainedModel
 
 _MAX_INDEXED = 10_000
@@ -38,12 +38,14 @@ class _Margins:
 
     def of_outputs(self) -> list[str]:
         formula = self._formula
-        values = [(self._scaled(line), line.weights) for line in formula.lines] + self._indexed()
+        values = [
+            (self._scaled(line.term, *line.line_scaling), line.weights[0]) for line in formula.lines
+        ] + self._indexed()
         offsets, margins = self._offsets(), []
         for output, bias in enumerate(formula.bias):
             terms = [f"CAST({number(bias)} AS DOUBLE PRECISION)", *offsets]
             terms += [f"{number(weights[output])} * {value}" for value, weights in values]
-            terms += [self._interpolated(table, output) for table in formula.tables]
+            terms += [self._interpolated(axes, table[..., output]) for axes, table in formula.tables]
             margins.append(self._query.let(total(terms, "\n    + ")))
         return margins
 
@@ -56,12 +58,12 @@ class _Margins:
             offsets.append(f"ln(CASE WHEN {exposure} > 0 THEN {exposure} END)")
         return offsets
 
-    def _scaled(self, line: Line, fill_before: bool = False) -> str:
-        x = self._cells.feature(line.source)
+    def _scaled(self, term: Term, shift: float, factor: float, fill: float, fill_before: bool = False) -> str:
+        x = self._cells.feature(term)
         x = f"coalesce({x}, 0)" if fill_before else x
-        x = f"({x} - {number(line.shift)})" if line.shift else x
-        x = f"{x} * {number(line.factor)}" if line.factor != 1 else x
-        x = f"coalesce({x}, {number(line.fill)})"
+        x = f"({x} - {number(shift)})" if shift else x
+        x = f"{x} * {number(factor)}" if factor != 1 else x
+        x = f"coalesce({x}, {number(fill)})"
         if self._formula.threshold is None:
             return x
         # Halfway to the next float32, where the last bit of the engine's parsing cannot matter.
@@ -72,20 +74,23 @@ class _Margins:
     def _indexed(self) -> list[tuple[str, Doubles]]:
         """A LIBSVM feature is the column that is named by its index, and NULL is 0."""
         values = []
-        for term, weights in self._formula.sparse:
-            if term.slots > _MAX_INDEXED:
+        for indexed in self._formula.sparse:
+            term, weights = indexed.term, indexed.weights
+            assert isinstance(term, Indexed)
+            if len(term.slots) > _MAX_INDEXED:
                 raise BigsError(
-                    f"This model's {term.slots:,} features are too many for a table's columns. Use the format onnx."
+                    f"This model's {len(term.slots):,} features are too many for a table's columns. "
+                    "Use the format onnx."
                 )
             shift, factor, _ = self._model.features.scaling.everywhere
-            for slot, at in enumerate(term.features_of(np.arange(term.slots))):
-                line = Line(Number(term.slot_name(slot), 0), shift[at], factor[at], 0, weights[at])
-                values.append((self._scaled(line, fill_before=True), line.weights))
+            for index, at in zip(term.slots, term.listed(weights.T), strict=True):
+                x = self._scaled(Number(str(index), 0), shift[at], factor[at], 0, fill_before=True)
+                values.append((x, weights[at]))
         return values
 
     def _position(self, axis: Axis) -> str:
         """The row's cell, plus the fraction of the way to the next."""
-        key = axis_key(axis)
+        key = axis.key
         if key not in self._positions:
             self._positions[key] = self._among_knots(axis) if axis.knots else self._among_levels(axis)
         return self._positions[key]
@@ -94,12 +99,9 @@ class _Margins:
         level = self._cells.level(axis.source)
         if len(axis.levels) == axis.source.width:
             return level
-        return self._query.let(
-            self._sql.floor(self._sql.element(list(map(str, cells_by_level(axis))), level))
-        )
+        return self._query.let(self._sql.floor(self._sql.element(list(map(str, axis.cells_by_level)), level)))
 
     def _among_knots(self, axis: Axis) -> str:
-        assert isinstance(axis.source, Number)
         x, knots = self._cells.feature(axis.source), np.array(axis.knots, np.float32).tolist()
         cases = "".join(f"WHEN {x} < {number(knot)} THEN {cell} " for cell, knot in enumerate(knots[1:-1]))
         cell = self._query.let(f"CASE WHEN {x} IS NULL THEN 0 {cases}ELSE {len(knots) - 2} END")
@@ -110,14 +112,15 @@ class _Margins:
             f"WHEN {x} >= {number(knots[-1])} THEN {len(knots) - 1} ELSE {cell} + ({x} - {below}) / {gap} END"
         )
 
-    def _interpolated(self, table: Table, output: int) -> str:
+    def _interpolated(self, axes: tuple[Axis, ...], table: Doubles) -> str:
         """The cell's weight, plus its differences to the next cells times the fractions of the way there."""
-        positions = [self._position(axis) for axis in table.axes]
-        cells = [self._sql.floor(p) if a.knots else p for a, p in zip(table.axes, positions, strict=True)]
-        index = cells[0] if len(cells) == 1 else f"{cells[0]} * {table.axes[1].size} + {cells[1]}"
+        positions = [self._position(axis) for axis in axes]
+        cells = [self._sql.floor(p) if a.knots else p for a, p in zip(axes, positions, strict=True)]
+        strides = [math.prod(table.shape[at:]) for at in range(1, len(axes))]
+        index = " + ".join([*map("{} * {}".format, cells, strides), cells[-1]])
         terms = []
-        for orders in product(*((0, 1) if axis.knots else (0,) for axis in table.axes)):
-            weights, fractions = table.weights[..., output], ""
+        for orders in product(*((0, 1) if axis.knots else (0,) for axis in axes)):
+            weights, fractions = table, ""
             for at in np.flatnonzero(orders).tolist():
                 weights = np.diff(weights, axis=at, append=weights.take([-1], axis=at))
                 fractions += f" * ({positions[at]} - {cells[at]})"

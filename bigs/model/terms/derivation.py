@@ -8,22 +8,31 @@ from bigs import kernels
 from bigs.data.csr import row_count
 from bigs.data.records import no_entries
 from bigs.kernels.layout import NO_FEATURE, Doubles, Indices, MixedRows, Rows, Singles, SparseRows
-from bigs.model.terms.grids import Axis, Grid
-from bigs.model.terms.plain import Number, Term, Words
+from bigs.model.terms.grids import Grid
+from bigs.model.terms.plain import Words
+from bigs.model.terms.term import Axis, Term, placed
 
 
 class PlainLayout:
     """Where rows of these terms hold each of them."""
 
     def __init__(self, terms: tuple[Term, ...]) -> None:
-        starts = np.cumsum([0, *(term.width for term in terms)]).tolist()
-        self.width: int = starts[-1]
-        self.firsts: dict[str, int] = {term.title: first for term, first in zip(terms, starts, strict=False)}
+        self.width = sum(term.width for term in terms)
+        self.firsts: dict[str, int] = {term.title: at.start for term, at in placed(terms)}
         """By title, a term's first feature."""
-        numbers = [term for term in terms if isinstance(term, Number)]
-        coded = [term for term in terms if not isinstance(term, Number | Words)]
-        self.columns = {term.title: at for own in (numbers, coded) for at, term in enumerate(own)}
+        self.columns: dict[str, int] = {}
         """By title, a term's column among the numbers or among the codes."""
+        for storage in ("numbers", "codes"):
+            titles = (term.title for term in terms if term.storage == storage)
+            self.columns |= {title: at for at, title in enumerate(titles)}
+
+    def reading(self, rows: Rows, term: Term) -> Singles | Indices:
+        """Each row's number or level."""
+        return (
+            self.levels(rows, term)
+            if term.storage == "codes"
+            else numbers_of(rows)[:, self.columns[term.title]]
+        )
 
     def positions(self, rows: Rows, axis: Axis, out: Doubles | None = None) -> Doubles:
         """Each row's cell, plus the fraction of the way to the next."""
@@ -35,9 +44,7 @@ class PlainLayout:
             )
             kernels.grids.locate(numbers_of(rows), self.columns[axis.source.title], knots, *room, out)
             return out
-        cells = np.full(axis.source.width + 1, len(axis.levels), np.float64)
-        cells[list(axis.levels)] = np.arange(len(axis.levels))
-        return cells.take(self.levels(rows, axis.source), out=out)
+        return axis.cells_by_level.astype(np.float64).take(self.levels(rows, axis.source), out=out)
 
     def levels(self, rows: Rows, term: Term) -> Indices:
         """Each row's feature of a term of categories, or the term's width if it has none."""
@@ -57,16 +64,14 @@ class Derivation:
     def __init__(self, inputs: tuple[Term, ...], terms: tuple[Term, ...], idf: Singles | None) -> None:
         """`idf` is by feature of `inputs`, and is 0 for a word that is left out."""
         self._inputs, self._plain, self._idf = inputs, PlainLayout(inputs), idf
-        self._placed = list(
-            zip(terms, np.cumsum([0, *(term.width for term in terms)]).tolist(), strict=False)
-        )
+        self._placed = [(term, at.start) for term, at in placed(terms)]
         grids = [(term, first) for term, first in self._placed if isinstance(term, Grid)]
         every_axis = [axis for grid, _ in grids for axis in grid.axes]
-        self._axes = list({_key(axis): axis for axis in every_axis}.values())
-        rows = {_key(axis): row for row, axis in enumerate(self._axes)}
+        self._axes = list({axis.key: axis for axis in every_axis}.values())
+        rows = {axis.key: row for row, axis in enumerate(self._axes)}
         self._axis_table = np.zeros((len(every_axis), 2), np.int64)
         for at, axis in enumerate(every_axis):
-            self._axis_table[at] = rows[_key(axis)], axis.size
+            self._axis_table[at] = rows[axis.key], axis.size
         self._grid_table, first_axis = np.zeros((len(grids), 3), np.int64), 0
         for at, (grid, first) in enumerate(grids):
             self._grid_table[at] = first, first_axis, len(grid.axes)
@@ -88,11 +93,11 @@ class Derivation:
         kernels.grids.expand(
             words, self._word_places, positions, self._grid_table, self._axis_table, starts, indices, values
         )
-        kept = [(term, first) for term, first in self._placed if isinstance(term, Number)]
+        kept = [(term, first) for term, first in self._placed if term.storage == "numbers"]
         numbers = numbers_of(rows).take(
             np.array([plain.columns[term.title] for term, _ in kept], np.intp), axis=1
         )
-        coded = [(term, first) for term, first in self._placed if not isinstance(term, Number | Words | Grid)]
+        coded = [(term, first) for term, first in self._placed if term.storage == "codes"]
         codes = np.empty((count, len(coded)), np.uint32)
         for at, (term, first) in enumerate(coded):
             levels = plain.levels(rows, term)
@@ -122,12 +127,6 @@ class Derivation:
         places = np.zeros(self._plain.width if self._texts else 0, np.uint32)
         derived = {term.title: (term, first) for term, first in self._placed if isinstance(term, Words)}
         for term, first in self._texts:
-            own, start = derived[term.title]
-            places[first : first + term.width] = start + own.features_of(term.feature_slots().clip(0))
-            places[first + np.flatnonzero(term.feature_slots() < 0)] = start
+            kept, start = derived[term.title]
+            places[first : first + term.width] = start + term.features_in(kept).clip(0)
         return places
-
-
-def _key(axis: Axis) -> tuple[object, ...]:
-    """Hashing the axis would go through all of its source's categories."""
-    return axis.source.title, axis.knots, axis.levels

@@ -15,7 +15,8 @@ from bigs.data.roles import NO_ROLES, RoleValues
 from bigs.data.schema import AS_CATEGORY, MISSING_CATEGORY, Column, Schema, split_tags, stable_hashes
 from bigs.errors import BigsError, did_you_mean
 from bigs.kernels.layout import NO_FEATURE, Doubles, Indices, Integers, MixedRows, Rows, Singles, SparseRows
-from bigs.model.terms.plain import Calendar, Flag, HashedCategories, Indexed, Number, OneHot, Term, Words
+from bigs.model.terms.plain import Calendar, Flag, HashedCategories, Indexed, Number, OneHot, Words
+from bigs.model.terms.term import Term
 
 
 @dataclass(frozen=True)
@@ -268,7 +269,7 @@ class Encoder:
         for term in self._terms:
             if isinstance(term, Words):
                 features[self._places[term.column][1]] = first + term.features_of(
-                    np.arange(term.slots, dtype=np.uint32)
+                    np.arange(len(term.slots), dtype=np.uint32)
                 )
             first += term.width
         return features.ravel()
@@ -297,6 +298,6 @@ def _within(records: Records, known: Indexed) -> tuple[SparseRows, int]:
     # An index below the first wraps round, and so is dropped with those that are too large.
     slots = records.indices - np.uint32(known.start) if known.start else records.indices
     rows = SparseRows(records.starts, slots, records.values)
-    if slots.max(initial=0) >= known.slots:
-        rows = _without(rows, slots >= known.slots)
+    if slots.max(initial=0) >= len(known.slots):
+        rows = _without(rows, slots >= len(known.slots))
     return rows._replace(indices=known.features_of(rows.indices)), len(slots) - len(rows.indices)

@@ -3,7 +3,6 @@
 from bisect import bisect_right
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise, starmap
 
 import numpy as np
 import xxhash
@@ -12,8 +11,9 @@ from bigs.caching import PickledWithoutCaches
 from bigs.data.schema import Schema
 from bigs.kernels.layout import Doubles, Integers, Rows, Singles
 from bigs.model.terms.derivation import Derivation
-from bigs.model.terms.plain import Indexed, Number, Term, terms_of
+from bigs.model.terms.plain import Indexed, Number, SparseTerm, Words, terms_of
 from bigs.model.terms.scaling import Scaling
+from bigs.model.terms.term import Term, WeightedTerm, placed
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +52,7 @@ class FeatureMap(PickledWithoutCaches):
     def derivation_key(self) -> str:
         """Equal for maps that derive equal rows."""
         shapes = [
-            (term.title, term.width, [(a.knots, a.levels) for a in getattr(term, "axes", ())])
-            for term in self.terms
+            (term.title, term.width, [axis.key for axis in getattr(term, "axes", ())]) for term in self.terms
         ]
         return xxhash.xxh3_128_hexdigest(
             repr(shapes).encode() + (b"" if self.idf is None else self.idf.tobytes())
@@ -75,7 +74,7 @@ class FeatureMap(PickledWithoutCaches):
     @cached_property
     def placed(self) -> list[tuple[Term, slice]]:
         """Each term with its features."""
-        return list(zip(self.terms, starmap(slice, pairwise(self.starts.tolist())), strict=True))
+        return placed(self.terms)
 
     @property
     def is_indexed(self) -> bool:
@@ -91,22 +90,37 @@ class FeatureMap(PickledWithoutCaches):
         found = {at: term.origin for at, term in enumerate(self.terms) if isinstance(term, Number)}
         return self.starts[list(found)], np.array(list(found.values()), np.float64)
 
-    @property
-    def slots(self) -> int:
-        return sum(term.slots for term in self.terms)
+    @cached_property
+    def knots(self) -> dict[str, list[float]]:
+        """By a number's title, where any term may bend along it."""
+        knots: dict[str, list[float]] = {}
+        for term in self.terms:
+            for title, more in term.knots.items():
+                knots[title] = sorted({*knots.get(title, ()), *more})
+        return knots
 
-    def feature_slots(self) -> Integers:
-        """The slot of each feature, or −1."""
-        firsts = np.cumsum([0, *(term.slots for term in self.terms)])
-        slots = (term.feature_slots() for term in self.terms)
-        return np.concatenate(
-            [np.where(own < 0, -1, own + first) for own, first in zip(slots, firsts, strict=False)]
-        )
+    def weighted(self, weights: Doubles, means: Doubles, errors: Singles | None = None) -> list[WeightedTerm]:
+        """Each term with its share of these arrays, which have a row for each feature."""
+        return [
+            WeightedTerm(
+                term, weights[at], means[at], None if errors is None else errors[at], self.scaling, at.start
+            )
+            for term, at in self.placed
+        ]
+
+    def idf_of(self, term: Term) -> Singles | None:
+        """By feature of one of `terms`, if that is a text under tf-idf."""
+        if self.idf is None or not isinstance(term, Words):
+            return None
+        plain, at = next(each for each in placed(self.plain_terms) if each[0].title == term.title)
+        return np.append(self.idf[at], np.float32(0))[term.features_in(plain)]
 
     def slot_counts(self) -> Doubles:
-        """How many slots each feature stands for."""
+        """How many hashes or indices each feature stands for."""
         counts = np.ones(self.width)
-        counts[self.starts[:-1]] += [term.slots - term.width for term in self.terms]
+        for term, at in self.placed:
+            if isinstance(term, SparseTerm):
+                counts[at.start] += len(term.slots) - term.width
         return counts
 
     def name(self, feature: int) -> str:

@@ -1,55 +1,23 @@
-"""A term makes a run of a model's features from one column, and names them."""
+"""The plain terms, each read from one column: numbers, categories, words and indexed features."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar
+from itertools import pairwise
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bigs.caching import PickledWithoutCaches
-from bigs.data.calendar import PARTS, part_by_code
+from bigs.data.calendar import PARTS, part_by_code, spell_moment
 from bigs.data.schema import HASHED_WIDTH, Column, Kind, Schema, hashed_width, stable_hashes, unpacked_set
 from bigs.kernels.layout import NO_FEATURE, Doubles, Indices, Integers
+from bigs.model.terms.description import Part, Scale, Shape, TrainingFacts
+from bigs.model.terms.term import Axis, Formula, Outputs, Storage, Term, WeightedTerm
 
-
-@dataclass(frozen=True)
-class Term(PickledWithoutCaches):
-    column: str
-    kind: ClassVar[Kind]
-    """Of the column that it reads."""
-    is_hashed: ClassVar[bool] = False
-
-    @property
-    def title(self) -> str:
-        """No two plain terms of a table have the same."""
-        return self.column
-
-    @property
-    def width(self) -> int:
-        raise NotImplementedError
-
-    def name(self, feature: int) -> str:
-        raise NotImplementedError
-
-    def listed(self, weights: Doubles) -> Integers:
-        """The feature of each of its rows in `parameters` and the downloads. `weights` has a column for each."""
-        return np.arange(self.width)
-
-    def names(self, schema: Schema, features: Integers) -> list[str]:
-        """As `name`, but a hashed feature goes by its word."""
-        return [self.name(feature) for feature in features.tolist()]
-
-    def listed_names(self, schema: Schema, listed: Integers) -> list[str]:
-        return self.names(schema, listed)
-
-    @property
-    def slots(self) -> int:
-        return self.width
-
-    def feature_slots(self) -> Integers:
-        """The slot of each feature, or −1."""
-        return np.arange(self.width)
+MOST_LEVELS = 100
+"""Of more categories or words than this, the strongest are described."""
+ALL_FEATURES = "(features)"
 
 
 @dataclass(frozen=True)
@@ -58,13 +26,72 @@ class Number(Term):
     """The feature is the column less this, which keeps its digits in float32."""
     sentinels: tuple[float, ...] = field(default=(), kw_only=True)
     kind: ClassVar[Kind] = "numeric"
+    storage = "numbers"
 
     @property
     def width(self) -> int:
         return 1
 
-    def name(self, feature: int) -> str:
-        return self.column
+    def names(self, schema: Schema | None, features: Integers) -> list[str]:
+        return [self.column] * len(features)
+
+    def values(self, part: WeightedTerm, readings: Sequence[Any], outputs: Outputs) -> Doubles:
+        (shift, factor, fill), threshold = part.line_scaling, part.scaling.threshold
+        scaled = np.nan_to_num((readings[0] - shift) * factor, nan=fill)
+        centred = (scaled if threshold is None else scaled > threshold) - part.means
+        return np.asarray(part.weights[0, outputs] * centred)
+
+    def shape_among(self, knots: Mapping[str, Sequence[float]]) -> Shape:
+        return "line"
+
+    def describe(self, parts: Sequence[WeightedTerm], facts: TrainingFacts) -> Part:
+        curves = [part for part in parts if part.term.knots]
+        x = np.unique([knot for curve in curves for knot in curve.term.knots[self.title]])
+        if not curves and facts.quantiles is not None:
+            x = np.unique(facts.quantiles)
+        effects = np.sum([part.values([x]) for part in parts], axis=0)
+        described = cast(Part, {**self._scale(x), "kind": "curve", "effects": effects.tolist()})
+        if len(x) == 2 and curves:
+            # Where every row has one value, no row is at the second knot.
+            is_varied = any(curve.means[:-1].all() for curve in curves)
+            slopes = (effects[:, 1] - effects[:, 0]) / (x[1] - x[0]) * is_varied
+            described["kind"], described["slopes"] = "line", slopes.tolist()
+        if not curves and parts[0].scaling.threshold is None:
+            (line,), (shift, factor, _) = parts, parts[0].line_scaling
+            described["kind"], described["slopes"] = "line", (line.weights[0] * factor).tolist()
+            if facts.slope_error:
+                described["errors"] = np.abs((x - shift - line.means / factor) * facts.slope_error).tolist()
+        for curve in curves:
+            if curve.errors is not None and curve.errors.any():
+                described["errors"] = np.interp(x, curve.term.knots[self.title], curve.errors[:-1]).tolist()
+        if any(curve.means[-1] > 0 for curve in curves):
+            described["missing"] = np.sum([curve.weights[-1] for curve in curves], axis=0).tolist()
+        if facts.quantiles is not None:
+            described["quantiles"] = self._in_file_units(facts.quantiles)
+        return described
+
+    def cell_names(self, axis: Axis, schema: Schema | None) -> list[str]:
+        return [f"{self.title}@{cell}" for cell in (*map(self._spelled, axis.knots), "(missing)")]
+
+    def scale(self, axis: Axis, schema: Schema) -> Scale:
+        return self._scale(np.array(axis.knots))
+
+    def takes(self, axis: Axis) -> bool:
+        knots = np.array(axis.knots, np.float32)
+        return len(knots) > 1 and bool(np.isfinite(knots).all() and (np.diff(knots) > 0).all())
+
+    def export(self, weighted: WeightedTerm, formula: Formula) -> None:
+        formula.lines.append(weighted)
+
+    def _spelled(self, value: float) -> str:
+        return f"{self._in_file_units(np.array([value]))[0]:.15g}"
+
+    def _scale(self, x: Doubles) -> Scale:
+        return Scale(name=self.title, x=self._in_file_units(x), is_date=False, is_time_of_day=False)
+
+    def _in_file_units(self, values: Doubles) -> list[float]:
+        """By way of float32's shortest spelling, so that 0.1 is not 0.10000000149."""
+        return [self.origin + float(str(value)) for value in values.astype(np.float32)]
 
 
 @dataclass(frozen=True)
@@ -73,6 +100,12 @@ class Date(Number):
     is_time_of_day: bool = False
 
     kind: ClassVar[Kind] = "date"
+
+    def _spelled(self, value: float) -> str:
+        return spell_moment(self.origin + value, self.is_time_of_day)
+
+    def _scale(self, x: Doubles) -> Scale:
+        return super()._scale(x) | {"is_date": True, "is_time_of_day": self.is_time_of_day}
 
 
 @dataclass(frozen=True)
@@ -86,7 +119,79 @@ class Flag(Number):
 
 
 @dataclass(frozen=True)
-class OneHot(Term):
+class Levels(Term):
+    """A feature for each category or word."""
+
+    storage: ClassVar[Storage] = "codes"
+
+    def labels(self, schema: Schema, features: Sequence[int] | Integers) -> list[str]:
+        """The features' names without the column's."""
+        names = self.names(schema, np.array(features, np.int64))
+        return [name.removeprefix(self.title).removeprefix("=") or "(missing)" for name in names]
+
+    def values(self, part: WeightedTerm, readings: Sequence[Any], outputs: Outputs) -> Doubles:
+        return np.asarray((self._cells(part) - part.mean)[readings[0], outputs])
+
+    def by_level(self, part: WeightedTerm) -> tuple[Doubles, Doubles]:
+        return self._cells(part)[:-1] - part.mean, part.means
+
+    def shape_among(self, knots: Mapping[str, Sequence[float]]) -> Shape:
+        return "categories"
+
+    def describe(self, parts: Sequence[WeightedTerm], facts: TrainingFacts) -> Part:
+        every = [part.term.by_level(part) for part in parts]
+        effects = np.sum([effects for effects, _ in every], axis=0)
+        shares = np.max([shares for _, shares in every], axis=0)
+        levels = np.flatnonzero(shares != 0 if facts.has_shares else effects.any(axis=1))
+        total, kind = len(levels), self.shape_among({})
+        if total > MOST_LEVELS:
+            levels = _strongest(levels, effects[levels])
+        if (
+            facts.idf is not None
+        ):  # A word's value is far below 1, so take its mean in the texts that have it.
+            effects *= (shares * np.exp(facts.idf - 1.0))[:, None]
+        if kind != "calendar":
+            levels = levels[np.argsort(-effects[levels, 0], kind="stable")]
+        described = Part(
+            name=self.title or ALL_FEATURES,
+            kind=kind,
+            labels=self.labels(facts.schema, levels),
+            effects=effects[levels].T.tolist(),
+            total=total,
+        )
+        if facts.has_shares:
+            described["shares"] = shares[levels].tolist()
+        return described
+
+    def cell_names(self, axis: Axis, schema: Schema | None) -> list[str]:
+        return [*self.names(schema, np.array(axis.levels)), f"{self.title}=(other)"]
+
+    def scale(self, axis: Axis, schema: Schema) -> Scale:
+        return Scale(name=self.title, labels=self.labels(schema, axis.levels))
+
+    def takes(self, axis: Axis) -> bool:
+        if self.storage != "codes" or axis.knots or {type(level) for level in axis.levels} != {int}:
+            return False
+        return all(low < high for low, high in pairwise([-1, *axis.levels, self.width]))
+
+    def export(self, weighted: WeightedTerm, formula: Formula) -> None:
+        formula.tables.append(((Axis(self, levels=tuple(range(self.width))),), self._cells(weighted)))
+
+    def _cells(self, weighted: WeightedTerm) -> Doubles:
+        """With a last row for an unseen category. A category's 1 is subject to the threshold too."""
+        threshold = weighted.scaling.threshold
+        return np.pad(weighted.weights * (threshold is None or threshold < 1), [(0, 1), (0, 0)])
+
+
+def _strongest(levels: Integers, effects: Doubles) -> Integers:
+    """Those at either end for one output, or at the top for each of several."""
+    sides = np.hstack([effects, -effects]) if effects.shape[1] == 1 else effects
+    count = min(max(MOST_LEVELS // sides.shape[1], 10), len(levels) - 1)
+    return np.unique(levels[np.argpartition(-sides, count, axis=0)[:count]])
+
+
+@dataclass(frozen=True)
+class OneHot(Levels):
     categories: tuple[str, ...]
     kind: ClassVar[Kind] = "categorical"
 
@@ -94,8 +199,8 @@ class OneHot(Term):
     def width(self) -> int:
         return len(self.categories)
 
-    def name(self, feature: int) -> str:
-        return f"{self.column}={self.categories[feature]}"
+    def names(self, schema: Schema | None, features: Integers) -> list[str]:
+        return [f"{self.column}={self.categories[feature]}" for feature in features]
 
     @cached_property
     def _by_hash(self) -> tuple[NDArray[np.uint64], Indices]:
@@ -109,9 +214,12 @@ class OneHot(Term):
         at = np.searchsorted(known, hashes).clip(max=len(order) - 1)
         return np.where(known[at] == hashes, order[at], np.uint32(NO_FEATURE))
 
+    def features_in(self, wider: Term) -> Integers:
+        return cast(OneHot, wider).features(stable_hashes(self.categories)).astype(np.int64)
+
 
 @dataclass(frozen=True)
-class Calendar(Term):
+class Calendar(Levels):
     """A date's month, weekday or hour, as categories."""
 
     part: str
@@ -141,16 +249,19 @@ class Calendar(Term):
     def width(self) -> int:
         return len(self.categories)
 
-    def name(self, feature: int) -> str:
-        return f"{self.title}={self.categories[feature]}"
+    def names(self, schema: Schema | None, features: Integers) -> list[str]:
+        return [f"{self.title}={self.categories[feature]}" for feature in features]
 
     def features(self, codes: NDArray[np.uint16]) -> Indices:
         return np.append(part_by_code(self.part), NO_FEATURE).astype(np.uint32).take(codes)
 
+    def shape_among(self, knots: Mapping[str, Sequence[float]]) -> Shape:
+        return "calendar"
+
 
 @dataclass(frozen=True)
-class SparseTerm(Term):
-    """A term with many slots, of which few may occur.
+class SparseTerm(Levels):
+    """A term whose cells are stored under hashes or indices, its slots, of which few may occur.
 
     Those that do are its features from 1 on. Feature 0 stands for all the others. No training row has it, so
     it gets the weight that each of them would, and adds to a row's distance from a centroid as they would.
@@ -161,48 +272,62 @@ class SparseTerm(Term):
     """A `packed_set`. Without it, every slot is a feature."""
 
     @property
-    def slots(self) -> int:
-        return HASHED_WIDTH
+    def slots(self) -> range:
+        return range(HASHED_WIDTH)
 
     @property
     def width(self) -> int:
-        return self.slots if self.occurring is None else len(self._kept) + 1
-
-    def slot_name(self, slot: int) -> str:
-        return f"{self.column}#{slot}"
-
-    def name(self, feature: int) -> str:
-        if self.occurring is None:
-            return self.slot_name(feature)
-        return self.slot_name(int(self._kept[feature - 1])) if feature else f"{self.column}#unseen"
-
-    def listed(self, weights: Doubles) -> Integers:
-        """Those that occur, and any other that has a weight."""
-        is_listed = weights.any(axis=0)
-        is_listed[1:] |= self.occurring is not None
-        return np.flatnonzero(is_listed)
-
-    def names(self, schema: Schema, listed: Integers) -> list[str]:
-        vocabulary = schema.column(self.column).vocabulary
-        places = vocabulary.find(self.feature_slots()[listed], self.slots)
-        return [
-            self.name(feature) if at < 0 else f"{self.column}={vocabulary.names[at].decode()}"
-            for feature, at in zip(listed.tolist(), places.tolist(), strict=True)
-        ]
+        return len(self.slots) if self.occurring is None else len(self._kept) + 1
 
     def feature_slots(self) -> Integers:
-        return np.arange(self.slots) if self.occurring is None else np.append(-1, self._kept)
+        """Each feature's place in `slots`, or −1."""
+        return np.arange(self.width) if self.occurring is None else np.append(-1, self._kept)
 
     def features_of(self, slots: NDArray[np.integer]) -> Indices:
         return slots.astype(np.uint32, copy=False) if self.occurring is None else self._lookup.take(slots)
 
+    def names(self, schema: Schema | None, features: Integers) -> list[str]:
+        slots = self.feature_slots()[features]
+        names = [f"{self.column}#{slot if slot >= 0 else 'unseen'}" for slot in slots.tolist()]
+        if schema:
+            vocabulary = schema.column(self.column).vocabulary
+            places = vocabulary.find(slots, len(self.slots))
+            for at in np.flatnonzero(places >= 0).tolist():
+                names[at] = f"{self.column}={vocabulary.names[places[at]].decode()}"
+        return names
+
+    def listed(self, weights: Doubles) -> Integers:
+        """Those that occur, and any other that has a weight."""
+        is_listed = np.any(weights, axis=0)
+        is_listed[1:] |= self.occurring is not None
+        return np.flatnonzero(is_listed)
+
+    def export(self, weighted: WeightedTerm, formula: Formula) -> None:
+        formula.sparse.append(weighted)
+
+    def is_sound(self, inputs: Mapping[str, Term]) -> bool:
+        is_within = (
+            bool(((self._kept >= 0) & (self._kept < len(self.slots))).all()) if self.occurring else True
+        )
+        # Under tf-idf, the rarest words may have been left out.
+        plain = cast(SparseTerm, inputs[self.title])
+        return (
+            is_within and (replace(self, occurring=plain.occurring) if self.kind == "text" else self) == plain
+        )
+
+    def features_in(self, wider: Term) -> Integers:
+        assert isinstance(wider, SparseTerm)
+        slots = self.feature_slots()
+        features = wider.features_of(slots.clip(0) + self.slots.start - wider.slots.start)
+        return np.where(slots < 0, -1, features.astype(np.int64))
+
     @cached_property
     def _kept(self) -> Integers:
-        return unpacked_set(self.occurring or "")
+        return unpacked_set(self.occurring or "") - self.slots.start
 
     @cached_property
     def _lookup(self) -> Indices:
-        lookup = np.zeros(self.slots, np.uint32)
+        lookup = np.zeros(len(self.slots), np.uint32)
         lookup[self._kept] = np.arange(1, self.width)
         return lookup
 
@@ -217,43 +342,60 @@ class HashedCategories(SparseTerm):
 
 
 @dataclass(frozen=True)
-class Words(SparseTerm):
+class Entries(SparseTerm):
+    """A row has any number of its features, each with a value."""
+
+    storage = "entries"
+
+    def values(self, part: WeightedTerm, readings: Sequence[Any], outputs: Outputs) -> Doubles:
+        """The reading is the model's scaled rows."""
+        (rows,) = readings
+        count, features = len(rows.starts) - 1, rows.indices - np.uint32(part.first)
+        is_within = features < self.width  # An earlier term's feature has wrapped round.
+        owners = np.repeat(np.arange(count), np.diff(rows.starts))[is_within]
+        weights = part.weights[features[is_within], np.broadcast_to(outputs, count)[owners]]
+        return np.asarray(np.bincount(owners, weights * rows.values[is_within], count) - part.mean[outputs])
+
+    def by_level(self, part: WeightedTerm) -> tuple[Doubles, Doubles]:
+        return part.weights, part.means
+
+    def shape_among(self, knots: Mapping[str, Sequence[float]]) -> Shape:
+        return "words"
+
+
+@dataclass(frozen=True)
+class Words(Entries):
     ngrams: int = 1
     kind: ClassVar[Kind] = "text"
     is_hashed = True
 
     @property
-    def slots(self) -> int:
-        return hashed_width(self.ngrams)
+    def slots(self) -> range:
+        return range(hashed_width(self.ngrams))
 
 
 @dataclass(frozen=True)
-class Indexed(SparseTerm):
-    """The features of a LIBSVM file or a sparse matrix, which have no column. Index `start` is slot 0."""
+class Indexed(Entries):
+    """The features of a LIBSVM file or a sparse matrix, which have no column."""
 
     start: int
     stop: int
+    kind: ClassVar[Kind] = "numeric"
 
     @property
-    def slots(self) -> int:
-        return self.stop - self.start
+    def slots(self) -> range:
+        return range(self.start, self.stop)
 
-    def slot_name(self, slot: int) -> str:
-        return str(self.start + slot)
+    def names(self, schema: Schema | None, features: Integers) -> list[str]:
+        slots = features if self.occurring is None else self.feature_slots()[features]
+        return [str(self.start + slot) if slot >= 0 else "#unseen" for slot in slots.tolist()]
 
     def listed(self, weights: Doubles) -> Integers:
-        """A row for every index, so that an index is its own place."""
-        return self.features_of(np.arange(self.slots)).astype(np.int64)
-
-    def names(self, schema: Schema, features: Integers) -> list[str]:
-        return list(map(self.name, features.tolist()))
+        """A row for every index, so that a weight is found by its place."""
+        return self.features_of(np.arange(len(self.slots))).astype(np.int64)
 
     def listed_names(self, schema: Schema, listed: Integers) -> list[str]:
-        return list(map(str, range(self.start, self.stop)))
-
-    @cached_property
-    def _kept(self) -> Integers:
-        return unpacked_set(self.occurring or "") - self.start
+        return list(map(str, self.slots))
 
 
 TERMS = {
@@ -267,7 +409,7 @@ def terms_of(schema: Schema, every_feature: bool = False) -> tuple[Term, ...]:
         return tuple(_term_of(column, every_feature) for column in schema.columns)
     term = Indexed("", None if every_feature else schema.occurring, schema.indices.start, schema.indices.stop)
     # Renumbering copies the rows, which is not worth it to save under half of the weights.
-    return (term if 2 * term.width < term.slots else replace(term, occurring=None),)
+    return (term if 2 * term.width < len(term.slots) else replace(term, occurring=None),)
 
 
 def _term_of(column: Column, every_feature: bool) -> Term:

@@ -8,8 +8,6 @@ from bigs.kernels.layout import Doubles, Integers
 from bigs.model.file import from_bytes, to_bytes
 from bigs.model.stage_report import StageReport
 from bigs.model.terms.feature_map import FeatureMap
-from bigs.model.terms.grids import Grid, term_sources
-from bigs.model.terms.plain import Term
 from bigs.model.trained import TrainedModel
 from bigs.protocol import Payload
 
@@ -17,6 +15,14 @@ REPORT = "report"
 """JSON of a `StageReport`. It is written last, so a stage that has one is complete."""
 PREDICTIONS = "predictions"
 """Followed by a space and a partition's number."""
+_HEADINGS = {
+    "curve": "curves",
+    "line": "lines",
+    "calendar": "calendar",
+    "categories": "categories",
+    "pair": "pairs",
+    "words": "words",
+}
 
 
 def model_name(setting: int) -> str:
@@ -25,20 +31,10 @@ def model_name(setting: int) -> str:
 
 
 def term_kinds(features: FeatureMap) -> dict[str, list[str]]:
-    def kind_of(term: Term) -> str:
-        if not isinstance(term, Grid):
-            return {"categorical": "categories", "text": "words"}.get(term.kind, "lines")
-        if len(term.axes) == 2:
-            return "pairs"
-        return "calendar" if not term.axes[0].knots else "curves" if term.width > 3 else "lines"
-
-    kinds: dict[str, list[str]] = {
-        kind: [] for kind in ("curves", "lines", "calendar", "categories", "pairs", "words")
-    }
+    kinds: dict[str, list[str]] = {heading: [] for heading in _HEADINGS.values()}
     for term in features.terms:
-        kinds[kind_of(term)].append(term.title)
-    sources = (source for term in features.terms for source in term_sources(term))
-    used = {source.column for source in sources}
+        kinds[_HEADINGS[term.shape_among(features.knots)]].append(term.title)
+    used = {source.column for term in features.terms for source in term.sources}
     kinds["no effect"] = list(
         dict.fromkeys(term.column for term in features.plain_terms if term.column not in used)
     )
