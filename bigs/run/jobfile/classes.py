@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from bigs.errors import BigsError, did_you_mean
-from bigs.fit.cost_function import automatic_keys
+from bigs.fit.cost_function import SgdAlgorithm, automatic_keys
 from bigs.model.trained import TrainedModel
 from bigs.modules import validation
 from bigs.modules.learning.learner import Process
-from bigs.modules.learning.sgd import SgdAlgorithm, functions
-from bigs.modules.learning.sgd.bases import check_class
+from bigs.modules.learning.sgd import bases, functions
 from bigs.modules.validation import Validation
 from bigs.parameters import REQUIRED, Configurable, Entry
 from bigs.run.jobfile.user_modules import UserModules, collect_sources, import_sources, is_package
@@ -80,8 +79,8 @@ class Family(Mapping[str, type[C]]):
             raise BigsError(f'{place or name.rpartition(".")[0]} has no class "{simple_name(name)}".{hint}')
         if not isinstance(cls, type) or not issubclass(cls, self.base):
             raise BigsError(f"{name} is no {self.noun}: it must extend {self.base_name}.")
-        if issubclass(cls, SgdAlgorithm):
-            check_class(cls)
+        if issubclass(cls, bases.SgdAlgorithm):
+            bases.check_class(cls)
         return cls
 
     def _hint(self, name: str) -> str:
@@ -108,9 +107,9 @@ PROCESSES = Family(
         "bigs.modules.learning.online.processes": _ONLINE,
     },
 )
-COST_FUNCTIONS = Family(
+COST_FUNCTIONS: Family[SgdAlgorithm] = Family(
     "cost function",
-    SgdAlgorithm,
+    bases.SgdAlgorithm,
     f"{_SGD}.SgdAlgorithm",
     {f"{_SGD}.functions.linear": functions.__all__, f"{_SGD}.functions.kmeans": ["KmeansCostFunction"]},
 )

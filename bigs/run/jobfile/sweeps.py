@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bigs.errors import BigsError, SettingError
+from bigs.fit.cost_function import SgdAlgorithm
 from bigs.modules.learning.learner import Learner
-from bigs.modules.learning.sgd import SgdAlgorithm
 from bigs.parameters import Entry
 from bigs.run.jobfile.classes import COST_FUNCTIONS, simple_name
 from bigs.run.jobfile.keys import Given, StageKeys, alternatives

@@ -9,7 +9,7 @@ import numpy as np
 from bigs.classic.objectives import OBJECTIVES
 from bigs.data.table import Table
 from bigs.errors import BigsError
-from bigs.fit.cost_function import form_of, loss_of, predict
+from bigs.fit.cost_function import SgdAlgorithm, form_of, loss_of, predict
 from bigs.fit.objective import Objective, Sums
 from bigs.fit.packing import serializable
 from bigs.fit.rounds import Rounds, phase, scanned
@@ -19,7 +19,7 @@ from bigs.fit.targets import check_domain, check_same_offsets, checked_label
 from bigs.fit.validation.metrics import METRICS, Tally, default_metric, over_splits, summarise, tally
 from bigs.model.terms.encoder import Encoder
 from bigs.model.trained import TrainedModel
-from bigs.modules.learning.sgd import SgdAlgorithm, SgdCostEvaluator
+from bigs.modules.learning.sgd import SgdCostEvaluator
 from bigs.protocol import Output
 from bigs.run.stages.results import PREDICTIONS, pack_predictions
 from bigs.run.stages.stages import Stage, StageRunner
