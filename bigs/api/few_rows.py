@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from bigs.api.scoring import thresholded, warn_of_unseen
+from bigs.api.scoring import warn_of_unseen
 from bigs.api.unfamiliar import Familiar, Unfamiliar
 from bigs.data.booleans import boolean_spellings
 from bigs.data.calendar import MISSING_DATE, calendar_codes
@@ -88,7 +88,7 @@ class FewRows:
             unfamiliar = Unfamiliar(self._familiar)
             unfamiliar.add(numbers)
             unfamiliar.warn()
-        return thresholded(model.predict(model.features.apply(features), roles), threshold)
+        return model.predict(model.features.apply(features), roles).at(threshold)
 
     def _is_named(self, row: Any) -> bool:
         """Numbered columns are matched by position if the row has any other key."""

@@ -1,10 +1,10 @@
 """Running a model over a file or an array, in bounded memory."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple, cast
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
-import numpy as np
 import polars as pl
 
 from bigs.api.unfamiliar import Familiar, Unfamiliar
@@ -14,7 +14,7 @@ from bigs.data.records import Records
 from bigs.data.roles import RoleValues
 from bigs.data.schema import Schema
 from bigs.errors import BigsError
-from bigs.kernels.layout import Doubles, Rows
+from bigs.kernels.layout import Rows
 from bigs.model.terms.encoder import Block, Encoder
 from bigs.model.trained import Predictions, TrainedModel
 from bigs.parameters import Entry
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from bigs.fit.cost_function import SgdAlgorithm
     from bigs.fit.validation.metrics import Tally
     from bigs.model.stage_report import SettingReport, StageReport
+
+T = TypeVar("T")
 
 _PIECE_SCORES = 2**22
 """The most rows × outputs predicted at once."""
@@ -47,7 +49,12 @@ class Scoring:
 
     def batches(self, width: int = 1) -> Iterator[Batch]:
         """`width` is how many numbers the caller makes of each row, which bounds a batch's rows."""
-        return self._predicted(self._reader(self.model.schema, need_label=False), width)
+
+        def predicted(block: Block, rows: Rows) -> Predictions:
+            return self._predict(rows, block.roles).at(self.threshold)
+
+        reader = self._reader(self.model.schema, need_label=False)
+        return itertools.starmap(Batch, self._blocks(reader, predicted, width))
 
     def report(self) -> "StageReport":
         """The metrics, as those of one setting with one split."""
@@ -55,7 +62,7 @@ class Scoring:
         from bigs.model.stage_report import StageReport
 
         model, name = self.model, source_name(self.source)
-        scores = over_splits([summarise(model, [self._tally()])])
+        scores = over_splits([summarise(model, self._tally())])
         scores |= {} if model.class_weights is None else {"balanced": True}
         if not scores["metrics"]:
             raise BigsError(
@@ -77,49 +84,26 @@ class Scoring:
         )
 
     def _tally(self) -> "Tally":
-        from bigs.fit.validation.metrics import EXACT_SCORES, Tally, tally
-        from bigs.fit.validation.silhouette import SilhouetteSample
+        # Late, so that predicting loads none of training.
+        from bigs.fit.scoring import Scorer, Truth
+        from bigs.fit.targets import check_domain, labelled_for
 
-        total, rows, sample, features = Tally(), 0, SilhouetteSample(), self.model.features
-        # Whether scores are rounded depends on the count of rows, so the first ones wait until that is known.
-        waiting: list[tuple[Doubles, Predictions, RoleValues]] = []
-
-        def settle(rounded: bool) -> None:
-            while waiting:
-                y, predictions, roles = waiting.pop(0)
-                total.add(tally(self.model, y, predictions, rounded, roles))
-
-        for y, predictions, block in self._labelled():
-            waiting.append((y, predictions, block.roles))
-            if self.model.form == "centroids":
-                scaled = features.apply(block.rows, block.has_missing)
-                sample.add(scaled, predictions.values.astype(np.int64), block.roles.weights)
-            rows += len(y)
-            if rows * self.model.target.outputs > EXACT_SCORES:
-                settle(rounded=True)
-        settle(rounded=False)
-        if not rows:
-            raise BigsError(f"{source_name(self.source)} has no rows of data.")
-        if not total.sums["weight"]:
-            raise BigsError(f"{source_name(self.source)} has no row whose weight is above 0.")
-        if self.model.form == "centroids":
-            total.sums["silhouette"] = sample.sums(features.width)
-        return total
-
-    def _labelled(self) -> Iterator[tuple[Doubles, Predictions, Block]]:
-        from bigs.fit.targets import (  # Late, so that predicting loads no solver.
-            check_domain,
-            labelled_for,
-        )
-
-        target, schema = self.model.target, labelled_for(self.model.schema, self.model.target)
+        model, name = self.model, source_name(self.source)
+        target, schema = model.target, labelled_for(model.schema, model.target)
         y_of_code = None
         if schema.label and target.purpose == "classifier":
-            y_of_code = target.y_of(target.class_indices(schema.label, source_name(self.source), ""))
+            y_of_code = target.y_of(target.class_indices(schema.label, name, ""))
         reader = self._reader(schema, need_label=target.purpose != "unsupervised", need_weight=True)
-        for block, predictions, _ in self._predicted(reader):
-            yield block.labels if y_of_code is None else y_of_code[block.codes], predictions, block
-        check_domain(self.model.loss, reader.label, self.model.cost_function)
+        scorer = Scorer(model, self.algorithm, threshold=self.threshold)
+        for block, rows, _ in self._blocks(reader, lambda _, rows: rows):
+            y = block.labels if y_of_code is None else y_of_code[block.codes]
+            scorer.add(rows, Truth(y, block.roles, block.row_numbers))
+        check_domain(model.loss, reader.label, model.cost_function)
+        if not scorer.total.rows:
+            raise BigsError(f"{name} has no rows of data.")
+        if not scorer.total.sums["weight"]:
+            raise BigsError(f"{name} has no row whose weight is above 0.")
+        return scorer.total
 
     def _reader(self, schema: Schema, **needs: bool) -> MatchedReader:
         on_progress = current_progress.get().show_bytes
@@ -134,7 +118,10 @@ class Scoring:
 
         return predict(self.model, rows, self.algorithm, roles)
 
-    def _predicted(self, reader: MatchedReader, width: int = 1) -> Iterator[Batch]:
+    def _blocks(
+        self, reader: MatchedReader, use: Callable[[Block, Rows], T], width: int = 1
+    ) -> Iterator[tuple[Block, T, pl.DataFrame]]:
+        """Each block, what `use` makes of its scaled rows, and its kept cells."""
         model, schema, progress = self.model, reader.schema, current_progress.get()
         encode, unseen = Encoder(schema, model.features.plain_terms, source_name(self.source)), 0
         unfamiliar = Unfamiliar(Familiar(model))
@@ -145,31 +132,22 @@ class Scoring:
             for start in range(0, len(records), step)
         )
 
-        def predicted(piece: tuple[Records, pl.DataFrame]) -> Batch:
+        def used(piece: tuple[Records, pl.DataFrame]) -> tuple[Block, T, pl.DataFrame]:
             block = encode(piece[0])
-            rows = model.features.apply(block.rows, block.has_missing)
-            predictions = self._predict(rows, block.roles)
-            return Batch(block, thresholded(predictions, self.threshold), piece[1])
+            return block, use(block, model.features.apply(block.rows, block.has_missing)), piece[1]
 
         # Deriving features takes as long as reading does.
-        for batch in map_ahead(predicted, pieces, 2) if model.features.inputs else map(predicted, pieces):
-            unseen += batch.block.unseen
+        for block, made, kept in map_ahead(used, pieces, 2) if model.features.inputs else map(used, pieces):
+            unseen += block.unseen
             if not model.features.is_indexed:
-                unfamiliar.add(batch.block.numbers, batch.block.has_missing)
-            yield batch
+                unfamiliar.add(block.numbers, block.has_missing)
+            yield block, made, kept
         progress.end()
         progress.info(reader.report)
         for warning in reader.warnings:
             progress.warn(warning)
         warn_of_unseen(schema, unseen, reader.unseen)
         unfamiliar.warn()
-
-
-def thresholded(predictions: Predictions, threshold: float | None) -> Predictions:
-    if threshold is None:
-        return predictions
-    assert predictions.probabilities is not None
-    return replace(predictions, values=(predictions.probabilities[:, 1] >= threshold).astype(np.int64))
 
 
 def warn_of_unseen(schema: Schema, count: int, by_column: dict[str, str]) -> None:

@@ -1,23 +1,51 @@
-"""Scoring models on held-out rows."""
+"""Scoring a model on rows: a split's held-out ones, a table's or a file's."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from bigs.data.csr import stack, take
 from bigs.data.roles import RoleValues
 from bigs.fit.cost_function import SgdAlgorithm, predict
 from bigs.fit.packing import serializable
-from bigs.fit.scans import Batch, PartitionReader, Scan, Steps, View
-from bigs.fit.validation.metrics import EXACT_SCORES, Tally, tally
-from bigs.fit.validation.silhouette import Silhouette
-from bigs.kernels.layout import Doubles, Rows
-from bigs.model.trained import TrainedModel
+from bigs.fit.scans import PartitionReader, Scan, Steps, View
+from bigs.fit.validation.metrics import Tally, tally
+from bigs.fit.validation.silhouette import SilhouetteSample
+from bigs.kernels.layout import Doubles, Integers, Rows
+from bigs.model.trained import Predictions, TrainedModel
 
 
-def rounds_scores(source: PartitionReader, model: TrainedModel) -> bool:
-    return source.access.table.rows * model.target.outputs > EXACT_SCORES
+class Truth(NamedTuple):
+    """What is known of some rows, besides their features."""
+
+    y: Doubles
+    roles: RoleValues
+    row_numbers: Integers
+
+
+@dataclass
+class Scorer:
+    """Predicts and tallies rows a block at a time, in memory that does not grow with their number."""
+
+    model: TrainedModel
+    algorithm: SgdAlgorithm | None
+    table_rows: int = 0
+    """Where that is known."""
+    threshold: float | None = None
+    total: Tally = field(default_factory=Tally)
+
+    def add(self, rows: Rows, truth: Truth) -> Predictions:
+        """The rows are scaled."""
+        predictions = predict(self.model, rows, self.algorithm, truth.roles).at(self.threshold)
+        tallied = tally(self.model, truth.y, predictions, truth.roles, self.table_rows)
+        if self.model.form == "centroids":
+            clusters, weights = predictions.values.astype(np.int64), truth.roles.weights
+            tallied.sample = SilhouetteSample.of(truth.row_numbers, rows, clusters, weights, self.table_rows)
+        self.total = self.total.merged(tallied)
+        return predictions
 
 
 @serializable
@@ -39,31 +67,36 @@ class Score(Scan):
         return self._unscaled.key
 
     def run_fused(self, scans: Sequence[Self], source: PartitionReader) -> Steps[list[Any]]:
-        totals = [[Tally() for _ in scan.models] for scan in scans]
-        for rows, y, roles, has_missing in _held_out(source, self._unscaled):
-            for scan, own in zip(scans, totals, strict=True):
-                scaled = scan.models[0].features.apply(rows, has_missing)
-                for model, total in zip(scan.models, own, strict=True):
-                    predictions = predict(model, scaled, scan.algorithm, roles)
-                    tallied = tally(model, y, predictions, rounds_scores(source, model), roles)
-                    if model.form == "centroids" and not total.rows:
-                        silhouette = Silhouette(scaled, model.features.width, roles.weights)
-                        tallied.sums["silhouette"] = silhouette.sums(predictions.values.astype(np.int64))
-                    total.add(tallied)
+        table_rows = source.access.table.rows
+        by_scan = [[Scorer(model, scan.algorithm, table_rows) for model in scan.models] for scan in scans]
+        for rows, truth, has_missing in _held_out(source, self._unscaled):
+            for scorers in by_scan:
+                scaled = scorers[0].model.features.apply(rows, has_missing)
+                for scorer in scorers:
+                    scorer.add(scaled, truth)
             yield
-        return [[total.compact() for total in own] for own in totals]
+        return [[scorer.total for scorer in scorers] for scorers in by_scan]
+
+    def merged(self, parts: list[list[Tally]]) -> list[Tally]:
+        """One for each model."""
+        return [reduce(Tally.merged, tallies) for tallies in zip(*parts, strict=True)]
 
 
-def _held_out(source: PartitionReader, view: View) -> Iterator[tuple[Rows, Doubles, RoleValues, bool]]:
+def _held_out(source: PartitionReader, view: View) -> Iterator[tuple[Rows, Truth, bool]]:
     """With whether any value is missing. They are gathered to a block's size: less is mostly overhead."""
-    waiting: list[tuple[Batch, RoleValues]] = []
+    waiting: list[tuple[Rows, Doubles, RoleValues, Integers]] = []
     has_missing, last = False, len(source.partition.spans) - 1
     for at, (block, batch) in enumerate(source.read(view)):
-        rows = None if batch.counts is None else np.flatnonzero(batch.counts)
-        waiting.append((batch, block.roles) if rows is None else (batch.take(rows), block.roles.take(rows)))
+        chosen = np.arange(len(batch)) if batch.counts is None else np.flatnonzero(batch.counts)
+        waiting.append(
+            (take(batch.rows, chosen), batch.y[chosen], block.roles.take(chosen), block.row_numbers[chosen])
+        )
         has_missing |= block.has_missing
-        batches, roles = zip(*waiting, strict=True)
-        if (count := sum(map(len, batches))) and (count >= len(batch) or at == last):
-            gathered = Batch.joined(batches)
-            yield gathered.rows, gathered.y, RoleValues.joined(roles), has_missing
+        rows, y, roles, numbers = zip(*waiting, strict=True)
+        if (count := sum(map(len, y))) and (count >= len(batch) or at == last):
+            yield (
+                stack(rows),
+                Truth(np.concatenate(y), RoleValues.joined(roles), np.concatenate(numbers)),
+                has_missing,
+            )
             waiting, has_missing = [], False

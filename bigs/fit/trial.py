@@ -96,11 +96,7 @@ class Trial:
         if models[0].profile is not None and models[0].form == "linear":
             scans.append(Profiling(models, self.view, self.partitions))
         results = (yield from scanned(*scans)) if scans else []
-        summaries = []
-        if self.is_scored:
-            summaries = [
-                summarise(model, tallies) for model, *tallies in zip(scored, *results[0], strict=True)
-            ]
+        summaries = list(map(summarise, scored, results[0])) if self.is_scored else []
         if scans and isinstance(scans[-1], Profiling):
             models = scans[-1].profiled(results[-1])
         return summaries, models

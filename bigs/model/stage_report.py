@@ -50,7 +50,7 @@ class SettingReport(TypedDict):
     diagnostics: NotRequired[dict[str, Diagnostics]]
     """Over all the splits, by class. A regressor's are under the empty name."""
     examples: NotRequired[list[list[float]]]
-    """Some pairs of a true and a predicted number."""
+    """Only in older stores: some pairs of a true and a predicted number."""
     in_force: NotRequired[dict[str, Any]]
     """The process's keys, with what training chose for those left to it."""
     costs: NotRequired[list[list[float]]]

@@ -1,7 +1,7 @@
 """A trained model: plain data, which predicts without the code that trained it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -32,6 +32,13 @@ class Predictions:
     """(rows, outputs): what ranks the rows for each class. For a regressor, its margins before any offset."""
     probabilities: Doubles | None = None
     costs: Doubles | None = None
+
+    def at(self, threshold: float | None) -> "Predictions":
+        """Of two classes, the second is predicted from this probability on."""
+        if threshold is None:
+            return self
+        assert self.probabilities is not None
+        return replace(self, values=(self.probabilities[:, 1] >= threshold).astype(np.int64))
 
 
 @dataclass(frozen=True, eq=False)

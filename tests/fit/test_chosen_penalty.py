@@ -63,8 +63,9 @@ def test_the_score_is_not_flattered_by_the_choice():
 def test_held_out_labels_do_not_reach_the_choice():
     x, y, _ = made()
     keys = SQUARED | {"validation": "Holdout", "ordered": True}
-    first, second = (fit(x, np.r_[y[:120], y[120:] + shift], **keys).setting["examples"] for shift in (0, 50))
-    assert [predicted for _, predicted in first] == [predicted for _, predicted in second]
+    fits = (fit(x, np.r_[y[:120], y[120:] + shift], **keys) for shift in (0, 50))
+    first, second = (np.array(fitted.setting["diagnostics"][""]["calibration"]) for fitted in fits)
+    assert first[:, 1].tolist() == second[:, 1].tolist()  # the held-out rows' predictions
 
 
 def test_copies_of_a_row_mislead_the_choice_unless_they_are_a_group():

@@ -36,26 +36,18 @@ def pooled(parts: list[Doubles]) -> Doubles:
     return bins[np.argsort(bins[:, PREDICTED] / bins[:, WEIGHT], kind="stable")]
 
 
-def coarsened(parts: list[Doubles]) -> Doubles:
-    bins = pooled(parts)
+def coarsened(bins: Doubles) -> Doubles:
     return _joined(bins, _cuts(bins[:, WEIGHT], _BINS)) if len(bins) > _BINS else bins
 
 
-def class_bins(scores: Doubles, weights: Doubles, positives: Doubles) -> Doubles:
-    """From distinct ascending scores. No bin straddles a threshold, so the table of thresholds is exact."""
-    bins = np.array([weights, weights * scores, positives]).T
-    return _joined(bins, _cuts(weights, _BINS), _cuts(positives, _BINS), np.searchsorted(scores, THRESHOLDS))
+def _reaching(bins: Doubles) -> NDArray[np.intp]:
+    """The first bin at each threshold. A mean may round to just below the one on which all its rows lie."""
+    return np.searchsorted(bins[:, PREDICTED] / bins[:, WEIGHT] * (1 + 1e-12), THRESHOLDS)
 
 
-def number_bins(values: Doubles, weights: Doubles | None, *more: Doubles) -> Doubles:
-    """Sums of the weights, `values` and `more`, in no order. The rows are binned without a sort, by the sign,
-    exponent and first five bits of a value's distance from a middling one."""
-    sample = np.sort(values[:: len(values) // 64 + 1])
-    keys = ((values - sample[len(sample) // 2]).astype(np.float32).view(np.uint32) >> 18).astype(np.intp)
-    sizes = np.bincount(keys, weights)
-    used = np.flatnonzero(sizes > 0)
-    sums = [np.bincount(keys, own if weights is None else own * weights)[used] for own in (values, *more)]
-    return np.array([sizes[used], *sums], np.float64).T
+def class_bins(bins: Doubles) -> Doubles:
+    """Fewer of them. None is joined across a threshold, so the table of thresholds stays exact."""
+    return _joined(bins, _cuts(bins[:, WEIGHT], _BINS), _cuts(bins[:, ACTUAL], _BINS), _reaching(bins))
 
 
 def _groups(bins: Doubles, most: int, rows: int) -> Doubles:
@@ -85,10 +77,8 @@ def of_a_class(parts: list[Doubles], rows: int, has_probabilities: bool) -> Diag
     _, precisions, recalls = _from_the_top(_joined(bins, _cuts(bins[:, ACTUAL], _CURVE_POINTS)))
     found = Diagnostics(lift=_points(shares, caught), precision_recall=_points(recalls, precisions))
     if has_probabilities:
-        # A bin's mean may round to just below the threshold on which all its rows lie.
-        means = bins[:, PREDICTED] / bins[:, WEIGHT] * (1 + 1e-15)
-        reaching = len(bins) - np.searchsorted(means, THRESHOLDS)
-        columns = (own[reaching[reaching > 0] - 1] for own in _from_the_top(bins))
+        reaching = len(bins) - _reaching(bins)
+        columns = (column[reaching[reaching > 0] - 1] for column in _from_the_top(bins))
         found["thresholds"] = _points(THRESHOLDS[reaching > 0], *columns)
         found["calibration"] = _calibration(_groups(bins, _CLASS_GROUPS, rows))
     return found

@@ -1,6 +1,7 @@
-"""Metrics and ROC curves, from tallies that are bounded in size and merge across partitions."""
+"""Metrics and ROC curves, from tallies that are bounded in size and merge two at a time, in any grouping."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,9 @@ from numpy.typing import NDArray
 from bigs.data.roles import NO_ROLES, RoleValues
 from bigs.fit.packing import serializable
 from bigs.fit.validation import diagnostics
+from bigs.fit.validation.bins import Bins
+from bigs.fit.validation.diagnostics import ACTUAL, WEIGHT
+from bigs.fit.validation.silhouette import SilhouetteSample
 from bigs.kernels.layout import Doubles
 from bigs.model.loss import Loss, evaluate
 from bigs.model.stage_report import Diagnostics
@@ -17,48 +21,19 @@ from bigs.model.target import Purpose, Target
 from bigs.model.trained import Predictions, TrainedModel
 
 EXACT_SCORES = 600_000
-"""Past this many rows × classes in a table, scores are rounded to 9 significant bits, which bounds their count."""
+"""Up to this many rows × classes in a table, each distinct score has a bin of its own."""
+MAX_BINS = 4096
+"""Otherwise there are at most this many, which keeps an AUC within about 0.0001."""
 MAX_RANKED_CLASSES = 100
 MAX_DIAGNOSED_CLASSES = 30
 _CURVE_POINTS = 200
 
 
-@serializable
-@dataclass(frozen=True, eq=False)
-class Histogram:
-    values: Doubles
-    counts: Doubles
-
-    @staticmethod
-    def of(scores: NDArray[np.floating], rounded: bool, weights: Doubles | None = None) -> "Histogram":
-        if rounded:  # keep the sign, the exponent and 8 bits
-            scores = (scores.astype(np.float32).view(np.uint32) & np.uint32(0xFFFF8000)).view(np.float32)
-        if weights is None:
-            values, counts = np.unique(scores, return_counts=True)
-        else:
-            values, inverse = np.unique(scores[weights > 0], return_inverse=True)
-            counts = np.bincount(inverse, weights[weights > 0], len(values))
-        return Histogram(values.astype(np.float64), counts.astype(np.float64))
-
-    @staticmethod
-    def merged(parts: "list[Histogram]") -> "Histogram":
-        if len(parts) == 1:
-            return parts[0]
-        values, counts = (np.concatenate([getattr(part, name) for part in parts]) for name in vars(parts[0]))
-        return Histogram.of(values, False, counts)
-
-    def share_from(self, thresholds: Doubles) -> Doubles:
-        """The share of the scores at or above each threshold."""
-        above = np.append(np.cumsum(self.counts[::-1])[::-1], 0)
-        return above[np.searchsorted(self.values, thresholds)] / above[0]  # type: ignore[no-any-return]
-
-
-def roc_curve(negatives: Histogram, positives: Histogram) -> tuple[Doubles, Doubles] | None:
+def roc_curve(bins: Bins) -> tuple[Doubles, Doubles] | None:
     """False and true positive rates. None unless there are rows of both kinds."""
-    if not len(negatives.values) or not len(positives.values):
-        return None
-    thresholds = np.append(np.union1d(negatives.values, positives.values), np.inf)[::-1]
-    return negatives.share_from(thresholds), positives.share_from(thresholds)
+    weights, positives = bins.sums[::-1, [WEIGHT, ACTUAL]].T
+    false, true = np.cumsum(np.append(0, weights - positives)), np.cumsum(np.append(0, positives))
+    return (false / false[-1], true / true[-1]) if false[-1] and true[-1] else None
 
 
 def average_precision(curve: tuple[Doubles, Doubles], negatives: float, positives: float) -> float:
@@ -81,8 +56,6 @@ METRICS: dict[Purpose, tuple[str, ...]] = {
 LOSS_METRICS = ("deviance", "pinball")
 """Only a model whose loss they are has them."""
 LOWER_IS_BETTER = frozenset({"log_loss", "rmse", "mae", "mean_cost", *LOSS_METRICS})
-_EXAMPLES = 500
-_UNMERGED = 16
 _ROUNDING = 1e-13
 """The share of a sum of squares that may be left, in place of 0, as the variation of a constant."""
 
@@ -95,66 +68,77 @@ def default_metric(purpose: Purpose, loss: Loss | None) -> str:
 @dataclass(eq=False)
 class Tally:
     rows: int = 0
+    table_rows: int = 0
+    """Of the whole table, where that is known, so that no part of a large one keeps every score."""
     sums: dict[str, Any] = field(default_factory=dict)
     """Numbers and arrays that merge by addition."""
-    scores: list[list[Histogram]] = field(default_factory=list)
-    """For each output, the parts of the histogram of its negatives, then of its positives."""
-    examples: Doubles = field(default_factory=lambda: np.empty((0, 2)))
-    """A few pairs of a true and a predicted number."""
-    is_rounded: bool = False
-    bins: dict[str, list[Doubles]] = field(default_factory=dict)
-    """A regressor's rows, binned by their "predictions" and by their "errors", in parts."""
+    by_score: list[Bins] = field(default_factory=list)
+    """For each output of a classifier."""
+    by_number: list[Bins] = field(default_factory=list)
+    """A regressor's rows by their predictions, and by their errors."""
+    sample: SilhouetteSample | None = None
 
-    def add(self, other: "Tally") -> None:
-        self.rows += other.rows
-        self.sums = self.sums | {name: self.sums.get(name, 0) + value for name, value in other.sums.items()}
-        if len(self.examples) < _EXAMPLES:
-            self.examples = np.concatenate([self.examples, other.examples])[:_EXAMPLES]
-        self.is_rounded |= other.is_rounded
-        for name, more_bins in other.bins.items():
-            parts = self.bins.get(name, []) + more_bins
-            self.bins[name] = [diagnostics.coarsened(parts)] if len(parts) > _UNMERGED else parts
-        if other.scores:
-            pairs = zip(self.scores or [[] for _ in other.scores], other.scores, strict=True)
-            self.scores = [own + more for own, more in pairs]
-            if len(self.scores[0]) > _UNMERGED:
-                self.compact()
+    def merged(self, other: "Tally") -> "Tally":
+        """The grouping changes nothing but the rounding of sums."""
+        if not self.rows or not other.rows:
+            return self if self.rows else other
+        rows = self.rows + other.rows
+        most = _most_bins(max(rows, self.table_rows), len(self.by_score))
+        return Tally(
+            rows,
+            self.table_rows,
+            {name: value + other.sums[name] for name, value in self.sums.items()},
+            [a.merged(b, most) for a, b in zip(self.by_score, other.by_score, strict=True)],
+            [a.merged(b, MAX_BINS) for a, b in zip(self.by_number, other.by_number, strict=True)],
+            self.sample and other.sample and self.sample.merged(other.sample),
+        )
 
-    def compact(self) -> "Tally":
-        self.scores = [[Histogram.merged(parts)] for parts in self.scores]
-        self.bins = {name: [diagnostics.coarsened(parts)] for name, parts in self.bins.items()}
-        return self
+
+def _most_bins(rows: int, outputs: int) -> int:
+    return EXACT_SCORES if rows * outputs <= EXACT_SCORES else MAX_BINS
 
 
 def tally(
-    model: TrainedModel, y: Doubles, predictions: Predictions, rounded: bool, roles: RoleValues = NO_ROLES
+    model: TrainedModel,
+    y: Doubles,
+    predictions: Predictions,
+    roles: RoleValues = NO_ROLES,
+    table_rows: int = 0,
 ) -> Tally:
     target, weights = model.target, roles.weights
-    result = Tally(len(y), {"weight": len(y) if weights is None else weights.sum()}, is_rounded=rounded)
+    result = Tally(len(y), table_rows, {"weight": len(y) if weights is None else weights.sum()})
     if target.purpose == "classifier":
         truth, classes = target.indices_of(y), len(target.classes)
         pairs = truth * classes + predictions.values.astype(np.int64)
         result.sums["confusion"] = np.bincount(pairs, weights, classes**2).reshape(classes, classes)
         if predictions.probabilities is not None:
-            likelihoods = predictions.probabilities[np.arange(len(y)), truth]
-            result.sums["log_loss"] = -_total(
-                np.log(np.maximum(likelihoods, np.finfo(np.float64).eps)), weights
-            )
-        if predictions.scores is not None and classes <= MAX_RANKED_CLASSES:
-            ranks = _about_the_bias(model, predictions.scores) if rounded else predictions.scores
-            for k, scores in enumerate(ranks.T):
-                positive = truth == (1 if classes == 2 else k)
-                result.scores += [
-                    [Histogram.of(scores.compress(side), rounded, None if weights is None else weights[side])]
-                    for side in (~positive, positive)
-                ]
+            likelihoods = predictions.probabilities[np.arange(len(y)), truth].clip(np.finfo(np.float64).eps)
+            result.sums["log_loss"] = -_total(np.log(likelihoods), weights)
+        if classes <= MAX_RANKED_CLASSES:
+            most = _most_bins(max(len(y), table_rows), target.outputs)
+            result.by_score = list(_score_bins(truth, predictions, weights, most))
     elif target.purpose == "regressor":
         result.sums |= _regression_sums(model, y, predictions, roles)
-        result.bins = _regression_bins(y, predictions.values, roles) if len(y) else {}
-        result.examples = np.array([y[:_EXAMPLES], predictions.values[:_EXAMPLES]], np.float64).T
+        result.by_number = _regression_bins(y, predictions.values, roles)
     elif predictions.costs is not None:
         result.sums["cost"] = _total(predictions.costs, weights)
     return result
+
+
+def _score_bins(
+    truth: NDArray[Any], predictions: Predictions, weights: Doubles | None, most: int
+) -> Iterator[Bins]:
+    """A single output is the second class's."""
+    scores, probabilities = predictions.scores, predictions.probabilities
+    if scores is None:
+        return
+    shown = scores if probabilities is None else probabilities
+    if scores is probabilities:
+        # As log odds, or those near 0 would take all the bins and those near 1 would share one.
+        with np.errstate(divide="ignore"):
+            scores = np.log(scores / (1 - scores))
+    for k, ranks in enumerate(scores.T, start=int(scores.shape[1] == 1)):
+        yield Bins.of(ranks, weights, [shown[:, min(k, shown.shape[1] - 1)], truth == k], most)
 
 
 def _total(values: NDArray[Any], weights: Doubles | None) -> float:
@@ -167,9 +151,8 @@ def _regression_sums(
 ) -> dict[str, Any]:
     constant = np.full((len(y), 1), model.prior[0] if model.constant is None else model.constant)
     errors, guess_errors = predictions.values - y, model.from_margins(constant, roles).values - y
-    spread = (
-        y - model.prior[0]
-    )  # About the training mean, so that a label in the billions keeps its variance.
+    # About the training mean, so that a label in the billions keeps its variance.
+    spread = y - model.prior[0]
     parts = {
         "squared": np.square(errors),
         "absolute": np.abs(errors),
@@ -188,64 +171,21 @@ def _regression_sums(
     return sums
 
 
-def _regression_bins(y: Doubles, predicted: NDArray[Any], roles: RoleValues) -> dict[str, list[Doubles]]:
+def _regression_bins(y: Doubles, predicted: NDArray[Any], roles: RoleValues) -> list[Bins]:
     """An exposure is divided out, or the rows would be ranked by it and not by their risk."""
     actual, weights, _ = roles.fitted(y, as_rates=True)
     with np.errstate(over="ignore", invalid="ignore"):
         rates = predicted if roles.exposures is None else predicted / roles.exposures
-        return {
-            "predictions": [diagnostics.number_bins(rates, weights, actual, np.square(actual - rates))],
-            "errors": [diagnostics.number_bins(y - predicted, roles.weights)],
-        }
+        errors = y - predicted
+        return [
+            Bins.of(rates, weights, [rates, actual, np.square(actual - rates)], MAX_BINS),
+            Bins.of(errors, roles.weights, [errors], MAX_BINS),
+        ]
 
 
-def _class_bins(model: TrainedModel, total: Tally) -> dict[str, Doubles]:
-    """From the histograms, so that they cost nothing for each row."""
-    found = {}
-    for k, name in enumerate(model.target.classes[-(len(total.scores) // 2) :]):
-        negatives, positives = total.scores[2 * k][0], total.scores[2 * k + 1][0]
-        scores = np.concatenate([negatives.values, positives.values])
-        order = np.argsort(scores, kind="stable")
-        scores, weights = scores[order], np.concatenate([negatives.counts, positives.counts])[order]
-        firsts = np.flatnonzero(np.append(True, scores[1:] != scores[:-1]))
-        sums = (np.add.reduceat(own, firsts) for own in (weights, weights * (order >= len(negatives.values))))
-        found[name] = diagnostics.class_bins(_as_predicted(model, k, scores[firsts], total.is_rounded), *sums)
-    return found
-
-
-def _as_predicted(model: TrainedModel, output: int, scores: Doubles, is_rounded: bool) -> Doubles:
-    """A histogram's scores as probabilities, if the model has them. This undoes `_about_the_bias`."""
-    origin = model.from_margins(model.weights[None, :, -1]) if is_rounded else None
-    if origin and origin.scores is not None:
-        centre = origin.scores[0, output]
-        if origin.scores is origin.probabilities:
-            centre = centre.clip(1e-6, 1 - 1e-6)
-            return np.asarray(np.exp(-np.logaddexp(0, np.log((1 - centre) / centre) - scores)))
-        scores = scores + centre
-    if len(model.target.classes) > 2:
-        return scores
-    probabilities = model.from_margins(scores[:, None]).probabilities
-    return scores if probabilities is None else probabilities[:, 1]
-
-
-def _about_the_bias(model: TrainedModel, scores: Doubles) -> Doubles:
-    """In the same order, but fit for rounding: small weights huddle the scores round that of a row of zeros."""
-    origin = model.from_margins(model.weights[None, :, -1])
-    assert origin.scores is not None
-    if origin.scores is not origin.probabilities:
-        return scores - origin.scores
-    centre = origin.scores.clip(1e-6, 1 - 1e-6)
-    with np.errstate(divide="ignore"):
-        log_odds: Doubles = np.log(scores / (1 - scores) * ((1 - centre) / centre))
-    return log_odds.clip(-1e3, 1e3)
-
-
-def summarise(model: TrainedModel, tallies: list[Tally]) -> dict[str, Any]:
+def summarise(model: TrainedModel, total: Tally) -> dict[str, Any]:
     """One split's `metrics`, the `baseline` of always guessing, and what the report draws."""
-    total = Tally()
-    for part in tallies:
-        total.add(part)
-    sums = total.compact().sums
+    sums = total.sums
     summary: dict[str, Any] = {"rows": total.rows, "metrics": {}, "baseline": {}}
     if not (weight := sums.get("weight")):
         return summary
@@ -258,22 +198,11 @@ def summarise(model: TrainedModel, tallies: list[Tally]) -> dict[str, Any]:
             "baseline": _from_confusion(guessed),
             "confusion": confusion,
         }
-        curves = [
-            roc_curve(total.scores[at][0], total.scores[at + 1][0]) for at in range(0, len(total.scores), 2)
-        ]
-        if areas := [np.trapezoid(curve[1], curve[0]) for curve in curves if curve]:
-            summary["metrics"]["auc"], summary["baseline"]["auc"] = np.mean(areas), 0.5
-            summary["roc"] = _named_curves(model.target, curves)
-        if total.scores and len(confusion) <= MAX_DIAGNOSED_CLASSES:
-            summary["class_bins"] = _class_bins(model, total)
+        _add_rankings(summary, model.target, total.by_score)
         if "log_loss" in sums:
             shares = np.maximum(model.prior / model.prior.sum(), np.finfo(np.float64).eps)
             summary["metrics"]["log_loss"] = sums["log_loss"] / weight
             summary["baseline"]["log_loss"] = -(confusion.sum(axis=1) * np.log(shares)).sum() / weight
-        sizes = np.reshape([parts[0].counts.sum() for parts in total.scores], (-1, 2))
-        if ranked := [(curve, own[0], own[1]) for curve, own in zip(curves, sizes, strict=True) if curve]:
-            summary["metrics"]["average_precision"] = np.mean([average_precision(*own) for own in ranked])
-            summary["baseline"]["average_precision"] = np.mean([own[2] / weight for own in ranked])
     elif "squared" in sums:
         variation = sums["spread_squared"] - sums["spread"] ** 2 / weight
         if variation < _ROUNDING * sums["spread_squared"] or total.rows == 1:
@@ -281,8 +210,7 @@ def summarise(model: TrainedModel, tallies: list[Tally]) -> dict[str, Any]:
         summary |= {
             "metrics": _from_errors(sums["squared"], sums["absolute"], variation, weight),
             "baseline": _from_errors(sums["guess_squared"], sums["guess_absolute"], variation, weight),
-            "examples": total.examples,
-            "number_bins": {name: parts[0] for name, parts in total.bins.items()},
+            "number_bins": [diagnostics.coarsened(bins.sums) for bins in total.by_number],
         }
         summary["offsets"] = [role for role in ("exposure", "offset") if getattr(model.schema.roles, role)]
         if model.loss and (name := model.loss.metric):
@@ -290,11 +218,29 @@ def summarise(model: TrainedModel, tallies: list[Tally]) -> dict[str, Any]:
             summary["metrics"][name], summary["baseline"][name] = factor * sums["losses"]
     elif "cost" in sums:
         summary["metrics"] = {"mean_cost": sums["cost"] / weight}
-    if "silhouette" in sums and sums["silhouette"][1]:
-        summary["metrics"]["silhouette"] = sums["silhouette"][0] / sums["silhouette"][1]
+    if total.sample:
+        summary["metrics"]["silhouette"] = total.sample.mean(model.features.width)
     for part_name in ("metrics", "baseline"):
         summary[part_name] = {name: float(v) for name, v in summary[part_name].items() if math.isfinite(v)}
     return summary
+
+
+def _add_rankings(summary: dict[str, Any], target: Target, by_score: list[Bins]) -> None:
+    """Means over the classes that have rows on both sides, each against the rest."""
+    named = dict(zip(target.classes[len(target.classes) - len(by_score) :], by_score, strict=True))
+    if named and len(target.classes) <= MAX_DIAGNOSED_CLASSES:
+        summary["class_bins"] = {name: diagnostics.class_bins(bins.sums) for name, bins in named.items()}
+    areas, precisions, shares = [], [], []
+    for name, bins in named.items():
+        if curve := roc_curve(bins):
+            weight, positives = bins.sums[:, [WEIGHT, ACTUAL]].sum(axis=0)
+            areas.append(np.trapezoid(curve[1], curve[0]))
+            precisions.append(average_precision(curve, weight - positives, positives))
+            shares.append(positives / weight)
+            summary.setdefault("roc", {})[name] = thinned(curve)
+    if areas:
+        summary["metrics"] |= {"auc": np.mean(areas), "average_precision": np.mean(precisions)}
+        summary["baseline"] |= {"auc": 0.5, "average_precision": np.mean(shares)}
 
 
 def over_splits(splits: list[dict[str, Any]]) -> dict[str, Any]:
@@ -319,8 +265,6 @@ def over_splits(splits: list[dict[str, Any]]) -> dict[str, Any]:
         pooled["confusion"] = np.sum(matrices, axis=0).tolist()
     if curves := next((split["roc"] for split in splits if "roc" in split), None):
         pooled["roc"] = {name: curve.tolist() for name, curve in curves.items()}
-    if "examples" in splits[0]:
-        pooled["examples"] = splits[0]["examples"].tolist()
     if found := _diagnostics(splits):
         pooled["diagnostics"] = found
     pooled |= {"offsets": splits[0]["offsets"]} if splits[0].get("offsets") else {}
@@ -332,18 +276,12 @@ def _diagnostics(splits: list[dict[str, Any]]) -> dict[str, Diagnostics]:
     has_probabilities = all("log_loss" in split["metrics"] for split in splits if "class_bins" in split)
     if classes := [split["class_bins"] for split in splits if "class_bins" in split]:
         for name in classes[0]:
-            found[name] = diagnostics.of_a_class([own[name] for own in classes], rows, has_probabilities)
+            found[name] = diagnostics.of_a_class([bins[name] for bins in classes], rows, has_probabilities)
     elif numbers := [split["number_bins"] for split in splits if "number_bins" in split]:
         with np.errstate(over="ignore", invalid="ignore"):
-            found[""] = diagnostics.of_a_number(
-                [own["predictions"] for own in numbers], [own["errors"] for own in numbers], rows
-            )
-    return {name: own for name, own in found.items() if own}
-
-
-def _named_curves(target: Target, curves: list[tuple[Doubles, Doubles] | None]) -> dict[str, Any]:
-    names = target.classes[-len(curves) :]
-    return {name: thinned(curve) for name, curve in zip(names, curves, strict=True) if curve}
+            by_prediction, by_error = map(list, zip(*numbers, strict=True))
+            found[""] = diagnostics.of_a_number(by_prediction, by_error, rows)
+    return {name: charts for name, charts in found.items() if charts}
 
 
 def _from_confusion(confusion: Any) -> dict[str, float]:

@@ -1,18 +1,28 @@
 """The silhouette (Rousseeuw, 1987): how much nearer a row is to its own cluster's rows than to the next one's."""
 
+import math
+from dataclasses import dataclass
+
 import numpy as np
 
 from bigs.data.csr import densify, narrowed, row_count, stack, take, unmixed
+from bigs.fit.packing import serializable
 from bigs.fit.validation.splits import scrambled
 from bigs.kernels.layout import Doubles, Integers, Rows
 
 _ROWS = 1_000
-"""Every pair of rows is compared, so only the first are taken."""
+"""Every pair of rows is compared, so only so many are taken."""
+_HASHES = 2**31
+"""The values of `scrambled`."""
+_SPARE = 20
+"""A twentieth of a table's rows, or more, fill a sample."""
 
 
 class Silhouette:
     def __init__(self, rows: Rows, width: int, weights: Doubles | None) -> None:
-        rows = unmixed(take(rows, np.arange(count := min(row_count(rows), _ROWS))))
+        count = min(row_count(rows), _ROWS)
+        self._chosen = np.arange(count) * row_count(rows) // count  # Spread out, since they may be sorted.
+        rows = unmixed(take(rows, self._chosen))
         if not isinstance(rows, np.ndarray):
             occurring = np.unique(rows.indices).astype(np.int64)
             rows = densify(narrowed(rows, occurring, width), len(occurring))
@@ -20,19 +30,19 @@ class Silhouette:
         products = centred @ centred.T
         norms = np.diagonal(products)
         self._distances = np.sqrt(np.maximum(norms + norms[:, None] - 2 * products, 0))
-        self._weights = np.ones(count) if weights is None else weights[:count]
+        self._weights = np.ones(count) if weights is None else weights[self._chosen]
 
     def sums(self, clusters: Integers) -> Doubles:
         """The weighted sum of the rows' silhouettes, and their weight. A row alone in its cluster has 0."""
         weights, rows = self._weights, np.arange(len(self._weights))
-        own = np.unique(clusters[: len(rows)], return_inverse=True)[1]
-        members = np.eye(own.max() + 1)[own] * weights[:, None]
+        labels = np.unique(clusters[self._chosen], return_inverse=True)[1]
+        members = np.eye(labels.max() + 1)[labels] * weights[:, None]
         sizes = np.tile(members.sum(axis=0), (len(rows), 1))
-        sizes[rows, own] -= weights
+        sizes[rows, labels] -= weights
         means = np.divide(
             self._distances @ members, sizes, out=np.full(sizes.shape, np.inf), where=sizes > 1e-12
         )
-        within, means[rows, own] = means[rows, own], np.inf
+        within, means[rows, labels] = means[rows, labels], np.inf
         between = means.min(axis=1)
         has_both = np.isfinite(within + between) & (within + between > 0)
         within, between = within[has_both], between[has_both]
@@ -41,23 +51,44 @@ class Silhouette:
         )
 
 
+@serializable
+@dataclass(frozen=True, eq=False)
 class SilhouetteSample:
-    """A random sample of rows that come in a file's order, in which the first may all be of one cluster."""
+    """The rows whose numbers have the least hashes, wherever they are stored."""
 
-    def __init__(self) -> None:
-        self._seen = 0
-        self._rows: list[Rows] = []
-        self._keys, self._clusters, self._weights = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
+    keys: Integers
+    rows: Rows
+    clusters: Integers
+    weights: Doubles
 
-    def add(self, rows: Rows, clusters: Integers, weights: Doubles | None) -> None:
-        count, held = len(clusters), len(self._keys)
-        keys = np.append(self._keys, scrambled(self._seen + np.arange(count), 0))
-        kept = np.sort(np.argpartition(keys, min(_ROWS, len(keys)) - 1)[:_ROWS])
-        old = [take(own, kept[kept < held]) for own in self._rows]
-        self._rows = [stack([*old, take(rows, kept[kept >= held] - held)])]
-        self._keys, self._clusters = keys[kept], np.append(self._clusters, clusters)[kept]
-        self._weights = np.append(self._weights, np.ones(count) if weights is None else weights)[kept]
-        self._seen += count
+    @staticmethod
+    def of(
+        row_numbers: Integers, rows: Rows, clusters: Integers, weights: Doubles | None, table_rows: int
+    ) -> "SilhouetteSample":
+        hashes, weights = scrambled(row_numbers, 0), np.ones(len(clusters)) if weights is None else weights
+        keys = hashes << 32 | row_numbers % 2**32  # No two are equal.
+        # Or every partition of a large table would carry a whole sample.
+        has_a_chance = hashes * float(table_rows) < _HASHES * _SPARE * _ROWS
+        whole = SilhouetteSample(keys, rows, clusters, weights)
+        return whole._least(np.flatnonzero(has_a_chance & (weights > 0)))
 
-    def sums(self, width: int) -> Doubles:
-        return Silhouette(self._rows[0], width, self._weights).sums(self._clusters)
+    def merged(self, other: "SilhouetteSample") -> "SilhouetteSample":
+        both = SilhouetteSample(
+            np.append(self.keys, other.keys),
+            stack([self.rows, other.rows]),
+            np.append(self.clusters, other.clusters),
+            np.append(self.weights, other.weights),
+        )
+        return both._least(np.arange(len(both.keys)))
+
+    def _least(self, among: Integers) -> "SilhouetteSample":
+        kept = among[np.argsort(self.keys[among])[:_ROWS]]
+        return SilhouetteSample(
+            self.keys[kept], take(self.rows, kept), self.clusters[kept], self.weights[kept]
+        )
+
+    def mean(self, width: int) -> float:
+        if not len(self.keys):
+            return math.nan
+        total, weight = Silhouette(self.rows, width, self.weights).sums(self.clusters)
+        return float(total / weight)

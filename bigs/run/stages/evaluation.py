@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,9 @@ from bigs.fit.objective import Objective, Sums
 from bigs.fit.packing import serializable
 from bigs.fit.rounds import Rounds, phase, scanned
 from bigs.fit.scans import PartitionReader, Scan, Steps, TableAccess, View
-from bigs.fit.scoring import rounds_scores
+from bigs.fit.scoring import Scorer, Truth
 from bigs.fit.targets import check_domain, check_same_offsets, checked_label
-from bigs.fit.validation.metrics import METRICS, Tally, default_metric, over_splits, summarise, tally
+from bigs.fit.validation.metrics import METRICS, Tally, default_metric, over_splits, summarise
 from bigs.model.terms.encoder import Encoder
 from bigs.model.trained import TrainedModel
 from bigs.modules.learning.sgd import SgdCostEvaluator
@@ -46,13 +47,15 @@ class _Evaluation(Scan):
 @dataclass(frozen=True, eq=False)
 class Predict(_Evaluation):
     def run(self, source: PartitionReader) -> Steps[tuple[Tally, int]]:
-        model, total, unseen = self.model, Tally(), 0
-        algorithm = self.algorithm if model.form == "custom" else None
+        model, table, unseen = self.model, source.access.table, 0
+        scorer = Scorer(model, self.algorithm if model.form == "custom" else None, table.rows)
+        has_truth = table.schema.label or model.target.purpose == "unsupervised"
         row_numbers, values = [], []
         for block, batch in source.read(View(model.features, model.target)):
-            predictions = predict(model, batch.rows, algorithm, block.roles)
-            if source.access.table.schema.label or model.target.purpose == "unsupervised":
-                total.add(tally(model, batch.y, predictions, rounds_scores(source, model), block.roles))
+            if has_truth:
+                predictions = scorer.add(batch.rows, Truth(batch.y, block.roles, block.row_numbers))
+            else:
+                predictions = predict(model, batch.rows, scorer.algorithm, block.roles)
             unseen += block.unseen
             row_numbers.append(block.row_numbers)
             values.append(predictions.values)
@@ -60,7 +63,11 @@ class Predict(_Evaluation):
         content = pack_predictions(np.concatenate(row_numbers), np.concatenate(values))
         name = f"{PREDICTIONS} {source.partition.index}"
         source.outputs.append(Output(self.stage.number, name, self.stage.output_table, content))
-        return total.compact(), unseen
+        return scorer.total, unseen
+
+    def merged(self, parts: list[tuple[Tally, int]]) -> tuple[Tally, int]:
+        tallies, unseen = zip(*parts, strict=True)
+        return reduce(Tally.merged, tallies), sum(unseen)
 
 
 @serializable
@@ -89,11 +96,17 @@ class Cost(_Evaluation):
     def run(self, source: PartitionReader) -> Steps[tuple[Sums, int]]:
         (objective, weights), total, unseen = self.objective(), Sums(), 0
         for block, batch in source.read(self.view):
-            own = block.roles.fitted(batch.y, self.view.fits_rates).weights
-            total.add(Sums(len(batch) if own is None else own.sum(), objective.sums(batch, weights).loss))
+            factors = block.roles.fitted(batch.y, self.view.fits_rates).weights
+            total.add(
+                Sums(len(batch) if factors is None else factors.sum(), objective.sums(batch, weights).loss)
+            )
             unseen += block.unseen
             yield
         return total, unseen
+
+    def merged(self, parts: list[tuple[Sums, int]]) -> tuple[Sums, int]:
+        sums, unseen = zip(*parts, strict=True)
+        return Sums.merged(list(sums)), sum(unseen)
 
 
 class EvaluationStage(StageRunner):
@@ -119,11 +132,10 @@ class EvaluationStage(StageRunner):
         model = self.stage.model or earlier
         assert model is not None
         self._check(model)
-        (results,) = yield from scanned((Cost if self._is_cost else Predict)(self.stage, model))
-        parts, unseen = zip(*results, strict=True)
-        if count := sum(unseen):
+        ((total, unseen),) = yield from scanned((Cost if self._is_cost else Predict)(self.stage, model))
+        if unseen:
             yield from self.notes(
-                [f"ignored {count:,} of its categories or features, which the model has not seen."]
+                [f"ignored {unseen:,} of its categories or features, which the model has not seen."]
             )
         setting: dict[str, Any] = {"setting": 1, "values": {}, "metrics": {}}
         fields: dict[str, Any] = {
@@ -134,9 +146,9 @@ class EvaluationStage(StageRunner):
             "settings": [setting],
         }
         if self._is_cost:
-            cost = self._cost(model, Sums.merged(list(parts)))
+            cost = self._cost(model, total)
             return (yield from self.ended(model, kind="cost", cost=cost, **fields))
-        summary = summarise(model, list(parts))
+        summary = summarise(model, total)
         if summary["metrics"]:
             setting |= over_splits([summary]) | ({} if model.class_weights is None else {"balanced": True})
             metric = self.stage.metric or default_metric(model.target.purpose, model.loss)

@@ -17,7 +17,7 @@ from bigs.model.trained import TrainedModel
 from bigs.run.stages.plans import Plans
 
 _WAVE_TRIALS, _WAVE_BYTES = 64, 2**28
-_DETAILS = ("confusion", "roc", "diagnostics", "examples")
+_DETAILS = ("confusion", "roc", "diagnostics")
 
 
 @serializable

@@ -1,3 +1,5 @@
+from functools import reduce
+
 import numpy as np
 import pytest
 from sklearn import metrics
@@ -6,7 +8,6 @@ from sklearn.calibration import calibration_curve
 from bigs.data.roles import RoleValues
 from bigs.fit.validation.diagnostics import PERCENTILES
 from bigs.fit.validation.metrics import Tally, over_splits, summarise, tally
-from bigs.model.trained import Predictions
 from bigs.report.summary import summary_of
 from tests.fit.fitting import fit
 from tests.fit.samples import features, labels
@@ -24,11 +25,11 @@ def diagnosed(model, y, margins, rounded=False, **roles):
     """As three splits of twenty blocks each."""
 
     def tallied(rows):
-        own = RoleValues(**roles).take(rows)
-        return tally(model, y[rows], model.from_margins(margins[rows], own), rounded, own)
+        chosen = RoleValues(**roles).take(rows)
+        return tally(model, y[rows], model.from_margins(margins[rows], chosen), chosen, 10**7 * rounded)
 
     splits = [map(tallied, np.array_split(rows, 20)) for rows in np.array_split(np.arange(len(y)), 3)]
-    return over_splits([summarise(model, list(parts)) for parts in splits])["diagnostics"]
+    return over_splits([summarise(model, reduce(Tally.merged, parts)) for parts in splits])["diagnostics"]
 
 
 def assert_lift(found, scores, amounts, weights):
@@ -98,12 +99,3 @@ def test_the_model_keeps_its_diagnostics_and_a_summary_does_not():
     fitted = fit(X, labels(X, "number"), costFunction="SquaredCostFunction", validation="CrossValidation")
     assert fitted.model.report["settings"][0]["diagnostics"] == fitted.setting["diagnostics"]
     assert "diagnostics" not in summary_of(None, "", [fitted.report])["stages"][0]["settings"][0]
-
-
-def test_the_silhouette_is_the_mean_over_all_the_tallies():
-    model = fit(X, proc="OnlineKmeans", numberOfCentroids=2).model
-    parts: list[Tally] = []
-    for sums in ([1.0, 2], [0.5, 4]):
-        parts.append(tally(model, np.zeros(4), Predictions(np.zeros(4), costs=np.ones(4)), False))
-        parts[-1].sums["silhouette"] = np.array(sums)
-    assert summarise(model, parts)["metrics"] == {"mean_cost": 1, "silhouette": 0.25}

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from bigs.fit import trial
 from tests.fit.fitting import fit
 from tests.fit.samples import features, labels, with_ones
 
@@ -82,7 +81,7 @@ def test_binned_scores_keep_the_auc_even_when_they_huddle(kind, keys, monkeypatc
     x = features(20_000, 4, seed=4)
     y = labels(x, kind)
     exact = scored(trained, x, y)["metrics"]["auc"]["mean"]
-    monkeypatch.setattr(trial, "EXACT_SCORES", 100)
+    monkeypatch.setattr("bigs.fit.validation.metrics.EXACT_SCORES", 100)
     binned = scored(trained, x, y)["metrics"]["auc"]["mean"]
     assert 0 < abs(binned - exact) < 1e-4
 
@@ -118,6 +117,7 @@ def test_a_constant_label_has_no_r2(value):
 def test_the_mean_cost_of_clusters_is_half_the_mean_squared_distance():
     trained = fit(X, proc="OnlineKmeans", numberOfCentroids=3)
     distances = metrics.pairwise_distances_argmin_min(TEST, trained.parameters.T)[1]
+    silhouette = metrics.silhouette_score(TEST, trained.public.predict(TEST))
     assert means(scored(trained, TEST, None)["metrics"]) == pytest.approx(
-        {"mean_cost": np.mean(distances**2) / 2}
+        {"mean_cost": np.mean(distances**2) / 2, "silhouette": silhouette}
     )
