@@ -7,13 +7,12 @@ import numpy as np
 
 from bigs.classic.custom import running
 from bigs.classic.objectives import FiveMethodsObjective
-from bigs.classic.sgd import ParallelSgd, SgdOptions
+from bigs.classic.sgd import ParallelSgd, Run, SgdOptions
 from bigs.classic.sgd_pass import Position
 from bigs.data.csr import take
 from bigs.errors import BigsError
-from bigs.fit.objective import Sums
-from bigs.fit.packing import serializable
-from bigs.fit.problem import Problem, Solution, Solver
+from bigs.fit.problem import Problem, Solution
+from bigs.fit.rounds import Rounds
 from bigs.fit.scans import Batch
 from bigs.fit.spec import SAMPLE_ROWS
 from bigs.kernels.layout import Doubles
@@ -26,8 +25,8 @@ _PROBES = 16
 class FiveMethodsOptions(SgdOptions):
     objective_class = FiveMethodsObjective
 
-    def solver(self, problem: Problem[Any], sample: Batch) -> Solver:
-        return FiveMethodsSgd.begin(problem, sample)
+    def fit(self, problem: Problem[Any], sample: Batch) -> Rounds[Solution]:
+        return FiveMethodsSgd(problem).fit(sample)
 
     def needs_every_feature(self) -> bool:
         return True  # the class may rely on each feature's place in x
@@ -36,32 +35,28 @@ class FiveMethodsOptions(SgdOptions):
         return SAMPLE_ROWS, running.Methods(self.algorithm, features.width, self.fit_bias).sample_size()
 
 
-@serializable
-@dataclass(eq=False)
 class FiveMethodsSgd(ParallelSgd):
-    @classmethod
-    def _first_position(cls, problem: Problem[Any], sample: Batch) -> Position:
-        methods = problem.objective.methods
+    objective: FiveMethodsObjective
+    blow_up = 1e12
+
+    def _first_position(self, sample: Batch) -> Position:
+        methods = self.objective.methods
         chosen = np.resize(np.arange(len(sample)), methods.sample_size())
         return Position(methods.initial(take(sample.rows, chosen)))
 
-    def _criterion(self, cost: float, moved: Position) -> float:
-        if self.objective.methods.has_cost:
+    def _criterion(self, run: Run, cost: float, before: Position, moved: Position) -> float:
+        if self.objective.has_cost:
             return cost
         # With no cost, the gain is taken to be the square of the weights' relative change.
-        before, after = self.position.weights, moved.weights
-        change = np.square(after - before).sum() / (np.square(after).sum() or 1)
-        return float(min(self.best, 1.0) * (1 - min(change, 0.5)))
+        change = np.square(moved.weights - before.weights).sum() / (np.square(moved.weights).sum() or 1)
+        return float(min(run.best, 1.0) * (1 - min(change, 0.5)))
 
-    def _blow_up(self) -> float:
-        return 1e12
-
-    def _finished(self, sums: Sums) -> Solver | Solution:
+    def _solution(self, run: Run, sums: Any) -> Solution:
         scaling, has_offsets = self.problem.scaling, self.problem.view.features.numbers[1].any()
         is_scaled = (scaling.factor != 1).any() or (scaling.shift.any() and not has_offsets)
-        acts_linearly = bool(is_scaled) and self._acts_linearly(self.position.weights)
+        acts_linearly = bool(is_scaled) and self._acts_linearly(run.position.weights)
         notes = [] if acts_linearly or not is_scaled else [_SCALED]
-        return self._solution(*notes, acts_linearly=acts_linearly)
+        return self._ended(run, *notes, acts_linearly=acts_linearly)
 
     def _acts_linearly(self, weights: Doubles) -> bool:
         """Whether moving and stretching the rows, and undoing that in the weights, keeps the predictions."""

@@ -1,6 +1,6 @@
 """Naive Bayes: one pass of counting, whose result is a linear model."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -9,7 +9,8 @@ from bigs import kernels
 from bigs.data.products import parts
 from bigs.errors import SettingError
 from bigs.fit.packing import serializable
-from bigs.fit.problem import Problem, Solution, Solver, no_costs
+from bigs.fit.problem import Problem, Solution, no_costs
+from bigs.fit.rounds import Rounds, scanned
 from bigs.fit.scans import Batch, PartitionReader, Scan, Steps, View
 from bigs.fit.spec import Spec
 from bigs.fit.statistics import ColumnStats
@@ -24,8 +25,12 @@ class NaiveBayesOptions(Spec):
     smoothing: float = 1.0
     threshold: float | None = None
 
-    def solver(self, problem: Problem[Any], sample: Batch) -> Solver:
-        return NaiveBayes(problem)
+    def fit(self, problem: Problem[Any], sample: Batch) -> Rounds[Solution]:
+        (by_partition,) = yield from scanned(
+            Count(replace(problem.view, class_weights=None, weight_scale=1.0))
+        )
+        earlier = problem.start.memory["class_sums"] if problem.start else 0.0
+        return _solution(problem, sum(by_partition, earlier))
 
     @property
     def takes_offsets(self) -> bool:
@@ -54,8 +59,8 @@ class Count(Scan):
                 values = part.ravel() if isinstance(part, np.ndarray) else part.values
                 if values.min(initial=0) < 0:
                     at = int(values.argmin())
-                    own = at % part.shape[1] if isinstance(part, np.ndarray) else int(part.indices[at])
-                    sums[:, np.arange(view.features.width)[features][own]] = -np.inf
+                    column = at % part.shape[1] if isinstance(part, np.ndarray) else int(part.indices[at])
+                    sums[:, np.arange(view.features.width)[features][column]] = -np.inf
             classes = view.target.indices_of(batch.y).astype(np.float64)
             counts = np.ones(len(batch)) if batch.factors is None else batch.factors
             kernels.products.add_by_class(rows, classes, counts, sums)
@@ -63,42 +68,31 @@ class Count(Scan):
         return sums
 
 
-@serializable
-@dataclass(eq=False)
-class NaiveBayes(Solver):
-    problem: Problem[NaiveBayesOptions]
-    costs: Doubles = field(default_factory=no_costs)
-
-    def scans(self) -> list[Scan]:
-        return [Count(replace(self.problem.view, class_weights=None, weight_scale=1.0))]
-
-    def advance(self, results: list[list[Any]]) -> Solution:
-        problem, options, features = self.problem, self.problem.options, self.problem.view.features
-        earlier = problem.start.memory["class_sums"] if problem.start else np.zeros_like(results[0][0])
-        sums: Doubles = sum(results[0], earlier)
-        if sums.min() < 0:
-            name = features.name(int(sums.min(axis=0).argmin()))
-            raise SettingError(
-                f'counts each feature, but column "{name}" has negative values. '
-                "Import the table with that column in ignore or categorical, or use Sgd."
-            )
-        counts, rows, alpha = sums[:, :-1], sums[:, -1], options.smoothing
-        # A hashed feature that never occurred is no word of the vocabulary, and so is no evidence.
-        known = counts.any(axis=0) | ~np.repeat(
-            [term.is_hashed for term in features.terms], np.diff(features.starts)
+def _solution(problem: Problem[NaiveBayesOptions], sums: Doubles) -> Solution:
+    options, features = problem.options, problem.view.features
+    if sums.min() < 0:
+        name = features.name(int(sums.min(axis=0).argmin()))
+        raise SettingError(
+            f'counts each feature, but column "{name}" has negative values. '
+            "Import the table with that column in ignore or categorical, or use Sgd."
         )
-        priors = (rows > 0).astype(np.float64) if options.class_weight == "balanced" else rows
-        weights = np.zeros_like(sums)
-        weights[:, -1] = np.log(np.maximum(priors / priors.sum(), np.finfo(np.float64).tiny))
-        smoothed, slots = counts[:, known] + alpha, features.slot_counts()[known]
-        if options.counts == "multinomial":
-            weights[:, :-1][:, known] = np.log(smoothed / (smoothed * slots).sum(axis=1, keepdims=True))
-        else:
-            present = smoothed / (rows[:, None] + 2 * alpha)
-            weights[:, :-1][:, known] = np.log(present) - np.log1p(-present)
-            weights[:, -1] += (np.log1p(-present) * slots).sum(axis=1)
-        if len(weights) == 2:
-            model = problem.model(weights[1:] - weights[:1], {"class_sums": sums}, "logistic")
-        else:  # what all the classes share changes no probability, and would only cost float32 digits
-            model = problem.model(weights - weights.mean(axis=0), {"class_sums": sums}, "softmax")
-        return Solution(model, self.costs, {})
+    counts, rows, alpha = sums[:, :-1], sums[:, -1], options.smoothing
+    # A hashed feature that never occurred is no word of the vocabulary, and so is no evidence.
+    kncolumn = counts.any(axis=0) | ~np.repeat(
+        [term.is_hashed for term in features.terms], np.diff(features.starts)
+    )
+    priors = (rows > 0).astype(np.float64) if options.class_weight == "balanced" else rows
+    weights = np.zeros_like(sums)
+    weights[:, -1] = np.log(np.maximum(priors / priors.sum(), np.finfo(np.float64).tiny))
+    smoothed, slots = counts[:, known] + alpha, features.slot_counts()[known]
+    if options.counts == "multinomial":
+        weights[:, :-1][:, known] = np.log(smoothed / (smoothed * slots).sum(axis=1, keepdims=True))
+    else:
+        present = smoothed / (rows[:, None] + 2 * alpha)
+        weights[:, :-1][:, known] = np.log(present) - np.log1p(-present)
+        weights[:, -1] += (np.log1p(-present) * slots).sum(axis=1)
+    if len(weights) == 2:
+        model = problem.model(weights[1:] - weights[:1], {"class_sums": sums}, "logistic")
+    else:  # what all the classes share changes no probability, and would only cost float32 digits
+        model = problem.model(weights - weights.mean(axis=0), {"class_sums": sums}, "softmax")
+    return Solution(model, no_costs(), {})

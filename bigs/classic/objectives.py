@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,14 +24,18 @@ _FARTHEST = 8
 @serializable
 @dataclass(eq=False)
 class CentroidSums(Sums):
-    sizes: Doubles | None = None
+    """Over the rows that are nearest to each centroid, each times its factor."""
+
+    sizes: Any = 0.0
+    """(centroids,): Σ 1."""
+    totals: Any = 0.0
+    """(centroids, features): Σ x, in Lloyd's passes."""
     farthest: list[tuple[float, Doubles]] = field(default_factory=list)
     """A few of the rows that are farthest from every centroid, each after its squared distance."""
 
     def add(self, other: Self) -> None:
         super().add(other)
-        if other.sizes is not None:
-            self.sizes = other.sizes if self.sizes is None else self.sizes + other.sizes
+        self.sizes, self.totals = self.sizes + other.sizes, self.totals + other.totals
         distinct = {row.tobytes(): (distance, row) for distance, row in self.farthest + other.farthest}
         self.farthest = sorted(distinct.values(), key=lambda pair: -pair[0])[:_FARTHEST]
 

@@ -1,7 +1,7 @@
 """One pass of SGD over a partition: where it starts, which rows it takes, and the kernels that update it."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
@@ -9,12 +9,13 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from bigs import kernels
+from bigs.classic.custom.running import Methods
+from bigs.classic.objectives import FiveMethodsObjective
 from bigs.errors import DivergedError
-from bigs.fit.cost_function import form_of
 from bigs.fit.objective import Objective
 from bigs.fit.packing import serializable
 from bigs.fit.scans import Batch, PartitionReader, Scan, Steps, View
-from bigs.kernels.layout import RULE, Doubles, Indices, Integers, StepKind, padded
+from bigs.kernels.layout import RULE, Doubles, Indices, Integers, Rules, StepKind, padded
 from bigs.model.trained import TrainedModel
 from bigs.randomness import drawn, generator, shuffled, stream
 
@@ -191,127 +192,94 @@ class PassStart:
         )
 
 
-class Updater:
-    """Runs passes. Linear ones go together if they agree in shape, batch size and `has_l1_or_average`."""
-
-    def __init__(self, starts: Sequence[PassStart], stack: ExitStack) -> None:
-        self.starts = starts
-        self.rules = np.concatenate([stack.enter_context(start.rule()) for start in starts], dtype=RULE)
-
-    @staticmethod
-    def of(starts: Sequence[PassStart], stack: ExitStack) -> "Updater":
-        kinds = {"linear": _LinearUpdater, "centroids": _CentroidUpdater, "custom": _CustomUpdater}
-        return kinds[form_of(starts[0].objective.algorithm)](starts, stack)
-
-    def update(self, batch: Batch, order: Indices) -> None:
-        raise NotImplementedError
-
-    def ends(self) -> list[Position]:
-        raise NotImplementedError
-
-    def _end(self, model: int, iterate: Doubles, total: Doubles | None, **more: Any) -> Position:
-        more |= {name: float(self.rules[name][model]) for name in ("updates", "averaged", "l1_due")}
-        return Position(iterate, total=total if self.starts[model].schedule.averages else None, **more)
+Orders = Iterable[tuple[Batch, Indices]]
+"""Batches, each with the rows to take from it."""
 
 
-class _LinearUpdater(Updater):
-    def __init__(self, starts: Sequence[PassStart], stack: ExitStack) -> None:
-        super().__init__(starts, stack)
-        weights = np.concatenate([start.position.iterate for start in starts])
-        self._outputs, self._width = len(starts[0].position.iterate), weights.shape[1] - 1
-        self._vectors, self._biases = padded(weights[:, :-1]), np.zeros((len(weights), 3))
-        self._biases[:, 0] = weights[:, -1]
-        self._offsets = np.zeros(
-            (len(weights), self._width * any(start.schedule.averages for start in starts))
-        )
-        self._paid = np.zeros((len(weights), self._width * bool(self.rules["l1"].any())))
-        for model, start in enumerate(starts):
-            if start.position.paid is not None and self.rules["l1"][model]:
-                self._paid[self._of(model)] = start.position.paid[:, :-1]
-                self._biases[self._of(model), 2] = start.position.paid[:, -1]
-        self._scratch = np.empty((starts[0].batch_size, len(weights))), np.empty(self._outputs)
-        self._flags = self._outputs > 1, starts[0].batch_size > 1, starts[0].has_l1_or_average
-        is_plain = not any(self._flags) and (self.rules["step_kind"] == StepKind.SCHEDULED).all()
-        self._is_vectorised = is_plain and _LEAST_VECTORISED <= len(starts) <= kernels.sgd_many_models.MODELS
-
-    def _of(self, model: int) -> slice:
-        return slice(model * self._outputs, (model + 1) * self._outputs)
-
-    def update(self, batch: Batch, order: Indices) -> None:
-        given, state = (batch.y, order, _or_empty(batch.weights)), (self.rules, self._vectors, self._offsets)
-        if self._is_vectorised and isinstance(batch.rows, np.ndarray) and batch.offsets is None:
-            kernels.sgd_many_models.descend(
-                batch.rows, *given, *state, self._biases, np.empty(kernels.sgd_many_models.WORK)
-            )
+def passes(starts: Sequence[PassStart], orders: Orders) -> Steps[list[Position]]:
+    """Where each ends. Only linear models go together, if they agree in shape, batch size and `has_l1_or_average`."""
+    objective = starts[0].objective
+    with ExitStack() as stack:
+        rules = np.concatenate([stack.enter_context(start.rule()) for start in starts], dtype=RULE)
+        if objective.is_linear:
+            ends = yield from _linear_passes(starts, rules, orders)
+        elif isinstance(objective, FiveMethodsObjective):
+            ends = [(yield from _users_pass(starts[0], objective.methods, rules, orders))]
         else:
-            kernels.linear.descent(*self._flags)(
-                batch.rows, *given, _or_empty(batch.offsets), *state, self._paid, self._biases, *self._scratch
-            )
-
-    def ends(self) -> list[Position]:
-        ends = []
-        for model, (start, rule) in enumerate(zip(self.starts, self.rules, strict=True)):
-            own = self._of(model)
-            vectors, biases = self._vectors[own, : self._width].astype(np.float64), self._biases[own]
-            total = paid = None
-            if start.schedule.averages:
-                total = np.c_[rule["scale_sum"] * vectors - self._offsets[own], biases[:, 1]]
-            if rule["l1"]:
-                paid = np.c_[self._paid[own], biases[:, 2]]
-            ends.append(self._end(model, np.c_[rule["scale"] * vectors, biases[:, 0]], total, paid=paid))
-        return ends
+            ends = [(yield from _centroid_pass(starts[0], rules, orders))]
+    counters = ("updates", "averaged", "l1_due")
+    return [
+        replace(end, **{name: rule[name].item() for name in counters})
+        for end, rule in zip(ends, rules, strict=True)
+    ]
 
 
-class _CentroidUpdater(Updater):
-    def __init__(self, starts: Sequence[PassStart], stack: ExitStack) -> None:
-        super().__init__(starts, stack)
-        (self._start,) = starts
-        centroids, counts = self._start.position.iterate, self._start.position.counts
-        self._vectors, self._state = padded(centroids), np.zeros((4, len(centroids)))
-        self._state[kernels.centroids.SCALE] = 1
-        self._state[kernels.centroids.NORM] = np.square(self._vectors, dtype=np.float64).sum(axis=1)
-        self._state[kernels.centroids.COUNT] = 0 if counts is None else counts
-        self._offsets = np.zeros((len(centroids), centroids.shape[1] * self._start.schedule.averages))
-        self._scratch = np.empty(self._start.batch_size, np.uint32), np.zeros(len(centroids))
+def _linear_passes(starts: Sequence[PassStart], rules: Rules, orders: Orders) -> Steps[list[Position]]:
+    """The arrays are those of `kernels.linear.descent`."""
+    first, weights = starts[0], np.concatenate([start.position.iterate for start in starts])
+    outputs, width = len(first.position.iterate), weights.shape[1] - 1
+    places = [slice(at, at + outputs) for at in range(0, len(weights), outputs)]
+    vectors, biases = padded(weights[:, :-1]), np.zeros((len(weights), 3))
+    biases[:, 0] = weights[:, -1]
+    offsets = np.zeros((len(weights), width * any(start.schedule.averages for start in starts)))
+    paid = np.zeros((len(weights), width * bool(rules["l1"].any())))
+    for start, rule, place in zip(starts, rules, places, strict=True):
+        if start.position.paid is not None and rule["l1"]:
+            paid[place], biases[place, 2] = start.position.paid[:, :-1], start.position.paid[:, -1]
 
-    def update(self, batch: Batch, order: Indices) -> None:
-        state = self._vectors, self._offsets, self._state
-        kernels.centroids.descend(
-            batch.rows,
-            batch.y,
-            order,
-            _or_empty(batch.weights),
-            self.rules,
-            self._start.by_count,
-            *state,
-            *self._scratch,
-        )
+    flags = outputs > 1, first.batch_size > 1, first.has_l1_or_average
+    is_plain = not any(flags) and (rules["step_kind"] == StepKind.SCHEDULED).all()
+    is_sweep = is_plain and _LEAST_VECTORISED <= len(starts) <= kernels.sgd_many_models.MODELS
+    scratch = np.empty((first.batch_size, len(weights))), np.empty(outputs)
+    for batch, order in orders:
+        given = batch.rows, batch.y, order, _or_empty(batch.weights)
+        if is_sweep and isinstance(batch.rows, np.ndarray) and batch.offsets is None:
+            work = np.empty(kernels.sgd_many_models.WORK)
+            kernels.sgd_many_models.descend(*given, rules, vectors, offsets, biases, work)
+        else:
+            descend = kernels.linear.descent(*flags)
+            descend(*given, _or_empty(batch.offsets), rules, vectors, offsets, paid, biases, *scratch)
+        yield
 
-    def ends(self) -> list[Position]:
-        vectors = self._vectors[:, : self._start.objective.width].astype(np.float64)
-        scales, _, counts, scale_sums = self._state
-        total = scale_sums[:, None] * vectors - self._offsets if self._start.schedule.averages else None
-        return [self._end(0, scales[:, None] * vectors, total, counts=counts)]
+    ends = []
+    for start, rule, place in zip(starts, rules, places, strict=True):
+        unscaled = vectors[place, :width].astype(np.float64)
+        end = Position(np.c_[rule["scale"] * unscaled, biases[place, 0]])
+        if start.schedule.averages:
+            end = replace(end, total=np.c_[rule["scale_sum"] * unscaled - offsets[place], biases[place, 1]])
+        ends.append(replace(end, paid=np.c_[paid[place], biases[place, 2]]) if rule["l1"] else end)
+    return ends
 
 
-class _CustomUpdater(Updater):
-    def __init__(self, starts: Sequence[PassStart], stack: ExitStack) -> None:
-        super().__init__(starts, stack)
-        (self._start,) = starts
-        self._methods, self._iterate = self._start.objective.methods, self._start.position.iterate.copy()
-        self._total = np.zeros_like(self._iterate)
+def _centroid_pass(start: PassStart, rules: Rules, orders: Orders) -> Steps[Position]:
+    """The arrays are those of `kernels.centroids.descend`."""
+    count, width = start.position.iterate.shape
+    vectors, offsets = padded(start.position.iterate), np.zeros((count, width * start.schedule.averages))
+    scales, norms, counts, scale_sums = state = np.zeros((4, count))
+    scales[:] = 1
+    norms[:] = np.square(vectors, dtype=np.float64).sum(axis=1)
+    counts[:] = 0 if start.position.counts is None else start.position.counts
+    scratch = np.empty(start.batch_size, np.uint32), np.zeros(count)
+    for batch, order in orders:
+        given = batch.rows, batch.y, order, _or_empty(batch.weights)
+        kernels.centroids.descend(*given, rules, start.by_count, vectors, offsets, state, *scratch)
+        yield
+    unscaled = vectors[:, :width].astype(np.float64)
+    total = scale_sums[:, None] * unscaled - offsets if start.schedule.averages else None
+    return Position(scales[:, None] * unscaled, total=total, counts=counts)
 
-    def update(self, batch: Batch, order: Indices) -> None:
-        weights, size = _or_empty(batch.weights), self._start.batch_size
+
+def _users_pass(start: PassStart, methods: Methods, rules: Rules, orders: Orders) -> Steps[Position]:
+    iterate = start.position.iterate.copy()
+    total = np.zeros_like(iterate)
+    for batch, order in orders:
+        given = batch.rows, batch.y, order, _or_empty(batch.weights)
         try:
-            self._methods.descend(
-                batch.rows, batch.y, order, weights, size, self.rules, self._iterate, self._total
-            )
+            methods.descend(*given, start.batch_size, rules, iterate, total)
         except DivergedError:
-            self._iterate.fill(np.nan)
-
-    def ends(self) -> list[Position]:
-        return [self._end(0, self._iterate, self._total)]
+            iterate.fill(np.nan)
+        yield
+    return Position(iterate, total=total if start.schedule.averages else None)
 
 
 @serializable
@@ -334,14 +302,10 @@ class SgdPass(Scan):
         sizes = self.sizes[source.partition.index]
         if not sizes.any():
             return [None] * len(scans)
-        with ExitStack() as stack:
-            updater = Updater.of([scan._own_start() for scan in scans], stack)
-            for batch, order in self.sampler.orders(source, self.view, sizes):
-                updater.update(batch, order)
-                yield
-        return list(updater.ends())
+        starts = [scan._shared_start() for scan in scans]
+        return (yield from passes(starts, self.sampler.orders(source, self.view, sizes)))
 
-    def _own_start(self) -> PassStart:
+    def _shared_start(self) -> PassStart:
         """Each partition takes its share of the centroids' counts, so that merging adds them up again."""
         position = self.start.position
         if position.counts is None:

@@ -1,24 +1,24 @@
 """Choosing a step size by trying several on a sample (Bottou, 2012)."""
 
 import math
-from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
 
 from bigs import kernels
-from bigs.classic.sgd_pass import PassStart, Position, Schedule, Updater
+from bigs.classic.sgd_pass import PassStart, Position, Schedule, passes
 from bigs.data.csr import narrowed, unmixed
 from bigs.data.products import margins
-from bigs.fit.scans import Batch
+from bigs.fit.scans import Batch, Steps
 from bigs.fit.spec import SAMPLE_ROWS
 
 _LEAST_BATCHES = 10
 _CAUTIOUS = 0.25
 
 
-def calibrated_step(start: PassStart, sample: Batch, label_deviation: float | None) -> float:
+def calibrated_step(start: PassStart, sample: Batch, label_deviation: float | None, averages: bool) -> float:
     """The constant step that leaves the least cost after `SAMPLE_ROWS` rows. Classes have no `label_deviation`."""
+    start = _trial_start(start, averages)
     sample = sample.take(np.arange(min(len(sample), SAMPLE_ROWS), dtype=np.uint32))
     objective, batch = start.objective, min(start.batch_size, len(sample))
     linear, l2, loss = objective.is_linear, objective.penalty.l2, objective.loss(1)
@@ -34,7 +34,7 @@ def calibrated_step(start: PassStart, sample: Batch, label_deviation: float | No
             # The slope does not grow with the label, so the step must.
             reach = label_deviation / loss.max_slope
             unit *= (reach or 1) if loss.kink == 0 else max(reach, 1)
-        if loss.is_scale_free if linear else not objective.methods.has_cost:  # no cost tells the steps apart
+        if loss.is_scale_free if linear else not objective.has_cost:  # no cost tells the steps apart
             return min(_CAUTIOUS * unit, longest)
     steps = sorted(
         {min(unit * 2.0**power, longest) for power in range(-7, 4 + min(int(math.log2(batch)), 6))}
@@ -44,12 +44,18 @@ def calibrated_step(start: PassStart, sample: Batch, label_deviation: float | No
     order = np.resize(np.arange(len(sample), dtype=np.uint32), max(SAMPLE_ROWS, _LEAST_BATCHES * batch))
     costs = []
     for together in [starts] if linear else [[one] for one in starts]:
-        with ExitStack() as stack:
-            updater = Updater.of(together, stack)
-            updater.update(sample, order)
-        for end in updater.ends():
+        for end in _completed(passes(together, [(sample, order)])):
             costs.append(objective.mean_cost(objective.sums(sample, end.weights), end.weights))
     return steps[int(np.argmin(costs))]
+
+
+def _completed(steps: Steps[list[Position]]) -> list[Position]:
+    try:
+        while True:
+            next(steps)
+    except StopIteration as stop:
+        ends: list[Position] = stop.value
+        return ends
 
 
 def _log_link_curvature(start: PassStart, sample: Batch) -> float:
@@ -61,7 +67,7 @@ def _log_link_curvature(start: PassStart, sample: Batch) -> float:
     return float(max(means)) if 0 < max(means) < math.inf else 1.0
 
 
-def trial_start(start: PassStart, averages: bool) -> PassStart:
+def _trial_start(start: PassStart, averages: bool) -> PassStart:
     """As `start`, from its weights alone, with a constant step and any averaging over the second half."""
     half = max(SAMPLE_ROWS // start.batch_size, _LEAST_BATCHES) / 2
     position = Position(start.position.weights, counts=start.position.counts)

@@ -6,7 +6,7 @@ from scipy.sparse import csr_matrix
 from sklearn.cluster import KMeans
 
 from bigs import BigsError, Model
-from bigs.classic.lloyd import cluster_sums
+from bigs.classic.lloyd import Assigner
 from bigs.data.csr import from_scipy
 from bigs.fit.scans import Batch
 from tests.fit.fitting import fit
@@ -90,10 +90,10 @@ def test_a_batch_of_all_the_rows_is_lloyds_algorithm():
 def test_cluster_sums_are_those_of_numpy_with_each_row_times_its_factor(rows, form):
     x, centroids = features(rows, 9, density=0.6).astype(np.float32), 0.5 * X[:5].astype(float)
     counts, weights = (np.arange(rows) + 1.0) % 3, np.linspace(0.1, 2, rows)
-    sums = cluster_sums(Batch(form(x), np.zeros(rows), counts, weights), centroids)
+    sums = Assigner(centroids).add(Batch(form(x), np.zeros(rows), counts, weights))
     squared = np.square(x[:, None] - centroids).sum(axis=2)
     members = np.eye(5)[squared.argmin(axis=1)].T * counts * weights
-    np.testing.assert_allclose(sums.totals, members @ np.c_[x, np.ones(rows)], atol=1e-9)
+    np.testing.assert_allclose(np.c_[sums.totals, sums.sizes], members @ np.c_[x, np.ones(rows)], atol=1e-9)
     assert sums.loss == pytest.approx(squared.min(axis=1) @ (counts * weights) / 2, rel=1e-5)
 
 
