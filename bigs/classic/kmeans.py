@@ -25,8 +25,6 @@ _SPARE_RESEEDINGS = 100
 _SAMPLE_ROWS, _SAMPLE_VALUES = 32_000, 2**19
 """So many rows tell apart two local optima that differ by a hundredth. Wide rows make do with fewer."""
 
-RESTARTS = 10
-
 
 @dataclass(frozen=True, eq=False)
 class KmeansOptions(SgdOptions):

@@ -78,7 +78,7 @@ def _solution(problem: Problem[NaiveBayesOptions], sums: Doubles) -> Solution:
         )
     counts, rows, alpha = sums[:, :-1], sums[:, -1], options.smoothing
     # A hashed feature that never occurred is no word of the vocabulary, and so is no evidence.
-    kncolumn = counts.any(axis=0) | ~np.repeat(
+    known = counts.any(axis=0) | ~np.repeat(
         [term.is_hashed for term in features.terms], np.diff(features.starts)
     )
     priors = (rows > 0).astype(np.float64) if options.class_weight == "balanced" else rows

@@ -106,6 +106,8 @@ class StepKeys(Configurable):
 
 
 MAX_CENTROIDS = 10_000
+RESTARTS = 10
+"""Of k-means, unless it is the textbook's."""
 
 
 class CentroidKeys(Configurable):

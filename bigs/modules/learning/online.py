@@ -1,15 +1,15 @@
-"""The keys of the online learners. Each names the cost function by which its models are evaluated."""
+"""The keys of the online learners. Each names the cost function by which its models are evaluated.
+
+Every job reads these keys, so `bigs.classic` is imported only once a learner is asked for.
+"""
 
 from typing import Any, Literal
 
-from bigs.classic.kmeans import RESTARTS, KmeansOptions
-from bigs.classic.linear import LinearOptions
-from bigs.classic.naive_bayes import NaiveBayesOptions
 from bigs.errors import SettingError
 from bigs.fit.cost_function import SgdAlgorithm
 from bigs.fit.spec import Spec
 from bigs.kernels.layout import StepKind
-from bigs.modules.learning.learner import CentroidKeys, ClassKeys, Learner, PassKeys, StepKeys
+from bigs.modules.learning.learner import RESTARTS, CentroidKeys, ClassKeys, Learner, PassKeys, StepKeys
 from bigs.modules.learning.sgd import functions
 from bigs.parameters import parameter
 
@@ -42,6 +42,8 @@ class OnlineKmeans(Learner, StepKeys, PassKeys, CentroidKeys):
     )
 
     def options(self, algorithm: SgdAlgorithm | None) -> Spec:
+        from bigs.classic.kmeans import KmeansOptions
+
         keys = {key: self.values()[key] for key in CentroidKeys.parameters()}
         cost = _costed_by(functions.KmeansCostFunction, **keys)
         return KmeansOptions.of(
@@ -66,6 +68,8 @@ class _PassiveAggressive(Learner, PassKeys):
     fit_bias: bool = parameter(True, "Fit a bias.")
 
     def _options(self, cost_function: type[SgdAlgorithm], **values: Any) -> Spec:
+        from bigs.classic.linear import LinearOptions
+
         defaults = _costed_by(cost_function, regularization=0.0, **values)
         is_textbook = self.aggressiveness is not None or self.sampling is not None
         if (self.method or ("textbook" if is_textbook else "tuned")) == "textbook":
@@ -96,6 +100,8 @@ class _NaiveBayes(ClassKeys, Learner):
     smoothing: float = parameter(1.0, "α, which is added to every count.", above=0)
 
     def _options(self, counts: str) -> Spec:
+        from bigs.classic.naive_bayes import NaiveBayesOptions
+
         cost = _costed_by(functions.LogRegressionCostFunction, regularization=0.0)
         return NaiveBayesOptions.of(self, **cost, counts=counts, standardize=False)
 

@@ -13,7 +13,7 @@ from bigs.fit.cost_function import (
     penalty_of,
 )
 from bigs.fit.spec import FitSpec, Spec
-from bigs.modules.learning.learner import ClassKeys, Learner, PassKeys, Process, StepKeys
+from bigs.modules.learning.learner import RESTARTS, ClassKeys, Learner, PassKeys, Process, StepKeys
 from bigs.modules.learning.sgd.functions import AutoCostFunction
 from bigs.parameters import REQUIRED, parameter
 
@@ -70,7 +70,7 @@ class Sgd(ClassKeys, Learner, PassKeys, StepKeys):
             return OptimumOptions.of(self, **tuned)
 
         from bigs.classic.five_methods import FiveMethodsOptions
-        from bigs.classic.kmeans import RESTARTS, KmeansOptions
+        from bigs.classic.kmeans import KmeansOptions
         from bigs.classic.linear import LinearOptions
 
         kinds: dict[str, type[Spec]]
