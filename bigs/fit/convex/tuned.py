@@ -5,7 +5,6 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from bigs.classic.sgd import SgdOptions
-from bigs.classic.sgd_pass import Position, Schedule
 from bigs.errors import SettingError
 from bigs.fit.convex import least_squares, wide
 from bigs.fit.convex.baseline import Baseline, baseline_of
@@ -62,12 +61,7 @@ class OptimumOptions(FitSpec, SgdOptions):
             return least_squares.LeastSquares.begin(problem, baseline, chosen)
         if not self._warms_up(problem, baseline):
             return after_warmup(problem, baseline, None, chosen)
-        origin = Position(baseline.weights(problem.width))
-        warmup = SgdWarmup(
-            problem, origin, origin, Schedule(1.0), first_cost=baseline.cost, baseline=baseline
-        )
-        warmup.schedule = warmup.chosen_schedule(sample, self.average is not False)
-        return warmup
+        return SgdWarmup.begin(problem, baseline, sample)
 
     def path_key(self) -> Hashable:
         loss = loss_of(self.algorithm, 1)
