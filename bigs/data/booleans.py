@@ -11,9 +11,9 @@ def boolean_spellings(values: Collection[str]) -> dict[str, str]:
     """If the values are one pair of booleans, the one that each spelling in lower case stands for."""
     if len(values) > 4:
         return {}
-    own = [value for value in values if value.lower() not in ("", "na", "?")]
-    lower = sorted(value.lower() for value in own)
+    present = [value for value in values if value.lower() not in ("", "na", "?")]
+    lower = sorted(value.lower() for value in present)
     if lower not in (*map(sorted, _PAIRS), ["false"], ["true"]):
         return {}
-    by_truth = {0: "false", 1: "true"} | {TRUTH[value.lower()]: value for value in own}
+    by_truth = {0: "false", 1: "true"} | {TRUTH[value.lower()]: value for value in present}
     return {spelling: by_truth[truth] for spelling, truth in TRUTH.items()}

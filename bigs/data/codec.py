@@ -18,7 +18,6 @@ from bigs.data.records import ARRAYS, Records, no_entries
 
 CHECKSUM_BYTES = 8
 MARK = b"bigs\0\0\0\2"
-READ_BYTES = 2**18  # So much is hashed and copied while it is still in the CPU's cache.
 _JSON_LENGTH = struct.Struct("<H")
 _FORMAT_1_COUNTS = struct.Struct("<4Q")
 
@@ -61,15 +60,12 @@ def decode(read: Callable[[int], bytes], size: int) -> Records:
         array_bytes = sum(np.dtype(dtype).itemsize * math.prod(shape) for _, dtype, shape in contents)
         if CHECKSUM_BYTES + len(header) + array_bytes != size:
             raise DamagedBlockError
-        arrays = {name: np.empty(shape, dtype) for name, dtype, shape in contents}
+        checksum, arrays = xxhash.xxh3_64(header), {}
+        for name, dtype, shape in contents:
+            checksum.update(data := read(np.dtype(dtype).itemsize * math.prod(shape)))
+            arrays[name] = np.frombuffer(data, dtype).reshape(shape).copy()
     except (struct.error, ValueError, TypeError) as error:
         raise DamagedBlockError from error
-    checksum = xxhash.xxh3_64(header)
-    for target in map(bytes_of, arrays.values()):
-        for start in range(0, len(target), READ_BYTES):
-            piece = read(min(READ_BYTES, len(target) - start))
-            checksum.update(piece)
-            target[start : start + len(piece)] = np.frombuffer(piece, np.uint8)  # Frees the GIL.
     if checksum.digest() != expected:
         raise DamagedBlockError
     if "starts" not in arrays:

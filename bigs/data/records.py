@@ -107,10 +107,10 @@ class Records:
 
         The shuffle, blocks and partitions go by it, so that a model does not depend on how rows are held.
         """
-        return int(self.bytes_before(len(self))) + self.starts.itemsize
+        return self.bytes_before(len(self)) + self.starts.itemsize
 
-    def bytes_before(self, row: int | Integers) -> Integers:
-        """The nominal size of the rows before `row`, or before each of an array of rows."""
+    def bytes_before(self, row: int) -> int:
+        """The nominal size of the rows before `row`."""
 
         def item_bytes(per: str) -> int:
             return sum(array.itemsize * math.prod(array.shape[1:]) for array in self.arrays(per).values())
@@ -120,7 +120,7 @@ class Records:
             row_bytes += (_HASH_BYTES - codes.itemsize) * codes.shape[1]
         if self.calendars is not None:
             row_bytes -= self.calendars.itemsize * self.calendars.shape[1]
-        return row_bytes * row + item_bytes("entry") * self.starts[row]
+        return row_bytes * row + item_bytes("entry") * int(self.starts[row])
 
     def slice(self, start: int, stop: int) -> "Records":
         """Shares memory with these records."""

@@ -51,7 +51,7 @@ def test_every_array_follows_its_rows(records, matrix):
 
 def test_the_size_of_rows_is_that_of_their_arrays(records):
     sizes = [records.slice(0, rows).nbytes - 8 for rows in range(ROWS + 1)]  # Less the 0 that opens `starts`.
-    assert records.bytes_before(np.arange(ROWS + 1)).tolist() == sizes
+    assert list(map(records.bytes_before, range(ROWS + 1))) == sizes
 
 
 def test_sparse_rows_are_taken_and_stacked_as_scipy_does(matrix):

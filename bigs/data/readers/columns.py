@@ -142,7 +142,7 @@ def decide_schema(sample: Sample, options: ParserOptions, label_name: str | None
                 found[name], sample, options, label, "categorical" in automatic, remarks
             )
     columns = _named_apart([column for readings in found.values() for column in readings], names)
-    columns = [replace(own, ngrams=options.ngrams or 1) if own.kind == "text" else own for own in columns]
+    columns = [replace(c, ngrams=options.ngrams or 1) if c.kind == "text" else c for c in columns]
     if options.date_format and not any(column.date_format == options.date_format for column in columns):
         message = f'dateFormat "{options.date_format}" fits no column. An example is %d/%m/%Y for 31/01/2024.'
         raise options.error("dateFormat", message)

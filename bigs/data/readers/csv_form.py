@@ -219,9 +219,9 @@ def _shown_mark(text: str) -> Mark | None:
     if "," in text and re.search(r"(?m)^[-+]?(?![1-9]\d{0,2},\d{3}$)\d*,\d+([eE][-+]?\d+)?$", text):
         return "comma"
     marks: dict[Mark, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}
-    for mark, (own, other) in marks.items():
-        shown = rf"(?m)^(?!\(\d+,\d+\))[^\d\n]{{0,5}}\d+([{other}]\d{{3}})*[{own}]\d\d?[^\d\n]{{0,5}}$"
-        if own in text and any(re.fullmatch(DECORATED, cell[0]) for cell in re.finditer(shown, text)):
+    for mark, (sign, other) in marks.items():
+        shown = rf"(?m)^(?!\(\d+,\d+\))[^\d\n]{{0,5}}\d+([{other}]\d{{3}})*[{sign}]\d\d?[^\d\n]{{0,5}}$"
+        if sign in text and any(re.fullmatch(DECORATED, cell[0]) for cell in re.finditer(shown, text)):
             return mark
     return None
 
@@ -456,23 +456,27 @@ def _numbers_are_names(
             return {0}
         return {int(cells[after]) - int(cells[before]) for before, after in itertools.pairwise(places)}
 
-    if 0 in (own := steps(row.cells)):
+    if 0 in (top_steps := steps(row.cells)):
         return False
     tops = [int(row.cells[at]) for at in places]
-    is_alone = sum(steps(other.cells) == own for other in below) <= len(below) / 10
-    if all(top in YEARS for top in tops) and (len(tops) == 1 or min(own) * max(own) > 0):
+    is_alone = sum(steps(other.cells) == top_steps for other in below) <= len(below) / 10
+    if all(top in YEARS for top in tops) and (len(tops) == 1 or min(top_steps) * max(top_steps) > 0):
         cells = [cell for at in places for cell in columns[at][1]]
         years = sum(cell.isdecimal() and len(cell) == 4 and int(cell) in YEARS for cell in cells)
-        if len(tops) > 1 and years <= len(cells) / 2 and (len(own) == 1 and max(map(abs, own)) <= 10):
+        if (
+            len(tops) > 1
+            and years <= len(cells) / 2
+            and (len(top_steps) == 1 and max(map(abs, top_steps)) <= 10)
+        ):
             return True
         is_near = any(len(cell.partition(".")[0]) >= 4 for cell in cells)
-        is_doubtful = not is_near or (len(tops) > 2 and len(own) == 1 and is_alone)
+        is_doubtful = not is_near or (len(tops) > 2 and len(top_steps) == 1 and is_alone)
     elif _is_numbered_by_pandas(row, below) or (
-        tops[0] == 0 and own == {1} and is_alone and words and len(below) > 4
+        tops[0] == 0 and top_steps == {1} and is_alone and words and len(below) > 4
     ):
         return True  # As pandas numbers an array's columns.
     else:
-        is_doubtful = bool(words) and len(tops) > 2 and len(own) == 1 and is_alone and len(below) > 9
+        is_doubtful = bool(words) and len(tops) > 2 and len(top_steps) == 1 and is_alone and len(below) > 9
     # Samples are numbered with distinct whole numbers, in any order.
     if not is_doubtful and words and len(set(tops)) == len(tops) and len(below) > 9:
         above_fractions = len(tops) > 1 and not any(c.isdecimal() for at in places for c in columns[at][1])

@@ -32,8 +32,8 @@ def list_files(source: Path) -> dict[Path, FolderCells]:
         if not path.is_dir():
             files[path] = {}
         elif named := _SUBFOLDER.fullmatch(path.name):
-            own = {unquote(named[1]): None if named[2] == _NULL else unquote(named[2])}
-            files |= {file: own | cells for file, cells in list_files(path).items()}
+            cell = {unquote(named[1]): None if named[2] == _NULL else unquote(named[2])}
+            files |= {file: cell | cells for file, cells in list_files(path).items()}
         else:
             raise BigsError(
                 f"{path} is a folder within a folder. Give a folder that holds only data files, "

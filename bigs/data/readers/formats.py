@@ -49,8 +49,8 @@ def source_rows(
 
     for path, size in zip(paths, sizes, strict=True):
         with contextlib.ExitStack() as closing:
-            file, own = InputFile(path, closing), without_folder_columns(expected, paths[path])
-            for unparsed in _file_rows(file, size, options, own, keep_blank, keep, on_position):
+            file, in_file = InputFile(path, closing), without_folder_columns(expected, paths[path])
+            for unparsed in _file_rows(file, size, options, in_file, keep_blank, keep, on_position):
                 unparsed = with_folder_columns(unparsed, paths[path], expected)
                 if expected is None:
                     info = unparsed.info

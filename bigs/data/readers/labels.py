@@ -83,16 +83,10 @@ class LabelCoder:
         return value.lower() if value.lower() in ("true", "false") else unicodedata.normalize("NFC", value)
 
     def _numbers(self, parsed: ParsedRows, cells: pl.Series) -> NDArray[np.float64]:
-        is_repeated = self._is_listed and cells.dtype == pl.String
-        distinct, codes = factorize(cells) if is_repeated else (cells, None)
-        series = parse_numbers(
-            distinct, self._options, parsed.decimal_comma, self._form, bool(self._booleans)
-        )
+        series = parse_numbers(cells, self._options, parsed.decimal_comma, self._form, bool(self._booleans))
         numbers: NDArray[np.float64] = series.to_numpy() + 0.0  # Adding 0 makes -0 the same label as 0.
-        numbers = numbers if codes is None else numbers.take(codes, mode="clip")
         if not (usable := np.abs(numbers) <= FLOAT32_MAX).all():
             row = first_true(~usable)
-            series = series if codes is None else series.gather(codes)
             if series[row] is None and not self._can_add and self._label.is_class:
                 raise self._unknown(parsed, cells, row, cells[row])
             if series[row] is None:
@@ -269,7 +263,7 @@ class LabelFilter:
         if name is None or name not in parsed.info.names or not len(parsed):
             return parsed
         is_absent = self._absent(parsed.column(name), parsed.decimal_comma)
-        if is_absent is None or not is_absent.any():
+        if not is_absent.any():
             return parsed
         if self._refuses:
             raise missing_label(parsed, first_true(is_absent), name)
@@ -283,7 +277,7 @@ class LabelFilter:
             first_unlabelled=f'{parsed.place(first_true(is_absent))}, column "{name}"',
         )
 
-    def _absent(self, cells: pl.Series, decimal_comma: bool) -> NDArray[np.bool_] | None:
+    def _absent(self, cells: pl.Series, decimal_comma: bool) -> NDArray[np.bool_]:
         options = self._options
         if cells.dtype.is_numeric() and not options.renames:
             return parse_numbers(cells, options, False).is_nan().to_numpy()
@@ -292,17 +286,12 @@ class LabelFilter:
             text = as_text(cells).replace(options.renames)
             numbers = parse_numbers(text, options, decimal_comma, self._form, is_boolean=True)
             return numbers.is_nan().fill_null(True).to_numpy()
-        # Sorted between these, every cell starts as a number does. That is far quicker than finding the distinct ones.
-        if not (options.missing or cells.has_nulls()) and "+" <= str(cells.min()) <= str(cells.max()) < ":":
-            return None
         distinct = cells.unique().drop_nulls()
         text = as_text(distinct).replace(options.renames)
         is_absent = is_missing(text, options)
         if options.missing:  # -999.0 is -999.
             is_absent |= parse_numbers(text, options, decimal_comma).is_nan().fill_null(False)
         absent = distinct.filter(is_absent & ~text.str.to_lowercase().is_in(list(self._classes)))
-        if absent.is_empty():
-            return cells.is_null().to_numpy() if cells.has_nulls() else None
         return cells.is_in(absent.to_list()).fill_null(True).to_numpy()
 
 

@@ -82,28 +82,28 @@ def find_form(text: pl.Series, file_mark: Mark | None) -> NumberForm | None:
     digits, units = parts["digits"], parts["before"].fill_null(parts["after"])
     unit = units.drop_nulls().mode().sort().first() if units.count() else ""
     assert isinstance(unit, str)
-    own = parts.filter(units == unit)
-    if unit and not _is_unit(unit, own, int(digits.str.contains("[1-9]").sum()), text):
+    with_unit = parts.filter(units == unit)
+    if unit and not _is_unit(unit, with_unit, int(digits.str.contains("[1-9]").sum()), text):
         unit = ""
     if not unit and not file_mark and text.str.contains(r"^\(\d+,\d+\)$").all():
         return None  # These may be pairs.
-    return NumberForm(unit, _find_mark(digits, unit, own["before"].count() > 0, file_mark))
+    return NumberForm(unit, _find_mark(digits, unit, with_unit["before"].count() > 0, file_mark))
 
 
-def _is_unit(unit: str, own: pl.DataFrame, nonzero: int, text: pl.Series) -> bool:
-    """`own` has the parts of the cells that bear it."""
+def _is_unit(unit: str, with_unit: pl.DataFrame, nonzero: int, text: pl.Series) -> bool:
+    """`with_unit` has the parts of the cells that bear it."""
     if re.fullmatch(_CURRENCY, unit):
         return True
     if re.fullmatch(_PERCENT, unit):
-        return own.height >= nonzero  # Beside 5%, a bare 0.07 may be 7% or 0.07%.
+        return with_unit.height >= nonzero  # Beside 5%, a bare 0.07 may be 7% or 0.07%.
     # Any other word may be part of a code, such as R11 or 2nd. A measurement has many values.
-    if own.height < 0.9 * len(text) or own["digits"].n_unique() <= _MANY_VALUES:
+    if with_unit.height < 0.9 * len(text) or with_unit["digits"].n_unique() <= _MANY_VALUES:
         return False
-    if own["before"].count():
-        is_amount = own["digits"].str.contains(r"[.,]\d\d$").all()
+    if with_unit["before"].count():
+        is_amount = with_unit["digits"].str.contains(r"[.,]\d\d$").all()
         return is_amount and (len(unit) > 1 or text.str.contains(f"{unit} ", literal=True).any())
     is_seat = text.str.contains(r"^\d+[A-Z]$").all()
-    return not (is_seat or unit[0] in ".,:@" or own["digits"].str.contains(r"^0\d").any())
+    return not (is_seat or unit[0] in ".,:@" or with_unit["digits"].str.contains(r"^0\d").any())
 
 
 def proven_marks(digits: pl.Series) -> list[Mark]:

@@ -73,7 +73,7 @@ class ParsedRows:
         return len(self.lines)
 
     def column(self, name: str) -> pl.Series:
-        """Its own name is `name_of` it."""
+        """The series may be renamed, so take its name with `name_of`."""
         cells = self.frame.get_column(name)
         if not is_readable(cells):
             raise BigsError(

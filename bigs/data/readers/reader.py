@@ -45,7 +45,7 @@ class _Reader:
         claim_polars()
         self._source, self._on_progress = source, on_progress
         self._options = ParserOptions.configured(entries)
-        self._has_own_labels = isinstance(source, InMemory) and source.labels is not None
+        self._has_separate_labels = isinstance(source, InMemory) and source.labels is not None
         self.warnings: list[str] = []
 
     def _encode(
@@ -68,7 +68,7 @@ class _Reader:
             yield encoded
 
     def _matched_label(self, schema: Schema, info: FileInfo) -> str:
-        return info.names[-1] if self._has_own_labels else matched_label(info, schema, self._options)
+        return info.names[-1] if self._has_separate_labels else matched_label(info, schema, self._options)
 
     def _labelled(self, stream: Iterator[UnparsedRows], schema: Schema) -> Iterator[UnparsedRows]:
         if schema.label is None:
@@ -176,7 +176,7 @@ class TableReader(_Reader):
 
     def _label_name(self, info: FileInfo) -> str | None:
         options = self._options
-        if self._has_own_labels:
+        if self._has_separate_labels:
             return info.names[-1]
         if not options.has_label or (info.is_indexed and isinstance(self._source, InMemory)):
             return None

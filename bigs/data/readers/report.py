@@ -183,8 +183,6 @@ def warnings_for(log: ReadLog, schema: Schema, missing: Counter[str]) -> list[st
 
 
 def _lookalikes(values: Sequence[str]) -> tuple[str, str] | None:
-    if (joined := "".join(values)).isascii() and joined.isdigit():
-        return None  # Codes have no lookalikes, and there may be very many.
     seen: dict[str, str] = {}
     for value in values:
         plain = folded(value)

@@ -141,7 +141,7 @@ def shuffled(
             records = concatenate(group)
             group.clear()
             order = np.random.default_rng([*seed, 0, number]).permutation(len(records))
-            runs.append(run := _Run(len(records), int(records.bytes_before(len(records)))))
+            runs.append(run := _Run(len(records), records.bytes_before(len(records))))
             is_past_memory = number >= _SMALL_RUNS_IN_MEMORY and sum(each.nbytes for each in runs) > memory
             # A run is held in parts, so that its memory is freed as it is merged.
             step = _block_rows(run.rows, run.nbytes)
@@ -151,7 +151,7 @@ def shuffled(
             del records
         total, done = sum(run.nbytes for run in runs), 0
         for records in _merged(runs, seed):
-            done += int(records.bytes_before(len(records)))
+            done += records.bytes_before(len(records))
             if on_progress:
                 on_progress("storing", done, total)
             yield records
@@ -194,7 +194,7 @@ def _groups(parts: Iterable[Records], sizes: Iterator[int], max_rows: int) -> It
             if records.bytes_before(rows) > bytes_left:
                 rows = bisect.bisect_left(range(rows), bytes_left, key=records.bytes_before)
             group.append(records.slice(0, rows))
-            bytes_left, rows_left = bytes_left - int(records.bytes_before(rows)), rows_left - rows
+            bytes_left, rows_left = bytes_left - records.bytes_before(rows), rows_left - rows
             records = records.slice(rows, len(records))
             if bytes_left <= 0 or rows_left == 0:
                 yield group
