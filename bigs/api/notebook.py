@@ -18,7 +18,7 @@ def model_html(model: TrainedModel) -> str:
     notes, table = list(explanation["lacks"]), ""
     if clusters := explanation["clusters"]:
         largest = sorted(clusters, key=lambda cluster: -cluster["size"])
-        rows = [[str(own["number"]), f"{own['size']:,}", own["effect"]] for own in largest]
+        rows = [[str(cluster["number"]), f"{cluster['size']:,}", cluster["effect"]] for cluster in largest]
         table = _table(["cluster", "rows", "what sets it apart"], rows)
     elif terms := explanation["terms"]:
         rows = [[term["name"], _rounded(term["importance"]), term["effect"]] for term in terms]

@@ -71,21 +71,21 @@ class Vocabulary:
         is_new[places[again]] = False
         new = np.flatnonzero(is_new)
         is_kept = greatest(np.append(own_counts, counts[new]), MAX_NAMES)
-        own, new = np.flatnonzero(is_kept[: len(own_counts)]), new[is_kept[len(own_counts) :]]
-        joined = np.append(self.keys[own], keys[new])
+        kept, new = np.flatnonzero(is_kept[: len(own_counts)]), new[is_kept[len(own_counts) :]]
+        joined = np.append(self.keys[kept], keys[new])
         order = np.argsort(joined, kind="stable")
-        names = np.append(self.names[own], np.fromiter(spell(new), object, len(new)))
-        return Vocabulary(joined[order], np.append(own_counts[own], counts[new])[order], names[order])
+        names = np.append(self.names[kept], np.fromiter(spell(new), object, len(new)))
+        return Vocabulary(joined[order], np.append(own_counts[kept], counts[new])[order], names[order])
 
     def slots(self, width: int) -> Integers:
         return (self.keys & np.uint64(width - 1)).astype(np.int64)
 
     def find(self, slots: Integers, width: int) -> Integers:
         """For each of these slots, the index of its commonest name, or −1."""
-        own = self.slots(width)
-        order = np.lexsort((-self.counts, own))
-        places = np.searchsorted(own[order], slots)
-        return np.where(np.append(own[order], -1)[places] == slots, np.append(order, -1)[places], -1)
+        named = self.slots(width)
+        order = np.lexsort((-self.counts, named))
+        places = np.searchsorted(named[order], slots)
+        return np.where(np.append(named[order], -1)[places] == slots, np.append(order, -1)[places], -1)
 
     def only(self, slots: Integers, width: int) -> "Vocabulary":
         """The names of these slots, without their counts."""

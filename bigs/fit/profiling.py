@@ -36,12 +36,12 @@ class Profiling(Scan):
         share = min(max(_VALUES / size / len(every), _LEAST_ROWS) / table.rows, 1)
         spans, plain = source.every(int(1 / share)), FeatureMap.plain(features.plain_terms)
         wanted = share * table.rows / self.partitions / max(len(spans), 1)
-        sums, weight, numbers = [np.zeros(len(own.names)) for own in every], 0.0, []
+        sums, weight, numbers = [np.zeros(len(contributions.names)) for contributions in every], 0.0, []
         for batch in source.batches(replace(self.view, features=plain), spans):
             batch = batch if share == 1 else batch.take(batch.training_rows[: math.ceil(wanted)])
             factors = np.ones(len(batch)) if batch.factors is None else batch.factors
-            for own, total in zip(every, sums, strict=True):
-                total += np.abs(own.of(batch.rows)[0]) @ factors
+            for contributions, total in zip(every, sums, strict=True):
+                total += np.abs(contributions.of(batch.rows)[0]) @ factors
             weight += float(factors.sum())
             values = numbers_in(plain, batch.rows)
             most = min(_QUANTILE_ROWS, _QUANTILE_VALUES / max(values.shape[1], 1))
@@ -53,7 +53,7 @@ class Profiling(Scan):
 
     def profiled(self, results: list[Any]) -> list[TrainedModel]:
         weight = sum(weight for _, weight, _ in results) or 1
-        quantiles = _quantiles(np.concatenate([own for *_, numbers in results for own in numbers]))
+        quantiles = _quantiles(np.concatenate([some for *_, numbers in results for some in numbers]))
         models = []
         for model, *sums in zip(self.models, *(sums for sums, *_ in results), strict=True):
             assert model.profile is not None

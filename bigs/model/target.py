@@ -48,7 +48,9 @@ class Target:
         known = by_meaning | {text: index for index, text in enumerate(self.classes)}
         if (spellings := boolean_spellings(self.classes)) and boolean_spellings(label.values):
             known = {
-                v: known[own] for v in label.values if (own := spellings.get(v.lower(), "")) in known
+                v: known[spelling]
+                for v in label.values
+                if (spelling := spellings.get(v.lower(), "")) in known
             } | known
         indices = [known.get(value, known.get(same_label(value))) for value in label.values]
         if None in indices and not self.against_rest:

@@ -74,17 +74,23 @@ class Effect:
     def reweigh(self, curvatures: Doubles) -> None:
         """Turn the shapes so that they are orthogonal under these curvatures."""
         gram = None
-        for own in self.components:
-            if own.shapes is None:
-                own.information = self.sums(curvatures[:, None])[:, 0]
+        for component in self.components:
+            if component.shapes is None:
+                component.information = self.sums(curvatures[:, None])[:, 0]
                 continue
             gram = self.gram(curvatures) if gram is None else gram
-            information, rotation = np.linalg.eigh(own.shapes.T @ gram @ own.shapes)
-            own.information, rotation = np.maximum(information[::-1], 0), rotation[:, ::-1]
-            own.shapes, own.coefficients = own.shapes @ rotation, rotation.T @ own.coefficients
+            information, rotation = np.linalg.eigh(component.shapes.T @ gram @ component.shapes)
+            component.information, rotation = np.maximum(information[::-1], 0), rotation[:, ::-1]
+            component.shapes, component.coefficients = (
+                component.shapes @ rotation,
+                rotation.T @ component.coefficients,
+            )
 
     def table(self) -> Doubles:
-        return sum((own.table(own.coefficients) for own in self.components), np.zeros((self.cells, 1)))
+        return sum(
+            (component.table(component.coefficients) for component in self.components),
+            np.zeros((self.cells, 1)),
+        )
 
     def add_values(self, table: Doubles, out: Doubles, factors: Doubles = _NO_FACTORS) -> None:
         kernels.grids.add_values(*self._at, np.ascontiguousarray(table), factors, out)

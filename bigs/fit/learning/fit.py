@@ -51,17 +51,17 @@ class AdditiveFit:
             )
         _, slopes, curvatures = evaluate(z, sample.y, self._rule)
         curvatures = loss.curvatures(z, sample.y, self._rule) if loss.is_users else curvatures
-        own = curvatures.sum(axis=1, keepdims=True) / self.free_outputs
+        shared = curvatures.sum(axis=1, keepdims=True) / self.free_outputs
         # Where the loss is straight, a row has a slope and no curvature to check a step.
-        own += (own.mean() or 1.0) * (1e-3 if loss.dispersion or loss.couples_outputs else 0.2)
+        shared += (shared.mean() or 1.0) * (1e-3 if loss.dispersion or loss.couples_outputs else 0.2)
         if loss.link != "none":
-            own = np.maximum(
-                own, np.abs(slopes).max(axis=1, keepdims=True) / _LONGEST_STEP / self.free_outputs
+            shared = np.maximum(
+                shared, np.abs(slopes).max(axis=1, keepdims=True) / _LONGEST_STEP / self.free_outputs
             )
         if loss.kink == 0:  # the last fit has the sharp corner, whose slopes are noisier
             sharp = evaluate(z, sample.y, loss.rule())[1]
             self._noise = max(float(np.vdot(sharp, sharp) / (np.vdot(slopes, slopes) or 1)), 1)
-        self.residuals, self.curvatures = -sample.weighted(slopes), sample.weighted(own)[:, 0]
+        self.residuals, self.curvatures = -sample.weighted(slopes), sample.weighted(shared)[:, 0]
         self.estimate_dispersion(self.residuals)
 
     def estimate_dispersion(self, residuals: Doubles) -> None:
@@ -80,21 +80,28 @@ class AdditiveFit:
     def gain_of(self, effect: Effect, residuals: Doubles) -> float:
         """In log likelihood, from the best component of an effect that is not yet fitted."""
         by_cell = effect.sums(residuals)
-        return max((self._likeliest(own, own.sums(by_cell))[1] for own in effect.components), default=0.0)
+        return max(
+            (self._likeliest(component, component.sums(by_cell))[1] for component in effect.components),
+            default=0.0,
+        )
 
     def take_up(self, effect: Effect, residuals: Doubles) -> None:
         """Give a variance to each of its idle components that the residuals call for, and reduce them by its fit."""
-        idle = [own for own in effect.components if not own.variance or own.shapes is None]
+        idle = [
+            component for component in effect.components if not component.variance or component.shapes is None
+        ]
         if not idle:
             return
         by_cell, change = effect.sums(residuals), np.zeros((effect.cells, self.outputs))
-        for own in idle:
-            scores = own.sums(by_cell) + own.information[:, None] * own.coefficients
-            ratio, gain = self._likeliest(own, scores)
-            if gain > self._least_gains.get(own.kind, _LEAST_GAIN) or own.variance:
-                own.variance = ratio * self.dispersion
-                table = own.table(scores / (own.information + 1 / ratio)[:, None] - own.coefficients)
-                if own is not idle[-1]:
+        for component in idle:
+            scores = component.sums(by_cell) + component.information[:, None] * component.coefficients
+            ratio, gain = self._likeliest(component, scores)
+            if gain > self._least_gains.get(component.kind, _LEAST_GAIN) or component.variance:
+                component.variance = ratio * self.dispersion
+                table = component.table(
+                    scores / (component.information + 1 / ratio)[:, None] - component.coefficients
+                )
+                if component is not idle[-1]:
                     by_cell -= effect.gram(self.curvatures) @ table
                 change += table
         if change.any():
@@ -105,10 +112,12 @@ class AdditiveFit:
         self.effects[self.effects.index(old)] = new
         by_cell = new.sums(residuals)
         self.take_up(new, residuals)
-        for own in new.components:
-            own.coefficients = (
-                own.sums(by_cell)
-                * (own.variance / (own.variance * own.information + self.dispersion))[:, None]
+        for component in new.components:
+            component.coefficients = (
+                component.sums(by_cell)
+                * (component.variance / (component.variance * component.information + self.dispersion))[
+                    :, None
+                ]
             )
         old.add_values(-old.table(), self.z)
         new.add_values(new.table(), self.z)
@@ -125,8 +134,10 @@ class AdditiveFit:
         """With the pooled components sharing the variance of the label."""
         self.effects = effects
         share = self.dispersion / float(self.curvatures.mean()) / max(len(effects), 1)
-        for own in (own for effect in effects for own in effect.components if own.kind in POOLED):
-            own.variance = share * (1 if own.kind in ("line", "levels") else 0.3)
+        for component in (
+            component for effect in effects for component in effect.components if component.kind in POOLED
+        ):
+            component.variance = share * (1 if component.kind in ("line", "levels") else 0.3)
 
     def refine(self, is_last: bool = False) -> None:
         """Take up idle components, descend, and update all the variances. The last time, it updates none."""
@@ -135,7 +146,7 @@ class AdditiveFit:
             if len(effect.axes) == 1 and self._joint and not self.loss.is_quadratic:
                 effect.reweigh(self.curvatures)
             # The first round is spared the effects that `begin` took up, and the last those that were pruned.
-            is_live = any(own.variance for own in effect.components)
+            is_live = any(component.variance for component in effect.components)
             if is_live if is_last else self._joint or not is_live:
                 self.take_up(effect, residuals)
                 self.estimate_dispersion(residuals)
@@ -154,20 +165,23 @@ class AdditiveFit:
     def prune(self) -> None:
         """Drop what pooling has kept, but is lost in the noise and in the other terms. It would only clutter."""
         mains = [effect for effect in self.effects if len(effect.axes) == 1]
-        spreads = np.array([own.axes[0].shares @ np.square(own.table()).sum(axis=1) for own in mains])
+        spreads = np.array([main.axes[0].shares @ np.square(main.table()).sum(axis=1) for main in mains])
         # Each is a χ², so 9 is three standard errors.
         sizes = spreads * self.curvatures.sum() * self.growth / self.dispersion
         for effect, size in zip(mains, sizes, strict=True):
             if (size < min(9, sizes.sum() / 1000) or sizes.sum() < 4) and not effect.is_required:
-                for own in effect.components:
-                    own.variance = 0.0
+                for component in effect.components:
+                    component.variance = 0.0
 
     def _thresholds(self) -> dict[str, float]:
         """By kind, the log odds against a component being of use, going by the others of its kind."""
-        every = [own for effect in self.effects for own in effect.components]
-        offered, used = Counter(own.kind for own in every), Counter(own.kind for own in every if own.variance)
+        every = [component for effect in self.effects for component in effect.components]
+        offered, used = (
+            Counter(component.kind for component in every),
+            Counter(component.kind for component in every if component.variance),
+        )
         odds = {kind: (count - used[kind] + 0.5) / (used[kind] + 0.5) for kind, count in offered.items()}
-        return {kind: max(math.log(own), _LEAST_GAIN) for kind, own in odds.items()}
+        return {kind: max(math.log(against), _LEAST_GAIN) for kind, against in odds.items()}
 
     def _descend(self, joint: Joint, dispersion: float) -> Doubles:
         """A few steps of L-BFGS, of which the first is nearly Newton's."""

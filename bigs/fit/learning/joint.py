@@ -39,26 +39,32 @@ class Joint:
         start = 0
         for effect in effects:
             first, shapes = start, []
-            for own in effect.components:
-                is_kept = own.variance * own.information > least_signal
-                count = int(is_kept.sum()) if own.shapes is not None else len(is_kept) * (own.variance > 0)
-                self.has_dropped |= bool(own.coefficients[count:].any())
-                own.coefficients[count:], own.variance = 0, own.variance * (count > 0)
+            for component in effect.components:
+                is_kept = component.variance * component.information > least_signal
+                count = (
+                    int(is_kept.sum())
+                    if component.shapes is not None
+                    else len(is_kept) * (component.variance > 0)
+                )
+                self.has_dropped |= bool(component.coefficients[count:].any())
+                component.coefficients[count:], component.variance = 0, component.variance * (count > 0)
                 if count:
-                    self._parts.append((own, slice(start, start := start + count)))
-                    shapes += [] if own.shapes is None else [own.shapes[:, :count]]
-                elif own.information[0]:
-                    self._idle_variances[own.kind].append(least_signal / own.information[0])
+                    self._parts.append((component, slice(start, start := start + count)))
+                    shapes += [] if component.shapes is None else [component.shapes[:, :count]]
+                elif component.information[0]:
+                    self._idle_variances[component.kind].append(least_signal / component.information[0])
             if start > first:
                 self._tables.append((effect, slice(first, start), np.hstack(shapes) if shapes else None))
         counts = [at.stop - at.start for _, at in self._parts]
         self._owners = np.repeat(np.arange(len(counts)), counts).astype(np.intp)
-        leading = list(zip((own for own, _ in self._parts), counts, strict=True))
-        self.coefficients = np.concatenate([*(own.coefficients[:n] for own, n in leading), biases[None]])
-        self._information = np.concatenate([*(own.information[:n] for own, n in leading), [0.0]])
+        leading = list(zip((component for component, _ in self._parts), counts, strict=True))
+        self.coefficients = np.concatenate(
+            [*(component.coefficients[:n] for component, n in leading), biases[None]]
+        )
+        self._information = np.concatenate([*(component.information[:n] for component, n in leading), [0.0]])
 
     def penalties(self, dispersion: float) -> Doubles:
-        variances = np.array([own.variance for own, _ in self._parts])
+        variances = np.array([component.variance for component, _ in self._parts])
         return np.append(dispersion / variances[self._owners], 0.0)
 
     def margins(self, coefficients: Doubles) -> Doubles:
@@ -69,17 +75,19 @@ class Joint:
 
     def sums(self, values: Doubles) -> Doubles:
         by_cell = ((effect.sums(values), shapes) for effect, _, shapes in self._tables)
-        own = (sums if shapes is None else shapes.T @ sums for sums, shapes in by_cell)
-        return np.concatenate([*own, values.sum(axis=0)[None]])
+        by_shape = (sums if shapes is None else shapes.T @ sums for sums, shapes in by_cell)
+        return np.concatenate([*by_shape, values.sum(axis=0)[None]])
 
     def store(self, coefficients: Doubles) -> None:
         self.coefficients = coefficients
-        for own, at in self._parts:
-            own.coefficients[: at.stop - at.start] = coefficients[at]
+        for component, at in self._parts:
+            component.coefficients[: at.stop - at.start] = coefficients[at]
 
     def measure(self, curvatures: Doubles, dispersion: float) -> None:
         """The core's correlations may come from the first rows, but its sizes are those on all of them."""
-        has_matrix = np.array([own.shapes is not None for own, _ in self._parts], np.bool_)[self._owners]
+        has_matrix = np.array([component.shapes is not None for component, _ in self._parts], np.bool_)[
+            self._owners
+        ]
         signals = self._information[:-1] / self.penalties(dispersion)[:-1] * has_matrix
         self._is_core = np.append(strongest(signals, _MOST_CORE), True)
         size, mean = int(self._is_core.sum()), float(curvatures.mean())
@@ -124,16 +132,18 @@ class Joint:
                 best = u - self.solve((self.penalties(dispersion) - before)[:, None] * u)
             sizes = np.bincount(self._owners, np.square(best[:-1]).sum(axis=1)) / free_outputs
             freedoms = np.bincount(self._owners, self._freedoms[:-1].clip(1e-6, 1)).astype(np.float64)
-            variances = np.array([own.variance for own, _ in self._parts])
+            variances = np.array([component.variance for component, _ in self._parts])
             for kind in POOLED:
-                if (is_alike := np.array([own.kind == kind for own, _ in self._parts], np.bool_)).any():
+                if (
+                    is_alike := np.array([component.kind == kind for component, _ in self._parts], np.bool_)
+                ).any():
                     alike = np.append(variances[is_alike], self._idle_variances[kind])
                     # Where the whole kind is of no use, the update alone would take long to say so.
                     fall = min((sizes / variances)[is_alike].sum() / freedoms[is_alike].sum(), 1) ** 2
                     sizes[is_alike] = (sizes[is_alike] + np.exp(np.log(alike).mean())) * fall
                     freedoms[is_alike] += 1
-            for (own, _), wanted in zip(self._parts, sizes / freedoms, strict=True):
-                own.variance = float(np.clip(wanted, own.variance / 30, own.variance * 10))
+            for (component, _), wanted in zip(self._parts, sizes / freedoms, strict=True):
+                component.variance = float(np.clip(wanted, component.variance / 30, component.variance * 10))
 
     def margin_variances(self, count: int) -> Doubles:
         """Of the first rows, over the dispersion."""
@@ -147,8 +157,8 @@ class Joint:
 
     def cell_variances(self, effect: Effect) -> Doubles:
         """Of an effect's table, over the dispersion."""
-        for own, at, shapes in self._tables:
-            if own is effect and shapes is not None:
+        for other, at, shapes in self._tables:
+            if other is effect and shapes is not None:
                 first, is_core = int(self._is_core[: at.start].sum()), self._is_core[at]
                 spread = self._root[:, first : first + int(is_core.sum())] @ shapes[:, is_core].T
                 return np.asarray(

@@ -177,7 +177,7 @@ def _learned_term(fit: AdditiveFit, effect: Effect, request: TermRequest) -> Lea
     if effect.is_required and effect.components and not effect.components[0].variance:
         first = effect.components[0]
         first.variance = 2 * FAINT * fit.dispersion / first.information[0]
-    live = [own for own in effect.components if own.variance]
+    live = [component for component in effect.components if component.variance]
     if not live:
         return None
     if not others and isinstance(source, Number) and source.title not in request.curves:
@@ -188,7 +188,7 @@ def _learned_term(fit: AdditiveFit, effect: Effect, request: TermRequest) -> Lea
         weights = np.zeros((source.width, fit.outputs))
         weights[list(axis.axis.levels)] = table[:-1]
         return LearnedTerm(source, None, np.array([noise / live[0].variance]), weights)
-    grid, gram = Grid.of(*(own.axis for own in effect.axes)), effect.gram(fit.curvatures)
+    grid, gram = Grid.of(*(along.axis for along in effect.axes)), effect.gram(fit.curvatures)
     errors = None if others else fit.errors_of(effect)
     if direction := request.direction(source.title) * (not others):
         last = axis.last_cell() if axis.shares[-1] > 0 else np.eye(axis.size)[:, -1:]
@@ -196,9 +196,14 @@ def _learned_term(fit: AdditiveFit, effect: Effect, request: TermRequest) -> Lea
         return LearnedTerm(
             grid, np.hstack([direction * _steps(axis), last]), noise / variances, table, True, errors
         )
-    priors = [own.shapes * own.variance**0.5 for own in live if own.shapes is not None]
-    faint = [own.variance * own.information * fit.growth / fit.dispersion < FAINT / 4 for own in live]
-    spanning = np.hstack([own[:, ~weak] for own, weak in zip(priors, faint, strict=True)])
+    priors = [
+        component.shapes * component.variance**0.5 for component in live if component.shapes is not None
+    ]
+    faint = [
+        component.variance * component.information * fit.growth / fit.dispersion < FAINT / 4
+        for component in live
+    ]
+    spanning = np.hstack([prior[:, ~weak] for prior, weak in zip(priors, faint, strict=True)])
     information, shapes = diagonalised(spanning, spanning.T @ gram @ spanning)
     kept = information * fit.growth / fit.dispersion > FAINT
     if not kept.any():

@@ -84,8 +84,8 @@ class PairSearch:
         for at, effect in enumerate(fit.effects):
             is_coarse = len(effect.axes) == 2 and not all(axis.is_discrete for axis in effect.axes)
             if is_coarse and effect.titles not in self._refined and effect.components:
-                (own,) = effect.components
-                signals = own.variance * own.information / fit.dispersion
+                (component,) = effect.components
+                signals = component.variance * component.information / fit.dispersion
                 if (used := float((signals / (1 + signals)).sum())) > _BUSY * len(signals):
                     busiest = max(busiest, (used, at))
         if busiest[1] < 0:
@@ -165,10 +165,10 @@ class PairSearch:
         count = min(max(len(axis.shapes[1]) for axis in axes), width if len(axes) < 40 else _SCREENED_WAVES)
         shapes, roughness = np.zeros((len(axes), width, count)), np.ones((len(axes), count))
         for at, axis in enumerate(axes):
-            own, rough = axis.shapes
+            waves, rough = axis.shapes
             smoothest = np.argsort(rough, kind="stable")[:count]
             shapes[at, : axis.size, : len(smoothest)], roughness[at, : len(smoothest)] = (
-                own[:, smoothest],
+                waves[:, smoothest],
                 rough[smoothest],
             )
         for i in range(len(axes) - 1):
@@ -179,7 +179,7 @@ class PairSearch:
             information = np.square(shapes[i]).T @ tables[0] @ np.square(shapes[i + 1 :])
             scores = np.square(shapes[i].T @ tables[1:] @ shapes[i + 1 :]).sum(axis=0) / fit.dispersion
             both = roughness[i, :, None] + roughness[i + 1 :, None, :]
-            gains = self._rough_gains(*(own.reshape(others, -1) for own in (information, scores, both))).max(
-                axis=0
-            )
+            gains = self._rough_gains(
+                *(table.reshape(others, -1) for table in (information, scores, both))
+            ).max(axis=0)
             yield from ((gain, i, j) for j, gain in enumerate(gains.tolist(), i + 1))

@@ -234,9 +234,9 @@ class Encoder:
         """With the source's booleans spelled as the model's."""
         if not isinstance(wanted, OneHot) or not (spellings := boolean_spellings(wanted.categories)):
             return hashes
-        for own in self._places[wanted.column][0].categories or ("0", "1"):
-            if (known := spellings.get(own.lower(), own)) != own:
-                old, new = stable_hashes([own, known])
+        for written in self._places[wanted.column][0].categories or ("0", "1"):
+            if (known := spellings.get(written.lower(), written)) != written:
+                old, new = stable_hashes([written, known])
                 hashes = np.where(hashes == old, new, hashes)
         return hashes
 
