@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-MAX_NAMES = 2**16
+MAX_NAMES = 2**18
+"""As many as a text of single words has slots."""
 MAX_NAME_BYTES = 100
 COUNT_BITS = 24
 """A key is the lower 40 bits of a hash, which hold its slot. With a count or a position, it fills 64."""

@@ -82,6 +82,13 @@ def test_a_full_vocabulary_takes_in_the_common_words_of_the_last_rows(schema_of,
     assert {f"topic{k}" if ngrams == 1 else f"topic{k} end{k}" for k in range(6)} <= names
 
 
+def test_every_word_of_a_large_vocabulary_is_named(schema_of):
+    cells = [" ".join(f"w{row}x{place}" for place in range(100)) for row in range(1000)]
+    names = all_names(schema_of(cells, text="x")).values()
+    assert len(names) > 2**16
+    assert all(name.startswith("w") for name in names)
+
+
 def test_names_are_no_part_of_a_key_and_may_be_absent(schema_of):
     schema = schema_of(["red fox"], text="x")
     document = schema.to_json()
