@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from bigs import kernels
 from bigs.classic.objectives import CentroidSums
 from bigs.fit.packing import serializable
 from bigs.fit.scans import Batch, PartitionReader, Scan, Steps, View
-from bigs.kernels.layout import TILE, Doubles, padded
+from bigs.kernels.layout import TILE, Doubles, Singles, padded
 
 _PATIENCE = 3
 """Small gains in a row that end a descent. Momentum takes a few steps to show a long, gentle slope."""
@@ -26,11 +25,11 @@ class Assigner:
         self.sums = CentroidSums(sizes=self._totals[:, -1], totals=self._totals[:, :-1])
 
     @cached_property
-    def _for_dense(self) -> tuple[Any, ...]:
+    def _for_dense(self) -> tuple[Singles, Singles]:
         return self._centroids.astype(np.float32), padded(np.zeros((self._centroids.shape[1] + 2, TILE)))
 
     @cached_property
-    def _for_sparse(self) -> tuple[Any, ...]:
+    def _for_sparse(self) -> tuple[Doubles, Doubles, Doubles]:
         norms = np.square(self._centroids).sum(axis=1)
         return np.ascontiguousarray(self._centroids.T), norms, np.empty(len(norms))
 

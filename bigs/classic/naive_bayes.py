@@ -29,7 +29,7 @@ class NaiveBayesOptions(Spec):
         (by_partition,) = yield from scanned(
             Count(replace(problem.view, class_weights=None, weight_scale=1.0))
         )
-        earlier = problem.start.memory["class_sums"] if problem.start else 0.0
+        earlier = problem.start.memory["class_sums"] if problem.start else np.zeros_like(by_partition[0])
         return _solution(problem, sum(by_partition, earlier))
 
     @property

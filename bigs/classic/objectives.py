@@ -12,7 +12,7 @@ from bigs.data.csr import densify, take
 from bigs.errors import DivergedError
 from bigs.fit.cost_function import penalty_of
 from bigs.fit.objective import Objective, Sums
-from bigs.fit.packing import serializable
+from bigs.fit.packing import lasting, serializable
 from bigs.fit.penalty import Penalty
 from bigs.fit.scans import Batch
 from bigs.kernels.layout import Doubles, Integers
@@ -40,7 +40,7 @@ class CentroidSums(Sums):
         self.farthest = sorted(distinct.values(), key=lambda pair: -pair[0])[:_FARTHEST]
 
 
-@serializable
+@lasting
 @dataclass(frozen=True, eq=False)
 class CentroidObjective(Objective):
     sums_class = CentroidSums
@@ -70,7 +70,7 @@ def _largest(values: Doubles, count: int) -> Integers:
     return places[np.argsort(-values[places], kind="stable")[:count]]
 
 
-@serializable
+@lasting
 @dataclass(frozen=True, eq=False)
 class FiveMethodsObjective(Objective):
     @property

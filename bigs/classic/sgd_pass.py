@@ -232,13 +232,15 @@ def _linear_passes(starts: Sequence[PassStart], rules: Rules, orders: Orders) ->
     is_sweep = is_plain and _LEAST_VECTORISED <= len(starts) <= kernels.sgd_many_models.MODELS
     scratch = np.empty((first.batch_size, len(weights))), np.empty(outputs)
     for batch, order in orders:
-        given = batch.rows, batch.y, order, _or_empty(batch.weights)
+        given = batch.y, order, _or_empty(batch.weights)
         if is_sweep and isinstance(batch.rows, np.ndarray) and batch.offsets is None:
             work = np.empty(kernels.sgd_many_models.WORK)
-            kernels.sgd_many_models.descend(*given, rules, vectors, offsets, biases, work)
+            kernels.sgd_many_models.descend(batch.rows, *given, rules, vectors, offsets, biases, work)
         else:
             descend = kernels.linear.descent(*flags)
-            descend(*given, _or_empty(batch.offsets), rules, vectors, offsets, paid, biases, *scratch)
+            descend(
+                batch.rows, *given, _or_empty(batch.offsets), rules, vectors, offsets, paid, biases, *scratch
+            )
         yield
 
     ends = []
