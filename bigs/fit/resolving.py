@@ -6,9 +6,11 @@ from bigs.data.schema import Label
 from bigs.data.table import Table
 from bigs.errors import SettingError
 from bigs.fit.continuing import check_continuation
+from bigs.fit.convex.standard_errors import check_standard_errors
 from bigs.fit.cost_function import automatic_choices, loss_of
+from bigs.fit.learning.request import TermRequest
 from bigs.fit.scans import View
-from bigs.fit.spec import Spec
+from bigs.fit.spec import FitSpec, Spec
 from bigs.fit.targets import check_loss, check_roles, checked_label, target_for
 from bigs.model.target import same_label
 from bigs.model.terms.feature_map import FeatureMap
@@ -34,13 +36,24 @@ def resolve(
     check_loss(loss, target, table, name)
     check_roles(spec, loss, target, table, name)
     view = View(features, target, fits_rates=loss.fits_rates)
-    spec.check(view)
+    _check_terms(spec, view)
     if spec.weights(view) > MAX_WEIGHTS:
         raise SettingError(
             f"{name} would have {spec.weights(view):,} weights, and the limit is {MAX_WEIGHTS:,}. "
             "Use fewer classes, centroids or text columns."
         )
     return spec, view
+
+
+def _check_terms(spec: Spec, view: View) -> None:
+    if isinstance(spec, FitSpec) and spec.standard_errors != "none":
+        check_standard_errors(spec, spec.standard_errors, view)
+    if spec.has_grids:
+        request = TermRequest.of(spec, view.features.terms)
+        if (request.increasing or request.decreasing) and view.target.outputs > 1:
+            raise SettingError(
+                "increasing and decreasing are for a number or two classes. Set positiveClass."
+            )
 
 
 def with_loss_for(spec: Spec, table: Table) -> Spec:

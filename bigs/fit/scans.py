@@ -1,7 +1,7 @@
 """A scan is a pure function of one partition. The scans of a task go in step, to share their reading."""
 
 from collections.abc import Generator, Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -12,7 +12,7 @@ from bigs import kernels
 from bigs.data.csr import entry_count, stack, take
 from bigs.data.table import Table
 from bigs.fit.packing import lasting, serializable
-from bigs.fit.validation.splits import Split
+from bigs.fit.validation.splits import Split, scrambled
 from bigs.kernels.layout import Doubles, Indices, Integers, MixedRows, Rows, Singles
 from bigs.model.target import Target
 from bigs.model.terms.encoder import Block, Encoder
@@ -182,6 +182,16 @@ class PartitionReader:
     def batches(self, view: View, spans: Sequence[int] | None = None) -> Iterator[Batch]:
         return (batch for _, batch in self.read(view, spans))
 
+    def sample(self, view: View, stride: int) -> Iterator[Batch]:
+        """About one row in `stride`: whole spans if each is a fair sample, and else rows by their hash."""
+        if stride == 1 or self.access.table.shuffled:
+            yield from self.batches(view, self.every(stride))
+            return
+        for block, batch in self.read(view):
+            rows = batch.training_rows
+            if len(rows := rows[scrambled(block.row_numbers[rows], 0) % stride == 0]):
+                yield batch.take(rows)
+
     def every(self, stride: int) -> range:
         """A sample of the spans. It starts past the first, which may be the last few rows of a block."""
         count = len(self.partition.spans)
@@ -235,6 +245,16 @@ class _Reader:
         return self._partition.derived(span, (split, self._table.rows), compact).astype(np.float64)
 
 
+def added(parts: Sequence[Any]) -> Any:
+    """The sum of numbers or arrays, or of tuples or dataclasses of them."""
+    first = parts[0]  # They are added in order: float addition is not associative.
+    if isinstance(first, tuple):
+        return tuple(map(added, zip(*parts, strict=True)))
+    if is_dataclass(first):
+        return type(first)(*(added([getattr(part, key.name) for part in parts]) for key in fields(first)))  # type: ignore[operator]
+    return None if first is None else sum(parts[1:], first)
+
+
 class Scan:
     def run(self, source: PartitionReader) -> Steps[Any]:
         raise NotImplementedError
@@ -253,6 +273,11 @@ class Scan:
 
     def run_fused(self, scans: Sequence[Self], source: PartitionReader) -> Steps[list[Any]]:
         return [(yield from self.run(source))]
+
+
+class SummingScan(Scan):
+    def merged(self, parts: list[Any]) -> Any:
+        return added(parts)
 
 
 def run_together(scans: Sequence[Scan], source: PartitionReader) -> list[Any]:

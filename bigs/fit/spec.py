@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from bigs.errors import SettingError
-from bigs.fit.cost_function import SgdAlgorithm, automatic_keys, form_of, loss_of
+from bigs.fit.cost_function import SgdAlgorithm, automatic_keys, form_of, loss_of, penalty_of
 from bigs.fit.objective import Objective
 from bigs.fit.rounds import Rounds
 from bigs.fit.scans import Batch, View
@@ -70,16 +70,15 @@ class Spec:
     def takes_offsets(self) -> bool:
         return self.form == "linear"
 
-    def check(self, view: View) -> None:
-        """Raise a `SettingError` if these options cannot be met on such a table."""
-
     def solver(self, problem: Any, sample: Batch) -> Any:
         """The solver before its first round. `sample` is of scaled training rows."""
         raise NotImplementedError
 
     def fit(self, problem: Any, sample: Batch) -> Rounds[Any]:
         """From a `Problem` to its `Solution`. `sample` is of scaled training rows."""
-        raise NotImplementedError
+        from bigs.fit.problem import stepped
+
+        return (yield from stepped(self.solver(problem, sample)))[0]
 
     def path_key(self) -> Hashable:
         """Settings of equal key, unless it is None, differ only in their penalty, and are solved in turn."""
@@ -150,3 +149,28 @@ class FitSpec(Spec):
     iterations: int | Literal["auto"] = "auto"
     tolerance: float | None = None
     standard_errors: Literal["none", "classic", "robust"] = "none"
+    warm_up: Spec | None = None
+    """One pass of SGD, whose weights the solver starts from."""
+
+    def path_key(self) -> Hashable:
+        loss = loss_of(self.algorithm, 1)
+        if self.iterations != "auto" or loss.kink is not None or loss.is_users or self.warm_up:
+            return None
+        is_polished = self.standard_errors != "none" or (
+            loss.is_quadratic and not penalty_of(self.algorithm).strength
+        )
+        if is_polished or automatic_keys(self.algorithm) or self.candidates:
+            return None
+        values = (getattr(self, key.name) for key in fields(self) if key.name != "algorithm")
+        return *values, *(self.algorithm.values() | {"regularization": None}).items()
+
+    def centres(self, view: View) -> bool:
+        return self.fit_bias and not self.penalize_bias  # beside a free bias, it changes no prediction
+
+    def history_bytes(self, view: View) -> int:
+        return min(160 * self.weights(view), 2**27)  # L-BFGS's pairs
+
+    def state_bytes(self, view: View) -> int:
+        size, outputs = view.features.width + 1, view.target.outputs
+        matrices = min(4 * outputs * size**2, 2**25)  # the most that a Hessian takes
+        return super().state_bytes(view) + matrices * (1 if self.standard_errors == "none" else 4)

@@ -82,6 +82,8 @@ class ColumnStats:
     least_label: float
     offsets: Doubles
     """The sums of the offsets and of their exponentials, or once merged their means."""
+    is_shuffled: bool
+    """Whether each span is a fair sample of the table."""
 
     @property
     def weight_scale(self) -> float:
@@ -107,7 +109,8 @@ class Survey(Scan):
         columns, classes = _Columns(view), np.zeros(len(view.target.classes))
         sizes, labels = [], []
         samples: list[Batch] = []
-        sampled = range(0, len(spans), -(-len(spans) // _SAMPLED_SPANS) or 1)
+        is_shuffled = source.access.table.shuffled
+        sampled = range(0, len(spans), math.ceil(len(spans) / _SAMPLED_SPANS) if is_shuffled and spans else 1)
         sampled_rows = sum(spans[at].stop - spans[at].start for at in sampled)
         entries, weight, least, offsets = 0, 0.0, math.inf, np.zeros(2)
         for at, batch in enumerate(source.batches(view)):
@@ -140,6 +143,7 @@ class Survey(Scan):
             weight,
             least,
             offsets,
+            is_shuffled,
         )
         return stats, Batch.joined(samples) if samples else None
 
@@ -161,6 +165,7 @@ def merge_surveys(results: Sequence[Any]) -> tuple[ColumnStats, Batch | None]:
         sum(weights),
         min(part.least_label for part in parts),
         np.sum([part.offsets for part in parts], axis=0) / sum(weights),
+        parts[0].is_shuffled,
     )
     sample = Batch.joined([sample for _, sample in results if sample is not None])
     return stats, sample.take(shuffled(len(sample), stream("sample")))

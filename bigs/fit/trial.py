@@ -5,17 +5,18 @@ from typing import Any
 
 from bigs.data.schema import Schema
 from bigs.errors import DivergedError, SettingError
+from bigs.fit.convex.weights import solved
 from bigs.fit.cost_function import loss_of
 from bigs.fit.learning.phase import learning_rows, with_learned_terms
 from bigs.fit.offsets import offset_warning
 from bigs.fit.packing import serializable
-from bigs.fit.problem import Problem, Solution, stepped
+from bigs.fit.problem import Problem, Solution
 from bigs.fit.profiling import Profiling
 from bigs.fit.rounds import Rounds, context, phase, scanned
 from bigs.fit.scales import scale_warning
 from bigs.fit.scans import Batch, Scan, View
 from bigs.fit.scoring import Score
-from bigs.fit.spec import Spec
+from bigs.fit.spec import FitSpec, Spec
 from bigs.fit.start import prepared, sample_rows, surveyed
 from bigs.fit.validation.dependence import Dependence
 from bigs.fit.validation.metrics import summarise
@@ -80,9 +81,9 @@ class Trial:
 
     @phase
     def _solutions(self, problem: Problem[Any], sample: Batch) -> Rounds[list[Solution]]:
-        if type(problem.options).fit is not Spec.fit:
-            return [(yield from problem.options.fit(problem, sample))]
-        return (yield from stepped(problem.options.solver(problem, sample), list(self.path.values())[1:]))
+        if isinstance(problem.options, FitSpec):
+            return (yield from solved(problem, sample, list(self.path.values())))
+        return [(yield from problem.options.fit(problem, sample))]
 
     def _measured(
         self, models: list[TrainedModel]

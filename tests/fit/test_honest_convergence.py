@@ -6,7 +6,7 @@ import scipy.sparse
 
 from benchmarks.jobs import cost_function
 from benchmarks.optimum import LOG_LINKED, REGRESSORS, Objective
-from bigs.fit.convex import newton as quasi_newton
+from bigs.fit.convex import newton
 from tests.fit.fitting import fit, table
 from tests.fit.named_cases import LOSSES
 
@@ -146,7 +146,7 @@ def test_a_tolerance_that_cannot_be_proved_ends_as_stalled():
 
 
 def test_the_limit_on_iterations_ends_as_stopped_short(monkeypatch):
-    monkeypatch.setattr(quasi_newton, "MAX_ITERATIONS", 3)
+    monkeypatch.setattr(newton, "MAX_ITERATIONS", 3)
     fitted = fit(*made(ill_conditioned, "Hinge", 0), **cost_function("Hinge"))
     assert fitted.setting["converged"] is False
     assert "short of convergence" in " ".join(fitted.notes)

@@ -7,8 +7,7 @@ from sklearn.linear_model import Lasso
 
 from benchmarks.jobs import cost_function
 from benchmarks.optimum import Objective
-from bigs.fit.convex import convergence, hessian, tuned
-from bigs.fit.convex import newton as quasi_newton
+from bigs.fit.convex import convergence, hessian, table_cost, weights
 from bigs.fit.convex.proximal import minimise_with_l1
 from tests.fit.fitting import fit
 from tests.fit.test_honest_convergence import ill_conditioned, made, sparse, wide
@@ -37,7 +36,7 @@ def centred(random):
 
 @pytest.mark.parametrize(("gamma", "l1_ratio"), [(1.0, 0.0), (0.1, 0.5), (0.1, 1.0)])
 def test_the_duality_gap_is_never_below_the_true_gap(monkeypatch, gamma, l1_ratio):
-    calls = calls_of(monkeypatch, quasi_newton, "duality_gap")
+    calls = calls_of(monkeypatch, table_cost, "duality_gap")
     x, y = made(centred, "Squared", 0)
     unscaled_fit(x, y, "Squared", gamma, l1_ratio)
     objective = Objective("Squared", x, y, gamma, l1_ratio)
@@ -48,7 +47,7 @@ def test_the_duality_gap_is_never_below_the_true_gap(monkeypatch, gamma, l1_rati
 
 
 def test_the_newton_decrement_is_four_times_the_gap_of_a_quadratic(monkeypatch):
-    calls = calls_of(monkeypatch, quasi_newton, "duality_gap")
+    calls = calls_of(monkeypatch, table_cost, "duality_gap")
     x, y = made(ill_conditioned, "Squared", 0)
     unscaled_fit(x, y, "Squared", 1e-2)
     objective, design = Objective("Squared", x, y, 1e-2), np.c_[x, np.ones(len(x))]
@@ -58,7 +57,7 @@ def test_the_newton_decrement_is_four_times_the_gap_of_a_quadratic(monkeypatch):
 
 
 def test_conjugate_gradients_bound_the_gap_after_every_product(monkeypatch):
-    calls = calls_of(monkeypatch, quasi_newton, "duality_gap")
+    calls = calls_of(monkeypatch, table_cost, "duality_gap")
     x, y = made(ill_conditioned, "Squared", 0)
     unscaled_fit(x, y, "Squared", 1e-2)
     convex, point, preconditioner = calls[0][0]
@@ -76,9 +75,9 @@ def test_conjugate_gradients_bound_the_gap_after_every_product(monkeypatch):
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_measured_hessian_is_numpys(monkeypatch, classes):
-    measured = calls_of(monkeypatch, quasi_newton, "pinned")
-    points = calls_of(monkeypatch, quasi_newton, "duality_gap")
-    monkeypatch.setattr(quasi_newton, "_SOFTMAX_DAMPING", 0.0)
+    measured = calls_of(monkeypatch, table_cost, "pinned")
+    points = calls_of(monkeypatch, table_cost, "duality_gap")
+    monkeypatch.setattr(table_cost, "_SOFTMAX_DAMPING", 0.0)
     x, y = made(centred, "LogRegression", 0, classes)
     unscaled_fit(x, y, "LogRegression", 1e-2)
     design = np.c_[x, np.ones(len(x))]
@@ -102,7 +101,7 @@ def test_the_proximal_step_is_scikit_learns_lasso():
 
 @pytest.mark.parametrize("loss", ["Squared", "LogRegression"])
 def test_the_best_constant_is_the_mean_or_the_log_odds(monkeypatch, loss):
-    calls = calls_of(monkeypatch, tuned, "baseline_of")
+    calls = calls_of(monkeypatch, weights, "baseline_of")
     x, y = made(centred, "Squared", 0)
     y = y + 50 if loss == "Squared" else 1 * (y > 2)
     unscaled_fit(x, y, loss, 1e-2)

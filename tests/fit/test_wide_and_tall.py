@@ -7,8 +7,7 @@ import scipy.sparse
 
 from benchmarks.jobs import cost_function
 from benchmarks.optimum import Objective
-from bigs.fit.convex import hessian, wide
-from bigs.fit.convex import newton as quasi_newton
+from bigs.fit.convex import hessian, solving, wide
 from tests.fit.fitting import fit, table
 from tests.fit.test_honest_convergence import made
 from tests.fit.test_solver_parts import calls_of
@@ -34,8 +33,8 @@ def test_every_gap_of_a_wide_table_is_a_true_bound_and_the_last_is_small(
     monkeypatch, no_matrices, loss, classes
 ):
     gaps, handed_on = (
-        calls_of(monkeypatch, wide.WideLbfgs, "_gap"),
-        calls_of(monkeypatch, wide.WideLbfgs, "_handed_on"),
+        calls_of(monkeypatch, wide.WideCost, "gap"),
+        calls_of(monkeypatch, solving, "TableCost"),
     )
     x, y = made(counts, loss, 0, classes)
     fitted = fit(x, y, partitions=3, **cost_function(loss, 1e-2))
@@ -44,7 +43,7 @@ def test_every_gap_of_a_wide_table_is_a_true_bound_and_the_last_is_small(
     assert fitted.setting["converged"] and not handed_on
     assert fitted.rounds <= 120
     assert objective(fitted.parameters) == pytest.approx(least, rel=2e-4)
-    assert all(gap >= cost - least - 1e-6 * least for (_, cost, _), gap in gaps)
+    assert all(gap >= point.cost - least - 1e-6 * least for (_, _, point), gap in gaps)
 
 
 def test_a_wide_table_with_numbers_and_no_bias(no_matrices):
@@ -60,7 +59,7 @@ def test_a_wide_table_with_numbers_and_no_bias(no_matrices):
 
 @pytest.mark.parametrize(("classes", "passes"), [(2, 4), (4, 7)])
 def test_steps_on_a_sample_leave_few_passes_over_a_tall_table(monkeypatch, classes, passes):
-    monkeypatch.setattr(quasi_newton, "_SAMPLE_ROWS", 2_000)
+    monkeypatch.setattr(solving, "_SAMPLE_ROWS", 2_000)
     x, y = made(lambda random: [random.standard_normal((20_000, 5)) * 3] * 2, "LogRegression", 0, classes)
     rows = table(x, y, 2, block_rows=1_000)
     fitted = fit(rows, standardize=False, tolerance=1e-6, **cost_function("LogRegression"))

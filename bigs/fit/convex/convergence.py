@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bigs import kernels
-from bigs.fit.convex.gradient import ConvexObjective, Point
-from bigs.fit.convex.hessian import Mask, Preconditioner
+from bigs.fit.convex.gradient import ConvexObjective
+from bigs.fit.convex.newton import Point
+from bigs.fit.convex.preconditioner import Mask, Preconditioner
 from bigs.fit.packing import serializable
 from bigs.kernels.layout import Doubles
 

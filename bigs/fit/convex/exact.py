@@ -92,13 +92,8 @@ class Quadratic:
     hessian: Doubles
     """Of the first output."""
 
-    @staticmethod
-    def mean(parts: "list[Any]", total: float) -> "Quadratic":
-        return Quadratic(
-            sum(part.loss for part in parts) / total,
-            np.sum([part.gradient for part in parts], axis=0) / total,
-            np.sum([part.hessian for part in parts], axis=0) / total,
-        )
+    def over(self, rows: float) -> "Quadratic":
+        return Quadratic(self.loss / rows, self.gradient / rows, self.hessian / rows)
 
 
 class Derivatives(NamedTuple):

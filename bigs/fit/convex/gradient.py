@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from bigs.classic.sgd import SgdOptions
 from bigs.data.products import Combination, Combination64, Multiplier, Multiplier64
 from bigs.fit.convex.basis import Basis
+from bigs.fit.convex.newton import Point
 from bigs.fit.objective import Objective
 from bigs.fit.packing import serializable
 from bigs.fit.problem import Problem
-from bigs.fit.scans import Batch, PartitionReader, Scan, Steps, View
+from bigs.fit.scans import Batch, PartitionReader, Steps, SummingScan, View
 from bigs.kernels.layout import Doubles, Rules
 from bigs.model.loss import Loss, evaluate
 
 Observer = Callable[[int, Batch, Rules, Doubles, Doubles, Doubles], None]
-"""Is shown each span's number and batch, the rule, and the margins with their slopes and curvatures."""
+"""Is shown each batch after its number, the rule, and the margins with their slopes and curvatures."""
 
 _STIFFNESS, _NEAR_ZERO = 0.5, 0.01
 _FOLDED_SHIFT = 16
@@ -26,22 +26,7 @@ _FOLDED_SHIFT = 16
 
 @serializable
 @dataclass(frozen=True, eq=False)
-class Point:
-    weights: Doubles
-    cost: float
-    smoothed: float
-    """The cost with the loss's kink rounded, which is what a step must lower."""
-    slack: float
-    """What the rounding adds to the duality gap."""
-    gradient: Doubles
-    """Of `smoothed` without the L1 penalty."""
-    mean_slope: float
-    """The size of a row's slope, where the kink is rounded."""
-
-
-@serializable
-@dataclass(frozen=True, eq=False)
-class AtWeights(Scan):
+class AtWeights(SummingScan):
     """A scan at given coordinates of the weights."""
 
     objective: Objective
@@ -65,7 +50,7 @@ class Gradient(AtWeights):
     """The weights are unscaled once, and the rows are not scaled at all."""
     in_float64: bool
     stride: int
-    """One span in so many is read."""
+    """One row in so many is read."""
 
     def run(self, source: PartitionReader) -> Steps[Any]:
         return self.differentiate(source, lambda *_: None)
@@ -80,11 +65,10 @@ class Gradient(AtWeights):
             np.zeros(5),
             (Combination64 if self.in_float64 else Combination)(len(weights), self.objective.width),
         )
-        spans = source.every(self.stride)
         with self.objective.rule(len(weights)) as exact:
             smooth = exact.copy()
             smooth["smoothing"] = self.smoothing
-            for span, batch in zip(spans, source.batches(view, spans), strict=True):
+            for span, batch in enumerate(source.sample(view, self.stride)):
                 z = batch.offset(multiplier.margins(batch.rows))
                 values, slopes, curvatures = evaluate(z, batch.y, smooth)
                 also(span, batch, smooth, z, slopes, curvatures)
@@ -136,7 +120,7 @@ def only_filled(view: View) -> View:
 class ConvexObjective:
     """A problem's mean loss plus its penalty, as a function of the coordinates in its basis."""
 
-    def __init__(self, problem: Problem[SgdOptions], users_kink: float) -> None:
+    def __init__(self, problem: Problem[Any], users_kink: float) -> None:
         """`users_kink` is the jump that was found in the slope of a user's loss, or 0."""
         self.problem, self.penalty, basis = problem, problem.objective.penalty, problem.basis
         if not basis.is_plain:
@@ -183,10 +167,13 @@ class ConvexObjective:
         """None if the free weights never change."""
         return np.zeros_like(weights) if self.is_bounded.any() else _l1_stiffness(weights, self.l1)
 
-    def repenalised(self, point: Point, other: "ConvexObjective") -> Point:
-        """A point of `other`, which differs only in its penalty, as one of this objective."""
-        change = self.penalty.value(point.weights) - other.penalty.value(point.weights)
-        gradient = point.gradient + (self.l2 - other.l2) * point.weights
+    def penalised(self, point: Point, sign: int = 1) -> Point:
+        """With the penalty added, or taken away."""
+        change, gradient = (
+            sign * self.penalty.value(point.weights),
+            point.gradient + sign * self.l2 * point.weights,
+        )
+        gradient[:, -1] *= self.problem.options.fit_bias
         return replace(point, cost=point.cost + change, smoothed=point.smoothed + change, gradient=gradient)
 
     def gradient(self, weights: Doubles, smoothing: float, in_float64: bool, stride: int) -> Gradient:
@@ -194,16 +181,12 @@ class ConvexObjective:
         is_near = np.abs(scaling.shift * scaling.factor).max(initial=0) <= _FOLDED_SHIFT
         return Gradient(*self.at(weights, smoothing), bool(is_near) or in_float64, in_float64, stride)
 
-    def point(self, weights: Doubles, smoothing: float, parts: list[Any]) -> Point:
-        """From each partition's result of a `Gradient`."""
-        *sums, rows = np.sum([part[0] for part in parts], axis=0)
-        loss, smoothed, squares, sizes = np.divide(sums, rows := max(rows, 1))
-        gradient = sum(part[1] for part in parts) / rows + self.l2 * weights
-        gradient[:, -1] *= self.problem.options.fit_bias
-        slack, penalty = loss - smoothed - smoothing * squares / 2, self.penalty.value(weights)
-        return Point(
-            weights, float(loss + penalty), float(smoothed + penalty), float(slack), gradient, float(sizes)
-        )
+    def point(self, weights: Doubles, smoothing: float, sums: Doubles, gradient: Doubles) -> Point:
+        """From the result of a `Gradient`."""
+        rows = max(sums[-1], 1)
+        loss, smoothed, squares, sizes = (sums[:-1] / rows).tolist()
+        slack = loss - smoothed - smoothing * squares / 2
+        return self.penalised(Point(weights, loss, gradient / rows, smoothed, slack, sizes))
 
     def subgradient(self, weights: Doubles, gradient: Doubles) -> Doubles:
         """Of the subgradients, the shortest."""

@@ -1,46 +1,51 @@
-"""Where to go next: L-BFGS over a preconditioner, and for L1 its orthant-wise form (Andrew and Gao, 2007)."""
+"""L-BFGS (Nocedal, 1980), which corrects a step for what an estimate of the Hessian leaves out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from bigs.fit.convex.hessian import Mask, Preconditioner
 from bigs.kernels.layout import Doubles
 
-Pairs = list[tuple[Doubles, Doubles]]
-"""Recent steps, each with the change in the gradient that it made."""
+Pair = tuple[Doubles, Doubles, float]
+"""A step, the change in the gradient that it made, and their inner product."""
+
+_PAIRS, _PAIR_BYTES = 20, 2**27
+_PIECE = 2**15
+"""Long vectors are swept in pieces, which stay in the cache, and whose sums are added in float64."""
+
+
+def _pieces(*arrays: Doubles) -> Iterator[list[Doubles]]:
+    flat = [array.reshape(-1) for array in arrays]
+    return ([vector[at : at + _PIECE] for vector in flat] for at in range(0, len(flat[0]), _PIECE))
 
 
 def inner(a: Doubles, b: Doubles) -> float:
-    return float(np.vdot(a, b))
+    return sum((float(x @ y) for x, y in _pieces(a, b)), 0.0)
 
 
-def within_orthant(candidate: Doubles, weights: Doubles, slope: Doubles, stops: Mask) -> Doubles:
-    """A weight that `stops` at zero does so before it changes sign, and leaves zero only downhill."""
-    if not stops.any():
-        return candidate
-    side = np.where(weights == 0, -slope, weights)
-    return np.where((candidate * side <= 0) & stops, 0.0, candidate)
+def add_multiple(out: Doubles, factor: float, addend: Doubles) -> None:
+    assert out.flags.c_contiguous
+    for target, source in _pieces(out, addend):
+        target += factor * source
 
 
-def lbfgs_direction(slope: Doubles, pairs: Pairs, preconditioner: Preconditioner) -> Doubles:
-    """The two-loop recursion, with the preconditioner as the first inverse Hessian."""
-    free = preconditioner.free
-    if not np.all(free):
-        pairs = [(step * free, change * free) for step, change in pairs]
-    return two_loop_direction(slope * free, pairs, preconditioner.solve)
+def remembered(pairs: list[Pair], step: Doubles, change: Doubles) -> list[Pair]:
+    """The latest that fit in memory."""
+    kept = int(np.clip(_PAIR_BYTES // (2 * step.nbytes), 3, _PAIRS))
+    return [*pairs, (step, change, inner(step, change))][-kept:]
 
 
-def two_loop_direction(slope: Doubles, pairs: Pairs, solve: Callable[[Doubles], Doubles]) -> Doubles:
-    usable = [(step, change, bend) for step, change in pairs if (bend := inner(step, change)) > 0]
-    rest, shares = slope.copy(), []
+def lbfgs_direction(slope: Doubles, pairs: list[Pair], solve: Callable[[Doubles], Doubles]) -> Doubles:
+    """The two-loop recursion. `solve` multiplies by the first inverse Hessian, into a new array."""
+    usable = [(step, change, bend) for step, change, bend in pairs if bend > 0]
+    rest, shares = np.negative(slope, order="C"), []
     for step, change, bend in reversed(usable):
         shares.append(inner(step, rest) / bend)
-        rest -= shares[-1] * change
-    direction = solve(rest)
+        add_multiple(rest, -shares[-1], change)
+    direction = np.ascontiguousarray(solve(rest))
     if usable:
         _, change, bend = usable[-1]
         direction *= bend / inner(change, solve(change))
     for (step, change, bend), share in zip(usable, reversed(shares), strict=True):
-        direction += (share - inner(change, direction) / bend) * step
-    return -direction
+        add_multiple(direction, share - inner(change, direction) / bend, step)
+    return direction

@@ -1,26 +1,26 @@
-"""Newton steps in float64 on every row, after another solver, until the coefficients have stopped moving."""
+"""Newton steps in float64 on every row, from the optimum, until the coefficients have stopped moving."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from bigs.errors import SettingError
-from bigs.fit.convex.baseline import Baseline
 from bigs.fit.convex.coefficients import Identified, centred, identified, ill_conditioning
 from bigs.fit.convex.exact import Quadratic
 from bigs.fit.convex.gradient import ConvexObjective
+from bigs.fit.convex.newton import Cost, Point, Search, minimise
+from bigs.fit.convex.preconditioner import Mask
 from bigs.fit.convex.standard_errors import (
     MAX_FEATURES,
-    ErrorKind,
     StandardErrors,
     Variability,
     VariabilitySums,
 )
-from bigs.fit.cost_function import automatic_keys
 from bigs.fit.packing import serializable
-from bigs.fit.problem import Problem, Solution, Solver, no_costs, with_cost
-from bigs.fit.scans import Scan
+from bigs.fit.problem import Problem, Solution
+from bigs.fit.rounds import Rounds, phase, scanned
+from bigs.fit.spec import FitSpec
 from bigs.kernels.layout import Doubles
 
 _SETTLED = 1e-4
@@ -45,114 +45,90 @@ def is_worth_polishing(problem: Problem[Any]) -> bool:
 
 @serializable
 @dataclass(eq=False)
-class NewtonPolish(Solver):
-    problem: Problem[Any]
-    first: Solver
-    kind: ErrorKind
-    costs: Doubles = field(default_factory=no_costs)
-    solution: Solution | None = None
-    """That of `first`."""
-    weights: Doubles = field(default_factory=no_costs)
-    """Of the active features and the bias, to be tried next."""
-    accepted: tuple[Doubles, float] | None = None
-    """The weights that the latest step left, and their cost."""
+class ExactSearch(Search):
     columns: Identified | None = None
-    steps: int = 0
+    quadratic: Quadratic | None = None
+    variability: Variability | None = None
 
-    @staticmethod
-    def after(first: Solver, kind: ErrorKind, baseline: Baseline) -> "NewtonPolish":
-        if baseline.users_kink and kind != "none":
-            raise SettingError(
-                "has a loss with a corner, whose standard errors would mislead. Remove standardErrors."
-            )
-        return NewtonPolish(first.problem, first, kind)
 
-    def chosen(self) -> dict[str, Any]:
-        return self.first.chosen()
+class ExactCost(Cost):
+    """Its least is reached when no coefficient moves, and not when the cost no longer falls."""
 
-    def progress(self) -> tuple[int, int | None]:
-        return self.first.progress()[0] + self.steps, None
-
-    def scans(self) -> list[Scan]:
-        if self.solution is None:
-            return self.first.scans()
-        # The first step is nearly always followed by a second, so it needs no sums for the errors.
-        kind = self.kind if self.steps else "none"
-        return [VariabilitySums(*ConvexObjective(self.problem, 0).at(self.weights, 0), kind)]
-
-    def advance(self, results: list[list[Any]]) -> Solver | Solution:
-        if self.solution is not None:
-            return self._step(self.solution, results[0])
-        outcome = self.first.advance(results)
-        self.costs = outcome.costs
-        if isinstance(outcome, Solution):
-            model, keys = outcome.model, automatic_keys(self.problem.options.algorithm)
-            self.problem = self.problem.choosing(**{key: model.cost_parameters[key] for key in keys})
-            self.solution, self.weights = (
-                outcome,
-                model.weights.take(np.append(self.problem.active, -1), axis=1),
-            )
-        else:
-            self.first = outcome
-        return self
-
-    def _step(self, solution: Solution, parts: list[Any]) -> Solver | Solution:
-        problem, objective = self.problem, ConvexObjective(self.problem, 0)
-        quadratic = Quadratic.mean([part[0] for part in parts], problem.stats.rows)
-        cost = quadratic.loss + objective.penalty.value(self.weights)
-        self.steps += 1
-        if self.accepted and not cost <= self.accepted[1] + 1e-9 * abs(self.accepted[1]) + self._rounding:
-            if self.steps >= _MAX_STEPS:
-                return self._unsettled(solution)
-            self.weights = (self.weights + self.accepted[0]) / 2
-            return self
-        if not np.isfinite(quadratic.hessian).all():
-            return self._unsettled(solution)
-        self.columns = columns = self.columns or identified(problem, quadratic.hessian)
-        hessian, gradient = (
-            quadratic.hessian + np.diag(objective.l2),
-            quadratic.gradient + objective.l2 * self.weights,
-        )
-        is_free = columns.is_fitted if objective.penalty.l2 else columns.is_kept
-        inverse = _inverse(hessian, is_free)
-        # With standard errors, what has no coefficient gets no weight. The others make up for it.
-        dropped = self.weights * (~is_free & (self.kind != "none"))
-        step = (dropped @ hessian - gradient) @ inverse - dropped
-        variability = Variability.merged([part[1] for part in parts])
-        count = max(problem.stats.rows, variability.frequency)
-        dispersion = variability.pearson / problem.stats.rows if objective.loss.dispersion != "one" else 1.0
-        errors = np.sqrt(np.abs(np.diagonal(inverse)) * dispersion / count)  # rough, and rather too small
-        rounding = 1e-12 * np.abs(self.weights).max()
-        is_settled = self.steps > 1 and bool((np.abs(step) <= _SETTLED * errors + rounding).all())
-        self.accepted, self.weights = (self.weights, cost), self.weights + step
-        self.costs = with_cost(self.costs, int(self.costs[-1, 0]) + 1, cost)
+    def __init__(self, problem: Problem[FitSpec]) -> None:
+        self._problem, self.objective = problem, ConvexObjective(problem, 0)
+        self._kind = problem.options.standard_errors
         # After three steps on a quadratic, what is left of a step is rounding.
-        if not is_settled and self.steps < (3 if objective.loss.is_quadratic else _MAX_STEPS):
-            return self
-        notes = ill_conditioning(quadratic.hessian, columns)
-        if self.kind != "none" and problem.options.fit_bias and not objective.penalty.l2:
-            self.weights = centred(self.weights, quadratic.hessian, columns)
-        model = replace(solution.model, weights=objective.widened(self.weights))
-        has_converged = bool(solution.converged) or (is_settled and not notes)
-        notes += () if has_converged else solution.notes
-        solution = replace(solution, model=model, costs=self.costs, converged=has_converged, notes=notes)
-        if self.kind == "none":
-            return solution
-        return StandardErrors.of(problem, solution, self.kind, columns, inverse, variability, step)
+        self.limit = 3 if self.objective.loss.is_quadratic else _MAX_STEPS
 
-    @property
-    def _rounding(self) -> float:
-        """Of the cost of a model that fits exactly."""
-        labels = self.problem.stats.labels
-        return 1e-20 * float(labels.mean[0] ** 2 + self.problem.stats.label_deviation**2)
+    def measure(self, search: ExactSearch, weights: Doubles) -> Rounds[Point]:
+        # The first step is always followed by a second, so it needs no sums for the errors.
+        scan = VariabilitySums(*self.objective.at(weights, 0), self._kind if search.point else "none")
+        ((sums, search.variability),) = yield from scanned(scan)
+        search.quadratic = mean = sums.over(self._problem.stats.rows)
+        return self.objective.penalised(Point(weights, mean.loss, mean.gradient, mean.loss))
 
-    def _unsettled(self, solution: Solution) -> Solution:
-        if self.kind == "none":
-            return solution
+    def is_lower(self, tried: Point, before: Point, expected: float) -> bool:
+        stats = self._problem.stats
+        of_exact_fit = 1e-20 * float(stats.labels.mean[0] ** 2 + stats.label_deviation**2)
+        return tried.cost <= before.cost + 1e-9 * abs(before.cost) + of_exact_fit
+
+    def inverse(self, search: ExactSearch) -> tuple[Doubles, Doubles, Mask]:
+        """The Hessian's, with the Hessian itself and the weights that are free."""
+        assert search.quadratic is not None
+        search.columns = columns = search.columns or identified(self._problem, search.quadratic.hessian)
+        hessian = search.quadratic.hessian + np.diag(self.objective.l2)
+        is_free = columns.is_fitted if self.objective.penalty.l2 else columns.is_kept
+        return _inverse(hessian, is_free), hessian, is_free
+
+    def step(self, search: ExactSearch, is_stuck: bool) -> Rounds[Doubles | None]:
+        yield from ()
+        point, sums, rows = search.point, search.variability, self._problem.stats.rows
+        assert point is not None and sums is not None and search.quadratic is not None
+        if is_stuck or not np.isfinite(search.quadratic.hessian).all():
+            search.outcome = "stalled"
+            return None
+        inverse, hessian, is_free = self.inverse(search)
+        # With standard errors, what has no coefficient gets no weight. The others make up for it.
+        dropped = point.weights * (~is_free & (self._kind != "none"))
+        step: Doubles = (dropped @ hessian - point.gradient) @ inverse - dropped
+        dispersion = sums.pearson / rows if self.objective.loss.dispersion != "one" else 1.0
+        errors = np.sqrt(
+            np.abs(np.diagonal(inverse)) * dispersion / max(rows, sums.frequency)
+        )  # rather too small
+        rounding = 1e-12 * np.abs(point.weights).max()
+        if search.iteration > 1 and (np.abs(step) <= _SETTLED * errors + rounding).all():
+            search.outcome = "converged"
+        return step
+
+
+@phase
+def polished(problem: Problem[FitSpec], solution: Solution) -> Rounds[Solution]:
+    """With the standard errors, if they are asked for."""
+    cost, kind = ExactCost(problem), problem.options.standard_errors
+    search = yield from minimise(cost, ExactSearch(problem.basis.coordinates(solution.model.weights)))
+    if search.outcome == "stalled" and kind == "none":
+        return solution
+    if search.outcome == "stalled":
         raise SettingError(
             "has coefficients that do not settle, and so no standard errors. "
             "Set a regularization above 0, or ignore columns that give the label away."
         )
+    weights, hessian = search.point.weights + search.direction, search.quadratic.hessian
+    if kind != "none" and problem.options.fit_bias and not cost.objective.penalty.l2:
+        weights = centred(weights, hessian, search.columns)
+    notes = ill_conditioning(hessian, search.columns)
+    has_converged = bool(solution.converged) or (search.outcome == "converged" and not notes)
+    solution = replace(
+        solution,
+        model=replace(solution.model, weights=cost.objective.widened(weights)),
+        costs=np.concatenate([solution.costs, search.costs + np.array([solution.costs[-1, 0], 0])]),
+        converged=has_converged,
+        notes=notes if has_converged else notes + solution.notes,
+    )
+    if kind == "none":
+        return solution
+    errors = StandardErrors(problem, solution, search.columns, cost.inverse(search)[0])
+    return (yield from errors.added(kind, search.variability, search.direction))
 
 
 def _inverse(hessian: Doubles, is_free: Any) -> Doubles:

@@ -18,8 +18,9 @@ from bigs.fit.convex.exact import Derivatives, ExactSums, Quadratic
 from bigs.fit.convex.gradient import ConvexObjective
 from bigs.fit.cost_function import loss_of, penalty_of
 from bigs.fit.packing import serializable
-from bigs.fit.problem import Problem, Solution, Solver, no_costs
-from bigs.fit.scans import PartitionReader, Scan, Steps, View
+from bigs.fit.problem import Problem, Solution
+from bigs.fit.rounds import Rounds, checkpoint, phase, scanned
+from bigs.fit.scans import PartitionReader, Steps, View
 from bigs.fit.spec import Spec
 from bigs.kernels.layout import Doubles
 from bigs.model.inference import BIAS, Inference
@@ -80,12 +81,6 @@ class Variability:
     """Σ weight × slope² / expected curvature, for weights of mean 1."""
     products: Doubles | None
     """Σ c × xᵀx, where c is the squared score, or the expected curvature if that is not the curvature."""
-
-    @staticmethod
-    def merged(parts: "list[Variability]") -> "Variability":
-        columns = zip(*(vars(part).values() for part in parts), strict=True)
-        sums: list[Any] = [None if values[0] is None else sum(values[1:], values[0]) for values in columns]
-        return Variability(*sums)
 
 
 @serializable
@@ -157,10 +152,12 @@ class GroupSums(ExactSums):
         groups, scores = _summed(parts)
         return groups, self.narrowed(self.view.features.scaling.scaled_sums(scores))
 
+    def merged(self, parts: list[Any]) -> Any:
+        return _summed(parts)
 
-@serializable
+
 @dataclass(eq=False)
-class StandardErrors(Solver):
+class StandardErrors:
     """Adds them to a solution. Only clustered ones need further rounds."""
 
     problem: Problem[Any]
@@ -168,24 +165,12 @@ class StandardErrors(Solver):
     columns: Identified
     inverse: Doubles
     """Of the Hessian of the mean cost."""
-    caveats: list[str]
-    costs: Doubles = field(default_factory=no_costs)
-    products: Doubles | float = 0.0
+    caveats: list[str] = field(default_factory=list)
     groups: int = 0
-    shares_done: int = 0
 
-    @staticmethod
-    def of(
-        problem: Problem[Any],
-        solution: Solution,
-        kind: ErrorKind,
-        columns: Identified,
-        inverse: Doubles,
-        sums: Variability,
-        last_step: Doubles,
-    ) -> Solver | Solution:
-        errors = StandardErrors(problem, solution, columns, inverse, [], solution.costs)
-        errors._note_separation(last_step[0])
+    def added(self, kind: ErrorKind, sums: Variability, last_step: Doubles) -> Rounds[Solution]:
+        problem, columns, inverse = self.problem, self.columns, self.inverse
+        self._note_separation(last_step[0])
         rows, loss = problem.stats.rows, problem.objective.loss(1)
         if kind == "classic" and sums.fractional and loss.dispersion == "one":
             # With no dispersion to estimate, nothing would cancel the weights' scale.
@@ -202,25 +187,25 @@ class StandardErrors(Solver):
                 "has no more rows than coefficients, and so no standard errors. Give it more rows."
             )
         if kind == "robust" and problem.dependence.groups:
-            return errors
+            return (yield from self._clustered())
         t_freedom = None if loss.dispersion == "one" else freedom
         if kind == "robust":
             assert sums.products is not None
-            return errors._ended("robust", errors._sandwich(sums.products), t_freedom)
+            return self._ended("robust", self._sandwich(sums.products), t_freedom)
         if problem.dependence.groups:
-            errors.caveats.append(
+            self.caveats.append(
                 "Classic errors take the rows of a group as independent. Robust ones are clustered."
             )
         weight = problem.stats.weight
         pearson = sums.pearson * weight / rows / freedom
         dispersion = 1.0 if loss.dispersion == "one" else pearson
         if loss.dispersion == "one" and loss.link == "log" and pearson > _OVERDISPERSED:
-            errors.caveats.append(
+            self.caveats.append(
                 f"The counts vary {pearson:,.1f} times as much as Poisson's, which classic errors assume, "
                 "so the errors are too small. Set standardErrors: robust."
             )
         if count > _SURVEY_WEIGHT * rows:
-            errors.caveats.append(
+            self.caveats.append(
                 f"Classic errors take the weights as counts, so {rows:,.0f} rows stand for {count:,.0f}. "
                 "If they are a survey's weights, set standardErrors: robust."
             )
@@ -229,44 +214,37 @@ class StandardErrors(Solver):
             information = sums.products / rows + np.diag(ConvexObjective(problem, 0).l2)
             inverse = np.zeros_like(inverse)
             inverse[np.ix_(is_free, is_free)] = np.linalg.inv(information[np.ix_(is_free, is_free)])
-        return errors._ended("classic", inverse * dispersion / weight, t_freedom, dispersion)
+        return self._ended("classic", inverse * dispersion / weight, t_freedom, dispersion)
 
     @property
     def _weights(self) -> Doubles:
-        return self.solution.model.weights.take(np.append(self.problem.active, -1), axis=1)
+        return self.problem.basis.coordinates(self.solution.model.weights)
 
-    @property
-    def _shares(self) -> int:
-        problem = self.problem
-        assert problem.dependence.groups is not None
-        held = min(problem.dependence.groups.count * len(problem.stats.sizes), problem.stats.rows)
-        return math.ceil(held * 8 * (problem.width + 1) / _GROUP_BYTES)
-
-    def chosen(self) -> dict[str, Any]:
-        return self.solution.chosen
-
-    def progress(self) -> tuple[int, int | None]:
-        return int(self.costs[-1, 0]), None
-
-    def scans(self) -> list[Scan]:
-        return [
-            GroupSums(*ConvexObjective(self.problem, 0).at(self._weights, 0), self.shares_done, self._shares)
-        ]
-
-    def advance(self, results: list[list[Any]]) -> Solver | Solution:
-        _, scores = _summed(results[0])
-        self.products, self.groups = self.products + scores.T @ scores, self.groups + len(scores)
-        self.shares_done += 1
-        if self.shares_done < self._shares:
-            return self
+    def _clustered(self) -> Rounds[Solution]:
+        products, self.groups = yield from self._group_products()
         if self.groups < 2:
             raise SettingError(
                 "has only one group, and clustered standard errors need many. Check the group column."
             )
         if self.groups < _FEW_GROUPS:
             self.caveats.append(f"With only {self.groups} groups, clustered errors tend to be too small.")
-        covariance = self._sandwich(np.asarray(self.products)) * self.groups / (self.groups - 1)
-        return self._ended("clustered", covariance, self.groups - 1)
+        return self._ended(
+            "clustered", self._sandwich(products) * self.groups / (self.groups - 1), self.groups - 1
+        )
+
+    @phase
+    def _group_products(self) -> Rounds[tuple[Doubles, int]]:
+        """Σ s sᵀ over the groups' scores, and their number. A round takes as many groups as fit in memory."""
+        problem, at = self.problem, ConvexObjective(self.problem, 0).at(self._weights, 0)
+        assert problem.dependence.groups is not None
+        held = min(problem.dependence.groups.count * len(problem.stats.sizes), problem.stats.rows)
+        shares = math.ceil(held * 8 * (problem.width + 1) / _GROUP_BYTES)
+        share, groups, products = 0, 0, np.zeros_like(self.inverse)
+        while share < shares:
+            share, groups, products = yield from checkpoint((share, groups, products))
+            ((_, scores),) = yield from scanned(GroupSums(*at, share, shares))
+            share, groups, products = share + 1, groups + len(scores), products + scores.T @ scores
+        return products, groups
 
     def _sandwich(self, products: Doubles) -> Doubles:
         return self.inverse @ products @ self.inverse / self.problem.stats.rows**2

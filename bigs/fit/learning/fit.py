@@ -9,9 +9,11 @@ from collections import Counter
 
 import numpy as np
 
-from bigs.fit.convex.lbfgs import two_loop_direction
+from bigs.fit.convex.lbfgs import inner, lbfgs_direction
+from bigs.fit.convex.newton import Cost, Point, Search, minimise
 from bigs.fit.learning.effects import Component, Effect, likeliest_ratio
 from bigs.fit.learning.joint import FAINT, POOLED, Joint
+from bigs.fit.rounds import Rounds, finished
 from bigs.fit.scans import Batch
 from bigs.kernels.layout import Doubles, Rules
 from bigs.model.loss import Loss, evaluate
@@ -29,7 +31,7 @@ class AdditiveFit:
     ) -> None:
         """`growth` is the training rows over the sample's."""
         self.sample, self.loss, self.growth = sample, loss, growth
-        self._rule, self._is_class = rule.copy(), is_class
+        self.rule, self._is_class = rule.copy(), is_class
         self.effects: list[Effect] = []
         self.biases, self.outputs = biases.copy(), len(biases)
         self.free_outputs = self.outputs - loss.couples_outputs
@@ -46,11 +48,11 @@ class AdditiveFit:
         sample, loss, z = self.sample, self.loss, self.z
         if loss.kink is not None:  # a corner is rounded over the width of a typical residual
             width = 1.0 if self._is_class else float(np.median(np.abs(z[:, 0] - sample.y)))
-            self._rule["smoothing"] = (
+            self.rule["smoothing"] = (
                 max(width or float(np.abs(z[:, 0] - sample.y).mean()) or 1.0, loss.kink) / loss.max_slope
             )
-        _, slopes, curvatures = evaluate(z, sample.y, self._rule)
-        curvatures = loss.curvatures(z, sample.y, self._rule) if loss.is_users else curvatures
+        _, slopes, curvatures = evaluate(z, sample.y, self.rule)
+        curvatures = loss.curvatures(z, sample.y, self.rule) if loss.is_users else curvatures
         shared = curvatures.sum(axis=1, keepdims=True) / self.free_outputs
         # Where the loss is straight, a row has a slope and no curvature to check a step.
         shared += (shared.mean() or 1.0) * (1e-3 if loss.dispersion or loss.couples_outputs else 0.2)
@@ -156,7 +158,7 @@ class AdditiveFit:
             self.z = self.sample.offset(joint.margins(joint.coefficients))
             self._linearise()
         joint.measure(self.curvatures, dispersion)
-        joint.store(self._descend(joint, dispersion))
+        joint.store(_SampleCost(self, joint, dispersion).descend())
         self.biases, self.freedom = joint.coefficients[-1], joint.freedom
         self._linearise()
         if not is_last:
@@ -183,34 +185,6 @@ class AdditiveFit:
         odds = {kind: (count - used[kind] + 0.5) / (used[kind] + 0.5) for kind, count in offered.items()}
         return {kind: max(math.log(against), _LEAST_GAIN) for kind, against in odds.items()}
 
-    def _descend(self, joint: Joint, dispersion: float) -> Doubles:
-        """A few steps of L-BFGS, of which the first is nearly Newton's."""
-        u, penalties = joint.coefficients, joint.penalties(dispersion)[:, None]
-
-        def cost_at(z: Doubles, coefficients: Doubles) -> tuple[float, Doubles]:
-            values, slopes, _ = evaluate(z, self.sample.y, self._rule)
-            return float(self.sample.weighted(values).sum() + (penalties * coefficients**2).sum() / 2), slopes
-
-        cost, gradient = cost_at(self.z, u)[0], penalties * u - joint.sums(self.residuals)
-        pairs: list[tuple[Doubles, Doubles]] = []
-        for _ in range(_STEPS):
-            step = two_loop_direction(gradient, pairs, joint.solve)
-            if (slope := float(np.vdot(step, gradient))) > -dispersion * max(
-                joint.freedom * self.outputs / 100, 0.1
-            ):
-                break
-            change = joint.margins(step)
-            for length in 0.5 ** np.arange(30):
-                tried, slopes = cost_at(self.z + length * change, u + length * step)
-                if tried < cost + 0.1 * length * slope:
-                    break
-            else:
-                break
-            u, self.z, cost = u + length * step, self.z + length * change, tried
-            gradient, before = penalties * u + joint.sums(self.sample.weighted(slopes)), gradient
-            pairs.append((length * step, gradient - before))
-        return u
-
     def errors_of(self, effect: Effect) -> Doubles:
         """The posterior deviation of each of its cells, once all the training rows are seen."""
         assert self._joint is not None
@@ -225,3 +199,43 @@ class AdditiveFit:
         steps = self.residuals[rows, 0] / np.maximum(self.curvatures[rows], 1e-300)
         margins: Doubles = self.z[rows, 0] - steps * leverage / (1 - leverage)
         return margins
+
+
+class _SampleCost(Cost):
+    """The sample's penalised loss, in the coefficients. The first step is nearly Newton's, and few follow."""
+
+    limit = _STEPS
+
+    def __init__(self, fit: AdditiveFit, joint: Joint, dispersion: float) -> None:
+        self._fit, self._joint, self._penalties = fit, joint, joint.penalties(dispersion)[:, None]
+        self._least_gain = dispersion * max(joint.freedom * fit.outputs / 100, 0.1)
+        self._z = fit.z
+
+    def descend(self) -> Doubles:
+        """The fit's margins follow."""
+        search = Search(None, point=self._point(self._joint.coefficients))
+        coefficients: Doubles = finished(minimise(self, search)).point.weights
+        return coefficients
+
+    def _point(self, coefficients: Doubles) -> Point:
+        sample, of_penalty = self._fit.sample, self._penalties * coefficients
+        values, slopes, _ = evaluate(self._z, sample.y, self._fit.rule)
+        cost = float(sample.weighted(values).sum()) + inner(of_penalty, coefficients) / 2
+        return Point(coefficients, cost, of_penalty + self._joint.sums(sample.weighted(slopes)), cost)
+
+    def measure(self, search: Search, weights: Doubles) -> Rounds[Point]:
+        yield from ()
+        self._z = self._fit.sample.offset(self._joint.margins(weights))
+        return self._point(weights)
+
+    def accept(self, search: Search, point: Point, length: float | None) -> None:
+        super().accept(search, point, length)
+        self._fit.z = self._z
+
+    def step(self, search: Search, is_stuck: bool) -> Rounds[Doubles | None]:
+        yield from ()
+        assert search.point is not None
+        direction = lbfgs_direction(search.point.gradient, search.pairs, self._joint.solve)
+        if is_stuck or not inner(direction, search.point.gradient) < -self._least_gain:
+            search.outcome = "converged"
+        return direction

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from bigs.fit.convex.hessian import jittered_cholesky
+from bigs.fit.convex.preconditioner import jittered_cholesky
 from bigs.fit.learning.effects import Component, Effect
 from bigs.kernels.layout import Doubles, Singles
 

@@ -1,13 +1,12 @@
 """Inverse document frequencies (Spärck Jones, 1972), from a split's training rows."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from bigs.data.schema import packed_set
 from bigs.fit.packing import serializable
-from bigs.fit.scans import PartitionReader, Scan, Steps, View
+from bigs.fit.scans import PartitionReader, Steps, SummingScan, View
 from bigs.kernels.layout import Doubles, MixedRows, Singles
 from bigs.model.terms.feature_map import FeatureMap
 from bigs.model.terms.plain import Words
@@ -19,7 +18,7 @@ _MOST_WEIGHTS = 2**21
 
 @serializable
 @dataclass(frozen=True, eq=False)
-class DocumentCounts(Scan):
+class DocumentCounts(SummingScan):
     view: View
 
     def run(self, source: PartitionReader) -> Steps[Doubles]:
@@ -31,9 +30,6 @@ class DocumentCounts(Scan):
             counts += np.bincount(batch.rows.indices, factors, len(counts))
             yield
         return counts
-
-    def merged(self, parts: list[Any]) -> Any:
-        return sum(parts[1:], parts[0])
 
 
 def weighted_words(

@@ -12,6 +12,7 @@ from bigs.fit.cost_function import automatic_keys, has_own_loss, with_choices
 from bigs.fit.leaks import likely_leaks
 from bigs.fit.problem import Solution
 from bigs.fit.rounds import Rounds, checkpoint, context, phase, scanned, tell, together
+from bigs.fit.spec import FitSpec
 from bigs.fit.targets import labelled_for
 from bigs.fit.trial import Outcome, Trial
 from bigs.fit.validation.dependence import Dependence
@@ -44,6 +45,7 @@ class TrainingStage(StageRunner):
             plans.features.terms,
             *(term for term in plans.features.terms if not isinstance(term, Number)),
             *all_options,
+            *(options.warm_up for options in all_options if isinstance(options, FitSpec)),
             *(options.algorithm for options in all_options),
         ]
 
@@ -179,7 +181,8 @@ class TrainingStage(StageRunner):
         }
         if "costs" in context:
             progress["costs"] = _pairs(context["costs"][-_SHOWN_COSTS:])
-            progress["in_force"] = self._in_force(trial, list(trial.path)[solved], context.get("chosen", {}))
+            chosen = context.get("chosen", {}) | {key: context[key] for key in context.keys() & {"tolerance"}}
+            progress["in_force"] = self._in_force(trial, list(trial.path)[solved], chosen)
         return progress
 
     def _end(self, search: GridSearch) -> Rounds[TrainedModel]:

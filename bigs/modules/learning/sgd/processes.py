@@ -1,9 +1,9 @@
 """The process `Sgd`, and those that use its models."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 from bigs.errors import SettingError
-from bigs.fit.convex.tuned import OptimumOptions
 from bigs.fit.cost_function import (
     LinearCostFunction,
     SgdAlgorithm,
@@ -67,7 +67,7 @@ class Sgd(ClassKeys, Learner, PassKeys, StepKeys):
         is_textbook = (self.method or ("textbook" if has_step else "tuned")) == "textbook"
         tuned = {"algorithm": algorithm, "method": "tuned", "iterations": "auto"}
         if not is_textbook and form == "linear" and not loss_of(algorithm, 1).is_scale_free:
-            return OptimumOptions.of(self, **tuned)
+            return FitSpec.of(self, **tuned, warm_up=self._warm_up(algorithm))
 
         from bigs.classic.five_methods import FiveMethodsOptions
         from bigs.classic.kmeans import KmeansOptions
@@ -85,6 +85,15 @@ class Sgd(ClassKeys, Learner, PassKeys, StepKeys):
                 "restarts": RESTARTS,
             }
         return kinds[form].of(self, **tuned)
+
+    def _warm_up(self, algorithm: SgdAlgorithm) -> Spec | None:
+        """For the tuned method, if some key describes a pass."""
+        keys = (self.instances_per_data_partition, self.schedule, self.power_t, self.average)
+        if self.step_size == "auto" and self.batch_size == 1 and self.iterations != 1 and keys == (None,) * 4:
+            return None
+        from bigs.classic.linear import LinearOptions
+
+        return replace(LinearOptions.of(self, algorithm=algorithm, method="tuned"), iterations=1)
 
     def check(self, algorithm: SgdAlgorithm | None) -> None:
         assert algorithm is not None
