@@ -1,6 +1,5 @@
 """One model to be trained, and what training gives."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -11,8 +10,7 @@ from bigs.data.schema import Schema
 from bigs.fit.convex.basis import Basis
 from bigs.fit.objective import Objective
 from bigs.fit.packing import lasting, serializable
-from bigs.fit.rounds import Rounds, checkpoint, context, phase, scanned
-from bigs.fit.scans import Batch, Scan, View
+from bigs.fit.scans import Batch, View
 from bigs.fit.spec import Spec
 from bigs.fit.statistics import ColumnStats
 from bigs.fit.validation.dependence import Dependence
@@ -186,52 +184,6 @@ class Solution:
     notes: tuple[str, ...] = ()
     path: Doubles | None = None
     """If the penalty was chosen, rows of one that was tried and its mean loss on held-out rows."""
-
-
-class Solver:
-    """Training, as it stands between two rounds. Subclasses are packable dataclasses."""
-
-    problem: Problem[Any]
-    costs: Doubles
-    """Rows of an iteration and its cost."""
-
-    def scans(self) -> list[Scan]:
-        """The next round. If it has none, the solver is advanced at once."""
-        raise NotImplementedError
-
-    def advance(self, results: list[list[Any]]) -> "Solver | Solution":
-        """Take in `results[scan][partition]`."""
-        raise NotImplementedError
-
-    def warm_started(self, problem: Problem[Any]) -> "Solver":
-        """Once it has given its solution, the solver for the next penalty on a path."""
-        raise NotImplementedError
-
-    def chosen(self) -> dict[str, Any]:
-        return {}
-
-    def progress(self) -> tuple[int, int | None]:
-        """The iterations that are done, and how many there will be if that is known."""
-        return 0, 1
-
-
-@phase
-def stepped(solver: Solver, later: Sequence[Spec] = ()) -> Rounds[list[Solution]]:
-    """Runs a solver to its end, and then on through the `later` penalties."""
-    solutions: list[Solution] = []
-    while True:
-        solver, solutions = yield from checkpoint((solver, solutions))
-        done, planned = solver.progress()
-        yield from context(iteration=done, iterations=planned, costs=solver.costs, chosen=solver.chosen())
-        scans = solver.scans()
-        outcome = solver.advance((yield from scanned(*scans)) if scans else [])
-        if not isinstance(outcome, Solution):
-            solver = outcome
-        elif len(solutions) == len(later):
-            return [*solutions, outcome]
-        else:
-            solver = solver.warm_started(solver.problem.under(later[len(solutions)]))
-            solutions.append(outcome)
 
 
 MAX_COSTS = 2_000

@@ -70,15 +70,9 @@ class Spec:
     def takes_offsets(self) -> bool:
         return self.form == "linear"
 
-    def solver(self, problem: Any, sample: Batch) -> Any:
-        """The solver before its first round. `sample` is of scaled training rows."""
-        raise NotImplementedError
-
     def fit(self, problem: Any, sample: Batch) -> Rounds[Any]:
         """From a `Problem` to its `Solution`. `sample` is of scaled training rows."""
-        from bigs.fit.problem import stepped
-
-        return (yield from stepped(self.solver(problem, sample)))[0]
+        raise NotImplementedError
 
     def path_key(self) -> Hashable:
         """Settings of equal key, unless it is None, differ only in their penalty, and are solved in turn."""

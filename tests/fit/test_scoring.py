@@ -44,7 +44,9 @@ def test_sorted_parts_in_any_grouping_give_the_tally_of_the_whole(kind, exact_sc
     parts = [scored(model, y, chosen, 0) for chosen in by_label]
     for total in (reduce(Tally.merged, parts[::-1]), as_a_tree([Tally(), *parts])):
         assert summarise(model, total)["metrics"] == pytest.approx(summarise(model, whole)["metrics"])
-        for found, expected in zip(total.by_score + total.by_number, whole.by_score + whole.by_number, strict=True):
+        for found, expected in zip(
+            total.by_score + total.by_number, whole.by_score + whole.by_number, strict=True
+        ):
             np.testing.assert_allclose(found.sums, expected.sums, atol=1e-9)
             assert len(found.sums) <= metrics.MAX_BINS or exact_scores > len(ROWS)
 

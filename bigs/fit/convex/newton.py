@@ -105,8 +105,10 @@ class Cost:
             )
         search.point, search.age, search.wants_curvature = point, search.age + 1, False
 
-    def reject(self, search: Any, cut: float) -> None:
-        """The step was too long, and that share of it is tried next."""
+    def backtrack(self, search: Any, tried: Point, expected: float) -> float:
+        """The share of a rejected step to try next: where the parabola through what is known is least."""
+        rise = tried.smoothed - search.point.smoothed - expected
+        return float(np.clip(-expected / (2 * rise), 0.1, 0.5)) if 0 < rise < math.inf else 0.1
 
 
 @phase
@@ -153,9 +155,5 @@ def _line_search(cost: Cost, search: Any) -> Rounds[bool]:
             break
         if search.iteration >= cost.limit:
             break
-        # To where the parabola through what is known is least.
-        rise = change - expected
-        cut = float(np.clip(-expected / (2 * rise), 0.1, 0.5)) if 0 < rise < math.inf else 0.1
-        cost.reject(search, cut)
-        length *= cut
+        length *= cost.backtrack(search, tried, expected)
     return False

@@ -212,10 +212,21 @@ class TableCost(Cost):
         search.recent = [*search.recent, point.smoothed]
         search.least_slack = min(search.least_slack, point.slack)
 
-    def reject(self, search: TableSearch, cut: float) -> None:
+    def backtrack(self, search: TableSearch, tried: Point, expected: float) -> float:
+        before, loss, cut = search.point, self.objective.loss, super().backtrack(search, tried, expected)
+        assert before is not None
         search.reads_all = True
-        if not self.objective.loss.is_quadratic:
-            search.damping = min(max(search.damping, _LEAST_DAMPING) / cut, _MOST_DAMPING)
+        if loss.is_quadratic:
+            return cut
+        search.damping = min(max(search.damping, _LEAST_DAMPING) / cut, _MOST_DAMPING)
+        rise = tried.smoothed - before.smoothed - expected
+        bend = inner(tried.gradient - before.gradient, tried.weights - before.weights)
+        if loss.link in ("none", "clipped") and 0 < 2 * rise < bend < math.inf:
+            # The cost is straight until some row meets a corner. A step that stops short of it would meet it
+            # again, so aim at the least of the parabola beyond.
+            beyond = 2 * rise / bend
+            return float(np.clip(1 - beyond - expected * beyond / bend, 0.01, 0.9))
+        return cut
 
     # Steps, and their end.
 
