@@ -12,7 +12,11 @@ Y = X @ [1.0, -2.0, 0.5, 0.0]
 KMEANS = {"proc": "OnlineKmeans", "numberOfCentroids": 4}
 FEW_POINTS = np.repeat(100 * np.eye(4), 30, axis=0)
 CASES = {
-    "textbook": (X, Y, {"stepSize": 0.01, "iterations": "auto", "l1Ratio": 0.5, "average": True}),
+    "textbook": (
+        X,
+        Y,
+        {"stepSize": 0.01, "iterations": "auto", "tolerance": 0.1, "l1Ratio": 0.5, "average": True},
+    ),
     "batch": (X, Y, {"stepSize": 0.1, "iterations": 5, "batchSize": "all"}),
     "passive-aggressive": (X, Y, {"proc": "PassiveAggressiveRegressor"}),
     "chosen count": (X, None, KMEANS | {"numberOfCentroids": "auto"}),
