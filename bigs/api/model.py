@@ -122,7 +122,7 @@ class Model:
         if keep is not None or to is not None:
             return self._prediction_table(data, keys, keep, to, threshold)
         values = np.concatenate(
-            [own.values for own in self._predictions(data, keys, threshold)] or [np.empty(0)]
+            [part.values for part in self._predictions(data, keys, threshold)] or [np.empty(0)]
         )
         if self._trained.target.purpose == "regressor":
             return values
@@ -148,7 +148,7 @@ class Model:
         if keep is not None or to is not None:
             return self._prediction_table(data, keys, keep, to, probabilities=True)
         _require_probabilities(self._trained)
-        batches: list[Any] = [own.probabilities for own in self._predictions(data, keys)]
+        batches: list[Any] = [part.probabilities for part in self._predictions(data, keys)]
         return np.concatenate(batches or [np.empty((0, len(self._trained.target.classes)))])
 
     def evaluate(

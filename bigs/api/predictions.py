@@ -70,9 +70,9 @@ class Sheet:
 
     def _header(self, kept: Sequence[str]) -> list[str]:
         """Of two columns with one name, the earlier gets an underscore."""
-        own = [*self.names, "prediction"] if self.numbers_first else ["prediction", *self.names]
+        made = [*self.names, "prediction"] if self.numbers_first else ["prediction", *self.names]
         names: dict[str, None] = {}
-        for name in reversed([*kept, *own]):
+        for name in reversed([*kept, *made]):
             while name in names:
                 name += "_"
             names[name] = None

@@ -60,7 +60,8 @@ def explanation_lines(explanation: Explanation) -> Iterator[str]:
 def _cluster_lines(explanation: Explanation) -> list[str]:
     clusters = sorted(explanation["clusters"] or [], key=lambda cluster: -cluster["size"])
     rows = [
-        [str(own["number"]), f"{own['size']:,}", f"{own['share']:.1%}", own["effect"]] for own in clusters
+        [str(cluster["number"]), f"{cluster['size']:,}", f"{cluster['share']:.1%}", cluster["effect"]]
+        for cluster in clusters
     ]
     return wrapped([["cluster", "rows", "share", "what sets it apart"], *rows])
 

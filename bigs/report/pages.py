@@ -89,7 +89,7 @@ def _stage(report: StageReport | None, model: TrainedModel | None) -> dict[str, 
         return parts
     best = parts["best"] = best_setting(report)
     parts["remarks"] = [
-        remark for own in summary_of(None, "", [report])["stages"] for remark in own["remarks"]
+        remark for stage in summary_of(None, "", [report])["stages"] for remark in stage["remarks"]
     ]
     if model and model.form == "centroids":
         parts["cluster_counts"] = training.cluster_counts(report, len(model.weights))

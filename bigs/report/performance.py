@@ -27,19 +27,23 @@ def panels(setting: SettingReport, classes: int) -> dict[str, Any]:
         }
         chart = _chart(share_axis("False positive rate"), share_axis("True positive rate"), lines, classes)
         parts["roc"] = {"image": chart.image(), "unnamed": len(curves) - len(hardest)}
-    if points := {name: np.array(own["calibration"]) for name, own in found.items() if "calibration" in own}:
+    if points := {
+        name: np.array(charts["calibration"]) for name, charts in found.items() if "calibration" in charts
+    }:
         axis, means = share_axis if classes else linear_axis, np.concatenate(list(points.values()))[:, 1:]
-        lines = {name: (own[:, 1], own[:, 2]) for name, own in points.items()}
+        lines = {name: (xy[:, 1], xy[:, 2]) for name, xy in points.items()}
         chart = _chart(axis("Predicted", means), axis("Observed", means), lines, classes)
         if len(lines) == 1:
             chart.dots(means[:, 0], means[:, 1])
         parts["calibration"] = chart.image()
-    if points := {name: np.array(own["precision_recall"]) for name, own in found.items() if classes}:
+    if points := {name: np.array(charts["precision_recall"]) for name, charts in found.items() if classes}:
         chart = Chart(share_axis("Recall"), share_axis("Precision"))
-        chart.series({name: (own[:, 0], own[:, 1]) for name, own in points.items()})
+        chart.series({name: (xy[:, 0], xy[:, 1]) for name, xy in points.items()})
         parts["precision_recall"] = chart.image()
-    if points := {name: np.array([[0, 0], *own["lift"]]) for name, own in found.items() if "lift" in own}:
-        lines = {name: (own[:, 0], own[:, 1]) for name, own in points.items()}
+    if points := {
+        name: np.array([[0, 0], *charts["lift"]]) for name, charts in found.items() if "lift" in charts
+    }:
+        lines = {name: (xy[:, 0], xy[:, 1]) for name, xy in points.items()}
         chart = _chart(
             share_axis("Taken, from the highest prediction on"), share_axis("Found"), lines, classes
         )

@@ -86,8 +86,8 @@ def _overfitting(report: StageReport, best: SettingReport) -> str | None:
     is_penalty_automatic = "regularization" in best.get("chosen", {}) or "penalised_by_term" in best
     if name not in best["metrics"] or is_penalty_automatic:
         return None
-    own, guessed = best["metrics"][name]["mean"], baseline[name]["mean"]
-    if not own > _CLEARLY_WORSE * guessed > 0:
+    held_out, guessed = best["metrics"][name]["mean"], baseline[name]["mean"]
+    if not held_out > _CLEARLY_WORSE * guessed > 0:
         return None
     from bigs.run.jobfile import COST_FUNCTIONS
 
@@ -95,7 +95,7 @@ def _overfitting(report: StageReport, best: SettingReport) -> str | None:
     if cls is None or "regularization" not in cls.parameters():
         return None
     return (
-        f"The held-out {name} is {own:.4g}, and that of guessing {guessed:.4g}, so the model is likely "
+        f"The held-out {name} is {held_out:.4g}, and that of guessing {guessed:.4g}, so the model is likely "
         "overfitted. Set regularization=auto."
     )
 

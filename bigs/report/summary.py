@@ -105,8 +105,8 @@ def why_this_loss(setting: SettingReport) -> str | None:
     if len(tried) < 2:
         return f"{name}, since the label {_LABEL_KINDS[setting['loss_chosen_for']]}"
     errors = (
-        f"{own.removesuffix('CostFunction')} {spell_score(tried[own])}"
-        for own in sorted(tried, key=tried.__getitem__)
+        f"{loss.removesuffix('CostFunction')} {spell_score(tried[loss])}"
+        for loss in sorted(tried, key=tried.__getitem__)
     )
     return f"{name}, by held-out RMSE without pairs: {', '.join(errors)}"
 

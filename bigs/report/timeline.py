@@ -20,11 +20,11 @@ def timeline(activities: list[Activity]) -> dict[str, Any]:
     workers = [
         {
             "name": name,
-            "tasks": sum(activity.kind == "task" for activity in own),
-            "merges": sum(activity.kind == "merge" for activity in own),
-            "seconds": sum(activity.end - activity.start for activity in own),
+            "tasks": sum(activity.kind == "task" for activity in done),
+            "merges": sum(activity.kind == "merge" for activity in done),
+            "seconds": sum(activity.end - activity.start for activity in done),
         }
-        for name, own in shown.items()
+        for name, done in shown.items()
     ]
     return {
         "image": _timeline_chart(shown, began),
@@ -39,15 +39,15 @@ def timeline(activities: list[Activity]) -> dict[str, Any]:
 
 def _timeline_chart(by_worker: dict[str, list[Activity]], began: float) -> str:
     boxes: dict[str, list[list[float]]] = {kind: [] for kind in _COLOURS}
-    for row, own in enumerate(by_worker.values()):
-        lanes = _lanes(own)
+    for row, done in enumerate(by_worker.values()):
+        lanes = _lanes(done)
         height = 0.8 / (max(lanes) + 1)
-        for activity, lane in zip(own, lanes, strict=True):
+        for activity, lane in zip(done, lanes, strict=True):
             top = row - 0.4 + lane * height
             boxes[activity.kind].append(
                 [activity.start - began, activity.end - began, top + 0.9 * height, top]
             )
-    seconds = linear_axis("Seconds", [0, *(box[1] for own in boxes.values() for box in own)])
+    seconds = linear_axis("Seconds", [0, *(box[1] for of_kind in boxes.values() for box in of_kind)])
     chart = Chart(seconds, label_axis("", list(by_worker), True, 24), 860, 30 * len(by_worker), grid=False)
     for kind, colour in _COLOURS.items():
         chart.boxes(boxes[kind], colour)

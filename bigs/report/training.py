@@ -30,14 +30,16 @@ def costs(best: SettingReport, settings: list[SettingReport]) -> dict[str, Any]:
     ]
     others = others[:: len(others) // _OTHER_SETTINGS + 1]
     every = [np.array(setting["costs"]) for setting in [*others, best]]
-    lines = [own[np.linspace(0, len(own) - 1, min(len(own), _POINTS)).round().astype(int)] for own in every]
+    lines = [
+        line[np.linspace(0, len(line) - 1, min(len(line), _POINTS)).round().astype(int)] for line in every
+    ]
     x, y = np.concatenate(lines).T
     chart = Chart(linear_axis("Iteration", x, 1), fitting_axis("Mean cost", y.tolist()))
-    for own in lines:
-        colour, width = (BLUE, 2) if own is lines[-1] else (GREY, 0.8)
-        chart.line(own[:, 0], own[:, 1], colour, width)
-        if len(own) <= 30:
-            chart.dots(own[:, 0], own[:, 1], colour, 2.5 * width)
+    for line in lines:
+        colour, width = (BLUE, 2) if line is lines[-1] else (GREY, 0.8)
+        chart.line(line[:, 0], line[:, 1], colour, width)
+        if len(line) <= 30:
+            chart.dots(line[:, 0], line[:, 1], colour, 2.5 * width)
     return {"image": chart.image(), "others": len(others)}
 
 
@@ -59,8 +61,8 @@ def penalty_path(path: list[list[float]], chosen: float) -> dict[str, Any]:
 def cluster_counts(report: StageReport, chosen: int) -> dict[str, str]:
     """By metric, its chart against the number of clusters. A sweep gives its best setting at each number."""
     tried = {
-        own[0]: dict(zip(("mean_cost", "silhouette"), own[1:], strict=True))
-        for own in best_setting(report).get("clusterings", [])
+        count: {"mean_cost": cost, "silhouette": silhouette}
+        for count, cost, silhouette in best_setting(report).get("clusterings", [])
     }
     for setting in [] if tried else reversed(ranked(report)):
         for key, count in setting["values"].items():

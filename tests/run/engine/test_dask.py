@@ -74,21 +74,19 @@ def test_ctrl_c_at_a_terminal_ends_a_local_cluster_quietly(store, spawn, tmp_pat
     assert count(store.path, "tasks WHERE state = 'held' OR deaths > 0") == 0
 
 
-def test_a_script_with_no_main_guard_runs_once(spawn, tmp_path):
+def test_a_script_with_no_main_guard_runs_once_and_its_workers_keep_freed_memory(
+    spawn, tmp_path, monkeypatch
+):
+    monkeypatch.delenv("MALLOC_TRIM_THRESHOLD_", raising=False)
     (tmp_path / "script.py").write_text(
+        "import os\n"
         "from bigs.run.engine.dask_driver import connect\n"
         "print('began', flush=True)\n"
         "with connect('local', 1) as client:\n"
-        "    print(client.submit(abs, -7).result())\n"
+        "    print(client.submit(os.getenv, 'MALLOC_TRIM_THRESHOLD_', 'unset').result())\n"
         "print(__spec__)\n"
     )
-    assert spawn(tmp_path / "script.py").communicate(timeout=60)[0].split() == ["began", "7", "None"]
-
-
-def test_a_local_clusters_workers_keep_freed_memory(monkeypatch):
-    monkeypatch.delenv("MALLOC_TRIM_THRESHOLD_", raising=False)
-    with connect("local", 1) as client:
-        assert list(client.run(os.getenv, "MALLOC_TRIM_THRESHOLD_").values()) == [None]
+    assert spawn(tmp_path / "script.py").communicate(timeout=60)[0].split() == ["began", "unset", "None"]
 
 
 def test_partitions_are_spread_by_threads_and_a_late_worker_gets_its_share():
