@@ -30,6 +30,8 @@ from bigs.kernels.layout import Doubles
 TOLERANCE, _KINKED_TOLERANCE, _QUICK_TOLERANCE = 2e-4, 2e-3, 1e-7
 _ROUGHNESS = 10
 _SHARPENING = 4
+_LONG_SEARCH = 100
+"""Ordinary tables end before this iteration. Past it, float32 blurs a corner that has become so sharp."""
 _RESOLVES = 3
 _ROUNDING = 1e-6
 """A change of less than this share of the cost may be float32's."""
@@ -331,6 +333,7 @@ class TableCost(Cost):
         search.pairs, search.recent, search.wants_proof, search.least_slack = [], [], False, math.inf
         search.start = search.rounder_optimum = weights = point.weights
         search.wants_curvature = True
+        search.in_float64 |= search.iteration > _LONG_SEARCH
         if earlier is not None:  # the optimum is piecewise linear in the smoothing
             search.start = objective.within_bounds(
                 weights + (weights - earlier) * (weights != 0) / _SHARPENING
@@ -382,5 +385,5 @@ class SampledCost(TableCost):
         slope, search.curvatures, search.wants_curvature = self._slope(point), None, True
         direction = self._direction(search, point, slope) * (not is_stuck)
         noise = abs(point.cost) * point.weights.size * self.stride / self.problem.stats.rows
-        search.outcome = "converged" if abs(inner(slope, direction)) / 2 <= 2 * noise else None
+        search.outcome = "converged" if abs(inner(slope, direction)) / 2 <= noise else None
         return direction
