@@ -223,8 +223,7 @@ class Model:
         return page
 
     def __repr__(self) -> str:
-        trained = self._trained
-        return f"<bigs.Model {trained.cost_function}, {trained.schema.width:,} features>"
+        return f"<bigs.Model {self._trained.cost_function}, {len(self.features):,} features>"
 
     def _repr_html_(self) -> str:
         from bigs.api.notebook import model_html

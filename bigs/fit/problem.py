@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from bigs.data.schema import Schema
-from bigs.fit.convex.basis import Basis
+from bigs.fit.basis import Basis
 from bigs.fit.objective import Objective
 from bigs.fit.packing import lasting, serializable
 from bigs.fit.scans import Batch, View

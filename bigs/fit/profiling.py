@@ -34,11 +34,15 @@ class Profiling(Scan):
         every = [Contributions(model) for model in self.models]
         size = max(table.nbytes / table.rows / 4, len(every[0].names))
         share = min(max(_VALUES / size / len(every), _LEAST_ROWS) / table.rows, 1)
-        spans, plain = source.every(int(1 / share)), FeatureMap.plain(features.plain_terms)
+        plain = FeatureMap.plain(features.plain_terms)
+        spans = source.every(int(1 / share) if table.shuffled else 1)
         wanted = share * table.rows / self.partitions / max(len(spans), 1)
         sums, weight, numbers = [np.zeros(len(contributions.names)) for contributions in every], 0.0, []
         for batch in source.batches(replace(self.view, features=plain), spans):
-            batch = batch if share == 1 else batch.take(batch.training_rows[: math.ceil(wanted)])
+            if share < 1 and table.shuffled:
+                batch = batch.take(batch.training_rows[: math.ceil(wanted)])
+            elif share < 1:
+                batch = batch.take(batch.training_rows[:: int(1 / share)])
             factors = np.ones(len(batch)) if batch.factors is None else batch.factors
             for contributions, total in zip(every, sums, strict=True):
                 total += np.abs(contributions.of(batch.rows)[0]) @ factors

@@ -98,7 +98,7 @@ class Frame:
 
         def outline(frame: Frame) -> list[Any]:
             runs.extend(run for entry in frame.log for run in entry)
-            children = frame.children and [outline(child) for child in frame.children]
+            children = None if frame.children is None else [outline(child) for child in frame.children]
             return [list(map(len, frame.log)), frame.places, children, frame.is_done]
 
         return [json.dumps({"phases": outline(self)}).encode(), *runs]
@@ -196,10 +196,8 @@ class Round:
         return content
 
     def _place(self, scan: Scan, context: dict[str, Any]) -> tuple[int, int]:
-        work, identity = (
-            (context["table"], context["partitions"], context.get("group")),
-            (type(scan), scan.identity()),
-        )
+        work = context["table"], context["partitions"], context.get("group")
+        identity: Any = type(scan), scan.identity()
         scans = self._works.setdefault(work, {})
         scans.setdefault(identity, scan)
         return list(self._works).index(work), list(scans).index(identity)

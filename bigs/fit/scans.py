@@ -251,7 +251,7 @@ def added(parts: Sequence[Any]) -> Any:
     if isinstance(first, tuple):
         return tuple(map(added, zip(*parts, strict=True)))
     if is_dataclass(first):
-        return type(first)(*(added([getattr(part, key.name) for part in parts]) for key in fields(first)))  # type: ignore[operator]
+        return type(first)(*(added([getattr(part, key.name) for part in parts]) for key in fields(first)))  # type: ignore[misc]
     return None if first is None else sum(parts[1:], first)
 
 

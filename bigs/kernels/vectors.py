@@ -1,48 +1,7 @@
-"""Sweeps over long vectors of float32, each held as rows of `CHUNK`. The chunks' sums are added in float64."""
+"""The preconditioner of a wide table, in one sweep over a long vector of float32."""
 
 from bigs.kernels.compiling import kernel
 from bigs.kernels.layout import DoublesOut, SinglesIn, SinglesIn2, SinglesOut2
-from bigs.kernels.rows import add, dot
-
-
-@kernel
-def inner(a: SinglesIn2, b: SinglesIn2, result: DoublesOut) -> None:
-    total = 0.0
-    for i in range(len(a)):
-        total += dot(a, i, b, i)
-    result[0] = total
-
-
-@kernel
-def add_then_inner(
-    addend: SinglesIn2, factor: float, other: SinglesIn2, out: SinglesOut2, result: DoublesOut
-) -> None:
-    """out += factor × addend, and its inner product with `other`."""
-    total = 0.0
-    for i in range(len(out)):
-        add(addend, i, out, i, factor)
-        total += dot(out, i, other, i)
-    result[0] = total
-
-
-@kernel
-def mix(
-    a: SinglesIn2,
-    a_factor: float,
-    b: SinglesIn2,
-    b_factor: float,
-    other: SinglesIn2,
-    out: SinglesOut2,
-    result: DoublesOut,
-) -> None:
-    """out = a_factor × a + b_factor × b, and its inner product with `other`, which may be `out` itself."""
-    total = 0.0
-    for i in range(len(out)):
-        out[i] = 0
-        add(a, i, out, i, a_factor)
-        add(b, i, out, i, b_factor)
-        total += dot(out, i, other, i)
-    result[0] = total
 
 
 @kernel

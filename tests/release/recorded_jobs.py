@@ -40,6 +40,16 @@ def three_classes():
     return x, np.searchsorted([-3, 0], z)
 
 
+def amount():
+    x, z = _numbers()
+    return x, np.exp(z / 8)
+
+
+def count():
+    x, amounts = amount()
+    return x, np.random.RandomState(3).poisson(amounts) * 1.0
+
+
 def tall():
     x, z = _numbers(rows=150_000)
     return x, 1 * (z > -1)
@@ -93,6 +103,9 @@ JOBS = {
     "tuned-huber": (number, {"costFunction": "HuberCostFunction"}),
     "tuned-squared-hinge-sparse": (sparse, {"costFunction": "SquaredHingeCostFunction"}),
     "tuned-own-loss": (two_classes, {"costFunction": "my_costs.SmoothHinge"}),
+    "tuned-poisson": (count, {"costFunction": "PoissonCostFunction"}),
+    "tuned-gamma": (amount, {"costFunction": "GammaCostFunction"}),
+    "tuned-tweedie": (count, {"costFunction": "TweedieCostFunction"}),
 }
 
 

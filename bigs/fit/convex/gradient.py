@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bigs.data.products import Combination, Combination64, Multiplier, Multiplier64
-from bigs.fit.convex.basis import Basis
+from bigs.fit.basis import Basis
 from bigs.fit.convex.newton import Point
 from bigs.fit.objective import Objective
 from bigs.fit.packing import serializable

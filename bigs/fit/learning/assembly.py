@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bigs.fit.convex.basis import Basis
+from bigs.fit.basis import Basis
 from bigs.fit.cost_function import automatic_keys
 from bigs.fit.learning.joint import strongest
 from bigs.fit.learning.learner import Learned

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from bigs.classic.objectives import OBJECTIVES
 from bigs.data.table import Table
 from bigs.errors import BigsError
 from bigs.fit.cost_function import SgdAlgorithm, form_of, loss_of, predict
@@ -75,6 +74,8 @@ class Predict(_Evaluation):
 class Cost(_Evaluation):
     def objective(self) -> tuple[Objective, Any]:
         """The objective, and the weights as it takes them."""
+        from bigs.classic.objectives import OBJECTIVES
+
         model, algorithm = self.model, self.algorithm
         form, name = form_of(algorithm), type(algorithm).__name__
         objective = OBJECTIVES[form](algorithm, model.features.width, model.fit_bias, model.penalize_bias)

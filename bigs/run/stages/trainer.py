@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from bigs.classic.custom import running
 from bigs.data.table import Table
 from bigs.errors import BigsError
 from bigs.fit.cost_function import automatic_keys, has_own_loss, with_choices
@@ -133,6 +132,8 @@ class TrainingStage(StageRunner):
             )
         yield from self.notes(notes)
         if model.form == "custom" or has_own_loss(trial.options.algorithm):
+            from bigs.classic.custom import running
+
             choices = {key: model.cost_parameters[key] for key in automatic_keys(trial.options.algorithm)}
             algorithm = with_choices(trial.options.algorithm, choices)
             yield from tell(notes=[running.how_it_runs(algorithm, model.weights)])

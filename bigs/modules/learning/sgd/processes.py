@@ -49,7 +49,7 @@ class Sgd(ClassKeys, Learner, PassKeys, StepKeys):
     curves: tuple[str, ...] = _columns(
         "none, auto, or the numbers and dates that get a smooth curve. A date also gets its month, weekday and hour."
     )
-    pairs: tuple[str, ...] = _columns("none, auto, or pairs of columns that act together, such as lat*long.")
+    pairs: tuple[str, ...] = _columns("none, auto, or columns that act together, such as lat*long or a*b*c.")
     increasing: tuple[str, ...] = _columns("Columns whose curve must never fall. They join no pair.")
     decreasing: tuple[str, ...] = _columns("Columns whose curve must never rise. They join no pair.")
     word_weights: Literal["counts", "tfidf"] = parameter(
