@@ -199,9 +199,9 @@ class TableCost(Cost):
 
     def accept(self, search: TableSearch, point: Point, length: float | None) -> None:
         if not math.isfinite(point.cost):
-            raise DivergedError(
-                f"has a cost that overflows.{self.problem.largest_column()} Set standardize: true."
-            )
+            remedy = "Check the label and any offset for huge values."
+            remedy = "Set standardize: true." if self.problem.may_standardize else remedy
+            raise DivergedError(f"has a cost that overflows.{self.problem.largest_column()} {remedy}")
         if length is not None:
             search.wants_proof = False
         if length == 1 and search.smoothing:

@@ -87,9 +87,12 @@ class Sgd(ClassKeys, Learner, PassKeys, StepKeys):
         return kinds[form].of(self, **tuned)
 
     def _warm_up(self, algorithm: SgdAlgorithm) -> Spec | None:
-        """For the tuned method, if some key describes a pass."""
-        keys = (self.instances_per_data_partition, self.schedule, self.power_t, self.average)
-        if self.step_size == "auto" and self.batch_size == 1 and self.iterations != 1 and keys == (None,) * 4:
+        """For the tuned method, if some key describes a pass, or allows too few for Newton's steps."""
+        keys = (self.instances_per_data_partition, self.schedule, self.power_t, self.average, self.sampling)
+        is_described = self.step_size != "auto" or self.batch_size != 1 or keys != (None,) * len(keys)
+        has_corner = loss_of(algorithm, 1).kink is not None
+        is_hurried = self.iterations == 1 or (has_corner and isinstance(self.iterations, int))
+        if not is_described and not is_hurried:
             return None
         from bigs.classic.linear import LinearOptions
 
