@@ -31,7 +31,8 @@ TOLERANCE, _KINKED_TOLERANCE, _QUICK_TOLERANCE = 2e-4, 2e-3, 1e-7
 _ROUGHNESS = 10
 _SHARPENING = 4
 _LONG_SEARCH = 100
-"""Ordinary tables end before this iteration. Past it, float32 blurs a corner that has become so sharp."""
+"""Ordinary tables end before this iteration. Past it, a corner is so sharp that float32 blurs the cost and the
+Hessian, so costs are summed in float64 and L-BFGS corrects the Hessian."""
 _RESOLVES = 3
 _ROUNDING = 1e-6
 """A change of less than this share of the cost may be float32's."""
@@ -208,7 +209,7 @@ class TableCost(Cost):
             search.damping /= 2
         elif length == 1:
             search.damping = search.damping / 4 if search.damping > _LEAST_DAMPING else 0.0
-        is_newton = self._is_newton(search)
+        is_newton = self._is_newton(search) and search.iteration <= _LONG_SEARCH
         super().accept(search, point, None if is_newton else length)
         search.pairs = [] if is_newton else search.pairs
         search.recent = [*search.recent, point.smoothed]
