@@ -20,6 +20,11 @@ SAMPLE_ROWS = 1_000
 _SKEWED_SAMPLE_ROWS = 8_000
 """For labels that may be mostly zeros, or have a long tail."""
 
+MAX_DENSE_FEATURES = 2_048
+"""A wider table's Hessian is not kept as a matrix."""
+MOST_CORE = 700
+"""Of a model of curves and pairs, the most coordinates whose Hessian is kept as a matrix."""
+
 
 @dataclass(frozen=True, eq=False)
 class Spec:
@@ -166,5 +171,6 @@ class FitSpec(Spec):
 
     def state_bytes(self, view: View) -> int:
         size, outputs = view.features.width + 1, view.target.outputs
-        matrices = min(4 * outputs * size**2, 2**25)  # the most that a Hessian takes
+        size = min(size, MOST_CORE) if self.has_grids else size
+        matrices = min(4 * outputs * size**2, 2**25) if size <= MAX_DENSE_FEATURES else 0
         return super().state_bytes(view) + matrices * (1 if self.standard_errors == "none" else 4)

@@ -13,10 +13,10 @@ from bigs.fit.convex.gradient import AtWeights, Gradient
 from bigs.fit.packing import serializable
 from bigs.fit.problem import Problem
 from bigs.fit.scans import Batch, PartitionReader, Steps
+from bigs.fit.spec import MAX_DENSE_FEATURES
 from bigs.kernels.layout import NO_FEATURE, Doubles, Integers, Rows, Rules, aligned_zeros
 from bigs.model.loss import softmax
 
-MAX_DENSE_FEATURES = 2_048
 _MAX_DENSE_ENTRIES = 2**23
 _MAX_COUPLED = 1_024
 _ROWS_PER_FEATURE = 4

@@ -40,7 +40,8 @@ def solved(problem: Problem[FitSpec], sample: Batch, path: Sequence[Spec]) -> Ro
         problem = problem.choosing(regularization=penalty)
     elif spec.warm_up and start is None and spec.warm_up.algorithm is spec.algorithm:
         warm = yield from _warmed_up(problem, spec.warm_up, sample)
-        start, chosen = warm.model.weights, warm.chosen | {"sampling": getattr(spec.warm_up, "sampling", None)}
+        start = warm.model.weights
+        chosen = warm.chosen | {"sampling": getattr(spec.warm_up, "sampling", None)}
         if spec.iterations == 1:
             notes = (*warm.notes, _stopped_short(problem, 1))
             return [replace(warm, model=replace(warm.model, memory={}), converged=False, notes=notes)]

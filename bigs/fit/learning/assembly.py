@@ -12,13 +12,14 @@ from bigs.fit.learning.joint import strongest
 from bigs.fit.learning.learner import Learned
 from bigs.fit.learning.tfidf import weighted_words
 from bigs.fit.problem import Problem
+from bigs.fit.spec import MOST_CORE
 from bigs.kernels.layout import Doubles, Singles
 from bigs.model.terms.feature_map import FeatureMap
 from bigs.model.terms.plain import Number, Words
 from bigs.model.terms.scaling import Scaling
 from bigs.model.terms.term import Term
 
-_FEW, _MOST_CORE = 200, 700
+_FEW = 200
 
 
 def derived_features(
@@ -30,7 +31,7 @@ def derived_features(
         return plain
     terms: list[Term] = list(plain.terms)
     if learned:
-        terms = [own.term for own in learned.terms] + [term for term in terms if isinstance(term, Words)]
+        terms = [each.term for each in learned.terms] + [term for term in terms if isinstance(term, Words)]
     idf = None
     if word_counts is not None:
         texts, idf = weighted_words(
@@ -47,19 +48,19 @@ def basis_of(problem: Problem[Any], learned: Learned) -> tuple[Basis, Doubles]:
     weights[:, -1], is_shared[problem.active] = learned.biases, True
     blocks, bounds, singles = [], [np.empty(0, np.bool_)], [np.empty(0, np.int64)]
     of_blocks, of_singles = [np.empty(0)], []
-    for own, first in zip(learned.terms, problem.view.features.starts.tolist(), strict=False):
-        features, unit = slice(first, first + own.term.width), 1.0
-        if isinstance(own.term, Number):
+    for each, first in zip(learned.terms, problem.view.features.starts.tolist(), strict=False):
+        features, unit = slice(first, first + each.term.width), 1.0
+        if isinstance(each.term, Number):
             unit = problem.mean_squares[np.searchsorted(problem.stats.moments.features, first)] or 1.0
-        weights[:, features] = own.weights.T / unit**0.5
-        if own.shapes is not None:
-            blocks.append((first, own.shapes))
-            of_blocks.append(own.penalties)
-            bounds.append(np.arange(len(own.penalties)) < own.is_bounded * (len(own.penalties) - 1))
+        weights[:, features] = each.weights.T / unit**0.5
+        if each.shapes is not None:
+            blocks.append((first, each.shapes))
+            of_blocks.append(each.penalties)
+            bounds.append(np.arange(len(each.penalties)) < each.is_bounded * (len(each.penalties) - 1))
         elif is_automatic:
             singles.append(first + np.flatnonzero(is_shared[features]))
-            of_singles.append(np.full(len(singles[-1]), own.penalties[0] * unit))
-        is_shared[features] &= own.shapes is None and not is_automatic
+            of_singles.append(np.full(len(singles[-1]), each.penalties[0] * unit))
+        is_shared[features] &= each.shapes is None and not is_automatic
     singles.append(np.flatnonzero(is_shared))
     penalties = np.concatenate([*of_blocks, *of_singles])
     basis = Basis(problem.width, np.concatenate(singles), blocks, penalties, np.concatenate(bounds))
@@ -74,13 +75,13 @@ def _core(problem: Problem[Any], basis: Basis, curvature: float) -> NDArray[np.b
     penalties = np.pad(basis.penalties, (0, basis.size - len(basis.penalties)), constant_values=1e-4)
     signals = curvature * np.append(np.ones(basis.shapes), sizes[basis.singles]) / penalties
     signals[np.flatnonzero(basis.is_bounded)] = np.inf
-    most = int(_MOST_CORE / problem.outputs ** (1 / 3))
+    most = int(MOST_CORE / problem.outputs ** (1 / 3))
     is_core = strongest(signals, most) if basis.size > _FEW else np.ones(basis.size, np.bool_)
     return None if is_core.all() else is_core
 
 
 def errors_of(features: FeatureMap, learned: Learned) -> Singles:
     errors = np.zeros(features.width, np.float32)
-    for own, first in zip(learned.terms, features.starts.tolist(), strict=False):
-        errors[first : first + own.term.width] = 0 if own.errors is None else own.errors
+    for each, first in zip(learned.terms, features.starts.tolist(), strict=False):
+        errors[first : first + each.term.width] = 0 if each.errors is None else each.errors
     return np.nan_to_num(errors)

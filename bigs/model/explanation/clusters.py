@@ -58,10 +58,11 @@ def clusters_of(model: TrainedModel) -> list[Cluster]:
 def _trait(model: TrainedModel, feature: int, value: float, overall: float, deviations: float) -> Trait:
     at = int(np.searchsorted(model.features.starts, feature, "right")) - 1
     term, name = model.features.terms[at], model.feature_name(feature)
+    called = f"column {name}" if name.isdecimal() else name  # a file with no header has numbers for names
     if term.storage != "codes":
         is_time_of_day = isinstance(term, Date) and term.is_time_of_day
         here, usual = (spell_x(number, isinstance(term, Date), is_time_of_day) for number in (value, overall))
-        effect = f"{'high' if deviations > 0 else 'low'} {name} ({here} against {usual})"
+        effect = f"{'high' if deviations > 0 else 'low'} {called} ({here} against {usual})"
     else:
         effect = f"{'often' if deviations > 0 else 'seldom'} {name} ({value:.0%} against {overall:.0%})"
     return Trait(
