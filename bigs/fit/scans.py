@@ -76,6 +76,8 @@ class Batch:
     weights: Doubles | None = None
     """See `View.row_weights`."""
     offsets: Doubles | None = None
+    groups: NDArray[np.uint64] | None = None
+    """A hash for each row. Rows with the same one are a single piece of evidence."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -133,8 +135,8 @@ class Batch:
         return Batch(take(self.rows, chosen), **{name: array[chosen] for name, array in self._by_row.items()})
 
     @property
-    def _by_row(self) -> dict[str, Doubles]:
-        named = {"y": self.y, "weights": self.weights, "offsets": self.offsets}
+    def _by_row(self) -> dict[str, NDArray[Any]]:
+        named = {"y": self.y, "weights": self.weights, "offsets": self.offsets, "groups": self.groups}
         return {name: array for name, array in named.items() if array is not None}
 
 
@@ -223,7 +225,7 @@ class _Reader:
         y, weights, offsets = block.roles.fitted(y, view.fits_rates)
         if weights is not None and not weights.all():
             counts = np.where(weights > 0, 1.0 if counts is None else counts, 0.0)
-        return Batch(rows, y, counts, view.row_weights(y, weights), offsets)
+        return Batch(rows, y, counts, view.row_weights(y, weights), offsets, block.roles.groups)
 
     def _derived(self, block: Block, span: int) -> Rows:
         """Curves and pairs make rows many times larger, so a large table's are derived anew in each pass."""
