@@ -83,7 +83,10 @@ def _cluster_sizes(setting: SettingReport) -> list[str]:
 
 def _chosen(setting: SettingReport) -> list[str]:
     values = ", ".join(f"{key} {value:.4g}" for key, value in setting.get("chosen", {}).items())
-    lines = [f"Loss: {reason}"] if (reason := why_this_loss(setting)) else []
+    lines = list(setting.get("found", []))
+    lines += [f"Loss: {reason}"] if (reason := why_this_loss(setting)) else []
+    if steps := ", ".join(f"{step} {error:.4g}" for step, error in setting.get("steps", {}).items()):
+        lines.append(f"Steps ({setting['steps_metric']}): {steps}")
     lines += [_names(kind.capitalize(), names) for kind, names in setting.get("terms", {}).items()]
     lines += [f"Chosen for auto: {values}"] if values else []
     return ["", *lines] if lines else []

@@ -32,6 +32,7 @@ TAG_PADDING = " []{}\"'"
 
 Kind = Literal["numeric", "date", "categorical", "text"]
 Mark = Literal["point", "comma"]
+WeightType = Literal["counts", "importance", "auto"]
 
 
 class NumberForm(NamedTuple):
@@ -184,6 +185,8 @@ class Schema:
     max_categories: int = MAX_CATEGORIES
     """A categorical column with more distinct values than this is hashed."""
     roles: Roles = field(default_factory=Roles)
+    weight_type: WeightType = field(default="auto", compare=False)
+    """Whether a row stands for as many rows as its weight, or only the weights' ratios matter."""
     missing: tuple[str, ...] = ()
     """The further spellings of a missing value that the rows were read with."""
     unreadable: Literal["refuse", "missing"] = field(default="refuse", compare=False)
@@ -245,6 +248,7 @@ class Schema:
             occurring=document.get("occurring"),
             max_categories=document.get("max_categories", MAX_CATEGORIES),
             roles=Roles(**document.get("roles", {})),
+            weight_type=document.get("weight_type", "auto"),
             missing=tuple(document.get("missing", ())),
             unreadable=document.get("unreadable", "refuse"),
             decimal=document.get("decimal"),

@@ -74,6 +74,12 @@ class SettingReport(TypedDict):
     """If they were chosen, their names by kind."""
     likely_leaks: NotRequired[list[str]]
     """The columns on which an all but perfect held-out score rests."""
+    found: NotRequired[list[str]]
+    """A sentence for each thing that training found in the rows, with what it did about it."""
+    steps: NotRequired[dict[str, float]]
+    """The held-out error after each step that was taken, of constant, linear, curves and pairs."""
+    steps_metric: NotRequired[str]
+    """The metric that `steps` are in."""
     balanced: NotRequired[bool]
     """Where a model is only scored, that it was trained with balanced class weights."""
 

@@ -74,6 +74,11 @@ class ParserOptions(Configurable):
         at_most=3,
     )
     weight: str | None = parameter(None, "A column of row weights, 0 or more. Weight 2 is the row twice.")
+    weight_type: Literal["counts", "importance", "auto"] = parameter(
+        "auto",
+        "With counts, a row stands for so many rows. With importance, only the weights' ratios matter. "
+        "auto is counts where the rows are the cells of a contingency table.",
+    )
     offset: str | None = parameter(None, "A column that is added to z, with no weight of its own.")
     exposure: str | None = parameter(
         None,
@@ -158,6 +163,8 @@ class ParserOptions(Configurable):
         options.missing, options._known = tuple(dict.fromkeys(schema.missing + self.missing)), schema
         if "unreadable" not in self._entries:
             options.unreadable = schema.unreadable
+        if "weightType" not in self._entries:
+            options.weight_type = schema.weight_type
         return options
 
     def changed(self, **values: Any) -> Self:

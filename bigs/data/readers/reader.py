@@ -154,7 +154,7 @@ class TableReader(_Reader):
         if not log.rows:
             raise self._no_rows(log.first_unlabelled)
         schema = replace(tally.schema, label=labels.label if labels else None, missing=options.missing)
-        schema = replace(schema, unreadable=options.unreadable)
+        schema = replace(schema, unreadable=options.unreadable, weight_type=options.weight_type)
         self._finish(self._zones.applied_to(late.applied_to(schema)), tally, log)
 
     def _decide(self, stream: Iterator[UnparsedRows]) -> tuple[Schema, list[str], Iterator[UnparsedRows]]:
