@@ -12,7 +12,7 @@ BIGS = $(BIN)/bigs --store $(DEMO)/bigs.db
 # The BIGS workflow starts from an empty store, so its job is always job 1.
 demo: $(VENV)/installed-report
 	@rm -rf $(DEMO) && mkdir -p $(DEMO)
-	$(BIN)/bigs train datasets/flats.csv --label price --auto -o $(DEMO)/flats.model
+	$(BIN)/bigs train datasets/flats.csv --label price -o $(DEMO)/flats.model
 	$(BIN)/bigs explain $(DEMO)/flats.model
 	$(BIN)/bigs report $(DEMO)/flats.model -o $(DEMO)/flats.html
 	$(BIN)/bigs predict $(DEMO)/flats.model datasets/flats.csv --keep id -o $(DEMO)/prices.csv

@@ -23,7 +23,7 @@ def weighted_adult(data, folder):
     y, weights = frame.c14 == ">50K", frame.c2.to_numpy() / frame.c2.mean()
     features = table.encode(frame.drop(columns="c2"), "dense", weights=weights)
     peer = LogisticRegression(C=1 / (GAMMA * len(y)), solver="newton-cholesky", tol=1e-10)
-    model = bigs.train(frame, keys={"weight": "c2", "validation": "none"})
+    model = bigs.train(frame, keys={"weight": "c2", "validation": "none"}, auto=False)
     ours, least = (
         log_loss(y, 1 / (1 + np.exp(-features.x @ w[:-1] - w[-1])), sample_weight=weights)
         + GAMMA * (w[:-1] ** 2).sum() / 2
@@ -39,7 +39,7 @@ def bike_quantiles(data, folder):
     x, y = frame.drop(columns="cnt"), frame.cnt
     for quantile in (0.1, 0.5, 0.9):
         keys = {"costFunction": "QuantileCostFunction", "quantile": quantile, "regularization": 0}
-        model = bigs.train(frame, keys=keys | {"validation": "none"})
+        model = bigs.train(frame, keys=keys | {"validation": "none"}, auto=False)
         peer = QuantileRegressor(quantile=quantile, alpha=0, solver="highs-ipm").fit(x, y)
         ours, least = (mean_pinball_loss(y, own.predict(x), alpha=quantile) for own in (model, peer))
         yield Row(
@@ -65,7 +65,7 @@ def nist(data, folder):
             "labelType": "number",
             "validation": "none",
         }
-        inference = bigs.train(x, y, keys=keys)._trained.inference
+        inference = bigs.train(x, y, keys=keys, auto=False)._trained.inference
         wanted = np.roll(np.array(list(certified.values()), float), -(0 in certified), axis=0)
         digits = 0.0
         if not inference.aliased:
@@ -102,7 +102,7 @@ def coverage(data, folder):
         random, covered = np.random.default_rng(0), 0
         for _ in range(SIMULATIONS):
             frame, keys = _simulated(case, random)
-            row = bigs.train(frame, keys=keys, threads=1)._trained.inference.coefficients()[0]
+            row = bigs.train(frame, keys=keys, threads=1, auto=False)._trained.inference.coefficients()[0]
             covered += row["lower"] <= 0.5 <= row["upper"]
         yield Row(
             f"95% intervals cover, {case}", 100 * covered / SIMULATIONS, at_least=93, at_most=97, unit="%"

@@ -47,10 +47,9 @@ def large_file(data, folder):
     file.write_text(header + "\n" + lines * MOTOR_COPIES)
     keys = ["costFunction=PoissonCostFunction", "exposure=Exposure", "validation=none"]
     train = ["train", file, "--label", "ClaimNb", *(f"--set={key}" for key in keys), "-o"]
-    command(*BIGS, *train, models[0])
+    command(*BIGS, *train, models[0], "--no-auto")
     pairs = [
-        (watched(*train, models[1], "--auto"), watched_program(sys.executable, "-c", _LIGHTGBM, file))
-        for _ in range(2)
+        (watched(*train, models[1]), watched_program(sys.executable, "-c", _LIGHTGBM, file)) for _ in range(2)
     ]
     (ours, peak), (theirs, their_peak) = (min(own) for own in zip(*pairs, strict=True))
     detail = f"{ours:.1f} s against {theirs:.1f} s and {their_peak:.0f} MiB"

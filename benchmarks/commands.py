@@ -43,7 +43,7 @@ def rows(folder):
         return log_loss(y, 1 / (1 + np.exp(-(x @ weights[:-1] + weights[-1]))))
 
     def ours():
-        command(*BIGS, "train", csv, "-o", model, "--set", "validation=none")
+        command(*BIGS, "train", csv, "--no-auto", "-o", model, "--set", "validation=none")
 
     def script(text, path):
         def run(setting):
@@ -70,7 +70,9 @@ def rows(folder):
         our_time, their_time = fastest(ours, lambda: run(setting), repeats=2)  # noqa: B023
         detail = f"{our_time:.1f} s against {their_time:.1f} s; held-out loss {our_loss:.4f} against {their_loss:.4f}"
         yield Row(f"File to model, over {name}", their_time / our_time, at_least=target, detail=detail)
-    plain, validated = fastest(ours, lambda: command(*BIGS, "train", csv, "-o", model), repeats=2)
+    plain, validated = fastest(
+        ours, lambda: command(*BIGS, "train", csv, "--no-auto", "-o", model), repeats=2
+    )
     yield Row(
         "The same with its default holdout, against without", validated / plain, detail=f"{validated:.1f} s"
     )

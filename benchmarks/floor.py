@@ -30,17 +30,24 @@ def bigs_command(*arguments):
 
 def iris(data, folder):
     model = folder / "iris.model"
-    command(*BIGS, "train", IRIS, "-o", model)
-    yield from over_floor("`train` on iris, five folds", 2, IRIS, bigs_command("train", IRIS, "-o", model))
+    command(*BIGS, "train", IRIS, "--no-auto", "-o", model)
+    yield from over_floor(
+        "`train --no-auto` on iris, five folds",
+        2,
+        IRIS,
+        bigs_command("train", IRIS, "--no-auto", "-o", model),
+    )
     yield from over_floor("`predict` on iris", 1.5, IRIS, bigs_command("predict", model, IRIS))
 
 
 def first_time(data, folder):
     def run():
         empty = dict.fromkeys(("XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), tempfile.mkdtemp(dir=folder))
-        return watched_program(*BIGS, "train", IRIS, "-o", folder / "iris.model", env=os.environ | empty)
+        return watched_program(
+            *BIGS, "train", IRIS, "--no-auto", "-o", folder / "iris.model", env=os.environ | empty
+        )
 
-    yield from over_floor("`train` on iris, with no kernel compiled yet", 8, IRIS, run, repeats=2)
+    yield from over_floor("`train --no-auto` on iris, with no kernel compiled yet", 8, IRIS, run, repeats=2)
 
 
 def large_file(data, folder):
@@ -55,8 +62,10 @@ def large_file(data, folder):
         with tempfile.TemporaryDirectory(dir=folder) as empty:
             return watched_program(*BIGS, "--store", Path(empty, "bigs.db"), "import.file", file, "motor")
 
-    training = bigs_command("train", file, "-o", model)
-    yield from over_floor("`train` on motor repeated to 5.4M rows", 1.5, file, training, 3, most_memory=600)
+    training = bigs_command("train", file, "--no-auto", "-o", model)
+    yield from over_floor(
+        "`train --no-auto` on motor repeated to 5.4M rows", 1.5, file, training, 3, most_memory=600
+    )
     yield from over_floor("`import.file` of that file", 2, file, importing, 3)
     yield from over_floor("`predict` on that file", 1.5, file, bigs_command("predict", model, file), 3)
 

@@ -76,7 +76,7 @@ def least_logistic_cost(table, x, y, gamma=GAMMA):
 def _bound_from_below(table, frame, features, y):
     """Where the peers would take many minutes: the cost less ‖∇‖² / 2γ, in NumPy, at a tight fit by bigs."""
     keys = table.keys | {"validation": "none", "tolerance": 2e-5}
-    weights = features.weights_of(bigs.train(frame, label=table.label, keys=keys))
+    weights = features.weights_of(bigs.train(frame, label=table.label, keys=keys, auto=False))
     cost, gradient = Objective("LogRegression", features.x, y, GAMMA).smoothed(weights, 0.0)
     return cost - np.square(gradient).sum() / (2 * GAMMA)
 

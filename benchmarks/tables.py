@@ -40,8 +40,8 @@ def timed(*actions):
 def trainer(table, frame, **keys):
     """The call to time, once a first has loaded the kernels."""
     keys = table.keys | keys
-    bigs.train(frame.sample(2_000, random_state=0), label=table.label, keys=keys, threads=CORES)
-    return lambda: bigs.train(frame, label=table.label, keys=keys, threads=CORES)
+    bigs.train(frame.sample(2_000, random_state=0), label=table.label, keys=keys, threads=CORES, auto=False)
+    return lambda: bigs.train(frame, label=table.label, keys=keys, threads=CORES, auto=False)
 
 
 def compared(title, target, our_time, gap, their_time, peer):
@@ -132,9 +132,9 @@ def logistic_sweep(data, folder):
 def kmeans(centroids, data, folder):
     frame = TABLES["covtype"].read(data).iloc[:, :10]
     keys = {"proc": "OnlineKmeans", "numberOfCentroids": centroids, "label": "none", "validation": "none"}
-    bigs.train(frame[:2_000], keys=keys, threads=CORES)  # loads the kernels
+    bigs.train(frame[:2_000], keys=keys, threads=CORES, auto=False)  # loads the kernels
     (model, our_time), (fitted, their_time) = timed(
-        lambda: bigs.train(frame, keys=keys, threads=CORES),
+        lambda: bigs.train(frame, keys=keys, threads=CORES, auto=False),
         lambda: KMeans(centroids, random_state=0).fit(frame.to_numpy(np.float32)),
     )
     our_cost, their_cost = (

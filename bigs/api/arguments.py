@@ -81,6 +81,13 @@ def source_of(data: Any, labels: Any = None) -> "Source":
     return Path(data)
 
 
+def is_matrix(data: Any) -> bool:
+    """Whether it is an array, a sparse matrix or a list of lists, whose columns have no names."""
+    if isinstance(data, list | tuple):
+        return not (data and isinstance(data[0], Mapping))
+    return hasattr(data, "shape") and not hasattr(data, "columns")
+
+
 def _is_prose(text: str) -> bool:
     is_path = text == "-" or re.search(r"\.\w+$|^\S*[/\\]", text)
     return not is_path and not os.path.lexists(text)

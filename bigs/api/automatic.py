@@ -1,4 +1,7 @@
-"""The keys that `train --auto` stands for. It adds none that was given, or that those given rule out."""
+"""The keys that `--auto` stands for, and those that turn it off.
+
+It adds none that was given, or that those given rule out.
+"""
 
 import shlex
 from collections.abc import Collection, Mapping, Sequence
@@ -12,6 +15,7 @@ from bigs.fit.spec import FitSpec, Spec
 from bigs.fit.targets import purpose_of
 from bigs.modules.learning.learner import Learner
 from bigs.modules.learning.sgd.functions import AutoCostFunction
+from bigs.modules.learning.sgd.processes import Sgd
 from bigs.parameters import Entry, Value, items_of, spell
 from bigs.run.stages.stages import Stage
 
@@ -23,6 +27,46 @@ _PARSER_KEYS: dict[str, Value] = {
     "maxCategories": 100_000,
     "ngrams": 2,
 }
+_PASS_KEYS = (
+    "method",
+    "stepSize",
+    "schedule",
+    "powerT",
+    "batchSize",
+    "iterations",
+    "sampling",
+    "average",
+    "instancesPerDataPartition",
+)
+_PLAIN_KEYS = ("proc", *_PASS_KEYS, "l1Ratio", "standardErrors")
+
+
+def key_of_the_plain_model(given: Mapping[str, Entry]) -> str | None:
+    """The first of the job's keys that implies `--no-auto`."""
+    for key, entry in given.items():
+        if key in _PLAIN_KEYS or (key == "regularization" and entry.text.lower() != "auto"):
+            return key
+    return None
+
+
+def check_goes_with_auto(stage: Stage, given: Mapping[str, Entry]) -> None:
+    """Refuse a key that the automatic curves and pairs cannot honour, unless the user has replaced them."""
+    if {"curves", "pairs"} <= given.keys():
+        return
+    remedy = "Leave out one of the two, or add: --set curves=none --set pairs=none"
+    for setting in stage.settings:
+        if setting.error or not isinstance(setting.process, Learner):
+            continue
+        spec = setting.process.options(setting.algorithm)
+        if isinstance(spec, FitSpec) and spec.standard_errors != "none":
+            raise given["standardErrors"].error(
+                f"standardErrors cannot go with --auto, whose curves and pairs have none. {remedy}"
+            )
+        key = next((key for key in ("method", "stepSize", "schedule") if key in given), None)
+        if key and spec.form == "linear" and spec.method == "textbook":
+            raise given[key].error(
+                f"{key} selects the textbook method, which cannot fit the curves and pairs of --auto. {remedy}"
+            )
 
 
 def automatic_parser_entries(given: Sequence[Entry]) -> list[Entry]:
@@ -39,15 +83,16 @@ def automatic_parser_entries(given: Sequence[Entry]) -> list[Entry]:
 
 
 def automatic_job_keys(stage: Stage, table: Table, given: Collection[str]) -> dict[str, Value]:
-    """`stage` has the keys that were given, with `costFunction: auto` unless they name another."""
+    """`stage` has the keys that were given, with `costFunction: auto` unless they name or need another."""
     settings = [
         (s.process, s.algorithm) for s in stage.settings if isinstance(s.process, Learner) and not s.error
     ]
     specs = [with_loss_for(process.options(algorithm), table) for process, algorithm in settings]
     process, purpose = type(stage.process).__name__, purpose_of(specs[0], table.schema.label)
     keys: dict[str, Value] = {}
-    if isinstance(settings[0][1], AutoCostFunction):
-        keys[f"{process}.costFunction"] = "auto"
+    first = settings[0][1]
+    if isinstance(stage.process, Sgd):
+        keys["Sgd.costFunction"] = "auto" if isinstance(first, AutoCostFunction) else type(first).__name__
     if specs[0].form == "centroids":
         keys[f"{process}.standardize"] = True
     if stage.model is None and all(map(_may_choose_penalties, specs)):
@@ -76,10 +121,16 @@ def said_in_keys(parser_entries: Sequence[Entry], job_keys: Mapping[str, Value],
     keys |= {key.rpartition(".")[2]: value for key, value in job_keys.items()}
     idle = () if any(column.kind == "text" for column in schema.columns) else ("ngrams", "wordWeights")
     shown = [shlex.quote(f"{key}={spell(value)}") for key, value in keys.items() if key not in idle]
-    said = f"--auto sets: {' '.join(shown)}"
-    if "wordWeights" in keys and not {"curves", "pairs"} & keys.keys() and schema.indices is None:
-        said += "\nIt adds no curves or pairs, which the keys given rule out or set."
-    return said
+    return f"--auto sets: {' '.join(shown)}"
+
+
+def without_curves(job_keys: Mapping[str, Value], given: Collection[str]) -> str | None:
+    """Which of the keys given rule out the curves and pairs, if any do."""
+    if {"curves", "pairs"} & {*given, *(key.rpartition(".")[2] for key in job_keys)}:
+        return None
+    suspects = ("initialModel", "l1Ratio", "fitBias", "penalizeBias", "method", "stepSize", "schedule")
+    causes = [key for key in suspects if key in given]
+    return f"There are no curves or pairs, because of {' and '.join(causes)}." if causes else None
 
 
 def _adds(entry: Entry) -> bool:

@@ -3,31 +3,36 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from bigs.api.automatic import automatic_job_keys, automatic_parser_entries, said_in_keys
+from bigs.api import automatic
 from bigs.data.readers import ParserOptions
 from bigs.data.schema import Label
 from bigs.data.table import Table
 from bigs.errors import BigsError, did_you_mean
 from bigs.modules.learning.learner import Learner
+from bigs.modules.learning.sgd.functions import AutoCostFunction
 from bigs.parameters import Configurable, Entry, Value
 from bigs.progress import current_progress
 from bigs.run.jobfile import COST_FUNCTIONS, PROCESSES, VALIDATIONS, Job, single_stage_job
 from bigs.run.jobfile.classes import simple_name
 from bigs.run.jobfile.keys import STAGE_KEYS
-from bigs.run.jobfile.short_keys import users_keys
+from bigs.run.jobfile.short_keys import users_class, users_keys
 from bigs.run.stages.stages import Stage
 
 HOLDOUT_ROWS = 100_000
 _CLASSIFIER, _REGRESSOR = "LogRegressionCostFunction", "SquaredCostFunction"
 _AS_A_NUMBER = "To predict a number, add: --set labelType=number"
+_UNNAMED = "Data without named columns"
 _ARGUMENTS = {"auto": "True", "threads": "N", "memory": "SIZE", "store": "FILE"}
 
 
 class TrainKeys:
-    """Making it refuses, before the data is read, keys that would be wrong whatever its label."""
+    """Making it refuses, before the data is read, keys that would be wrong whatever its label.
 
-    def __init__(self, entries: Sequence[Entry], auto: bool = False) -> None:
-        self._is_automatic = auto
+    With `auto=None`, the model is automatic unless the keys or the data imply the plain one.
+    """
+
+    def __init__(self, entries: Sequence[Entry], auto: bool | None, is_matrix: bool = False) -> None:
+        self._auto = auto
         self.parser_entries: list[Entry] = []
         self._job_entries: list[Entry] = []
         users = users_keys(entries)
@@ -39,13 +44,30 @@ class TrainKeys:
                 self.parser_entries.append(replace(entry, key=entry.key.removeprefix("parser.")))
             if not is_parsers or entry.key == "seed":
                 self._job_entries.append(entry)
-        if auto:
-            self.parser_entries = automatic_parser_entries(self.parser_entries)
         ParserOptions.configured(self.parser_entries)
         self._given = {simple_name(entry.key): entry for entry in self._job_entries if entry.key not in users}
         self._process = simple_name(self._given["proc"].text) if "proc" in self._given else "Sgd"
         self._chooses_loss = self._process == "Sgd" and "costFunction" not in self._given
+        self._plain_cause = self._implies_plain(is_matrix) if auto is None else None
         self._stage = self._checked_stage()
+        if auto is None and self._stage.model and not self._stage.model.features.inputs:
+            self._plain_cause = self._plain_cause or "A plain initialModel"
+        if auto:
+            automatic.check_goes_with_auto(self._stage, self._given)
+        if self._is_automatic:
+            self.parser_entries = automatic.automatic_parser_entries(self.parser_entries)
+
+    @property
+    def _is_automatic(self) -> bool:
+        return not self._plain_cause if self._auto is None else self._auto
+
+    def _implies_plain(self, is_matrix: bool) -> str | None:
+        if key := automatic.key_of_the_plain_model(self._given):
+            return f"The key {key}"
+        if name := users_class(self._job_entries):
+            return f"Your own class {name}"
+        is_named = any(entry.key == "columns" for entry in self.parser_entries)
+        return _UNNAMED if is_matrix and not is_named else None
 
     def _checked_stage(self) -> Stage:
         for entry in self._job_entries:
@@ -55,7 +77,10 @@ class TrainKeys:
             raise self._given["proc"].error(f"{self._process} does not train. Use predict or evaluate.")
         errors = []
         # The label is not read yet, so the keys may suit either default.
-        for cost_function in ["auto"] if self._is_automatic else [_CLASSIFIER, _REGRESSOR]:
+        cost_functions = [_CLASSIFIER, _REGRESSOR]
+        if self._is_automatic:
+            cost_functions = [next(filter(self._has_a_key_of, cost_functions), "auto")]
+        for cost_function in cost_functions:
             try:
                 return self._job("train", "t", 0, {"Sgd.costFunction": cost_function}).stages()[0]
             except BigsError as error:
@@ -66,12 +91,23 @@ class TrainKeys:
         is_named = not self._chooses_loss or any(_CLASSIFIER in entry.key for entry in self._job_entries)
         raise errors[0] if is_named else BigsError(str(errors[0]).replace(f"{_CLASSIFIER}.", ""))
 
+    def _has_a_key_of(self, cost_function: str) -> bool:
+        """Whether some key, such as multiclass, is this loss's and not that of `costFunction: auto`."""
+        own = COST_FUNCTIONS[cost_function].parameters().keys() - AutoCostFunction.parameters().keys()
+        return any(key in own or e.key.startswith(f"{cost_function}.") for key, e in self._given.items())
+
     def job(self, name: str, table: Table) -> Job:
         """With the keys that were left out chosen for this table. The user is told of them."""
         if self._chooses_loss and table.schema.label is None:
             raise BigsError(
                 f"{table.name} was read with no label, so it can only be clustered. Name the label with --label, "
                 "or add: --set proc=OnlineKmeans --set numberOfCentroids=auto"
+            )
+        if self._auto is None and table.schema.indices is not None:
+            self._plain_cause = self._plain_cause or _UNNAMED
+        if self._plain_cause:
+            current_progress.get().info(
+                f"{self._plain_cause} implies --no-auto: the plain model, with no automatic curves or pairs."
             )
         chosen = self._automatic_keys(table) if self._is_automatic else self._plain_keys(table)
         return self._job(name, table.name, table.rows, chosen)
@@ -83,11 +119,14 @@ class TrainKeys:
         return all(algorithm and algorithm.purpose == "regressor" for algorithm in algorithms)
 
     def _automatic_keys(self, table: Table) -> dict[str, Value]:
-        label, keys = table.schema.label, automatic_job_keys(self._stage, table, self._given)
-        said = said_in_keys(self.parser_entries, keys, table.schema)
+        label, keys = table.schema.label, automatic.automatic_job_keys(self._stage, table, self._given)
+        progress = current_progress.get()
+        if self._auto:
+            progress.info(automatic.said_in_keys(self.parser_entries, keys, table.schema))
+        if table.schema.indices is None and (said := automatic.without_curves(keys, self._given)):
+            progress.info(said)
         if self._chooses_loss and label and _may_be_a_number(label) and not table.schema.roles.exposure:
-            said += f'\nThe label "{label.name}" is taken as classes. {_AS_A_NUMBER}'
-        current_progress.get().info(said)
+            progress.info(f'The label "{label.name}" is taken as classes. {_AS_A_NUMBER}')
         return keys
 
     def _plain_keys(self, table: Table) -> dict[str, Value]:
@@ -101,8 +140,6 @@ class TrainKeys:
         said = f'The label "{label.name}" is {reason} ({cost_function}).'
         if _may_be_a_number(label):
             said += f" {_AS_A_NUMBER}"
-        if table.schema.indices is None:
-            said += "\nFor a more accurate model, with curves and pairs, add: --auto"
         current_progress.get().info(said)
         return {"Sgd.costFunction": cost_function}
 

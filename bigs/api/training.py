@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from bigs.api import drafts, files
-from bigs.api.arguments import FilePath, Keys, bytes_of, overrides_of, source_of, value_of
+from bigs.api.arguments import FilePath, Keys, bytes_of, is_matrix, overrides_of, source_of, value_of
 from bigs.api.in_memory import fit_in_memory, loaded_table
 from bigs.api.model import Model
 from bigs.api.train_keys import TrainKeys
@@ -34,7 +34,7 @@ def train(
     *,
     label: str | int | None = None,
     keys: Keys = (),
-    auto: bool = False,
+    auto: bool | None = None,
     store: FilePath | None = None,
     threads: int | None = None,
     memory: int | str | None = None,
@@ -42,12 +42,14 @@ def train(
     """Train and validate a model on a file, a folder, an array, a sparse matrix or a data frame.
 
     The label is the column `label`, else `labels`, else the last column. `keys` are parser keys, and job keys
-    without their `stage.NN.` prefix. With `store`, the table and the job are left in that file. `auto`
-    adds the keys that make the best model with no help, which `keys` override.
+    without their `stage.NN.` prefix. With `store`, the table and the job are left in that file.
+
+    The model is the best that bigs can make, with curves and pairs. `auto=False` gives the plain linear one. So
+    do its keys, such as `standardErrors`, and data without named columns, unless `auto` is True.
     """
     source, options = source_of(data, labels), WorkerOptions(threads, bytes_of(memory))
     named = [] if label is None else [Entry("parser.label", value_of(label), "--label")]
-    train_keys = TrainKeys([*overrides_of(keys), *named], auto)
+    train_keys = TrainKeys([*overrides_of(keys), *named], auto, is_matrix(data))
     reads = [*([source] if isinstance(source, Path) else []), *files_named_in(keys)]
     files.check_outputs(reads=reads, store=store)
     drafts.remove_abandoned(Path(tempfile.gettempdir()))

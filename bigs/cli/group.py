@@ -87,7 +87,7 @@ def command_line() -> None:
 
     \b
     Example:
-      bigs train data.csv --label price --auto -o price.model
+      bigs train data.csv --label price -o price.model
       bigs explain price.model
       bigs predict price.model new.csv
     """

@@ -31,7 +31,10 @@ _threshold = click.option(
 @_path
 @options.label
 @click.option(
-    "--auto", is_flag=True, help="Make the best model with no help: curves, pairs, penalties and the loss."
+    "--auto/--no-auto",
+    default=None,
+    help="Choose curves, pairs, penalties and the loss, or fit the plain linear model. "
+    "Default: --auto, unless the keys or the data imply the plain one.",
 )
 @options.output("The model file to write.", required=True)
 @click.option(
@@ -45,7 +48,7 @@ _threshold = click.option(
 def train(
     path: Path,
     label: str | None,
-    auto: bool,
+    auto: bool | None,
     output: Path,
     report: Path | None,
     keys: tuple[str, ...],
@@ -55,13 +58,14 @@ def train(
 ) -> None:
     """Train and validate a model on a data file.
 
-    It picks logistic regression or least squares from the label, and validates by five folds, or by one
-    holdout from 100,000 rows on. Data whose rows outgrow --memory goes through a temporary store in $TMPDIR.
+    It makes the best model that it can, with nothing to tune, and validates by five folds, or by one holdout
+    from 100,000 rows on. With --no-auto it fits logistic regression or least squares to the columns as they
+    are. Data whose rows outgrow --memory goes through a temporary store in $TMPDIR.
 
     \b
     Example:
       bigs train datasets/iris.csv -o iris.model
-      bigs train sales.csv --label price --auto -o price.model --report price.html
+      bigs train sales.csv --label price -o price.model --report price.html
       bigs train sales.csv --label price -o price.model --set regularization=0.1:0.001
     """
     from bigs.api.training import files_named_in

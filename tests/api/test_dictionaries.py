@@ -127,7 +127,7 @@ def test_bad_dictionaries_are_refused(model, data, message):
 @pytest.mark.parametrize("keys", [{}, {"proc": "OnlineKmeans", "numberOfCentroids": 3}])
 def test_classes_and_clusters_of_numbers_alone(keys):
     frame = pd.read_csv("datasets/iris.csv")
-    model, rows = bigs.train(frame, keys=keys), frame[::10].to_dict("records")
+    model, rows = bigs.train(frame, keys=keys, auto=False), frame[::10].to_dict("records")
     assert np.array_equal(model.predict(rows), model.predict(frame[::10]))
     if not keys:
         assert np.array_equal(model.predict_proba(rows[0]), model.predict_proba(frame[:1]))

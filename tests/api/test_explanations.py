@@ -21,7 +21,7 @@ def terms(model):
 
 def test_a_plain_models_importances_are_mean_absolute_centred_contributions():
     x = X.assign(w=np.arange(len(X)) % 3, wave=X.wave * 100 + 5000)
-    model = bigs.train(x, labels(X), keys=NO_VALIDATION | {"weight": "w"})
+    model = bigs.train(x, labels(X), keys=NO_VALIDATION | {"weight": "w"}, auto=False)
     weights = dict(zip(model.features, model.parameters, strict=False))
     effects = {name: x[name] * weights[name] for name in ("wave", "u", "v", "idle")}
     effects["colour"] = x.colour.map(lambda level: weights[f"colour={level}"])
@@ -63,7 +63,7 @@ def test_a_curve_is_put_in_words_and_its_band_covers_the_truth():
 def test_a_line_is_given_for_a_round_step(loss, y, said):
     x = X[["u"]] * 1000
     keys = NO_VALIDATION | {"costFunction": f"{loss}CostFunction"}
-    assert terms(bigs.train(x, y(x.u), keys=keys))["u"]["effect"] == said
+    assert terms(bigs.train(x, y(x.u), keys=keys, auto=False))["u"]["effect"] == said
 
 
 def test_a_date_is_one_term():
@@ -81,7 +81,7 @@ def test_a_date_is_one_term():
 def test_a_cluster_is_told_by_what_sets_it_apart():
     x = X[["u", "v"]].assign(u=X.u + 40 * (np.arange(len(X)) < 300))
     keys = NO_VALIDATION | {"label": "none", "proc": "OnlineKmeans", "numberOfCentroids": 2}
-    explanation = explanation_of(bigs.train(x, keys=keys)._trained)
+    explanation = explanation_of(bigs.train(x, keys=keys, auto=False)._trained)
     small = min(explanation["clusters"], key=lambda cluster: cluster["size"])
     assert (small["size"], small["share"]) == (300, 0.2) and small["effect"].startswith("high u (")
     distance = (x.u[:300].mean() - x.u.mean()) / x.u.std(ddof=0)

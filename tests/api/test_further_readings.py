@@ -38,9 +38,9 @@ def imported(frame, path):
 
 def test_a_plain_model_fits_tags_sentinels_and_blanks_however_rows_are_given(tmp_path):
     FLATS.write_csv(file := tmp_path / "flats.csv")
-    bigs.train(file, keys=ONCE | {"costFunction": "SquaredCostFunction", "regularization": 0}).save(
-        tmp_path / "m"
-    )
+    bigs.train(
+        file, keys=ONCE | {"costFunction": "SquaredCostFunction", "regularization": 0}, auto=False
+    ).save(tmp_path / "m")
     model = bigs.Model.load(tmp_path / "m")
     for data in (file, FLATS, FLATS.to_dicts()):
         np.testing.assert_allclose(model.predict(data), FLATS["y"], atol=0.02)

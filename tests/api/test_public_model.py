@@ -19,7 +19,7 @@ def scores(summary):
 @pytest.mark.parametrize(("exact_scores", "tolerance"), [(10**6, 1e-9), (150, 1e-3)])
 @pytest.mark.parametrize("y", [np.where(Z > 0, 7, -2), np.digitize(Z, [-1, 1])], ids=["two", "three"])
 def test_classifier_metrics_are_scikit_learns(monkeypatch, y, exact_scores, tolerance):
-    model = bigs.train(X, y, keys=QUICK)
+    model = bigs.train(X, y, keys=QUICK, auto=False)
     predicted, probabilities = model.predict(X), model.predict_proba(X)
     assert model.classes.tolist() == sorted(set(y)) and predicted.dtype == np.int64
     monkeypatch.setattr(scoring, "_PIECE_SCORES", 64)
@@ -43,14 +43,16 @@ def test_classifier_metrics_are_scikit_learns(monkeypatch, y, exact_scores, tole
 
 
 def test_regressor_of_whole_numbers_is_evaluated_on_any_number():
-    model = bigs.train(X, np.digitize(Z, [-1, 1]), keys=QUICK | {"costFunction": "SquaredCostFunction"})
+    model = bigs.train(
+        X, np.digitize(Z, [-1, 1]), keys=QUICK | {"costFunction": "SquaredCostFunction"}, auto=False
+    )
     assert model.classes is None
     assert scores(model.evaluate(X, Z))["r2"] == pytest.approx(metrics.r2_score(Z, model.predict(X)))
 
 
 def test_classifier_of_fractions_refuses_a_new_one():
     y = np.where(Z > 0, 0.5, 1.5)
-    model = bigs.train(X, y, keys=QUICK | {"costFunction": "LogRegressionCostFunction"})
+    model = bigs.train(X, y, keys=QUICK | {"costFunction": "LogRegressionCostFunction"}, auto=False)
     assert model.classes.tolist() == [0.5, 1.5]
     with pytest.raises(bigs.BigsError, match=r"2\.5"):
         model.evaluate(X, y + 1)
@@ -58,20 +60,20 @@ def test_classifier_of_fractions_refuses_a_new_one():
 
 def test_class_that_training_lacked_is_evaluated():
     y = np.digitize(Z, [-1, 1])
-    model = bigs.train(X[y < 2], y[y < 2], keys=QUICK | {"classes": [0, 1, 2]})
+    model = bigs.train(X[y < 2], y[y < 2], keys=QUICK | {"classes": [0, 1, 2]}, auto=False)
     assert scores(model.evaluate(X, y))["accuracy"] == pytest.approx(np.mean(model.predict(X) == y))
 
 
 def test_one_class_against_the_rest_is_evaluated():
     y = np.array(["a", "b", "c"])[np.digitize(Z, [-1, 1])]
-    model = bigs.train(X, y, keys=QUICK | {"positiveClass": "a"})
+    model = bigs.train(X, y, keys=QUICK | {"positiveClass": "a"}, auto=False)
     accuracy = np.mean((model.predict(X) == "a") == (y == "a"))
     assert scores(model.evaluate(X, y))["accuracy"] == pytest.approx(accuracy)
 
 
 def test_saved_model_matches_a_frame_by_name(tmp_path):
     frame = pd.DataFrame(X, columns=["a", "b", "c"]).assign(z=Z)
-    bigs.train(frame, label="z", keys=QUICK | {"ignore": ["b"]}).save(tmp_path / "m")
+    bigs.train(frame, label="z", keys=QUICK | {"ignore": ["b"]}, auto=False).save(tmp_path / "m")
     model = bigs.Model.load(tmp_path / "m")
     assert model.features == ["a", "c"] and model.summary is None
     expected = X[:, [0, 2]] @ model.parameters[:2] + model.parameters[2]
@@ -80,13 +82,13 @@ def test_saved_model_matches_a_frame_by_name(tmp_path):
 
 def test_labels_beside_a_file_are_refused():
     with pytest.raises(bigs.BigsError, match="must be in the file"):
-        bigs.train("a.csv", Z)
+        bigs.train("a.csv", Z, auto=False)
 
 
 def test_training_goes_on_from_a_model(tmp_path):
     def trained(iterations, **keys):
         keys |= {"stepSize": 0.01, "iterations": iterations, "validation": None}
-        return bigs.train(X, Z, keys=keys)
+        return bigs.train(X, Z, keys=keys, auto=False)
 
     trained(2).save(tmp_path / "two.model")
     assert np.array_equal(trained(3, initialModel=tmp_path / "two.model").parameters, trained(5).parameters)

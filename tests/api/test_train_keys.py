@@ -31,7 +31,7 @@ def colours(*names):
 @pytest.mark.parametrize(("limit", "is_hashed"), [(3, False), (2, True)])
 @pytest.mark.parametrize("key", ["maxCategories", "parser.maxCategories"])
 def test_a_column_is_hashed_past_max_categories(key, limit, is_hashed):
-    model = bigs.train(colours("a", "b", "c"), keys={key: limit, "validation": "none"})
+    model = bigs.train(colours("a", "b", "c"), keys={key: limit, "validation": "none"}, auto=False)
     assert sorted(model.features) == ["colour=a", "colour=b", "colour=c"]
     assert len(json.loads(model.export("json"))["formula"]["sparse"]) == is_hashed
 
@@ -82,7 +82,7 @@ def test_a_key_that_a_users_class_only_inherits_goes_where_it_would():
 @pytest.mark.usefixtures("users_classes")
 def test_the_label_argument_is_always_the_parsers():
     keys = {"costFunction": "mine.Cost", "label": 7, "validation": "none"}
-    assert list(bigs.train(colours("a", "b"), label="colour", keys=keys).classes) == ["a", "b"]
+    assert list(bigs.train(colours("a", "b"), label="colour", keys=keys, auto=False).classes) == ["a", "b"]
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_the_label_argument_is_always_the_parsers():
 )
 def test_a_python_value_of_the_wrong_kind_is_refused(key, value):
     with pytest.raises(bigs.BigsError, match=f"{key} must be"):
-        TrainKeys(entries_of({key: value}))
+        TrainKeys(entries_of({key: value}), auto=False)
 
 
 def test_python_values_give_the_same_model_as_text_and_in_a_store(tmp_path):
@@ -104,9 +104,11 @@ def test_python_values_give_the_same_model_as_text_and_in_a_store(tmp_path):
         "validation": None,
     }
     text = [f"regularization=0.1:{1 / 3}", "fitBias=no", "classes=0,1", "validation=none"]
-    expected = bigs.train(x, y, keys=text).parameters
+    expected = bigs.train(x, y, keys=text, auto=False).parameters
     for store in (None, tmp_path / "s.db"):
-        np.testing.assert_array_equal(bigs.train(x, y, keys=typed, store=store).parameters, expected)
+        np.testing.assert_array_equal(
+            bigs.train(x, y, keys=typed, store=store, auto=False).parameters, expected
+        )
 
 
 @pytest.mark.parametrize("shuffle", [True, False])
@@ -117,8 +119,8 @@ def test_only_rows_that_outgrow_the_memory_go_through_a_store(tmp_path, monkeypa
     stored, write_table = [], tables.write_table
     monkeypatch.setattr(tables, "write_table", lambda *given: stored.append(1) or write_table(*given))
     keys = {"validation": "none", "shuffle": shuffle}
-    in_memory = bigs.train(path, keys=keys, memory="3M")
+    in_memory = bigs.train(path, keys=keys, memory="3M", auto=False)
     assert not stored
-    through_store = bigs.train(path, keys=keys, memory="2M")
+    through_store = bigs.train(path, keys=keys, memory="2M", auto=False)
     assert stored
     np.testing.assert_array_equal(in_memory.parameters, through_store.parameters)

@@ -19,7 +19,7 @@ KMEANS = {"proc": "OnlineKmeans", "numberOfCentroids": 3, "label": "none"}
 
 
 def remarks(data, **keys):
-    return "\n".join(api.train(data, keys=keys).summary["stages"][0]["remarks"])
+    return "\n".join(api.train(data, keys=keys, auto=False).summary["stages"][0]["remarks"])
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def test_overfitting_names_the_automatic_penalty(label):
 
 def test_balanced_weights_are_judged_by_balanced_accuracy():
     frame = PLAIN.with_columns(pl.col("y") > 2.8)
-    model = api.train(frame, keys={"classWeight": "balanced"})
+    model = api.train(frame, keys={"classWeight": "balanced"}, auto=False)
     for summary in (model.summary, model.evaluate(frame)):
         ((remark,), (setting,)) = (summary["stages"][0][key] for key in ("remarks", "settings"))
         assert setting["metrics"]["accuracy"]["mean"] < setting["baseline"]["accuracy"]["mean"]
@@ -88,14 +88,14 @@ def test_columns_that_are_scaled_but_not_centred_are_said(warned):
 def test_next_years_dates_are_counted(warned, curves, effect):
     days = pl.Series([date(2020, 1, 1) + timedelta(day) for day in range(ROWS)])
     frame = pl.DataFrame({"day": days, "y": np.sin(np.arange(ROWS) / 200) + NOISE / 5})
-    model = api.train(frame, keys={"curves": curves, "validation": "none"})
+    model = api.train(frame, keys={"curves": curves, "validation": "none"}, auto=False)
     said = warned(model.predict, pl.DataFrame({"day": [date(2021, 1, 1), *[date(2023, 6, 1)] * 7]}))
     assert '7 in "day" (about 2020-01-01 to 2022-09-26)' in said and effect in said
     assert not warned(model.predict, frame)
 
 
 def test_far_and_missing_numbers_are_counted_in_frames_and_dictionaries(warned):
-    model = api.train(PLAIN.with_columns(b=np.where(C > 2, np.nan, B)))
+    model = api.train(PLAIN.with_columns(b=np.where(C > 2, np.nan, B)), auto=False)
     rows = [{"a": -50.0, "b": None}, {"a": None, "b": 0.0}, {"a": None, "b": 90.0}, {"a": 0.0, "b": 1.0}]
     for data, times in ((rows, 1), (pl.DataFrame(rows * 1_111), 1_111)):
         far, missing = warned(model.predict, data).split("\n")
@@ -112,24 +112,24 @@ def test_long_tails_are_not_out_of_range(warned):
         )
         for rows in (30_000, 30_000)
     )
-    model = api.train(first, keys={"validation": "none"})
+    model = api.train(first, keys={"validation": "none"}, auto=False)
     assert not warned(model.predict, first) and not warned(model.predict, second)
 
 
 @pytest.mark.parametrize("validation", ["CrossValidation", "Holdout", "Bootstrapping", "TimeSeries"])
 def test_one_row_is_too_few_to_validate(validation):
     with pytest.raises(BigsError, match=r"has 1 row, too few to validate.*validation: none"):
-        api.train(PLAIN[:1], keys={"validation": validation})
+        api.train(PLAIN[:1], keys={"validation": validation}, auto=False)
 
 
 def test_an_argument_among_the_keys_is_pointed_out():
     with pytest.raises(BigsError, match="auto=True"):
-        api.train(PLAIN, keys={"auto": True})
+        api.train(PLAIN, keys={"auto": True}, auto=False)
 
 
 def test_the_example_class_is_not_offered_for_probabilities():
     with pytest.raises(BigsError, match="LogRegressionCostFunction") as caught:
-        api.train(PLAIN).predict_proba(PLAIN)
+        api.train(PLAIN, auto=False).predict_proba(PLAIN)
     assert "example" not in str(caught.value)
 
 
@@ -144,7 +144,7 @@ def test_evaluate_gives_the_silhouette_of_a_sorted_file(monkeypatch, size, toler
     monkeypatch.setattr("bigs.api.scoring._PIECE_SCORES", 1_200)
     points = np.random.default_rng(3).normal(size=(3 * size, 2)) + np.repeat([0, 5, 10], size)[:, None]
     frame = pl.DataFrame(points)
-    model = api.train(frame, keys=KMEANS)
+    model = api.train(frame, keys=KMEANS, auto=False)
     found = model.evaluate(frame)["stages"][0]["settings"][0]["metrics"]["silhouette"]["mean"]
     assert found == pytest.approx(silhouette_score(points, model.predict(frame)), abs=tolerance)
 
@@ -158,5 +158,5 @@ def test_auto_says_how_to_predict_a_number_and_names_numbered_columns(bigs):
 
 def test_a_kept_column_gives_way_to_the_term_of_its_name(bigs):
     PLAIN.write_csv("plain.csv")
-    bigs("train plain.csv -o m")
+    bigs("train plain.csv --no-auto -o m")
     assert bigs("explain m plain.csv --keep a").stdout.startswith("a_,a,b,(bias),prediction\n")

@@ -50,11 +50,13 @@ def test_commands_that_do_not_train_never_load_numba(iris):
 
 
 def test_training_in_memory_never_loads_sqlite3(bigs):
-    assert "sqlite3" not in modules_after("import bigs; bigs.train('datasets/iris.csv').save('m')")
+    assert "sqlite3" not in modules_after(
+        "import bigs; bigs.train('datasets/iris.csv', auto=False).save('m')"
+    )
 
 
 def test_predict_ends_quietly_on_a_closed_pipe(bigs):
-    bigs("train datasets/iris.csv -o m --set validation=none")
+    bigs("train datasets/iris.csv --no-auto -o m --set validation=none")
     Path("many.csv").write_text("5,3,1,0.2\n" * 100_000)
     with subprocess.Popen(
         [*BIGS, "predict", "m", "many.csv"], stdout=subprocess.PIPE, stderr=subprocess.PIPE
@@ -68,7 +70,7 @@ def test_predict_ends_quietly_on_a_closed_pipe(bigs):
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
 def test_terminated_train_removes_its_temporary_store(bigs, tmp_path, name):
     (scratch := tmp_path / "scratch").mkdir()
-    command = [*BIGS, "train", "-", "-o", "m", "--memory", "1M", "--set", "shuffle=false"]
+    command = [*BIGS, "train", "-", "--no-auto", "-o", "m", "--memory", "1M", "--set", "shuffle=false"]
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
     before = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
     with subprocess.Popen(command, **pipes, bufsize=0, env=os.environ | {"TMPDIR": str(scratch)}) as process:
@@ -116,14 +118,14 @@ def test_progress_is_drawn_only_on_a_terminal(bigs):
 
 
 def test_cached_kernels_run_without_numba(bigs):
-    code = "import bigs; bigs.train('datasets/iris.csv').predict('datasets/iris.csv')"
+    code = "import bigs; bigs.train('datasets/iris.csv', auto=False).predict('datasets/iris.csv')"
     modules_after(code)
     assert "numba" not in modules_after(code)
 
 
 @posix_only
 def test_a_terminal_is_told_once_of_compiling(bigs, tmp_path):
-    bigs("train datasets/iris.csv -o m --set validation=none")
+    bigs("train datasets/iris.csv --no-auto -o m --set validation=none")
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     for notices in (1, 0):
         screen, terminal = os.openpty()

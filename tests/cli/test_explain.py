@@ -7,7 +7,9 @@ from tests.fit.claims import COEFFICIENTS, FEATURES, design, policies
 
 def train(bigs, frame, label, keys):
     frame.to_csv("t.csv", index=False)
-    return bigs(f"train t.csv --label {label} -o m " + " ".join(f"--set {key}" for key in keys.split()))
+    return bigs(
+        f"train t.csv --no-auto --label {label} -o m " + " ".join(f"--set {key}" for key in keys.split())
+    )
 
 
 def test_least_squares_gives_the_textbook_table(bigs):
@@ -59,6 +61,6 @@ def test_a_ratio_that_overflows_is_null(bigs):
 
 
 def test_a_model_without_errors_says_how_to_get_them(bigs):
-    assert "What matters most:\nterm" in bigs("train datasets/iris0.csv -o m").stdout
+    assert "What matters most:\nterm" in bigs("train datasets/iris0.csv --no-auto -o m").stdout
     assert bigs.json("explain m")["coefficients"] is None
     assert "--set standardErrors=" in bigs("explain m").stdout

@@ -64,7 +64,7 @@ def write_data(columns):
 def test_contributions_add_up_to_z_and_their_sizes_are_the_importances(bigs, case):
     columns, flags = CASES[case]
     write_data(columns)
-    bigs(f"train data -o m --set validation=none {flags}")
+    bigs(f"train data -o m --set validation=none {flags}" + " --no-auto" * ("--auto" not in flags))
     model, explanation = Model.load("m"), bigs.json("explain m")
     found = pl.read_csv(bigs("explain m data").stdout.encode(), infer_schema_length=None)
     importances = {term["name"]: term["importance"] for term in explanation["terms"]}
@@ -91,7 +91,7 @@ def test_contributions_add_up_to_z_and_their_sizes_are_the_importances(bigs, cas
 
 
 def test_a_number_contributes_its_weight_times_its_distance_from_the_mean(bigs):
-    bigs("train datasets/flats.csv -o m --set validation=none")
+    bigs("train datasets/flats.csv --no-auto -o m --set validation=none")
     model, flats = Model.load("m"), pl.read_csv("datasets/flats.csv")
     flats.write_csv("flats.txt", separator="~")
     assert not bigs("explain m flats.txt --keep price --set separator=~ -o out.csv").stdout
@@ -102,9 +102,9 @@ def test_a_number_contributes_its_weight_times_its_distance_from_the_mean(bigs):
 
 
 def test_what_has_no_contributions_is_refused(bigs):
-    bigs("train datasets/iris0.csv -o linear --set validation=none")
+    bigs("train datasets/iris0.csv --no-auto -o linear --set validation=none")
     Model(replace(Model.load("linear")._trained, form="custom")).save("own")
-    bigs("train datasets/iris.csv -o clusters --set proc=OnlineKmeans --set numberOfCentroids=3")
+    bigs("train datasets/iris.csv --no-auto -o clusters --set proc=OnlineKmeans --set numberOfCentroids=3")
     assert "its own methods" in bigs.error("explain own datasets/iris0.csv")
     assert "k-means model has no contributions" in bigs.error("explain clusters datasets/iris.csv")
     assert "PATH" in bigs.error("explain clusters --keep id", 2)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-TRAIN = "train datasets/iris.csv -o m.model --store s.db"
+TRAIN = "train datasets/iris.csv --no-auto -o m.model --store s.db"
 
 
 def test_export_and_download_give_the_same_bytes(bigs):

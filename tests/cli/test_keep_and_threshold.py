@@ -30,7 +30,7 @@ def model(bigs):
     y = np.where(x + random.normal(size=300) > 0, "yes", "no")
     pl.DataFrame({"id": np.arange(300), "x": x, "y": y}).write_csv("old.csv")
     Path("new.csv").write_text(NEW)
-    train("old.csv", keys=QUICK | {"ignore": "id"}).save("m")
+    train("old.csv", keys=QUICK | {"ignore": "id"}, auto=False).save("m")
     return Model.load("m")
 
 
@@ -83,7 +83,7 @@ def test_keep_with_no_header_no_rows_or_libsvm(bigs, model):
     assert bigs("predict m - --keep id", input="05,2.0\n06,-2.0\n").stdout == "id,prediction\n05,yes\n06,no\n"
     assert bigs("predict m - --keep id", input="id,x\n").stdout == "id,prediction\n"
     Path("s.svm").write_text("+1 1:1\n-1 2:1\n" * 5)
-    bigs("train s.svm -o s --set validation=none")
+    bigs("train s.svm --no-auto -o s --set validation=none")
     assert [row[0] for row in table(bigs("predict s s.svm --keep label").stdout)[:3]] == ["label", "+1", "-1"]
 
 
@@ -120,9 +120,9 @@ def test_a_threshold_is_the_least_probability_of_the_positive_class(bigs, model)
 
 
 def test_a_threshold_needs_two_classes_with_probabilities(bigs, model):
-    bigs("train datasets/iris.csv -o three --set validation=none")
-    bigs("train old.csv --label x -o number --set validation=none")
-    bigs("train old.csv -o hinge --set validation=none --set costFunction=HingeCostFunction")
+    bigs("train datasets/iris.csv --no-auto -o three --set validation=none")
+    bigs("train old.csv --no-auto --label x -o number --set validation=none")
+    bigs("train old.csv --no-auto -o hinge --set validation=none --set costFunction=HingeCostFunction")
     for command in ("predict", "evaluate"):
         assert "has 3" in bigs.error(f"{command} three datasets/iris.csv --threshold 0.3")
         assert "has none" in bigs.error(f"{command} number old.csv --threshold 0.3")

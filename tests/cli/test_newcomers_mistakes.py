@@ -14,7 +14,7 @@ SPAM, HAM = "win a free prize now", "see you at lunch today"
 @pytest.fixture
 def texts(bigs):
     Path("sms.tsv").write_text("".join(f"spam\t{SPAM} {n}\nham\t{HAM} {n}\n" for n in range(20)))
-    bigs("train sms.tsv --label 1 -o sms.model --set validation=none")
+    bigs("train sms.tsv --no-auto --label 1 -o sms.model --set validation=none")
     return bigs
 
 
@@ -46,7 +46,7 @@ def test_a_text_model_takes_a_list_of_texts(texts):
 def test_predict_says_how_it_read_and_names_an_unseen_category(bigs):
     Path("a.csv").write_text("sex,y\n" + "male,0\nfemale,1\n" * 5)
     Path("b.csv").write_text("sex\nMale\nfemale\n")
-    bigs("train a.csv -o a.model")
+    bigs("train a.csv --no-auto -o a.model")
     said = bigs("predict a.model b.csv").stderr
     assert "Read 2 rows: one column, with a header." in said
     assert '"Male" in "sex"' in said
@@ -54,7 +54,7 @@ def test_predict_says_how_it_read_and_names_an_unseen_category(bigs):
 
 def test_boolean_labels_come_back_as_booleans():
     x = np.arange(20.0)[:, None]
-    assert train(x, pd.Series(x[:, 0] > 9)).predict([[0], [19]]).tolist() == [False, True]
+    assert train(x, pd.Series(x[:, 0] > 9), auto=False).predict([[0], [19]]).tolist() == [False, True]
 
 
 def test_a_list_given_again_grows_and_a_key_may_be_pasted(bigs):
@@ -75,8 +75,8 @@ def test_appending_refuses_respelled_classes_and_leaves_the_table(bigs):
 def test_a_column_that_gives_the_label_away_is_suspected(bigs):
     parts = np.random.default_rng(0).integers(100, size=(600, 2))
     pd.DataFrame(np.c_[parts, parts.sum(axis=1)], columns=["a", "b", "sum"]).to_csv("a.csv", index=False)
-    assert "gives the label away" in bigs("train a.csv -o a.model").stdout
-    assert "gives the label away" not in bigs("train a.csv -o a.model --set ignore=a").stdout
+    assert "gives the label away" in bigs("train a.csv --no-auto -o a.model").stdout
+    assert "gives the label away" not in bigs("train a.csv --no-auto -o a.model --set ignore=a").stdout
 
 
 def test_a_label_of_names_is_doubted(bigs):
@@ -96,8 +96,8 @@ def test_scores_on_the_training_rows_say_so(iris):
         ("run jobs/sgd-logit-iris.job --set stepSize=1", 1, "stage.01.Sgd.stepSize"),
         ("table.drop t", 2, "drop.table"),
         ("output.download 1 1 -o a.model", 2, "add the format: model"),
-        ("train datasets/iris.csv -o a.onnx", 2, "output.download"),
-        ("train datasets/iris.csv -o a.model --set regularization=0.1,0.01", 1, "colons"),
+        ("train datasets/iris.csv --no-auto -o a.onnx", 2, "output.download"),
+        ("train datasets/iris.csv --no-auto -o a.model --set regularization=0.1,0.01", 1, "colons"),
     ],
 )
 def test_the_remedy_is_named(bigs, command, status, remedy):
@@ -128,7 +128,9 @@ class Five(SgdAlgorithm):
 
 def test_a_gradient_of_the_wrong_sign_is_named(bigs):
     Path("flipped.py").write_text(FLIPPED)
-    command = "train datasets/iris.csv --label petal_width -o a.model --set validation=none --store s.db"
+    command = (
+        "train datasets/iris.csv --no-auto --label petal_width -o a.model --set validation=none --store s.db"
+    )
     assert "the slope of its loss" in bigs.error(f"{command} --set costFunction=flipped.Loss")
     assert "gradient is that of its cost" in bigs(f"{command} --set costFunction=flipped.Five").stderr
     assert bigs.json("--store s.db job.status 2")["stages"][0]["converged"] is False

@@ -97,7 +97,7 @@ def test_many_classes_show_the_commonest_mistake(show):
 
 @pytest.mark.parametrize("store", ["", "--store s.db"])
 def test_counts_are_not_called_classes_when_a_regressor_fits_them(bigs, store):
-    command = f"train datasets/claims.csv --label claims -o m --set ignore=amount {store}"
+    command = f"train datasets/claims.csv --no-auto --label claims -o m --set ignore=amount {store}"
     result = bigs(f"{command} --set costFunction=PoissonCostFunction --set exposure=years")
     assert "class" not in result.stderr and "a constant rate" in result.stdout
     assert "a constant rate" in bigs("evaluate m datasets/claims.csv").stdout
@@ -105,7 +105,9 @@ def test_counts_are_not_called_classes_when_a_regressor_fits_them(bigs, store):
 
 
 def test_a_quantile_is_set_beside_a_quantile(bigs):
-    result = bigs("train datasets/iris.csv --label petal_width -o m --set costFunction=QuantileCostFunction")
+    result = bigs(
+        "train datasets/iris.csv --no-auto --label petal_width -o m --set costFunction=QuantileCostFunction"
+    )
     assert "always the quantile" in result.stdout
 
 

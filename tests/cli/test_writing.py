@@ -26,7 +26,7 @@ PLAIN = "--set validation=none --set regularization=0"
 
 @pytest.fixture(scope="module")
 def model():
-    return train(pl.read_csv(ROWS.encode()), keys={"validation": "none", "regularization": 0})
+    return train(pl.read_csv(ROWS.encode()), keys={"validation": "none", "regularization": 0}, auto=False)
 
 
 @pytest.fixture
@@ -65,10 +65,10 @@ def contents():
         "report m -o m",
         "report 1 -o bigs.db-lock",
         "output.download 1 1 -o bigs.db-wal",
-        "train in -o in/a.csv",
-        "train in -o new --report hard.csv",
-        "train rows.csv -o m --set initialModel=m",
-        "train rows.csv -o cost.py --set costFunction=cost.Mine",
+        "train in --no-auto -o in/a.csv",
+        "train in --no-auto -o new --report hard.csv",
+        "train rows.csv --no-auto -o m --set initialModel=m",
+        "train rows.csv --no-auto -o cost.py --set costFunction=cost.Mine",
         "import.file in t --store in/new.db",
     ],
 )
@@ -80,7 +80,7 @@ def test_no_output_replaces_an_input(folder, command):
 
 @pytest.mark.parametrize("outputs", ["-o new --report in/../new", "-o new.db-wal --store new.db"])
 def test_two_outputs_are_never_one_file(folder, outputs):
-    assert "the same file" in folder.error(f"train rows.csv {outputs}", 2)
+    assert "the same file" in folder.error(f"train rows.csv --no-auto {outputs}", 2)
 
 
 def test_redirected_streams_count_as_their_files(folder, model, monkeypatch):
@@ -94,7 +94,7 @@ def test_redirected_streams_count_as_their_files(folder, model, monkeypatch):
 
 def test_a_model_spares_the_files_that_it_came_from(folder):
     with pytest.raises(BigsError, match="overwrite"):
-        train("in", keys=["validation=none", "regularization=0"]).save("hard.csv")
+        train("in", keys=["validation=none", "regularization=0"], auto=False).save("hard.csv")
     with pytest.raises(BigsError, match="overwrite"):
         Model.load("m").export("json", "m")
     Model.load("m").save("m")
@@ -110,7 +110,7 @@ def test_the_status_of_train_says_whether_its_files_are_new(folder, monkeypatch,
     outputs = [Path("old.model"), Path("old.html")]
     for path in outputs:
         path.write_text("old")
-    folder(f"train rows.csv -o old.model --report old.html {PLAIN}", status)
+    folder(f"train rows.csv --no-auto -o old.model --report old.html {PLAIN}", status)
     assert [path.read_bytes() == b"old" for path in outputs] == [status == 1] * 2
 
 
@@ -137,11 +137,11 @@ with drafts.scratch_folder(Path("scratch"), hidden=False):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script], **pipes) as process:
         process.stdout.readline()
-        folder(f"train rows.csv -o m {PLAIN}")
+        folder(f"train rows.csv --no-auto -o m {PLAIN}")
         assert len(list(Path().glob(".bigs-*"))) == 1 and len(list(scratch.iterdir())) == 2
         process.kill()
         process.wait()
-    folder(f"train rows.csv -o m {PLAIN}")
+    folder(f"train rows.csv --no-auto -o m {PLAIN}")
     assert not list(Path().glob(".bigs-*")) and list(scratch.iterdir()) == [mine]
 
 
@@ -213,7 +213,7 @@ def test_kept_formulas_become_text_and_numbers_stay(model):
 
 def test_a_carriage_return_stays_within_its_cell():
     frame = pl.DataFrame({"kind": ["a\rb", "c"] * 10, "y": ["p\rq", "r"] * 10})
-    model = train(frame, keys={"validation": "none", "regularization": 0.1})
+    model = train(frame, keys={"validation": "none", "regularization": 0.1}, auto=False)
     rows = list(csv.reader(io.StringIO(model.export("csv"), newline="")))
     assert {len(row) for row in rows} == {2} and "kind=a\rb" in [row[0] for row in rows]
     model.predict(frame[:2], to=(out := io.BytesIO()))

@@ -67,9 +67,9 @@ def test_a_label_outside_the_domain_is_refused_with_its_line(tmp_path, loss, lab
     bad.write_text(good.read_text() + f"3,{label}\n4,2\n")
     keys = {"costFunction": f"{loss}CostFunction"}
     with pytest.raises(BigsError, match=f"bad.csv, line 11: the label .y. {said}"):
-        bigs.train(bad, keys=keys)
+        bigs.train(bad, keys=keys, auto=False)
     with pytest.raises(BigsError, match=f"bad.csv, line 11: the label .y. {said}"):
-        bigs.train(good, keys=keys).evaluate(bad)
+        bigs.train(good, keys=keys, auto=False).evaluate(bad)
 
 
 def test_counts_that_are_all_zero_are_refused():
@@ -155,7 +155,7 @@ def test_a_users_link_gives_means_and_probabilities(users):
 def test_a_users_class_keeps_the_keys_that_came_after_it(users):
     keys = {"costFunction": "mine.PoissonCostFunction", "labelType": "number", "validation": "TimeSeries"}
     keys |= {"weight": 2, "standardErrors": 3, "column": 4, "parser.weight": "times"}
-    model = bigs.train(FRAME[["age", "times", "claims"]], keys=keys)._trained
+    model = bigs.train(FRAME[["age", "times", "claims"]], keys=keys, auto=False)._trained
     assert [model.cost_parameters[key] for key in ("weight", "standardErrors", "column")] == [2, 3, 4]
     assert model.schema.roles.weight == "times"
 

@@ -186,7 +186,7 @@ def test_tf_idf_is_scikit_learns_with_sublinear_counts(ngrams):
         "tolerance": 1e-10,
     }
     keys |= {"costFunction": "SquaredCostFunction", "validation": "none"}
-    model = bigs.train(pd.DataFrame({"note": known}), y, keys=keys)
+    model = bigs.train(pd.DataFrame({"note": known}), y, keys=keys, auto=False)
     words = CountVectorizer(ngram_range=(1, ngrams)).fit(known)
     weigh = TfidfTransformer(sublinear_tf=True).fit(words.transform(known)).transform
     ridge = Ridge(0.01 * len(y)).fit(weigh(words.transform(known)).toarray(), y)
@@ -280,7 +280,9 @@ def test_classes_that_a_line_separates_are_all_told_apart():
 )
 def test_a_request_that_cannot_be_met_says_why(keys, message):
     with pytest.raises(bigs.BigsError, match=message):
-        bigs.train(SMALL.assign(note=texts(200)), labels(SMALL, "two"), keys={"text": "note"} | keys)
+        bigs.train(
+            SMALL.assign(note=texts(200)), labels(SMALL, "two"), keys={"text": "note"} | keys, auto=False
+        )
 
 
 def test_a_monotone_effect_needs_one_output():

@@ -56,7 +56,7 @@ def test_rows_that_stay_sorted_by_the_label_give_the_same_model():
 
 def test_the_default_command_imports_no_classic_learner(tmp_path):
     flats = Path(__file__).parents[2] / "datasets" / "flats.csv"
-    arguments = ["train", str(flats), "--label", "price", "--auto", "-o", str(tmp_path / "model")]
+    arguments = ["train", str(flats), "--label", "price", "-o", str(tmp_path / "model")]
     command = [sys.executable, "-X", "importtime", "-m", "bigs", *arguments, "--set", "validation=none"]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "bigs.fit.learning" in imported

@@ -207,4 +207,4 @@ def test_classic_errors_say_when_their_assumptions_fail():
 
 def test_an_exposure_without_a_cost_function_asks_for_poisson():
     with pytest.raises(BigsError, match="Set costFunction to PoissonCostFunction"):
-        bigs.train(FRAME[["age", "years", "claims"]], keys={"exposure": "years"})
+        bigs.train(FRAME[["age", "years", "claims"]], keys={"exposure": "years"}, auto=False)

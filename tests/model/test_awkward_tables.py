@@ -231,7 +231,9 @@ def test_exports_agree_with_predict(engines, tmp_path, data):
     keys = {"missing": "-200, not known, 9999-12-31", "unreadable": unreadable}
     if listed := [str(at) for at, cells in enumerate(columns.values(), 1) if cells.is_category]:
         keys["categorical"] = ", ".join(listed)
-    model = bigs.train(as_frame(columns, "training").with_columns(y=random.normal(size=ROWS)), keys=keys)
+    model = bigs.train(
+        as_frame(columns, "training").with_columns(y=random.normal(size=ROWS)), keys=keys, auto=False
+    )
     if draw(st.integers(0, 3)) < 3:
         model = with_every_reading(model._trained.schema, columns)
     new = as_frame(columns, "new")

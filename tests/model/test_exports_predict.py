@@ -70,7 +70,10 @@ def trained(name):
     if name == "naive Bayes":
         frame = frame.drop(columns=["when", "serial"])
     return bigs.train(
-        frame.assign(y=labels[label]) if label else frame, label="y" if label else "none", keys=keys
+        frame.assign(y=labels[label]) if label else frame,
+        label="y" if label else "none",
+        keys=keys,
+        auto=False,
     )
 
 
@@ -139,7 +142,7 @@ def test_a_model_of_format_1(database):
 @pytest.mark.parametrize("keys", [{}, {"wordWeights": "tfidf"}, {"maxCategories": 2}])
 def test_json_holds_words_and_hashed_categories(keys):
     notes = pd.read_csv(FORMAT_1 / "notes.csv")
-    model = bigs.train(notes, keys={"text": "note", **keys})
+    model = bigs.train(notes, keys={"text": "note", **keys}, auto=False)
     new = notes.assign(note=notes["note"] + " unseen", colour=notes["colour"].replace("red", "pink"))
     assert_as_predict(model, new, *from_json(model._trained, new))
 
@@ -240,7 +243,7 @@ def test_a_date_that_stands_for_a_missing_one(database):
 def test_sql_finds_a_column_by_its_name_as_the_file_wrote_it(database, tmp_path):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3)), columns=[" a  b", "y", "c\xa0d "])
     frame.to_csv(tmp_path / "rows.csv", index=False)
-    bigs.train(tmp_path / "rows.csv", label="y").save(tmp_path / "model")
+    bigs.train(tmp_path / "rows.csv", label="y", auto=False).save(tmp_path / "model")
     assert_selects_as_predict(database, bigs.Model.load(tmp_path / "model"), frame)
 
 
@@ -325,7 +328,7 @@ def test_hundreds_of_classes(database):
 
 def test_libsvm_features_are_columns_named_by_their_indices(database):
     matrix = sparse.random_array((60, 6), density=0.4, rng=0)
-    model = bigs.train(matrix, matrix @ np.arange(6.0))
+    model = bigs.train(matrix, matrix @ np.arange(6.0), auto=False)
     frame = pd.DataFrame(matrix.toarray(), columns=model.features).replace(0, np.nan)
     assert_selects_as_predict(database, model, frame, matrix)
 

@@ -109,7 +109,7 @@ def reviews():
 def test_a_saved_model_lists_what_occurs_by_name(keys):
     words = [f"w{number}" for number in range(5000)]
     rows = pl.DataFrame({"x": words, "y": np.random.default_rng(0).normal(size=5000)})
-    trained = bigs.train(rows, keys=keys | {"regularization": 0.001})._trained
+    trained = bigs.train(rows, keys=keys | {"regularization": 0.001}, auto=False)._trained
     model = bigs.Model(from_bytes(to_bytes(trained), "m"))
     assert len(model.features) == len(set(map(slot, words))) == len(model.export("csv").splitlines()) - 2
     named = [name.removeprefix("x=") for name in model.features]
@@ -121,13 +121,13 @@ def test_a_saved_model_lists_what_occurs_by_name(keys):
 
 def test_a_model_file_has_no_run_of_words_that_is_no_feature():
     rows = pl.DataFrame({"x": ["red fox", "blue hen"] * 20 + ["red secret"], "y": [0, 1] * 20 + [0]})
-    trained = bigs.train(rows, keys={"text": "x", "ngrams": 2})._trained
+    trained = bigs.train(rows, keys={"text": "x", "ngrams": 2}, auto=False)._trained
     names = from_bytes(to_bytes(trained), "m").schema.columns[0].vocabulary.names
     assert set(names) == {b"red", b"fox", b"blue", b"hen", b"red fox", b"blue hen"}
 
 
 def test_predicting_does_not_swell_a_pickle(reviews):
-    model = bigs.train(reviews, keys={"text": "x", "ngrams": 2})
+    model = bigs.train(reviews, keys={"text": "x", "ngrams": 2}, auto=False)
     predictions = model.predict(reviews)
     content = pickle.dumps(model)
     assert len(content) < 200_000

@@ -182,7 +182,7 @@ def test_a_missing_extra_is_named(monkeypatch):
 def test_links_offsets_and_exposures(tmp_path, loss, label, roles):
     frame, columns = policies(), [*FEATURES, *roles.values()]
     keys = {"costFunction": f"{loss}CostFunction", "weight": "times", **roles}
-    model = bigs.train(frame[[*columns, "times", label]], label=label, keys=keys)
+    model = bigs.train(frame[[*columns, "times", label]], label=label, keys=keys, auto=False)
     model.save(tmp_path / "m")
     found = session_of(read_model(tmp_path / "m")).run(
         None, {name: frame[name].to_numpy() for name in columns}

@@ -27,7 +27,7 @@ def model(tmp_path_factory):
     labelled = frame.assign(y=truth + np.random.default_rng(1).normal(0, 0.1, len(frame)))
     keys = {"pairs": "a*b*c", "curves": "d", "validation": "none", "regularization": "auto"}
     path = tmp_path_factory.mktemp("three") / "model"
-    bigs.train(labelled, keys=keys).save(path)
+    bigs.train(labelled, keys=keys, auto=False).save(path)
     return bigs.Model.load(path)
 
 
@@ -84,4 +84,4 @@ def test_sql(model, new, database):  # noqa: F811
 def test_too_many_columns_are_refused():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 9)), columns=list("abcdefghy"))
     with pytest.raises(BigsError, match="Name fewer columns"):
-        bigs.train(frame, keys={"pairs": "*".join("abcdefgh")})
+        bigs.train(frame, keys={"pairs": "*".join("abcdefgh")}, auto=False)

@@ -114,7 +114,7 @@ def outcome(name):
     make, keys = JOBS[name]
     x, y = make()
     with contextlib.chdir(EXAMPLES):
-        model = bigs.train(x, y, label="none" if y is None else None, keys=keys)
+        model = bigs.train(x, y, label="none" if y is None else None, keys=keys, auto=False)
     (stage,) = model.summary["stages"]
     weights = model.parameters.ravel()
     return {

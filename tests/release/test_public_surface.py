@@ -7,6 +7,8 @@ import pytest
 from tests.release.surface import HERE, PARTS
 
 RELEASES = sorted(HERE.glob("surface-*.json"))
+# Changed on purpose, each with its upgrade step in CHANGELOG.md.
+CHANGED = {"bigs.train takes auto=False"}
 LEARNING = "bigs.modules.learning"
 # The release also took a class by the module that defined it.
 CLASS_PATHS = {
@@ -24,7 +26,7 @@ CLASS_PATHS = {
 
 @pytest.mark.parametrize("part", PARTS)
 def test_every_released_fact_holds(part):
-    today = set(PARTS[part]())
+    today = set(PARTS[part]()) | CHANGED
     assert RELEASES
     for release in RELEASES:
         assert [fact for fact in json.loads(release.read_text())[part] if fact not in today] == []
@@ -32,7 +34,7 @@ def test_every_released_fact_holds(part):
 
 @pytest.mark.parametrize(("key", "path"), [(key, path) for key in CLASS_PATHS for path in CLASS_PATHS[key]])
 def test_a_class_is_found_by_each_of_its_paths(bigs, key, path):
-    bigs(f"train datasets/iris.csv -o m --store s.db --set {key}={path}")
+    bigs(f"train datasets/iris.csv --no-auto -o m --store s.db --set {key}={path}")
     in_force = bigs.json("job.status 1 --store s.db")["stages"][0]["keys"]
     assert in_force["Sgd.costFunction" if key == "costFunction" else key] == path.rpartition(".")[2]
 
@@ -64,5 +66,5 @@ def test_the_stages_that_use_a_model_are_found_by_each_of_their_paths(iris, pack
     ],
 )
 def test_a_short_key_means_what_it_meant(bigs, process, key, value, owner):
-    bigs(f"train datasets/iris.csv -o m --store s.db --set proc={process} --set {key}={value}")
+    bigs(f"train datasets/iris.csv --no-auto -o m --store s.db --set proc={process} --set {key}={value}")
     assert bigs.json("job.status 1 --store s.db")["stages"][0]["keys"][f"{owner}.{key}"] == value

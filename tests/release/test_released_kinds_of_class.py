@@ -15,7 +15,7 @@ Y = X @ [1.5, -2] + 3
 def predictions(name, tmp_path, monkeypatch, **keys):
     monkeypatch.chdir(CODE.parent)
     keys |= {"costFunction": f"users_classes.{name}", "validation": "none"}
-    bigs.train(X, Y, keys=keys).save(tmp_path / "model")
+    bigs.train(X, Y, keys=keys, auto=False).save(tmp_path / "model")
     model = bigs.Model.load(tmp_path / "model", code=CODE)
     return model.predict(X), model.parameters
 

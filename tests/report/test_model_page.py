@@ -41,7 +41,7 @@ def test_a_page_says_what_predicts_how_and_how_well():
 
 def test_without_validation_the_held_out_panels_are_left_out_and_the_sweep_is_shown():
     keys = {"validation": "none", "regularization": [0.1, 1]}
-    found = page_of(bigs.train(ROOT / "datasets/iris.csv", keys=keys))
+    found = page_of(bigs.train(ROOT / "datasets/iris.csv", keys=keys, auto=False))
     assert not {"Calibration", "Lift", "ROC curve"} & set(found.charts)
     assert "no rows were held out" in found.text
     assert "The best of 2 settings" in found.text

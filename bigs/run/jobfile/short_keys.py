@@ -35,6 +35,12 @@ def users_keys(entries: Sequence[Entry]) -> set[str]:
     return found
 
 
+def users_class(entries: Sequence[Entry]) -> str | None:
+    """The name of the first class that is not built in."""
+    own = (name for name, cls in _classes(entries).items() if not cls.__module__.startswith("bigs."))
+    return next(own, None)
+
+
 def _classes(entries: Sequence[Entry]) -> Classes:
     def last(*keys: str) -> Entry | None:
         return next((entry for entry in reversed(entries) if entry.key in keys), None)

@@ -22,7 +22,7 @@ def saved(path, rows, zero_based):
 @BASES
 def test_a_model_of_the_file_predicts_the_matrix(tmp_path, zero_based):
     path = saved(tmp_path / "a", slice(None), zero_based)
-    model, matrix = bigs.train(path), datasets.load_svmlight_file(path)[0]
+    model, matrix = bigs.train(path, auto=False), datasets.load_svmlight_file(path)[0]
     np.testing.assert_allclose(model.predict(matrix), Y, atol=0.05)
     np.testing.assert_array_equal(model.predict(matrix.toarray()), model.predict(path))
     np.testing.assert_array_equal(model.predict(matrix[:1].toarray()), model.predict(path)[:1])
@@ -34,14 +34,14 @@ def test_a_model_of_the_file_predicts_the_matrix(tmp_path, zero_based):
 @BASES
 def test_a_model_of_the_matrix_predicts_the_file(tmp_path, zero_based):
     path = saved(tmp_path / "a", slice(None), zero_based)
-    bigs.train(datasets.load_svmlight_file(path)[0], Y).save(tmp_path / "model")
+    bigs.train(datasets.load_svmlight_file(path)[0], Y, auto=False).save(tmp_path / "model")
     model = bigs.Model.load(tmp_path / "model")
     np.testing.assert_allclose(model.predict(path), Y, atol=0.05)
     assert model.explain(path).equals(model.explain(X))
 
 
 def test_a_file_that_does_not_show_how_it_counts_is_refused(tmp_path):
-    model, path = bigs.train(X, Y), tmp_path / "a"
+    model, path = bigs.train(X, Y, auto=False), tmp_path / "a"
     path.write_text("0 1:1 2:1\n")
     with pytest.raises(BigsError, match=r"Add 0:0 .* or 4:0"):
         model.predict(path)

@@ -165,7 +165,7 @@ def test_long_ids_are_classes_of_their_own(as_source):
     ids = [1234567890123456789 + step for step in range(3)] * 20
     cells = [0, 5, 10] * 20
     for source in (as_source(table(cells, ids)), pd.DataFrame({"x": cells, "y": ids})):
-        model = bigs.train(source)
+        model = bigs.train(source, auto=False)
         assert list(map(int, model.predict(source))) == ids
 
 
@@ -204,7 +204,7 @@ def test_fractions_are_warned_of_where_a_model_had_percentages(bigs):
     Path("t.csv").write_text("rate,y\n" + "".join(f"{n}%,{n / 7}\n" for n in range(60)))
     Path("fractions.csv").write_text("rate\n0.33\n0.5\n")
     Path("bare.csv").write_text("rate\n33\n0.5\n")
-    bigs("train t.csv -o m")
+    bigs("train t.csv --no-auto -o m")
     assert "multiply the column by 100" in bigs("predict m fractions.csv").stderr
     assert "by 100" not in bigs("predict m bare.csv").stderr + bigs("predict m t.csv").stderr
 

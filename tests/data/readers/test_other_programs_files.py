@@ -166,7 +166,7 @@ def test_a_row_id_is_listed_once(read):
     ],
 )
 def test_errors_about_data_in_memory_fit_it(data, message):
-    model = bigs.train({"a": np.arange(20.0) % 7, "b": np.arange(20.0) % 3, "y": [0, 1] * 10})
+    model = bigs.train({"a": np.arange(20.0) % 7, "b": np.arange(20.0) % 3, "y": [0, 1] * 10}, auto=False)
     with pytest.raises(BigsError, match=message):
         model.predict(data)
 

@@ -11,7 +11,7 @@ ROLES = {"weight": "W", "exposure": "4", "group": "who", "costFunction": "Poisso
 
 @pytest.fixture(scope="module")
 def model(as_source):
-    return bigs.train(as_source(HEADER + ROWS), keys=ROLES)
+    return bigs.train(as_source(HEADER + ROWS), keys=ROLES, auto=False)
 
 
 def test_a_role_is_no_feature_and_not_the_default_label(model):
@@ -32,7 +32,7 @@ def test_a_role_is_no_feature_and_not_the_default_label(model):
 )
 def test_a_bad_cell_is_refused_with_its_line(as_source, row, said):
     with pytest.raises(BigsError, match=f"line 42, {said}"):
-        bigs.train(as_source(f"{HEADER}{ROWS}{row}\n"), keys=ROLES)
+        bigs.train(as_source(f"{HEADER}{ROWS}{row}\n"), keys=ROLES, auto=False)
 
 
 @pytest.mark.parametrize(
@@ -62,4 +62,4 @@ def test_an_append_keeps_the_roles(tmp_path, as_source):
 
 def test_the_label_can_have_no_role(as_source):
     with pytest.raises(BigsError, match='weight names "y", which is the label'):
-        bigs.train(as_source(HEADER + ROWS), label="y", keys={"weight": "y"})
+        bigs.train(as_source(HEADER + ROWS), label="y", keys={"weight": "y"}, auto=False)

@@ -25,7 +25,7 @@ def sources(table, folder):
 def test_a_model_predicts_the_same_through_csv_parquet_and_data_frames(seed, tmp_path):
     table = random_table(seed)
     training, *others = sources(table, tmp_path)
-    bigs.train(training, keys=table.keys).save(tmp_path / "model")
+    bigs.train(training, keys=table.keys, auto=False).save(tmp_path / "model")
     model = bigs.Model.load(tmp_path / "model")
     predict = model.predict if model.classes is None else model.predict_proba
     expected = predict(training)
@@ -39,7 +39,9 @@ def test_a_model_predicts_the_same_through_csv_parquet_and_data_frames(seed, tmp
 def trained(seed):
     """Every other model has curves."""
     table = random_table(seed)
-    return table, bigs.train(table.written, keys=table.keys | ({"curves": "auto"} if seed % 2 else {}))
+    return table, bigs.train(
+        table.written, keys=table.keys | ({"curves": "auto"} if seed % 2 else {}), auto=False
+    )
 
 
 @pytest.mark.parametrize("seed", SEEDS)

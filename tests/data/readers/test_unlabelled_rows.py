@@ -43,8 +43,8 @@ def test_a_class_may_be_spelled_as_a_missing_value(read, match, classes):
 
 def test_frames_train_and_evaluate_without_them_and_predict_with_them():
     frame = pd.DataFrame({"x": np.arange(40.0) % 7, "y": ["a", "b", "a", None] * 10})
-    model = bigs.train(frame)
-    np.testing.assert_array_equal(model.parameters, bigs.train(frame.dropna()).parameters)
+    model = bigs.train(frame, auto=False)
+    np.testing.assert_array_equal(model.parameters, bigs.train(frame.dropna(), auto=False).parameters)
     assert model.evaluate(frame)["stages"][0]["rows"] == 30
     assert len(model.predict(frame)) == 40
 

@@ -75,10 +75,10 @@ LEARNERS = {
 def peak_of_training(path, keys, store):
     """In MiB. A first run loads the kernels."""
     keys = keys | {"iterations": 2, "validation": "none"}
-    bigs.train(path, keys=keys)
+    bigs.train(path, keys=keys, auto=False)
     tracemalloc.start()
     try:
-        bigs.train(path, keys=keys, store=store, threads=2, memory="1G")
+        bigs.train(path, keys=keys, store=store, threads=2, memory="1G", auto=False)
         return tracemalloc.get_traced_memory()[1] / MIB
     finally:
         tracemalloc.stop()
@@ -122,9 +122,9 @@ def test_training_in_memory_keeps_to_the_budget_for_the_same_bits(tmp_path, monk
     def run(memory):
         seen.clear()
         caplog.clear()
-        bigs.train(path, keys={"iterations": 3, "numberOfFolds": 2}, threads=2, memory=memory).save(
-            tmp_path / "model"
-        )
+        bigs.train(
+            path, keys={"iterations": 3, "numberOfFolds": 2}, threads=2, memory=memory, auto=False
+        ).save(tmp_path / "model")
         later = [(thread, cached) for round_, thread, cached in seen if round_ > 0]
         return (
             (tmp_path / "model").read_bytes(),

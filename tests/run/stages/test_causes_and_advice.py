@@ -59,7 +59,7 @@ def test_an_automatic_penalty_is_not_advised_again():
 
 def test_a_sweep_is_not_sent_past_the_range_of_its_key():
     keys = {"costFunction": "TweedieCostFunction", "power": "1:2", "metric": "rmse"}
-    (stage,) = bigs.train(frame(y=np.exp(X + NOISE / 4)), keys=keys).summary["stages"]
+    (stage,) = bigs.train(frame(y=np.exp(X + NOISE / 4)), keys=keys, auto=False).summary["stages"]
     assert len(stage["settings"]) == 2
     assert "edge" not in " ".join(stage["remarks"])
 
