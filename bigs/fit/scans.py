@@ -1,7 +1,7 @@
 """A scan is a pure function of one partition. The scans of a task go in step, to share their reading."""
 
 from collections.abc import Generator, Hashable, Iterator, Sequence
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -12,6 +12,7 @@ from bigs import kernels
 from bigs.data.csr import entry_count, stack, take
 from bigs.data.table import Table
 from bigs.fit.packing import lasting, serializable
+from bigs.fit.validation.evidence import Evidence, row_hashes
 from bigs.fit.validation.splits import Split, scrambled
 from bigs.kernels.layout import Doubles, Indices, Integers, MixedRows, Rows, Singles
 from bigs.model.target import Target
@@ -41,6 +42,7 @@ class View:
     """As for a `Loss`."""
     weight_scale: float = 1.0
     """What brings the training rows' own weights to a mean of 1, so that their count is also their sum."""
+    evidence: Evidence = field(default_factory=Evidence)
 
     def row_weights(self, y: Doubles, own: Doubles | None) -> Doubles | None:
         """Each row's own weight, scaled, times that of its class."""
@@ -61,6 +63,7 @@ class View:
             self.split,
             self.fits_rates,
             self.weight_scale,
+            self.evidence,
             scaling.threshold,
             contents,
         )
@@ -78,6 +81,8 @@ class Batch:
     offsets: Doubles | None = None
     groups: NDArray[np.uint64] | None = None
     """A hash for each row. Rows with the same one are a single piece of evidence."""
+    frequencies: Doubles | None = None
+    """If the weights are counts, how many rows each one stands for. It is a factor of `weights`."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -136,7 +141,7 @@ class Batch:
 
     @property
     def _by_row(self) -> dict[str, NDArray[Any]]:
-        named = {"y": self.y, "weights": self.weights, "offsets": self.offsets, "groups": self.groups}
+        named = {name: getattr(self, name) for name in ("y", "weights", "offsets", "groups", "frequencies")}
         return {name: array for name, array in named.items() if array is not None}
 
 
@@ -210,9 +215,27 @@ class _Reader:
 
     def read(self, span: int) -> tuple[Block, Batch]:
         if self._last is None or self._last[0] != span:
-            block = self._partition.read(span, self.encoder)
+            block = self._as_evidence(self._partition.read(span, self.encoder), span)
             self._last = span, block, self._batch(block, span)
         return self._last[1:]
+
+    def _as_evidence(self, block: Block, span: int) -> Block:
+        """With its copies as groups, and as much of each count as the split trains on."""
+        evidence, split, roles = self._view.evidence, self._view.split, block.roles
+        if evidence.has_copies:
+            groups = self._partition.derived(
+                span, ("copies", self.encoder.key), lambda: row_hashes(block.rows)
+            )
+            return replace(block, roles=replace(roles, groups=groups))
+        if evidence.has_counts and split and (whole := roles.weights) is not None:
+            position = self._partition.spans[span].position
+            weights = self._partition.derived(
+                span,
+                ("frequencies", split, self._table.rows),
+                lambda: split.frequencies(self._table, block, position, whole),
+            )
+            return replace(block, roles=replace(roles, weights=weights))
+        return block
 
     def _batch(self, block: Block, span: int) -> Batch:
         view, rows = self._view, self._derived(block, span)
@@ -221,11 +244,14 @@ class _Reader:
         if len(self._scratch) < size:
             self._scratch = np.empty(size, np.float32)
         rows = view.features.scaling.apply(rows, block.has_missing, self._scratch)
-        counts = None if view.split is None else self._counts(view.split, block, span)
+        frequencies = block.roles.weights if view.evidence.has_counts else None
+        counts = self._counts(view.split, block, span) if view.split and frequencies is None else None
+        if (is_wild := view.evidence.is_wild(block.labels)) is not None:
+            counts = np.where(is_wild, 0.0, 1.0 if counts is None else counts)
         y, weights, offsets = block.roles.fitted(y, view.fits_rates)
         if weights is not None and not weights.all():
             counts = np.where(weights > 0, 1.0 if counts is None else counts, 0.0)
-        return Batch(rows, y, counts, view.row_weights(y, weights), offsets, block.roles.groups)
+        return Batch(rows, y, counts, view.row_weights(y, weights), offsets, block.roles.groups, frequencies)
 
     def _derived(self, block: Block, span: int) -> Rows:
         """Curves and pairs make rows many times larger, so a large table's are derived anew in each pass."""

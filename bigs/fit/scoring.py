@@ -1,7 +1,7 @@
 """Scoring a model on rows: a split's held-out ones, a table's or a file's."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, NamedTuple, Self
 
@@ -59,8 +59,9 @@ class Score(Scan):
 
     @property
     def _unscaled(self) -> View:
+        view = self.view
         return View(
-            self.view.features.unscaled(), self.view.target, self.view.split and self.view.split.scored()
+            view.features.unscaled(), view.target, view.split and view.split.scored(), evidence=view.evidence
         )
 
     def fusion_key(self) -> Hashable:
@@ -79,7 +80,10 @@ class Score(Scan):
 
     def merged(self, parts: list[list[Tally]]) -> list[Tally]:
         """One for each model."""
-        return [reduce(Tally.merged, tallies) for tallies in zip(*parts, strict=True)]
+        totals = [reduce(Tally.merged, tallies) for tallies in zip(*parts, strict=True)]
+        if self.view.evidence.has_counts:
+            return [replace(total, rows=round(total.sums.get("weight", 0))) for total in totals]
+        return totals
 
 
 def _held_out(source: PartitionReader, view: View) -> Iterator[tuple[Rows, Truth, bool]]:

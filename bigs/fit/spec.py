@@ -52,6 +52,7 @@ class Spec:
     increasing: tuple[str, ...] = ()
     decreasing: tuple[str, ...] = ()
     word_weights: Literal["counts", "tfidf"] = "counts"
+    wild_labels: Literal["skip", "keep"] = "skip"
     candidates: "tuple[Spec, ...]" = ()
     """For `costFunction: auto`, the same options with each of the losses that it may choose."""
 

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from bigs.data.schema import Schema
 from bigs.errors import SettingError
 from bigs.fit.convex.baseline import constant_of
@@ -15,6 +17,7 @@ from bigs.fit.spec import Spec
 from bigs.fit.statistics import Survey, merge_surveys
 from bigs.fit.validation.dependence import Dependence
 from bigs.model.trained import TrainedModel
+from bigs.randomness import shuffled, stream
 
 _SAMPLE_VALUES = 2**22
 
@@ -37,6 +40,19 @@ def surveyed(
     problem = Problem.of(spec, view, stats, schema, start, dependence)
     _check_labels(problem)
     return problem, sample
+
+
+def written_out(sample: Batch, most: int) -> Batch:
+    """With each row as often as its count, in random order. Past `most` rows, the counts shrink in proportion."""
+    if sample.frequencies is None:
+        return sample
+    assert sample.weights is not None
+    ends = np.cumsum(sample.frequencies)
+    count = int(min(ends[-1], max(most, len(sample))))
+    chosen = np.searchsorted(ends, (shuffled(count, stream("written out")) + 0.5) * (ends[-1] / count))
+    weights = (sample.weights / sample.frequencies)[chosen]  # What is left is an exposure.
+    own = None if np.allclose(weights, weights[0], atol=0) else weights / weights.mean()
+    return replace(sample.take(chosen), weights=own, frequencies=None)
 
 
 def _check_labels(problem: Problem[Any]) -> None:

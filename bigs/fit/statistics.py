@@ -84,6 +84,8 @@ class ColumnStats:
     """The sums of the offsets and of their exponentials, or once merged their means."""
     is_shuffled: bool
     """Whether each span is a fair sample of the table."""
+    frequency: float
+    """How many rows these stand for: more than `rows` if their weights are counts."""
 
     @property
     def weight_scale(self) -> float:
@@ -112,12 +114,17 @@ class Survey(Scan):
         is_shuffled = source.access.table.shuffled
         sampled = range(0, len(spans), math.ceil(len(spans) / _SAMPLED_SPANS) if is_shuffled and spans else 1)
         sampled_rows = sum(spans[at].stop - spans[at].start for at in sampled)
-        entries, weight, least, offsets = 0, 0.0, math.inf, np.zeros(2)
+        entries, weight, frequency, least, offsets = 0, 0.0, 0.0, math.inf, np.zeros(2)
         for at, batch in enumerate(source.batches(view)):
             sizes.append(int(batch.training_count))
             entries += entry_count(batch.rows)
             if sizes[-1]:
                 columns.add(batch)
+                frequency += (
+                    sizes[-1]
+                    if batch.frequencies is None
+                    else float(batch.frequencies[batch.training_rows].sum())
+                )
                 if view.target.purpose == "classifier":
                     classes += np.bincount(view.target.indices_of(batch.y), batch.factors, len(classes))
                 weight += (own := sizes[-1] if batch.weights is None else batch.total(np.ones(len(batch))))
@@ -144,6 +151,7 @@ class Survey(Scan):
             least,
             offsets,
             is_shuffled,
+            frequency,
         )
         return stats, Batch.joined(samples) if samples else None
 
@@ -166,6 +174,7 @@ def merge_surveys(results: Sequence[Any]) -> tuple[ColumnStats, Batch | None]:
         min(part.least_label for part in parts),
         np.sum([part.offsets for part in parts], axis=0) / sum(weights),
         parts[0].is_shuffled,
+        sum(part.frequency for part in parts),
     )
     sample = Batch.joined([sample for _, sample in results if sample is not None])
     return stats, sample.take(shuffled(len(sample), stream("sample")))

@@ -1,6 +1,5 @@
 """The validation classes that job files name."""
 
-from bigs.data.table import Table
 from bigs.errors import BigsError
 from bigs.fit.validation.dependence import LaterFold
 from bigs.fit.validation.splits import Draw, FirstRows, Fold, Split, StratifiedShare
@@ -22,7 +21,7 @@ class Validation(Configurable):
     def describe(self) -> str:
         raise NotImplementedError
 
-    def check(self, table: Table) -> None:
+    def check(self, table: str, rows: int) -> None:
         """Refuse a table that is too small to be split."""
 
     def smallest_class(self) -> int:
@@ -30,20 +29,20 @@ class Validation(Configurable):
         return 2
 
 
-def _check_rows(table: Table) -> None:
-    if table.rows < 2:
+def _check_rows(table: str, rows: int) -> None:
+    if rows < 2:
         raise BigsError(
-            f'table "{table.name}" has {counted(table.rows, "row")}, too few to validate. '
+            f'table "{table}" has {counted(rows, "row")}, too few to validate. '
             "Add rows, or set validation: none."
         )
 
 
-def _check_share(share: float, table: Table, always_leaves_rows: bool = False) -> None:
-    _check_rows(table)
-    training = round(share * table.rows)
-    if training == 0 or (training == table.rows and not always_leaves_rows):
+def _check_share(share: float, table: str, rows: int, always_leaves_rows: bool = False) -> None:
+    _check_rows(table, rows)
+    training = round(share * rows)
+    if training == 0 or (training == rows and not always_leaves_rows):
         raise BigsError(
-            f'percentageForTraining {share} of the {table.rows} rows of table "{table.name}" leaves none to '
+            f'percentageForTraining {share} of the {rows} rows of table "{table}" leaves none to '
             f"{'score' if training else 'train on'}. {'Lower' if training else 'Raise'} it."
         )
 
@@ -63,8 +62,8 @@ class Bootstrapping(Validation):
         how = ", with replacement" if self.with_replacement else ""
         return f"Bootstrapping, {self.number_of_bootstraps} × {100 * self.percentage_for_training:g}% of the rows{how}"
 
-    def check(self, table: Table) -> None:
-        _check_share(self.percentage_for_training, table, self.with_replacement)
+    def check(self, table: str, rows: int) -> None:
+        _check_share(self.percentage_for_training, table, rows, self.with_replacement)
 
 
 class CrossValidation(Validation):
@@ -78,11 +77,11 @@ class CrossValidation(Validation):
     def describe(self) -> str:
         return f"CrossValidation, {self.number_of_folds} folds"
 
-    def check(self, table: Table) -> None:
-        _check_rows(table)
-        if table.rows < self.number_of_folds:
+    def check(self, table: str, rows: int) -> None:
+        _check_rows(table, rows)
+        if rows < self.number_of_folds:
             raise BigsError(
-                f'table "{table.name}" has {table.rows} rows, too few for {self.number_of_folds} folds. '
+                f'table "{table}" has {rows} rows, too few for {self.number_of_folds} folds. '
                 "Lower CrossValidation.numberOfFolds."
             )
 
@@ -104,8 +103,8 @@ class Holdout(Validation):
         which = "the last" if self.ordered else "a random"
         return f"Holdout of {which} {100 - 100 * self.percentage_for_training:g}%"
 
-    def check(self, table: Table) -> None:
-        _check_share(self.percentage_for_training, table)
+    def check(self, table: str, rows: int) -> None:
+        _check_share(self.percentage_for_training, table, rows)
 
 
 class TimeSeries(Validation):
@@ -123,10 +122,10 @@ class TimeSeries(Validation):
         order = "in the file's order" if self.column is None else f'by "{self.column}"'
         return f"TimeSeries, {counted(self.number_of_folds, 'fold')} {order}"
 
-    def check(self, table: Table) -> None:
-        _check_rows(table)
-        if table.rows <= self.number_of_folds:
+    def check(self, table: str, rows: int) -> None:
+        _check_rows(table, rows)
+        if rows <= self.number_of_folds:
             raise BigsError(
-                f'table "{table.name}" has {counted(table.rows, "row")}, too few for {self.number_of_folds} '
+                f'table "{table}" has {counted(rows, "row")}, too few for {self.number_of_folds} '
                 "folds along time. Lower TimeSeries.numberOfFolds."
             )

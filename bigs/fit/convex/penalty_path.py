@@ -103,7 +103,7 @@ def _inner_problems(problem: Problem[Any], baseline: Baseline) -> Rounds[tuple[f
     inner = []
     for split, parts in zip(splits, surveys, strict=True):
         stats = merge_surveys(parts)[0]
-        if 0 < stats.rows < problem.stats.rows:
+        if 0 < stats.frequency < problem.stats.frequency:
             view = replace(problem.view, split=split, weight_scale=stats.weight_scale)
             inner.append(replace(problem, view=view, stats=stats, penalties=_LONGEST, is_rough=True))
     if not inner:

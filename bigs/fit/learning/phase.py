@@ -17,7 +17,7 @@ from bigs.fit.problem import Problem
 from bigs.fit.rounds import Rounds, context, scanned
 from bigs.fit.scans import Batch, PartitionReader, Scan, Steps, View
 from bigs.fit.spec import Spec
-from bigs.fit.start import prepared, sample_rows, surveyed
+from bigs.fit.start import prepared, sample_rows, surveyed, written_out
 from bigs.kernels.layout import Doubles
 from bigs.model.terms.feature_map import FeatureMap
 from bigs.model.terms.plain import Indexed, Words
@@ -103,6 +103,7 @@ def _learning(problem: Problem[Any], candidates: list[Spec], plain: View, sample
     for spec in candidates:
         candidate, scaled = prepared(replace(problem, options=spec), first)
         objectives.append((candidate.objective, baseline_of(candidate, scaled).biases))
+    sample = written_out(sample, learning_rows(problem.options, plain.features))
     sample = replace(sample, weights=problem.view.row_weights(sample.y, sample.weights))
     request = TermRequest.of(problem.options, plain.features.terms)
-    return Learning(objectives, plain, request, sample, problem.stats.rows)
+    return Learning(objectives, plain, request, sample, problem.stats.frequency)

@@ -1,7 +1,7 @@
 """Splits for rows that depend on one another: by group, and along time."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 from bigs.data.table import Table
 from bigs.fit.packing import serializable
+from bigs.fit.validation.evidence import Evidence
 from bigs.fit.validation.splits import Draw, FirstRows, Fold, Split, StratifiedShare, Within, scrambled
+from bigs.fit.validation.thinning import Thinned
 from bigs.kernels.layout import Doubles, Integers
 from bigs.model.terms.encoder import Block
 from bigs.randomness import drawn, shuffled, stream
@@ -29,7 +31,7 @@ class Groups:
     sizes: tuple[int, ...]
 
     @staticmethod
-    def of(hashes: NDArray[np.uint64], sizes: Integers | None = None) -> "Groups":
+    def of(hashes: NDArray[np.uint64], sizes: Integers | Doubles | None = None) -> "Groups":
         distinct, inverse = np.unique(hashes, return_inverse=True)
         rows = np.bincount(inverse, sizes, len(distinct)).astype(np.int64)
         return Groups(*(tuple(array[: LISTED_GROUPS + 1].tolist()) for array in (distinct, rows)))
@@ -128,12 +130,15 @@ class Dependence:
     number_column: int | None = None
     times: Doubles | None = None
     """An ascending sample of that column."""
+    evidence: Evidence = field(default_factory=Evidence)
 
     def respected_by(self, split: Split) -> Split:
         if isinstance(split, LaterFold):
             return self._periods(self.rows, split.folds, self.rows // (split.folds + 1))[split.fold]
         if self.groups and isinstance(split, Fold | StratifiedShare | Draw):
             return ByGroup(split, self.groups)
+        if self.evidence.has_counts and isinstance(split, Fold | StratifiedShare | Draw):
+            return Thinned(split)
         return split
 
     def inner_splits(self, outer: Split | None, folds: int, seed: int) -> list[Split]:

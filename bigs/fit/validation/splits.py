@@ -20,6 +20,10 @@ class Split:
         """The counts of the rows of `block`, which are stored from `position` on."""
         raise NotImplementedError
 
+    def frequencies(self, table: Table, block: Block, position: int, whole: Doubles) -> Doubles:
+        """For rows that stand for `whole` rows each: how many of those are trained on."""
+        return whole * self.counts(table, block, position)
+
     def scored(self) -> "Split":
         """The rows that score a model of this split, as the training rows of another."""
         return Complement(self)
@@ -44,6 +48,11 @@ class Within(Split):
 
     def counts(self, table: Table, block: Block, position: int) -> Doubles:
         return self.outer.counts(table, block, position) * self.inner.counts(table, block, position)
+
+    def frequencies(self, table: Table, block: Block, position: int, whole: Doubles) -> Doubles:
+        return self.inner.frequencies(
+            table, block, position, self.outer.frequencies(table, block, position, whole)
+        )
 
     def scored(self) -> Split:
         return Within(self.outer, self.inner.scored())

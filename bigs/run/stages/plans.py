@@ -1,6 +1,6 @@
 """A training stage's settings, checked against its table."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -53,8 +53,8 @@ class Plans:
             replace(self.start.schema, roles=self.table.schema.roles) if self.start else self.table.schema
         )
         self.features = self.start.features.unscaled() if self.start else self._plain_features()
-        if stage.validation:
-            stage.validation.check(self.table)
+        if stage.validation and not self.table.schema.roles.weight:  # Weights may turn out to be counts.
+            stage.validation.check(self.table.name, self.table.rows)
         for setting in stage.settings:
             try:
                 self.valid[setting.number] = self._plan(setting)
@@ -126,14 +126,16 @@ class Plans:
         partitions = min(spec.number_of_partitions or self.table.partitions, self.table.rows)
         return Plan(setting, spec, view, partitions)
 
-    def doubts(self) -> list[str]:
+    def doubts(self, class_rows: Sequence[float] | None) -> list[str]:
+        """`class_rows` are by the label's values, if the weights are counts."""
         notes, table, validation = [], self.table, self.stage.validation
         if any((plan.options.number_of_partitions or 0) > table.rows for plan in self.valid.values()):
             notes.append(f'uses {table.rows:,} partitions, since table "{table.name}" has only so many rows.')
         label, target = table.schema.label, self.first.view.target
         if validation and label and target.purpose == "classifier" and not target.against_rest:
             least = validation.smallest_class()
-            if rare := tuple(name for name, n in zip(label.values, label.counts, strict=True) if n < least):
+            sizes = zip(label.values, class_rows or label.counts, strict=True)
+            if rare := tuple(name for name, rows in sizes if rows < least):
                 notes.append(
                     f"has fewer than {least} rows of class {list_labels(rare)}, so some splits lack it. "
                     "They are scored against all the classes nonetheless."

@@ -63,6 +63,8 @@ class GridSearch:
     """Every setting on every split, and then on the whole table."""
 
     dependence: Dependence
+    found: list[str]
+    """What the user is told of the rows."""
     begun: int = 0
     """How many trials, in that order."""
     failures: dict[int, str] = field(default_factory=dict)
@@ -84,7 +86,8 @@ class GridSearch:
             if plan.setting.number not in self.failures:
                 path = {each.setting.number: each.options for each in (plan, *others)}
                 is_scored = split is not None or (plans.is_scored and len(plans.splits) == 1)
-                view = replace(plan.view, split=split and self.dependence.respected_by(split))
+                split = split and self.dependence.respected_by(split)
+                view = replace(plan.view, split=split, evidence=self.dependence.evidence)
                 wave.append(
                     Trial(path, view, plans.schema, plans.start, self.dependence, plan.partitions, is_scored)
                 )

@@ -14,12 +14,12 @@ from bigs.fit.rounds import Rounds, checkpoint, context, phase, scanned, tell, t
 from bigs.fit.spec import FitSpec
 from bigs.fit.targets import labelled_for
 from bigs.fit.trial import Outcome, Trial
-from bigs.fit.validation.dependence import Dependence
 from bigs.fit.validation.metrics import over_splits
 from bigs.model.target import list_labels
 from bigs.model.terms.plain import Number
 from bigs.model.trained import TrainedModel
 from bigs.modules.learning.sgd.functions import AutoCostFunction
+from bigs.run.stages.census import EvidenceSearch
 from bigs.run.stages.dependence import DependenceSearch
 from bigs.run.stages.plans import Plans
 from bigs.run.stages.results import model_name, pack_model, term_kinds
@@ -35,6 +35,7 @@ class TrainingStage(StageRunner):
         self._plans = plans = Plans(stage, table)
         self.view = plans.first.view
         self._dependence = DependenceSearch(stage.validation, table, self.view)
+        self._evidence = EvidenceSearch(plans)
         all_options = [
             own for plan in plans.valid.values() for own in (plan.options, *plan.options.candidates)
         ]
@@ -50,8 +51,7 @@ class TrainingStage(StageRunner):
 
     @phase
     def run(self, earlier: TrainedModel | None) -> Rounds[TrainedModel]:
-        yield from self.notes(self._plans.doubts())
-        search = GridSearch((yield from self._find_dependence()))
+        search = yield from self._begun()
         while True:
             search = yield from checkpoint(search)
             if not (wave := search.next_wave(self._plans)):
@@ -69,16 +69,25 @@ class TrainingStage(StageRunner):
                         yield from self._report(trial, outcome, number, solution, search)
 
     @phase
-    def _find_dependence(self) -> Rounds[Dependence]:
+    def _begun(self) -> Rounds[GridSearch]:
+        """With what ties the rows together, and what each is worth as evidence."""
         yield from context(partitions=self._plans.first.partitions)
-        scans = self._dependence.scans()
-        results = (yield from scanned(*scans)) if scans else []
+        of_ties, of_evidence = self._dependence.scans(), self._evidence.scans()
+        results = (yield from scanned(*of_ties, *of_evidence)) if of_ties or of_evidence else []
+        found: list[str] = []
+        counts = None
         try:
-            dependence, notes = self._dependence.found(results)
+            dependence, notes = self._dependence.found(results[: len(of_ties)])
+            if of_evidence:
+                dependence, found = yield from self._evidence.found(results[-1], dependence)
+                counts = results[-1].weights.tolist() if dependence.evidence.has_counts else None
+            if self.stage.validation:
+                rows = round(sum(counts)) if counts and not dependence.is_timed else self.table.rows
+                self.stage.validation.check(self.table.name, rows)
         except BigsError as error:
             raise BigsError(f"stage {self.stage.number}: {error}") from error
-        yield from self.notes(notes)
-        return dependence
+        yield from self.notes(self._plans.doubts(counts) + notes)
+        return GridSearch(dependence, found)
 
     def _report(
         self, trial: Trial, outcome: Outcome, number: int, solution: Solution, search: GridSearch
@@ -99,6 +108,8 @@ class TrainingStage(StageRunner):
             kind = "rate" if model.schema.roles.exposure else "number"
             report["loss_chosen_for"] = "class" if model.target.classes else kind
         report |= model.findings
+        if search.found:
+            report["found"] = search.found + report.get("found", [])
         if self.stage.validation and (leaks := likely_leaks(model, report["metrics"], self.table.rows)):
             report["likely_leaks"] = leaks
         if model.features.inputs:

@@ -55,6 +55,11 @@ class Sgd(ClassKeys, Learner, PassKeys, StepKeys):
     word_weights: Literal["counts", "tfidf"] = parameter(
         "counts", "tfidf weighs a word by how rare it is, and scales each text to one length."
     )
+    wild_labels: Literal["skip", "keep"] = parameter(
+        "skip",
+        "With curves, pairs or costFunction: auto, what becomes of a row whose label lies far beyond all others.",
+        sweeps=False,
+    )
 
     def cost_defaults(self, cls: type[SgdAlgorithm]) -> dict[str, Any]:
         has_penalty = issubclass(cls, LinearCostFunction) and "regularization" in cls.parameters()

@@ -1,0 +1,1 @@
+"""What counts as one piece of evidence in a table: it is found once, before the first trial."""
