@@ -49,6 +49,7 @@ lint: $(VENV)/installed-lint
 bench: $(VENV)/installed-bench
 	$(BIN)/python -m compileall -q bigs
 	$(BIN)/python -m benchmarks $(if $(DATA),--data "$(DATA)")
+	$(BIN)/python -m benchmarks.trust
 
 soak: $(VENV)/installed-test
 	$(BIN)/python -m benchmarks.soak

@@ -1,4 +1,4 @@
-"""The held-out quality of `train --auto`, beside boosted trees, tuned peers and plain `train`."""
+"""The held-out quality of the default model, beside boosted trees, tuned peers and the plain model."""
 
 from dataclasses import dataclass, field
 from functools import partial

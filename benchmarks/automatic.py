@@ -1,4 +1,4 @@
-"""The speed of `train --auto`, with no validation. Unless a file is named, from a frame in a warm process."""
+"""The speed of the default model, with no validation. Unless a file is named, from a frame in a warm process."""
 
 import sys
 from functools import partial

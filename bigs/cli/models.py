@@ -66,7 +66,7 @@ def train(
     Example:
       bigs train datasets/iris.csv -o iris.model
       bigs train sales.csv --label price -o price.model --report price.html
-      bigs train sales.csv --label price -o price.model --set regularization=0.1:0.001
+      bigs train sales.csv --label price --no-auto -o price.model --set regularization=0.1:0.001
     """
     from bigs.api.training import files_named_in
     from bigs.cli.explanation import LEADING_TERMS, say_leading_terms
