@@ -24,6 +24,8 @@ _AUTO = ("auto",)
 _PARSER_KEYS: dict[str, Value] = {
     "ignore": _AUTO,
     "categorical": _AUTO,
+    "group": "auto",
+    "labelType": "auto",
     "maxCategories": 100_000,
     "ngrams": 2,
 }

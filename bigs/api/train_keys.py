@@ -20,6 +20,7 @@ from bigs.run.stages.stages import Stage
 
 HOLDOUT_ROWS = 100_000
 _CLASSIFIER, _REGRESSOR = "LogRegressionCostFunction", "SquaredCostFunction"
+_COUNTER = "PoissonCostFunction"
 _AS_A_NUMBER = "To predict a number, add: --set labelType=number"
 _UNNAMED = "Data without named columns"
 _ARGUMENTS = {"auto": "True", "threads": "N", "memory": "SIZE", "store": "FILE"}
@@ -135,6 +136,8 @@ class TrainKeys:
             return {}
         if label.is_class:
             cost_function, reason = _CLASSIFIER, "a class, so this is logistic regression"
+        elif label.is_count and table.schema.roles.exposure:
+            cost_function, reason = _COUNTER, "a count with an exposure, so this is Poisson regression"
         else:
             cost_function, reason = _REGRESSOR, "a number, so this is least squares"
         said = f'The label "{label.name}" is {reason} ({cost_function}).'

@@ -165,6 +165,13 @@ class Label:
     first_zero: str | None = field(default=None, compare=False)
 
     @property
+    def is_count(self) -> bool:
+        """Whether a table's label is a number whose values are whole and not negative."""
+        if self.is_class or not self.values:
+            return False
+        return all(value >= 0 and value.is_integer() for value in map(float, self.values))
+
+    @property
     def classes(self) -> tuple[str, ...]:
         """The distinct labels from the least number, or the earliest text, on."""
         return tuple(sorted(self.values, key=float if self.is_numeric else None))

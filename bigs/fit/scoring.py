@@ -10,6 +10,7 @@ import numpy as np
 from bigs.data.csr import stack, take
 from bigs.data.roles import RoleValues
 from bigs.fit.cost_function import SgdAlgorithm, predict
+from bigs.fit.entities import as_unseen
 from bigs.fit.packing import serializable
 from bigs.fit.scans import PartitionReader, Scan, Steps, View
 from bigs.fit.validation.metrics import Tally, tally
@@ -56,6 +57,8 @@ class Score(Scan):
     models: list[TrainedModel]
     algorithm: SgdAlgorithm
     view: View
+    unseen: str | None = None
+    """A column of the file, whose categories are all taken for new ones."""
 
     @property
     def _unscaled(self) -> View:
@@ -71,8 +74,12 @@ class Score(Scan):
         table_rows = source.access.table.rows
         by_scan = [[Scorer(model, scan.algorithm, table_rows) for model in scan.models] for scan in scans]
         for rows, truth, has_missing in _held_out(source, self._unscaled):
-            for scorers in by_scan:
-                scaled = scorers[0].model.features.apply(rows, has_missing)
+            for scan, scorers in zip(scans, by_scan, strict=True):
+                model = scan.models[0]
+                if scan.unseen is None:
+                    scaled = model.features.apply(rows, has_missing)
+                else:
+                    scaled = model.features.apply(as_unseen(rows, model, scan.unseen))
                 for scorer in scorers:
                     scorer.add(scaled, truth)
             yield

@@ -7,6 +7,7 @@ from bigs.data.schema import Schema
 from bigs.errors import DivergedError, SettingError
 from bigs.fit.convex.weights import solved
 from bigs.fit.cost_function import loss_of
+from bigs.fit.entities import entity_columns
 from bigs.fit.learning.phase import learning_rows, with_learned_terms
 from bigs.fit.offsets import offset_warning
 from bigs.fit.packing import serializable
@@ -92,12 +93,17 @@ class Trial:
         scans: list[Scan] = []
         # The splits may have chosen losses whose deviances cannot be compared.
         scored = [replace(model, loss=None) if self.options.candidates else model for model in models]
+        is_learned = self.is_scored and self.view.split and self.options.has_grids
+        entities = entity_columns(models[0], self.dependence.rows) if is_learned else []
         if self.is_scored:
-            scans.append(Score(scored, self.options.algorithm, self.view))
+            scans += [Score(scored, self.options.algorithm, self.view, name) for name in (None, *entities)]
         if models[0].profile is not None and models[0].form == "linear":
             scans.append(Profiling(models, self.view, self.partitions))
         results = (yield from scanned(*scans)) if scans else []
         summaries = list(map(summarise, scored, results[0])) if self.is_scored else []
+        for name, tallies in zip(entities, results[1:], strict=False):
+            for summary, unseen in zip(summaries, map(summarise, scored, tallies), strict=True):
+                summary.setdefault("unseen", {})[name] = unseen["metrics"]
         if scans and isinstance(scans[-1], Profiling):
             models = scans[-1].profiled(results[-1])
         return summaries, models

@@ -66,6 +66,10 @@ class Contributions:
     def names(self) -> list[str]:
         return list(self._parts)
 
+    def columns(self, name: str) -> list[str]:
+        """Those that a term reads."""
+        return list(dict.fromkeys(source.column for source in self._parts[name][0].term.sources))
+
     def of(self, rows: Rows) -> tuple[Doubles, Doubles]:
         """From rows of the plain terms: the contributions (terms, rows), and each row's bias.
 

@@ -74,6 +74,8 @@ class SettingReport(TypedDict):
     """If they were chosen, their names by kind."""
     likely_leaks: NotRequired[list[str]]
     """The columns on which an all but perfect held-out score rests."""
+    for_new_ones: NotRequired[dict[str, dict[str, Spread]]]
+    """For a column such as a store that the score rests on, the metrics with its categories taken for unseen."""
     found: NotRequired[list[str]]
     """A sentence for each thing that training found in the rows, with what it did about it."""
     steps: NotRequired[dict[str, float]]

@@ -40,6 +40,7 @@ def remarks_on(report: StageReport, best: SettingReport, guess: str) -> Iterator
     if overfitting:
         yield overfitting
     yield from _leaks(report, best)
+    yield from _new_ones(report, best)
     yield from _edges(report, best)
 
 
@@ -110,6 +111,16 @@ def _leaks(report: StageReport, best: SettingReport) -> Iterator[str]:
         )
     elif report["validation"] and report["rows"] >= 500 and any(s and s["mean"] > 0.9999 for s in scores):
         yield "The score is perfect. Check that no column gives the label away, and ignore any that does."
+
+
+def _new_ones(report: StageReport, best: SettingReport) -> Iterator[str]:
+    for column, metrics in best.get("for_new_ones", {}).items():
+        shown = [name for name in dict.fromkeys([report["metric"], "auc", "r2"]) if name and name in metrics]
+        scores = " and ".join(f"{name} {metrics[name]['mean']:.4g}" for name in shown)
+        yield (
+            f'These scores are for a known "{column}". For a new one, expect {scores}. '
+            f"If you will predict for new ones, set group: {column}"
+        )
 
 
 def _edges(report: StageReport, setting: SettingReport) -> Iterator[str]:

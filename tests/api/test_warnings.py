@@ -57,6 +57,13 @@ def test_a_leak_is_named(label, names):
     assert "leak" not in remarks(frame, ignore=names)
 
 
+@pytest.mark.parametrize("label", [A, np.exp(1.2 * A)])
+def test_a_leak_is_named_though_it_is_the_only_term_or_has_a_long_tail(label):
+    frame = pl.DataFrame({"c": C, "invoiced": label + NOISE / 100, "b": B, "y": label})
+    (stage,) = api.train(frame, auto=True).summary["stages"]
+    assert stage["settings"][0]["likely_leaks"] == ["invoiced"]
+
+
 def test_a_column_that_dwarfs_the_rest_of_a_clustering_is_named(warned):
     frame = pl.DataFrame({"a": A, "income": 1e4 * B, "c": C})
     assert re.search('"income".*standardize: true', warned(api.train, frame, keys=KMEANS))

@@ -208,3 +208,19 @@ def test_classic_errors_say_when_their_assumptions_fail():
 def test_an_exposure_without_a_cost_function_asks_for_poisson():
     with pytest.raises(BigsError, match="Set costFunction to PoissonCostFunction"):
         bigs.train(FRAME[["age", "years", "claims"]], keys={"exposure": "years"}, auto=False)
+
+
+@pytest.mark.parametrize("loss", FAMILIES)
+def test_importance_weights_are_brought_to_a_mean_of_one(loss):
+    label, family = FAMILIES[loss]
+    peer = sm.GLM(FRAME[label], design(FRAME), family, var_weights=FRAME.times / FRAME.times.mean())
+    roles = {"weight": "w", "weightType": "importance"}
+    for scale in (1, 1_000, 0.001):
+        frame = FRAME[[*FEATURES, label]].assign(w=FRAME.times * scale)
+        keys = roles | {
+            "costFunction": f"{loss}CostFunction",
+            "standardErrors": "classic",
+            "validation": "none",
+        }
+        model = bigs.train(frame, label=label, keys=keys)
+        np.testing.assert_allclose(model._trained.inference.errors, peer.fit(tol=1e-13).bse, rtol=1e-4)

@@ -13,6 +13,10 @@ _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uid|key)|^(row|record|serial|case)[\W_]?(id|no\.?|num|number|names?))$"
     r"|[a-z](Id|ID)$|^(?i:id)[\W_]|^ID[a-z]|^[Ii]d[A-Z]"
 )
+_ENTITY_NAME = re.compile(
+    r"(?i)(patient|subject|participant|person|user|customer|client|member|account|household|student|employee"
+    r"|device|store|shop|firm|e-?mail|phone)[\W_]?(id|no\.?|nr|num|number|name)?"
+)
 _COUNTER_NAME = re.compile(r"(?i)index|idx|level_0|row|obs|no\.?|nr|#|(s|sl|sr)[\W_]*no\.?")
 _TIME_NAME = re.compile(r"(?i)^t$|time|date|year|quarter|month|week|day|hour|minute|period|step")
 # What pandas, R and Spark call an index that they read back as a column.
@@ -109,6 +113,18 @@ def find_compact_date(values: NDArray[np.float64], lowest: float, highest: float
 
 def is_named_as_code(name: str) -> bool:
     return bool(_CODE_NAME.search(name))
+
+
+def is_named_as_entity(name: str) -> bool:
+    """As `user_id` and `patient` are."""
+    return bool(_ID_NAME.search(name) or _ENTITY_NAME.fullmatch(name))
+
+
+def numbers_things(name: str, levels: NDArray[np.float64]) -> bool:
+    """Whether these sorted whole numbers leave few gaps, and nothing says that they tell the time."""
+    if len(levels) < 2 or _TIME_NAME.search(name) or YEARS.start <= levels[0] <= levels[-1] < YEARS.stop:
+        return False
+    return bool(len(levels) > np.ptp(levels) / 2)
 
 
 def may_be_code(name: str, values: NDArray[np.float64]) -> bool:

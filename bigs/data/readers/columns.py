@@ -14,10 +14,13 @@ from bigs.data.readers.codes import (
     find_compact_date,
     find_sentinels,
     is_named_as_code,
+    is_named_as_entity,
     is_row_id,
     may_be_code,
+    numbers_things,
 )
 from bigs.data.readers.dates import ISO_DATE, find_date_format, looks_like_dates, parse_dates
+from bigs.data.readers.groups import find_identifiers
 from bigs.data.readers.number_forms import DECORATED, find_form, is_in_doubt
 from bigs.data.readers.options import ParserOptions
 from bigs.data.readers.parsed import FLOAT32_MAX, ParsedRows, name_of
@@ -64,6 +67,8 @@ class Remarks:
     """The values of each column of whole numbers."""
     padded: dict[str, str] = field(default_factory=dict)
     """For each column of numbers with leading zeros, such a cell."""
+    identifiers: list[str] = field(default_factory=list)
+    """The columns that fix the label. The first is the group, and none is a feature."""
 
     @property
     def row_ids(self) -> list[str]:
@@ -72,9 +77,16 @@ class Remarks:
     def lines(self) -> list[str]:
         """For the report."""
         examples = [f"{name} ({example})" for name, example in self.examples.items()]
-        return [f"Read as numbers: {abridged(examples, 20)}"] * bool(examples) + [
-            f"{title}: {abridged(names, 20)}" for title, names in self.chosen.items() if names
-        ]
+        lines = [f"Read as numbers: {abridged(examples, 20)}"] * bool(examples)
+        lines += [f"{title}: {abridged(names, 20)}" for title, names in self.chosen.items() if names]
+        if self.identifiers:
+            group, *others = self.identifiers
+            lines.append(
+                f'Each "{group}" has several rows and one label, so it is the group and no feature: the score '
+                "is for new ones. To undo that, set group: none"
+            )
+            lines += [f"Left out, since they fix the label too: {abridged(others, 20)}"] * bool(others)
+        return lines
 
 
 def sample_rows(columns: int) -> int:
@@ -134,8 +146,12 @@ def decide_schema(sample: Sample, options: ParserOptions, label_name: str | None
         remarks.warnings += [
             f'Column "{n}" looks like a row id. To leave it out, set ignore: {n}' for n in ids
         ]
+    if options.finds_group and label:
+        features = {name: readings[0] for name, readings in found.items() if name not in ids}
+        remarks.identifiers = _identifiers(features, chosen, label, sample, options, remarks)
+        roles = replace(roles, group=next(iter(remarks.identifiers), None))
     for name in free:
-        if name in remarks.row_ids:
+        if name in remarks.row_ids or name in remarks.identifiers:
             del found[name]
         elif name in remarks.whole and name not in remarks.forms:
             found[name] = _with_codes(
@@ -170,6 +186,32 @@ def _named_apart(columns: list[Column], names: Sequence[str]) -> list[Column]:
     """A further reading of a cell gives way to a column of the file that has its name."""
     taken = set(names)
     return [replace(c, name=f"{c.name} (derived)") if c.source and c.name in taken else c for c in columns]
+
+
+def _identifiers(
+    features: dict[str, Column],
+    chosen: dict[str, str],
+    label: Label,
+    sample: Sample,
+    options: ParserOptions,
+    remarks: Remarks,
+) -> list[str]:
+    """A column that some key has `chosen` stays a feature."""
+    # A count of the rows would tell copies apart.
+    names = [name for name in features if not counts_rows(name, remarks.whole.get(name, np.empty(0)))]
+    candidates = {}
+    for name in names:
+        if name in chosen or name in remarks.forms or features[name].is_boolean:
+            continue
+        if features[name].kind == "categorical" or name in remarks.padded:
+            candidates[name] = False
+        elif name in remarks.whole and (
+            is_named_as_entity(name) or numbers_things(name, np.unique(remarks.whole[name]))
+        ):
+            candidates[name] = True
+    return find_identifiers(
+        sample.column, lambda name: sample.further(name, CELLS_AHEAD), label.name, names, candidates, options
+    )
 
 
 def _is_row_id(
@@ -342,7 +384,7 @@ def _decide_label(
     elif is_numeric and max(-lowest, highest) >= 2**53 and as_text(cells).str.contains(r"^-?\d+$").all():
         # Ids this long are not told apart by floats.
         repeated = min(len(cells) // 2, MAX_CLASSES)
-        is_numeric = options.label_type is None and cells.n_unique() > max(repeated, MAX_WHOLE_NUMBER_CLASSES)
+        is_numeric = not options.is_label_typed and cells.n_unique() > max(repeated, MAX_WHOLE_NUMBER_CLASSES)
     if is_numeric:
         remarks.warnings += [
             f'Column "{name}" has {sentinel:.12g}, far from its other values. '

@@ -40,6 +40,8 @@ from bigs.errors import BigsError
 from bigs.wording import abridged, quoted
 
 OTHER_LABEL = "If another column is the label, name it with --label. The default is the last."
+_THINNING = 5
+"""A count's peak has so many times the rows of its last value. The sizes of classes seldom fall so far in order."""
 
 
 class LabelCoder:
@@ -61,15 +63,27 @@ class LabelCoder:
         self._lookalikes = set(map(folded, label.values))
         self._is_listed = is_new or bool(label.values)
         # A type that the user chose stays. Otherwise it follows the values that are added.
-        self._is_class = {"class": True, "number": False, None: None}[options.label_type]
+        self._is_class = options.label_type == "class" if options.is_label_typed else None
+        self._finds_counts = is_new and options.finds_counts
         if self._is_class is None and not is_new and label.is_class != _is_class_by_rule(label):
             self._is_class = label.is_class
 
     @property
     def label(self) -> Label:
-        label = replace(self._label, values=tuple(self._values), counts=tuple(self._counts))
-        by_rule = self._is_class is None or not label.is_numeric
-        return replace(label, is_class=_is_class_by_rule(label) if by_rule else bool(self._is_class))
+        label = self._listed
+        if self._is_class is not None and label.is_numeric:
+            return replace(label, is_class=self._is_class)
+        return replace(label, is_class=_is_class_by_rule(label) and not self.is_taken_as_count)
+
+    @property
+    def is_taken_as_count(self) -> bool:
+        """Though its values are few enough for classes."""
+        label = self._listed
+        return self._finds_counts and label.is_numeric and _is_class_by_rule(label) and _thins_out(label)
+
+    @property
+    def _listed(self) -> Label:
+        return replace(self._label, values=tuple(self._values), counts=tuple(self._counts))
 
     def code(self, parsed: ParsedRows, column: str) -> NDArray[np.float64]:
         cells = parsed.column(column)
@@ -205,6 +219,23 @@ def _is_class_by_rule(label: Label) -> bool:
     return 0 < len(label.values) <= MAX_WHOLE_NUMBER_CLASSES and all(
         float(v).is_integer() for v in label.values
     )
+
+
+def _thins_out(label: Label) -> bool:
+    """Whether the values begin 0, 1, 2, and their rows fall away from a peak to next to none.
+
+    The zeros are left aside, since counts often have far too many.
+    """
+    values = np.array(list(map(float, label.values)))
+    if sorted(values)[:3] != [0, 1, 2]:
+        return False
+    rows = np.array(label.counts)[np.argsort(values)]
+    tail = rows[1 + rows[1:].argmax() :]
+    fewest = np.minimum.accumulate(tail)
+    # People round what they count, which may double a value's rows. Chance adds three deviations.
+    has_second_peak = (tail > 2 * fewest + 3 * np.sqrt(tail + fewest)).any()
+    # A count's last value is as rare as the table's size allows, where a class keeps its share.
+    return bool(not has_second_peak and tail[-1] <= min(tail[0] / _THINNING, np.sqrt(rows.sum())))
 
 
 class LabelRanker:

@@ -49,8 +49,10 @@ class ParserOptions(Configurable):
         None,
         "The label column's name, its number from 1, or none. Default: the last column that has no role.",
     )
-    label_type: Literal["class", "number"] | None = parameter(
-        None, "What the label is. Default: text, or at most 20 distinct whole numbers, is a class."
+    label_type: Literal["class", "number", "auto"] | None = parameter(
+        None,
+        "What the label is. Default: text, or at most 20 distinct whole numbers, is a class. "
+        "With auto or an exposure, those that start at 0 and thin out are a count.",
     )
     rename_labels: tuple[str, ...] = parameter((), "Labels to respell, as pairs: old -> new.")
     unlabelled: Literal["skip", "refuse"] = parameter(
@@ -84,7 +86,11 @@ class ParserOptions(Configurable):
         None,
         "A positive column, such as time at risk, that the prediction is in proportion to. For a log link.",
     )
-    group: str | None = parameter(None, "A column whose rows of one value stay on one side of every split.")
+    group: str | None = parameter(
+        None,
+        "A column whose rows of one value stay on one side of every split, or none. "
+        "auto takes an identifier that fixes the label.",
+    )
     max_categories: int | None = parameter(
         None,
         "The most categories of a column that each get a feature. A column with more is hashed. "
@@ -196,9 +202,23 @@ class ParserOptions(Configurable):
         return (self.label or "").lower() != "none"
 
     @property
+    def is_label_typed(self) -> bool:
+        return self.label_type in ("class", "number")
+
+    @property
+    def finds_counts(self) -> bool:
+        return self.label_type == "auto" or (self.label_type is None and self.roles.exposure is not None)
+
+    @property
+    def finds_group(self) -> bool:
+        return (self.group or "").lower() == "auto"
+
+    @property
     def roles(self) -> Roles:
-        """As they were written. A role that is none has no column."""
+        """As they were written. A role that is none, or is yet to be found, has no column."""
         written = {role: getattr(self, role) for role in vars(Roles())}
+        if self.finds_group:
+            del written["group"]
         return Roles(**{role: text for role, text in written.items() if text and text.lower() != "none"})
 
     @property

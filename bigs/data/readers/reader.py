@@ -136,6 +136,12 @@ class TableReader(_Reader):
                 raise options.error(
                     "label", f'Table "{base.name}" has a label, so rows added to it need one.'
                 )
+            if base and options.weight_type == "counts" != base.schema.weight_type:
+                raise options.error(
+                    "weightType",
+                    f'The weights of table "{base.name}" were not read as counts. '
+                    "Import all the rows again with --replace.",
+                )
             if options.max_categories:
                 schema = _with_max_categories(schema, options.max_categories, options)
             tally, log = ColumnTally(schema, is_new=base is None), report.ReadLog()
@@ -156,6 +162,11 @@ class TableReader(_Reader):
         schema = replace(tally.schema, label=labels.label if labels else None, missing=options.missing)
         schema = replace(schema, unreadable=options.unreadable, weight_type=options.weight_type)
         self._finish(self._zones.applied_to(late.applied_to(schema)), tally, log)
+        if labels and labels.is_taken_as_count:
+            self.report.append(
+                f'The label "{labels.label.name}" starts at 0 and thins out, so it is a count. '
+                "For classes, set labelType: class"
+            )
 
     def _decide(self, stream: Iterator[UnparsedRows]) -> tuple[Schema, list[str], Iterator[UnparsedRows]]:
         """The schema that the first rows suggest, the columns that are empty so far, and all the rows again."""
@@ -166,7 +177,7 @@ class TableReader(_Reader):
         sample, empty, rows = take_sample(map(labelled, itertools.chain([first], stream)), self._options)
         if sample is None:
             raise self._no_rows(labelled(first).parse(frozenset()).first_unlabelled)
-        if name in sample.info.nominal and self._options.label_type is None:
+        if name in sample.info.nominal and not self._options.is_label_typed:
             self._options.label_type = "class"
         schema = self._zones.decided(decide_schema(sample, self._options, name, self._remarks), sample)
         labelled.settle(schema, sample)
@@ -191,9 +202,8 @@ class TableReader(_Reader):
         if schema.width == 0:
             raise BigsError(f"{source_name(self._source)} has labels but no index:value pairs to learn from.")
         self.schema = schema
-        self.report = report.describe(
-            log, schema, tally.missing, self._options.skip_rows, self._remarks.row_ids
-        )
+        left_out = self._remarks.row_ids + self._remarks.identifiers
+        self.report = report.describe(log, schema, tally.missing, self._options.skip_rows, left_out)
         if lines := self._options.skip_footer:
             self.report.append(f"Skipped the last {counted(lines, 'line')}, as skipFooter asks.")
         self.report += self._remarks.lines()

@@ -76,9 +76,9 @@ def _skipped(where: str, files: Mapping[str, Mapping[int, str]]) -> list[str]:
 
 
 def describe(
-    log: ReadLog, schema: Schema, missing: Counter[str], skip_rows: int, row_ids: Sequence[str]
+    log: ReadLog, schema: Schema, missing: Counter[str], skip_rows: int, left_out: Sequence[str]
 ) -> list[str]:
-    """`row_ids` were left out too, but have a line of their own."""
+    """The columns that were `left_out` unasked have a line of their own."""
     lines = [log.summary(), _describe_label(schema.label)]
     if schema.indices is not None:
         lines.append(f"Features: {len(schema.indices):,}, indexed from {schema.indices.start}.")
@@ -95,7 +95,7 @@ def describe(
                 column.name + (f" ({detail})" if detail else "")
             )
     used = {*schema.inputs, schema.label.name if schema.label else None}
-    used.update(row_ids)
+    used.update(left_out)
     roles = schema.roles.columns()
     lines += [f'{role.title()}: "{name}"' for role, name in roles.items()]
     groups["Ignored"] = [

@@ -61,6 +61,9 @@ def _numbers(
     is_valid = np.abs(numbers) <= FLOAT32_MAX
     if role != "offset":
         is_valid &= numbers > 0 if role == "exposure" else numbers >= 0
+    is_in_range = is_valid.copy()
+    if role == "weight" and options.weight_type == "counts":
+        is_valid &= numbers == np.floor(numbers)
     # Blank rows that pad a file's end get no prediction.
     if is_valid[: len(parsed) - parsed.trailing_blanks].all():
         return numbers
@@ -69,6 +72,10 @@ def _numbers(
         problem = f"{quoted(cells[row])} is not a number. {number_remedy(cells[row], column, parsed.info.is_in_memory)}"
     elif np.isnan(numbers[row]):
         problem = "is missing. Fill it in or remove the row."
+    elif is_in_range[row]:
+        problem = (
+            f"{quoted(cells[row])} is no whole number, and so no count. Fix it, or set weightType: importance"
+        )
     else:
         problem = f"{quoted(cells[row])} must be {_RANGES[role]}. Fix it or remove the row."
     raise parsed.error(row, f"the {role} {problem}", column)
@@ -77,7 +84,13 @@ def _numbers(
 def _groups(parsed: ParsedRows, column: str, options: ParserOptions) -> NDArray[np.uint64]:
     distinct, codes = factorize(parsed.column(column))
     names: Sequence[str] = as_categories(distinct, options).to_list()
+    groups = stable_hashes(names).take(codes)
     if MISSING_CATEGORY in names:
-        row = first_true(np.array([name == MISSING_CATEGORY for name in names]).take(codes))
-        raise parsed.error(row, "the group is missing. Fill it in or remove the row.", column)
-    return stable_hashes(names).take(codes)
+        is_missing = np.array([name == MISSING_CATEGORY for name in names]).take(codes)
+        if not options.finds_group:
+            raise parsed.error(
+                first_true(is_missing), "the group is missing. Fill it in or remove the row.", column
+            )
+        # A group that nobody asked for must not refuse the file, so such a row is a group of its own.
+        groups[is_missing] = stable_hashes(f"\0{line}" for line in parsed.lines[is_missing].tolist())
+    return groups

@@ -172,7 +172,8 @@ class StandardErrors:
         problem, columns, inverse = self.problem, self.columns, self.inverse
         self._note_separation(last_step[0])
         rows, loss = problem.stats.rows, problem.objective.loss(1)
-        if kind == "classic" and sums.fractional and loss.dispersion == "one":
+        is_relative = bool(problem.schema.roles.weight) and problem.schema.weight_type == "importance"
+        if kind == "classic" and sums.fractional and loss.dispersion == "one" and not is_relative:
             # With no dispersion to estimate, nothing would cancel the weights' scale.
             raise SettingError(
                 f'has weights in "{problem.schema.roles.weight}" that are no whole numbers, and classic errors '
@@ -180,7 +181,7 @@ class StandardErrors:
                 + " If they are times at risk, train on counts, with an exposure."
                 * (loss.link == "log")
             )
-        count = sums.frequency if kind == "classic" and not sums.fractional else rows
+        count = sums.frequency if kind == "classic" and not (sums.fractional or is_relative) else rows
         freedom = count - int(columns.is_kept.sum())
         if freedom <= 0:
             raise SettingError(
@@ -197,6 +198,12 @@ class StandardErrors:
                 "Classic errors take the rows of a group as independent. Robust ones are clustered."
             )
         weight = problem.stats.weight
+        if is_relative:
+            weight *= rows / sums.frequency
+            self.caveats.append(
+                "Classic errors take a row of more weight for a more precise one. "
+                "If the weights are a survey's, set standardErrors: robust."
+            )
         pearson = sums.pearson * weight / rows / freedom
         dispersion = 1.0 if loss.dispersion == "one" else pearson
         if loss.dispersion == "one" and loss.link == "log" and pearson > _OVERDISPERSED:

@@ -8,6 +8,7 @@ import numpy as np
 from bigs.data.table import Table
 from bigs.errors import BigsError
 from bigs.fit.cost_function import automatic_keys, has_own_loss, with_choices
+from bigs.fit.entities import scores_for_new_ones
 from bigs.fit.leaks import likely_leaks
 from bigs.fit.problem import Solution
 from bigs.fit.rounds import Rounds, checkpoint, context, phase, scanned, tell, together
@@ -110,8 +111,10 @@ class TrainingStage(StageRunner):
         report |= model.findings
         if search.found:
             report["found"] = search.found + report.get("found", [])
-        if self.stage.validation and (leaks := likely_leaks(model, report["metrics"], self.table.rows)):
+        if self.stage.validation and (leaks := likely_leaks(model, report, self.table.rows)):
             report["likely_leaks"] = leaks
+        if for_new_ones := scores_for_new_ones(summaries):
+            report["for_new_ones"] = for_new_ones
         if model.features.inputs:
             report["terms"] = term_kinds(model.features)
         keys = automatic_keys(trial.options.algorithm)

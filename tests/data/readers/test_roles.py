@@ -63,3 +63,12 @@ def test_an_append_keeps_the_roles(tmp_path, as_source):
 def test_the_label_can_have_no_role(as_source):
     with pytest.raises(BigsError, match='weight names "y", which is the label'):
         bigs.train(as_source(HEADER + ROWS), label="y", keys={"weight": "y"}, auto=False)
+
+
+def test_a_count_of_rows_must_be_whole(read):
+    content = "x,y,n\n1,2,3\n2,3,4.0\n3,4,2.5\n"
+    with pytest.raises(
+        BigsError, match=r'line 4, column "n": the weight "2.5" is no whole number.*importance'
+    ):
+        read(content, weight="n", weightType="counts")
+    assert read(content, weight="n", weightType="importance").schema.weight_type == "importance"
