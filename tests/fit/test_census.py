@@ -190,7 +190,7 @@ def test_a_label_stays_if_that_is_asked_or_its_row_explains_it():
 
 
 def alarms(labels):
-    return wild_in_tail(Distinct(512).added(-labels, labels), -np.median(labels), len(labels), 1)
+    return wild_in_tail(Distinct(512).added(-labels, labels), -labels, len(labels), 1)
 
 
 @pytest.mark.parametrize("rows", [30, 1_000])

@@ -36,9 +36,10 @@ class WildLabel(NamedTuple):
     rows: int
 
 
-def wild_in_tail(tail: Distinct, centre: float, rows: float, copies: float) -> int:
-    """How many of the lowest keys are wild. Each row occurs so many times as `copies` says, on average."""
-    distances = centre - tail.keys[tail.keys < centre]
+def wild_in_tail(tail: Distinct, sample: Doubles, rows: float, copies: float) -> int:
+    """How many of the lowest keys are wild. `sample` is of all the keys. A row occurs `copies` times on average."""
+    origin = np.quantile(sample, 0.75)  # From the median, a small table's light tail would look heavy.
+    distances = origin - tail.keys[tail.keys < origin]
     if len(distances) < 2:
         return 0
     gaps, ranks = -np.diff(np.log(distances)), np.cumsum(tail.rows[: len(distances) - 1]) / copies
@@ -95,7 +96,7 @@ def wild_labels(census: Census, view: View, evidence: Evidence) -> Rounds[tuple[
     copies = float(census.by_features.rows.mean()) if evidence.has_copies else 1
     limits = [math.inf, math.inf]
     for side, (sign, tail) in enumerate([(1, census.lowest), (-1, census.highest)]):
-        count = wild_in_tail(tail, sign * float(np.median(labels)), census.rows, copies)
+        count = wild_in_tail(tail, sign * labels, census.rows, copies)
         if count and not (yield from scanned(Ranges(view, sign, float(tail.keys[count]))))[0]:
             limits[side] = -float(tail.keys[count])
             wild = zip(sign * tail.keys[:count], tail.least, tail.rows, strict=False)
