@@ -11,7 +11,7 @@ from bigs.model.contributions import Contributions
 from bigs.model.inference import BIAS
 from bigs.model.trained import TrainedModel
 
-OFFSET = "(offset)"
+BOUNDS, OFFSET = "(bounds)", "(offset)"
 
 
 def require_contributions(model: TrainedModel) -> None:
@@ -30,12 +30,17 @@ def require_contributions(model: TrainedModel) -> None:
 def contribution_sheet(scoring: Scoring) -> Sheet:
     model = scoring.model
     contributions, roles = Contributions(model), model.schema.roles
-    names = [*contributions.names, BIAS, *([OFFSET] if roles.offset or roles.exposure else [])]
+    names = [*contributions.names, BIAS]
+    names += [BOUNDS] if model.bounds else []
+    names += [OFFSET] if roles.offset or roles.exposure else []
 
     def batches() -> Iterator[Lines]:
         for block, predictions, kept in scoring.batches(len(names)):
+            terms, biases = contributions.of(block.rows)
+            z = terms.sum(axis=0) + biases
+            clipped = [model.bounded(z) - z] if model.bounds else []
             offsets = [] if block.roles.total_offsets is None else [block.roles.total_offsets]
             # Adding 0 turns -0.0 into 0.0.
-            yield Lines(kept, predictions, np.vstack([*contributions.of(block.rows), *offsets]).T + 0.0)
+            yield Lines(kept, predictions, np.vstack([terms, biases, *clipped, *offsets]).T + 0.0)
 
     return Sheet(model.target, batches(), scoring.keep, names, numbers_first=True)

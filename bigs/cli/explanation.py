@@ -7,7 +7,7 @@ from bigs.cli.terminal import aligned, say, say_json, wrapped
 from bigs.model.explanation import Explanation
 from bigs.model.explanation.coefficients import CoefficientRow, StandardErrors
 from bigs.model.explanation.sentences import leading_output, spell_effect, spell_number
-from bigs.model.explanation.text import how_to_read
+from bigs.model.explanation.text import bounds_in_words, how_to_read
 from bigs.model.inference import BIAS
 from bigs.model.terms.description import Part
 from bigs.progress import current_progress
@@ -41,6 +41,7 @@ def explanation_lines(explanation: Explanation) -> Iterator[str]:
     elif explanation["terms"]:
         yield from ["", *_term_lines(explanation, with_levels=True), "", how_to_read(explanation)]
         yield "They are measured from the average row. Importance is a term's mean absolute contribution to z."
+        yield from bounds_in_words(explanation)
     elif not explanation["lacks"]:
         yield from ["", "No column has an effect, so every row gets the same prediction."]
     if explanation["lacks"]:
@@ -123,7 +124,8 @@ def _kind(errors: StandardErrors) -> str:
 
 def _how_to_read(errors: StandardErrors, classes: list[str] | None, has_bias: bool) -> Iterator[str]:
     if errors["ratio"]:
-        what = f'the odds of "{classes[1]}"' if classes else "the prediction"
+        whose = f'"{classes[1]}"' if classes else "the prediction"
+        what = f"the odds of {whose}" if errors["ratio"] == "odds" else whose
         yield f"A ratio is exp(estimate): one unit more of the feature multiplies {what} by it."
         if has_bias:
             yield f"That of {BIAS} is {what} with every feature at 0, before any exposure or offset."

@@ -163,6 +163,7 @@ class Label:
     first_negative: str | None = field(default=None, compare=False)
     """Where the first label below 0 was read, such as `claims.csv, line 7`. Some losses must refuse it."""
     first_zero: str | None = field(default=None, compare=False)
+    first_above_one: str | None = field(default=None, compare=False)
 
     @property
     def is_count(self) -> bool:

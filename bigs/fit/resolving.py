@@ -71,15 +71,18 @@ def with_loss_for(spec: Spec, table: Table) -> Spec:
 
 
 def _suitable_losses(label: Label, has_exposure: bool) -> list[str]:
+    """Training narrows them to three, once it has seen the labels."""
     if has_exposure:
         return ["poisson" if _is_count(label) else "tweedie"]
     if label.is_class:
         return ["logistic"]
     if label.first_negative:
         return ["squared"]
-    if label.first_zero:
-        return ["squared", "poisson"]
-    return ["squared", "poisson", "gamma"]
+    losses = (
+        ["squared", "poisson"] if label.first_above_one else ["squared", "fractional_logistic", "poisson"]
+    )
+    losses += [] if label.first_zero else ["gamma"]
+    return losses if _is_count(label) else [*losses, "tweedie"]
 
 
 def _is_count(label: Label) -> bool:

@@ -58,10 +58,12 @@ def written_out(sample: Batch, most: int) -> Batch:
 def _check_labels(problem: Problem[Any]) -> None:
     loss, stats, schema = problem.objective.loss(problem.outputs), problem.stats, problem.schema
     # Only an array, or a table of store format 1, gets this far: others know the line to name.
-    if not loss.admits(stats.least_label):
-        raise SettingError(
-            f"has the label {stats.least_label:g}, and its loss needs {loss.domain} ones. Remove such rows."
-        )
+    for label in (stats.least_label, stats.greatest_label):
+        if not loss.admits(label):
+            needed = "ones from 0 to 1" if loss.domain == "share" else f"{loss.domain} ones"
+            raise SettingError(f"has the label {label:g}, and its loss needs {needed}. Remove such rows.")
+    if loss.link == "logit" and schema.label and stats.labels.mean[0] in (0, 1):
+        raise _lacking(f'label other than {stats.labels.mean[0]:g} in "{schema.label.name}"', problem.view)
     if loss.link == "log" and schema.label and not stats.labels.mean[0] > 0:
         weighted = f' with a weight above 0 in "{schema.roles.weight}"' if schema.roles.weight else ""
         raise _lacking(

@@ -80,6 +80,7 @@ class ColumnStats:
     weight: float
     """The sum of the rows' own weights."""
     least_label: float
+    greatest_label: float
     offsets: Doubles
     """The sums of the offsets and of their exponentials, or once merged their means."""
     is_shuffled: bool
@@ -114,7 +115,8 @@ class Survey(Scan):
         is_shuffled = source.access.table.shuffled
         sampled = range(0, len(spans), math.ceil(len(spans) / _SAMPLED_SPANS) if is_shuffled and spans else 1)
         sampled_rows = sum(spans[at].stop - spans[at].start for at in sampled)
-        entries, weight, frequency, least, offsets = 0, 0.0, 0.0, math.inf, np.zeros(2)
+        entries, weight, frequency, offsets = 0, 0.0, 0.0, np.zeros(2)
+        least, greatest = math.inf, -math.inf
         for at, batch in enumerate(source.batches(view)):
             sizes.append(int(batch.training_count))
             entries += entry_count(batch.rows)
@@ -129,7 +131,7 @@ class Survey(Scan):
                     classes += np.bincount(view.target.indices_of(batch.y), batch.factors, len(classes))
                 weight += (own := sizes[-1] if batch.weights is None else batch.total(np.ones(len(batch))))
                 labels.append(_label_moments(batch if view.target.purpose == "regressor" else None, own))
-                least = min(least, float(batch.y.min()))
+                least, greatest = min(least, float(batch.y.min())), max(greatest, float(batch.y.max()))
                 if batch.offsets is None:
                     offsets[1] += own
                 else:
@@ -149,6 +151,7 @@ class Survey(Scan):
             entries / max(stored, 1),
             weight,
             least,
+            greatest,
             offsets,
             is_shuffled,
             frequency,
@@ -172,6 +175,7 @@ def merge_surveys(results: Sequence[Any]) -> tuple[ColumnStats, Batch | None]:
         float(np.mean([part.entries for part in parts])),
         sum(weights),
         min(part.least_label for part in parts),
+        max(part.greatest_label for part in parts),
         np.sum([part.offsets for part in parts], axis=0) / sum(weights),
         parts[0].is_shuffled,
         sum(part.frequency for part in parts),

@@ -81,6 +81,11 @@ def check_domain(loss: Loss | None, label: Label | None, user: str) -> None:
             f'{label.first_zero}: the label "{label.name}" is 0, and {user} needs it above 0. '
             "Remove such rows, or use TweedieCostFunction with a power below 2."
         )
+    if label.first_above_one and loss.domain == "share":
+        raise SettingError(
+            f'{label.first_above_one}: the label "{label.name}" is above 1, and {user} needs a share from '
+            "0 to 1. Divide percentages by 100, or use SquaredCostFunction."
+        )
 
 
 def check_roles(spec: Spec, loss: Loss, target: Target, table: Table, user: str) -> None:
@@ -113,7 +118,7 @@ def labelled_for(schema: Schema, target: Target) -> Schema:
     label = schema.label
     if label is None:
         return schema
-    label = replace(label, first_negative=None, first_zero=None)
+    label = replace(label, first_negative=None, first_zero=None, first_above_one=None)
     if target.purpose == "unsupervised":
         return replace(schema, label=label)
     if target.purpose == "regressor":

@@ -1,10 +1,11 @@
-"""One fit, on a split or on the whole table: survey the rows, learn the terms, solve for the weights, and score."""
+"""One fit, on a split or on the whole table: survey the rows, learn the terms, solve, calibrate and score."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bigs.data.schema import Schema
 from bigs.errors import DivergedError, SettingError
+from bigs.fit.calibration import calibrated
 from bigs.fit.convex.weights import solved
 from bigs.fit.cost_function import loss_of
 from bigs.fit.entities import entity_columns
@@ -62,7 +63,8 @@ class Trial:
             is_log = loss_of(self.options.algorithm, 1).link == "log"
             return Outcome(failure=f"{error} It {warning}" if warning and is_log else str(error))
         yield from context(label="scoring")
-        summaries, models = yield from self._measured([solution.model for solution in solutions])
+        models = yield from calibrated([solution.model for solution in solutions], problem, self.options)
+        summaries, models = yield from self._measured(models)
         if self.view.split:
             return Outcome(summaries=summaries)
         solutions = [

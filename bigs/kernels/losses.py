@@ -155,6 +155,17 @@ def tweedie(z: float, y: float, power: float, smoothing: float) -> Triple:
     return falling * (1 / a) + rising * (1 / b) - least, rising - falling, a * falling + b * rising
 
 
+@formula
+def fractional_logistic(z: float, y: float, parameter: float, smoothing: float) -> Triple:
+    odds = _decay(abs(z))
+    likelier = 1 / (1 + odds)
+    # From the nearer end of 0 to 1, where a small share keeps its digits.
+    far, rare = 1 - y if z > 0 else y, min(y, 1 - y)
+    least = (1 - rare) * _log1p(rare / (1 - rare)) - rare * _log(rare)
+    slope = far - odds * likelier if z > 0 else odds * likelier - far
+    return _log1p(odds) + far * abs(z) - least, slope, odds * likelier * likelier
+
+
 def _chain(name: str, *others: str) -> Callable[[Any, float, float, float], Triple]:
     """A compiled `if` for each formula."""
     code, own = formula_code(name), FORMULAS[name]

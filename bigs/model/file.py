@@ -49,6 +49,7 @@ def to_bytes(model: TrainedModel) -> bytes:
         "target": asdict(model.target),
         "threshold": model.features.scaling.threshold,
         "constant": model.constant,
+        "bounds": model.bounds,
         "penalty": model.penalty,
         "report": model.report,
         "inputs": model.features.inputs and [term.document() for term in model.features.inputs],
@@ -160,6 +161,7 @@ def _assemble(document: dict[str, Any], arrays: dict[str, Any]) -> TrainedModel:
             if key.startswith("memory.")
         },
         constant=document["constant"],
+        bounds=document["bounds"] and tuple(document["bounds"]),
         penalty=document["penalty"],
         profile=Profile(**profile) if profile else None,
         report=document["report"],
@@ -216,6 +218,7 @@ def _checked(model: TrainedModel) -> TrainedModel:
         (weights, shape),
         (model.prior, (len(weights) if model.form == "centroids" else max(classes, 1),)),
         (model.class_weights, (classes,)),
+        (model.bounds, (2,)),
         *((getattr(model.profile, name, None), (width,)) for name in ("means", "deviations", "errors")),
         *((getattr(scaling, name), (scaling.features.size,)) for name in _SCALING_ARRAYS),
         *((value, remembered.get(name, np.shape(value))) for name, value in model.memory.items()),

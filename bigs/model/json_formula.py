@@ -19,6 +19,7 @@ def json_formula(model: TrainedModel) -> dict[str, Any] | None:
     return {
         "predicts": "cluster" if model.form == "centroids" else "class" if model.target.classes else "number",
         "link": model.link,
+        "bounds": model.bounds,
         "offset": schema.roles.offset,
         "exposure": schema.roles.exposure,
         "missing": schema.missing,

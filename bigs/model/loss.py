@@ -9,9 +9,10 @@ import numpy as np
 from bigs import kernels
 from bigs.kernels.layout import SOFTMAX, USERS, Doubles, Rules, formula_code, new_rule
 
-Link = Literal["logistic", "softmax", "clipped", "log", "none"]
-"""How margins become probabilities, or under the log link means. Clipped is (1 + z) / 2 within [0, 1]."""
+Link = Literal["logistic", "softmax", "clipped", "log", "logit", "none"]
+"""How margins become a class's probabilities, or a number's mean. Clipped is (1 + z) / 2 within [0, 1]."""
 PROBABILITY_LINKS = ("logistic", "softmax", "clipped")
+MEAN_LINKS = ("log", "logit")
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,8 @@ class Loss:
     """Whether ℓ″ is constant, so that one Hessian serves for all weights."""
     is_scale_free: bool = False
     """Whether shrinking the weights lowers it and changes no prediction, which leaves no optimum to seek."""
-    domain: Literal["any", "non-negative", "positive"] = "any"
-    """The labels for which it is defined."""
+    domain: Literal["any", "non-negative", "positive", "share"] = "any"
+    """The labels for which it is defined. A share is from 0 to 1."""
     fits_rates: bool = False
     """Whether an exposure divides the label and weighs the row. Otherwise its logarithm is an offset."""
     metric: Literal["deviance", "pinball"] | None = None
@@ -56,6 +57,8 @@ class Loss:
         return self.formula == SOFTMAX
 
     def admits(self, label: float) -> bool:
+        if self.domain == "share":
+            return 0 <= label <= 1
         return self.domain == "any" or label > 0 or (label == 0 and self.domain == "non-negative")
 
     def rule(self, **fields: float) -> Rules:
@@ -77,6 +80,23 @@ class Loss:
         shares = softmax(z)
         coupled: Doubles = shares * (change - (shares * change).sum(axis=1, keepdims=True))
         return coupled
+
+
+def mean_of(z: Doubles, link: Link) -> Doubles:
+    """What a regressor predicts at these margins."""
+    if link not in MEAN_LINKS:
+        return z
+    with np.errstate(over="ignore"):
+        return np.exp(z) if link == "log" else 1 / (1 + np.exp(-z))
+
+
+def margin_of(mean: Doubles, link: Link) -> Doubles:
+    """The inverse of `mean_of`. It is infinite for a mean that the link cannot reach."""
+    if link not in MEAN_LINKS:
+        return mean
+    with np.errstate(divide="ignore"):
+        logarithm: Doubles = np.log(mean.clip(0))
+        return logarithm if link == "log" else logarithm - np.log1p(-mean.clip(0, 1))
 
 
 def softmax(z: Doubles) -> Doubles:

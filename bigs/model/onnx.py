@@ -69,7 +69,7 @@ def to_onnx(model: TrainedModel) -> bytes:
             shares = _probabilities(graph, z, best, model.link, len(classes))
             graph.output("probabilities", shares, np.float64, f"Of the classes {classes}.", len(classes))
     else:
-        mean = graph.node("Exp", z) if model.link == "log" else z
+        mean = _mean(graph, z, model.link)
         graph.output("prediction", graph.node("Squeeze", mean, [1]), np.float64, "The predicted label.")
     return graph.serialized()
 
@@ -176,14 +176,16 @@ class _Margins:
         terms = [self._indexed(indexed.term, indexed.weights) for indexed in formula.sparse]
         terms += [self._lines()] if formula.lines else []
         terms += [corner for table in formula.tables for corner in self._interpolated(*table)]
-        if roles.offset:
-            terms.append(node("Unsqueeze", self._number(roles.offset), [1]))
-        if roles.exposure:
-            terms.append(node("Unsqueeze", node("Log", self._number(roles.exposure)), [1]))
         if not terms:
             rows = node("Shape", next(iter(self._inputs.values())))
             terms.append(node("Unsqueeze", node("Expand", 0.0, rows), [1]))
         z = node("Sum", *terms, formula.bias)
+        if self._model.bounds:
+            z = node("Clip", z, *self._model.bounds)
+        if roles.offset:
+            z = node("Add", z, node("Unsqueeze", self._number(roles.offset), [1]))
+        if roles.exposure:
+            z = node("Add", z, node("Unsqueeze", node("Log", self._number(roles.exposure)), [1]))
         return node("Mul", z, [-1.0, 1.0]) if len(self._model.target.classes) == 2 else z
 
     def _indexed(self, term: Term, weights: Doubles) -> str:
@@ -359,6 +361,13 @@ def _are_numbers(categories: tuple[str, ...], schema: Schema) -> bool:
     except ValueError:
         return False
     return len(values) == len(categories)
+
+
+def _mean(graph: _Graph, z: str, link: Link) -> str:
+    node = graph.node
+    if link == "logit":
+        return node("Div", 1.0, node("Add", node("Exp", node("Neg", z)), 1.0))
+    return node("Exp", z) if link == "log" else z
 
 
 def _probabilities(graph: _Graph, z: str, best: str, link: Link, classes: int) -> str:

@@ -15,7 +15,7 @@ from bigs.data.roles import NO_ROLES, RoleValues
 from bigs.data.schema import Schema
 from bigs.kernels.layout import Doubles, Integers, Rows, padded
 from bigs.model.inference import Inference
-from bigs.model.loss import PROBABILITY_LINKS, Link, Loss, softmax
+from bigs.model.loss import PROBABILITY_LINKS, Link, Loss, mean_of, softmax
 from bigs.model.profile import Profile
 from bigs.model.target import Target
 from bigs.model.terms.feature_map import FeatureMap
@@ -67,6 +67,8 @@ class TrainedModel(PickledWithoutCaches):
     """If it is one of the model's metrics."""
     constant: float | None = None
     """The margin of the best regressor that has no features. Without it, that is the mean label."""
+    bounds: tuple[float, float] | None = None
+    """A learned regressor's least and greatest margin, before any offset or exposure."""
     inference: Inference | None = None
     penalty: float | None = None
     """The penalty's value, where each term had its own."""
@@ -128,13 +130,15 @@ class TrainedModel(PickledWithoutCaches):
         if self.form == "centroids":
             nearest, squared = nearest_centroids(rows, self.weights)
             return Predictions(nearest, costs=squared / 2)
-        return self.from_margins(self.multiplier.margins(rows), roles)
+        return self.from_margins(self.bounded(self.multiplier.margins(rows)), roles)
+
+    def bounded(self, margins: Doubles) -> Doubles:
+        return margins if self.bounds is None else margins.clip(*self.bounds)
 
     def from_margins(self, margins: Doubles, roles: RoleValues = NO_ROLES) -> Predictions:
         z = margins if roles.total_offsets is None else margins + roles.total_offsets[:, None]
         if self.target.purpose != "classifier":
-            with np.errstate(over="ignore"):
-                return Predictions(np.exp(z[:, 0]) if self.link == "log" else z[:, 0], margins)
+            return Predictions(mean_of(z[:, 0], self.link), margins)
         probabilities = _probabilities(z, self.link)
         if z.shape[1] == 1:
             return Predictions((z[:, 0] > 0).astype(np.int64), z, probabilities)

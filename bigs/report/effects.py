@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from bigs.kernels.layout import Doubles
 from bigs.model.explanation import Explanation, explanation_of
 from bigs.model.explanation.sentences import Sentences, leading_output, scale_labels, spell_effect
-from bigs.model.explanation.text import how_to_read
+from bigs.model.explanation.text import bounds_in_words, how_to_read
 from bigs.model.terms.description import Part, Scale
 from bigs.model.trained import TrainedModel
 from bigs.report.svg import (
@@ -42,6 +42,7 @@ def learned(model: TrainedModel) -> dict[str, Any]:
         "label": explanation["label"],
         "lacks": explanation["lacks"],
         "how_to_read": how_to_read(explanation),
+        "bounds": bounds_in_words(explanation),
         "moved": {"odds": "the log odds", "rate": "the prediction's logarithm", None: plain}[
             explanation["ratio"]
         ],

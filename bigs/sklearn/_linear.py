@@ -220,6 +220,7 @@ class BigsRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
     ----------
     loss : "squared_error", "huber", "epsilon_insensitive", "quantile", "poisson", "gamma" or "tweedie"
         The last three are half the deviance, and predict the mean exp(X @ coef_ + intercept_).
+        For shares from 0 to 1, "fractional_logistic" predicts the logistic function of that sum.
     epsilon : float or "auto"
         For "huber" and "epsilon_insensitive", in the units of y. "auto" goes by the residuals' spread.
     power : float
@@ -246,6 +247,7 @@ class BigsRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
         "poisson": functions.PoissonCostFunction,
         "gamma": functions.GammaCostFunction,
         "tweedie": functions.TweedieCostFunction,
+        "fractional_logistic": functions.FractionalLogisticCostFunction,
     }
 
     def __init__(

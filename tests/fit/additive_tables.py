@@ -34,6 +34,8 @@ def labels(x, kind="number", seed=1):
         return np.argmax(np.outer(z, [-2, 0, 2]) + random.gumbel(size=(len(z), 3)), axis=1)
     if kind == "amount":
         return random.gamma(8, np.exp(z / 2) / 8)
+    if kind == "share":
+        return random.binomial(200, expit(2 * z)) / 200
     return z + random.normal(0, 0.3, len(z))
 
 

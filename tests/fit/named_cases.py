@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.special import xlogy
 
 EPSILON = 0.1
 """The default ε."""
@@ -32,6 +33,10 @@ LOSSES = {
     "PoissonCostFunction": ("amount", lambda z, y: y * (np.log(y) - z) - y + np.exp(z)),
     "GammaCostFunction": ("amount", lambda z, y: y / np.exp(z) - np.log(y) + z - 1),
     "TweedieCostFunction": ("amount", lambda z, y: 2 * (np.sqrt(y) - np.exp(z / 2)) ** 2 / np.exp(z / 2)),
+    "FractionalLogisticCostFunction": (
+        "share",
+        lambda z, y: np.logaddexp(0, z) - y * z + xlogy(y, y) + xlogy(1 - y, 1 - y),
+    ),
 }
 
 STEP, GAMMA = 0.02, 0.05

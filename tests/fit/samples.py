@@ -13,13 +13,15 @@ def features(rows=120, width=11, *, density=1.0, seed=0):
 
 
 def labels(x, kind, *, seed=1):
-    """Noisy, and decided by the first three columns: "number", "amount" (positive), "two" (±1) or "three"."""
+    """Noisy, and decided by the first three columns: "number", "amount", "share", "two" (±1) or "three"."""
     random = np.random.default_rng(seed)
     z = x[:, :3] @ [1.0, -2.0, 0.5] + 0.7 + 0.5 * random.normal(size=len(x))
     if kind == "three":
         return (x[:, :3] + [0.6, 0, 0] + 0.4 * random.normal(size=(len(x), 3))).argmax(axis=1)
     if kind == "amount":
         return np.exp(z / 4)
+    if kind == "share":
+        return (0.5 + z / 8).clip(0, 1)
     return z if kind == "number" else np.where(z > 0, 1, -1)
 
 

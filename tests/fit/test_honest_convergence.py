@@ -10,9 +10,8 @@ from bigs.fit.convex import newton
 from tests.fit.fitting import fit, table
 from tests.fit.named_cases import LOSSES
 
-CONVEX = [
-    name.removesuffix("CostFunction") for name in LOSSES if name not in ("example", "PerceptronCostFunction")
-]
+WITHOUT_A_SOLVER = ("example", "PerceptronCostFunction", "FractionalLogisticCostFunction")
+CONVEX = [name.removesuffix("CostFunction") for name in LOSSES if name not in WITHOUT_A_SOLVER]
 PENALTIES = [(1e-4, 0.0), (1e-2, 0.0), (1e-2, 1.0), (1e-3, 0.5), (0.0, 0.0)]
 MOST_PASSES = 1_500
 

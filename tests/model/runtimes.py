@@ -12,6 +12,7 @@ import onnx
 import onnxruntime
 import pandas as pd
 import xxhash
+from scipy.special import expit
 
 from bigs.model.exports import exported
 
@@ -109,11 +110,12 @@ def from_json(model, frame):
     for term in formula["sparse"]:
         for row, text in enumerate(as_texts(frame[term["column"]])):
             z[row] += from_slots(term, text)
+    z = z.clip(*formula["bounds"]) if formula["bounds"] else z
     for role, function in (("offset", np.asarray), ("exposure", np.log)):
         if formula[role]:
             z += function(as_numbers(frame[formula[role]]))[:, None]
     if formula["predicts"] == "number":
-        return np.exp(z[:, 0]) if formula["link"] == "log" else z[:, 0], None
+        return {"none": np.asarray, "log": np.exp, "logit": expit}[formula["link"]](z[:, 0]), None
     if formula["predicts"] == "cluster":
         return z.argmax(axis=1), None
     z = np.hstack([-z, z]) if z.shape[1] == 1 else z

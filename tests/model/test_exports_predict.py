@@ -96,7 +96,7 @@ def made_up(schema, terms, classes=0, link="none", spread=0.3):
     return bigs.Model(TrainedModel("linear", schema, features, target, weights, "Q", {}, np.ones(1), link))
 
 
-def with_every_term(classes, link, spread=0.3):
+def with_every_term(classes, link, bounds=None):
     schema = trained("two classes")._trained.schema
     terms = {term.column: term for term in terms_of(schema)}
     month, weekday, hour = Calendar.of(terms_of(schema))
@@ -105,12 +105,15 @@ def with_every_term(classes, link, spread=0.3):
     axes = [(size,), (when,), (size, when), (colour, size), (when, Axis(weekday, levels=(0, 6)))]
     axes.append((size, colour, when, Axis(hour, levels=(3, 9, 20))))
     grids = (Grid.of(*some) for some in axes)
-    return made_up(schema, (terms["grade"], month, weekday, hour, *grids), classes, link, spread)
+    model = made_up(schema, (terms["grade"], month, weekday, hour, *grids), classes, link)
+    return bigs.Model(replace(model._trained, bounds=bounds))
 
 
 MADE_UP = [
     (0, "none"),
     (0, "log"),
+    (0, "logit"),
+    *((0, link, (-0.3, 0.2)) for link in ("none", "log", "logit")),
     *((k, link) for k in (2, 4) for link in ("none", "logistic", "softmax", "clipped")),
 ]
 NEW = rows(1, 150, [*COLOURS, "unseen"])
@@ -130,6 +133,12 @@ def test_sql(database, case):
 def test_onnx_and_json(runtime, case):
     model = model_of(case)
     assert_as_predict(model, NEW, *runtime(model._trained, NEW))
+
+
+def test_the_bounds_of_those_cases_bind_at_both_ends_and_before_the_offset():
+    free, held = (with_every_term(0, "none", own).predict(NEW) - NEW["shift"] for own in (None, (-0.3, 0.2)))
+    assert free.min() < -0.5 and free.max() > 0.5
+    np.testing.assert_allclose(held, free.clip(-0.3, 0.2), atol=1e-6)
 
 
 def test_a_model_of_format_1(database):
@@ -279,10 +288,10 @@ def test_numbers_are_rounded_to_float32(database):
     assert_selects_as_predict(database, model, pd.DataFrame({"x": 2**24 + np.arange(0, 24, 0.5)}))
 
 
-@pytest.mark.parametrize("link", ["logistic", "softmax", "clipped", "log"])
+@pytest.mark.parametrize("link", ["logistic", "softmax", "clipped", "log", "logit"])
 def test_huge_margins_neither_overflow_nor_underflow(database, link):
     schema = Schema((Column("x", "numeric"),), None)
-    model = made_up(schema, terms_of(schema), 0 if link == "log" else 3, link)
+    model = made_up(schema, terms_of(schema), 0 if link in ("log", "logit") else 3, link)
     model._trained.weights[:, 0] = [1, 2, 4][: len(model._trained.weights)]
     assert_selects_as_predict(database, model, pd.DataFrame({"x": [-1e30, -2000, 0, 2000, 1e30]}))
 

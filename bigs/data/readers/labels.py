@@ -114,17 +114,19 @@ class LabelCoder:
             if np.isnan(numbers[row]):
                 raise missing_label(parsed, row, name_of(cells))
             raise parsed.error(row, f"the label {quoted(cells[row])} is not within ±3.4e38.", name_of(cells))
-        self._note_least(parsed, numbers)
+        self._note_domain(parsed, numbers)
         if self._is_listed and (self._can_add or self._label.is_class):
             self._count_numbers(parsed, cells, numbers)
         return numbers
 
-    def _note_least(self, parsed: ParsedRows, numbers: NDArray[np.float64]) -> None:
+    def _note_domain(self, parsed: ParsedRows, numbers: NDArray[np.float64]) -> None:
         if self._label.first_negative is None and (least := numbers.min(initial=1)) <= 0:
             if least < 0:
                 self._label = replace(self._label, first_negative=parsed.place(first_true(numbers < 0)))
             elif self._label.first_zero is None:
                 self._label = replace(self._label, first_zero=parsed.place(first_true(numbers == 0)))
+        if self._label.first_above_one is None and numbers.max(initial=1) > 1:
+            self._label = replace(self._label, first_above_one=parsed.place(first_true(numbers > 1)))
 
     def _count_numbers(self, parsed: ParsedRows, cells: pl.Series, numbers: NDArray[np.float64]) -> None:
         distinct, counts = (array.tolist() for array in np.unique(numbers, return_counts=True))

@@ -207,7 +207,7 @@ class _HessianSums:
     def _damping(self, z: Doubles, y: Doubles, slopes: Doubles) -> Doubles:
         """By a row's nearness to the kink; or for a softmax or a log link, by how wrong it is."""
         scan = self._scan
-        if self._loss.couples_outputs or self._loss.link == "log":
+        if self._loss.couples_outputs or self._loss.link in ("log", "logit"):
             mixed: Doubles = min(scan.damping, _MOST_MIXED) * np.abs(slopes)
             return mixed
         is_regressor = scan.view.target.purpose == "regressor"

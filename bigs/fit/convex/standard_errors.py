@@ -24,7 +24,7 @@ from bigs.fit.scans import PartitionReader, Steps, View
 from bigs.fit.spec import Spec
 from bigs.kernels.layout import Doubles
 from bigs.model.inference import BIAS, Inference
-from bigs.model.loss import evaluate
+from bigs.model.loss import MEAN_LINKS, evaluate, mean_of
 from bigs.model.terms.plain import Number
 from bigs.wording import abridged, counted, quoted
 
@@ -90,15 +90,16 @@ class VariabilitySums(ExactSums):
 
     def run(self, source: PartitionReader) -> Steps[tuple[Quadratic, Variability]]:
         loss, design, sums = self.objective.loss(1), self.design, np.zeros(3)
-        is_log = loss.link == "log" and not loss.is_users
-        is_expected_apart = is_log and loss.dispersion == "pearson"
+        is_linked = loss.link in MEAN_LINKS and not loss.is_users
+        is_expected_apart = is_linked and loss.dispersion == "pearson"
         is_sandwich = self.kind == "robust" and source.access.table.schema.roles.group is None
         has_products = is_sandwich or (self.kind == "classic" and is_expected_apart)
         half = np.zeros((design.size, design.size) if has_products else 0)
 
         def add(span: Derivatives) -> None:
             batch, own = span.batch, span.block.roles.weights
-            expected = evaluate(span.z, np.exp(span.z[:, 0]), loss.rule())[2] if is_log else 1.0
+            means = mean_of(span.z[:, 0], loss.link)
+            expected = evaluate(span.z, means, loss.rule())[2] if is_linked else 1.0
             sums[0] += len(batch) if own is None else own.sum()
             sums[1] += 0 if own is None else np.count_nonzero(own % 1)
             sums[2] += batch.total((np.square(span.slopes) / expected)[:, 0])

@@ -17,6 +17,7 @@ from bigs.fit.objective import Objective
 from bigs.fit.packing import serializable
 from bigs.fit.scans import Batch
 from bigs.kernels.layout import Doubles
+from bigs.model.loss import mean_of
 from bigs.model.terms.grids import Grid
 from bigs.model.terms.plain import Calendar, Number, Words
 from bigs.model.terms.term import Axis, Term
@@ -146,7 +147,8 @@ def _steps(axis: SampledAxis) -> Doubles:
 def _left_out_error(fit: AdditiveFit) -> float:
     z = fit.left_out_margins()
     rows = fit.sample.take(np.arange(len(z)))
-    squares = np.square((np.exp(z) if fit.loss.link == "log" else z) - rows.y)
+    # There is a choice only if no label is negative, and the model's bounds will then stop at 0.
+    squares = np.square(mean_of(z, fit.loss.link).clip(0) - rows.y)
     return float(np.nan_to_num(np.sqrt(np.average(squares, weights=rows.weights)), nan=np.inf))
 
 

@@ -94,8 +94,17 @@ def with_learned_terms(problem: Problem[Any], sample: Batch) -> Rounds[tuple[Pro
 def _candidates(problem: Problem[Any]) -> list[Spec]:
     """The losses that the training rows allow."""
     spec, stats = problem.options, problem.stats
-    admitted = [other for other in spec.candidates if loss_of(other.algorithm, 1).admits(stats.least_label)]
-    return admitted if admitted and stats.labels.mean[0] > 0 else [spec]
+    admitted = {
+        loss.formula: other
+        for other in spec.candidates
+        if (loss := loss_of(other.algorithm, 1)).admits(stats.least_label)
+        and loss.admits(stats.greatest_label)
+    }
+    # Each costs a fit of the curves, so of two that are much alike, only that of the narrower domain is tried.
+    for narrower, wider in (("fractional_logistic", "poisson"), ("gamma", "tweedie")):
+        if narrower in admitted:
+            admitted.pop(wider, None)
+    return list(admitted.values()) if admitted and stats.label_deviation else [spec]
 
 
 def _learning(problem: Problem[Any], candidates: list[Spec], plain: View, sample: Batch) -> Learning:

@@ -15,6 +15,7 @@ from bigs.model.explanation.coefficients import (
     standard_errors_of,
 )
 from bigs.model.explanation.sentences import Sentences
+from bigs.model.loss import mean_of
 from bigs.model.terms.description import Part
 from bigs.model.trained import TrainedModel
 from bigs.parameters import spell_value
@@ -38,6 +39,8 @@ class Explanation(TypedDict):
     outputs: list[str]
     """What each list of effects is on: the label, the positive class, or each class."""
     bias: list[float] | None
+    bounds: list[float] | None
+    """The least and the greatest prediction, before any offset or exposure."""
     terms: list[ExplainedTerm]
     clusters: list[Cluster] | None
     coefficients: list[CoefficientRow] | None
@@ -68,6 +71,7 @@ def explanation_of(model: TrainedModel, most_terms: int | None = None) -> Explan
         ratio=RATIOS.get(model.link),
         outputs=outputs,
         bias=bias,
+        bounds=mean_of(np.array(model.bounds), model.link).tolist() if model.bounds else None,
         terms=terms,
         clusters=clusters_of(model) if model.form == "centroids" else None,
         coefficients=coefficients_of(model),

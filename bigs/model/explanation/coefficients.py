@@ -9,7 +9,7 @@ from bigs.model.loss import Link
 from bigs.model.trained import TrainedModel
 
 Ratio = Literal["rate", "odds"]
-RATIOS: dict[Link, Ratio] = {"log": "rate", "logistic": "odds", "softmax": "odds"}
+RATIOS: dict[Link, Ratio] = {"log": "rate", "logit": "odds", "logistic": "odds", "softmax": "odds"}
 _MAX_EXPONENT = math.log(sys.float_info.max)
 
 

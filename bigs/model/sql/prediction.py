@@ -43,11 +43,18 @@ class _Margins:
         ] + self._indexed()
         offsets, margins = self._offsets(), []
         for output, bias in enumerate(formula.bias):
-            terms = [f"CAST({number(bias)} AS DOUBLE PRECISION)", *offsets]
+            terms = [f"CAST({number(bias)} AS DOUBLE PRECISION)"]
             terms += [f"{number(weights[output])} * {value}" for value, weights in values]
             terms += [self._interpolated(axes, table[..., output]) for axes, table in formula.tables]
-            margins.append(self._query.let(total(terms, "\n    + ")))
+            margin = self._bounded(total(terms, "\n    + "))
+            margins.append(self._query.let(" + ".join([margin, *offsets])))
         return margins
+
+    def _bounded(self, margin: str) -> str:
+        if self._model.bounds is None:
+            return margin
+        z, (least, most) = self._query.let(margin), map(number, self._model.bounds)
+        return f"CASE WHEN {z} < {least} THEN {least} WHEN {z} > {most} THEN {most} ELSE {z} END"
 
     def _offsets(self) -> list[str]:
         """NULL where `predict` would refuse the row."""
@@ -136,8 +143,11 @@ def _digits(values: Doubles) -> list[str]:
 def _results(query: Query, model: TrainedModel, z: list[str]) -> list[tuple[str, str]]:
     sql, classes = query.dialect, model.target.classes
     if model.form != "centroids" and model.target.purpose != "classifier":
-        mean = f"CASE WHEN {z[0]} > 709.78 THEN {sql.double(math.inf)} ELSE {_exp(z[0])} END"
-        return [("prediction", mean if model.link == "log" else z[0])]
+        means = {
+            "log": f"CASE WHEN {z[0]} > 709.78 THEN {sql.double(math.inf)} ELSE {_exp(z[0])} END",
+            "logit": f"CASE WHEN {z[0]} < -700 THEN 0 ELSE 1 / (1 + {_exp(f'-{z[0]}')}) END",
+        }
+        return [("prediction", means.get(model.link, z[0]))]
     if len(classes) == 2 and len(z) == 1:
         z = [f"(-{z[0]})", z[0]]
     top = query.let(sql.greatest(z))

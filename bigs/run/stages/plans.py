@@ -72,7 +72,7 @@ class Plans:
         shared, asked = losses.pop() if len(losses) == 1 else None, self.stage.metric
         default = default_metric(self.first.view.target.purpose, shared)
         if asked in LOSS_METRICS and asked != default:
-            owners = "Poisson, gamma or Tweedie" if asked == "deviance" else "quantile"
+            owners = "Poisson, gamma, Tweedie or fractional logistic" if asked == "deviance" else "quantile"
             raise BigsError(
                 f"{asked} ranks only settings that share one {owners} loss. Set metric: {default}, or remove it."
             )

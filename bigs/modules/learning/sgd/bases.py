@@ -16,7 +16,7 @@ from bigs.errors import BigsError, did_you_mean
 from bigs.fit import cost_function
 from bigs.fit.cost_function import FIVE_METHODS, FORMULAS, overrides
 from bigs.kernels.layout import USERS, Doubles, Rows
-from bigs.model.loss import Link, Loss, evaluate
+from bigs.model.loss import MEAN_LINKS, Link, Loss, evaluate, mean_of
 from bigs.model.target import Purpose
 from bigs.model.trained import Form, Predictions, TrainedModel
 from bigs.parameters import REQUIRED, Entry, Parameter, camel_case
@@ -118,8 +118,8 @@ class LinearCostFunction(SgdAlgorithm, cost_function.LinearCostFunction):
         return self._formula(z, y)[1]
 
     def get_link(self) -> str:
-        """What z is of the prediction: "identity", "log" of a number's mean, or "logit" of a class's chance."""
-        return next((name for name, link in LINKS.items() if link == self._loss(1).link), "identity")
+        """What z is of the prediction: "identity", "log" of a mean, or "logit" of a chance or a share."""
+        return {"log": "log", "logit": "logit", "logistic": "logit"}.get(self._loss(1).link, "identity")
 
     def get_cost_gradient(self, x: Doubles, y: float, w: Doubles) -> Doubles:
         l2, l1 = self._l2_and_l1()
@@ -127,8 +127,8 @@ class LinearCostFunction(SgdAlgorithm, cost_function.LinearCostFunction):
 
     def predict_annotation(self, x: Doubles, w: Doubles) -> float:
         z = float(w @ x)
-        if self._loss(1).link == "log":
-            return float(np.exp(z))
+        if (link := self._loss(1).link) in MEAN_LINKS:
+            return float(mean_of(np.array(z), link))
         return z if self.purpose == "regressor" else 1.0 if z > 0 else -1.0
 
     def get_cost(self, x: Doubles, y: float, w: Doubles) -> float:
@@ -141,7 +141,10 @@ class LinearCostFunction(SgdAlgorithm, cost_function.LinearCostFunction):
             loss = replace(
                 self._loss(1), formula=USERS, kink=None, is_quadratic=False, metric=None, dispersion=None
             )
-        return replace(loss, link=LINKS[self.get_link()]) if overrides(self, "get_link") else loss
+        if not overrides(self, "get_link"):
+            return loss
+        link = LINKS[self.get_link()]
+        return replace(loss, link="logit" if link == "logistic" and self.purpose == "regressor" else link)
 
     def _user_formulas(self) -> AbstractContextManager[dict[str, int]]:
         if not cost_function.has_own_loss(self):

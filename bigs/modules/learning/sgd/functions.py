@@ -124,6 +124,9 @@ _POISSON = Loss(
     "poisson", link="log", domain="non-negative", metric="deviance", dispersion="one", tolerance=5e-5
 )
 _GAMMA = replace(_POISSON, formula="gamma", domain="positive", fits_rates=True, dispersion="pearson")
+_FRACTIONAL_LOGISTIC = replace(
+    _POISSON, formula="fractional_logistic", link="logit", max_slope=1, domain="share", dispersion="pearson"
+)
 
 
 class PoissonCostFunction(LinearCostFunction):
@@ -162,12 +165,22 @@ class TweedieCostFunction(LinearCostFunction):
         return replace(_GAMMA, formula=formula, parameter=self.power, domain="non-negative")
 
 
+class FractionalLogisticCostFunction(LinearCostFunction):
+    """For shares from 0 to 1: half the binomial deviance. It predicts the mean μ = 1 / (1 + exp(−z))."""
+
+    purpose = "regressor"
+
+    def _loss(self, outputs: int) -> Loss:
+        return _FRACTIONAL_LOGISTIC
+
+
 class AutoCostFunction(LinearCostFunction):
-    """Written as auto: logistic for classes; for a number, least squares, Poisson or gamma, by held-out RMSE."""
+    """Written as auto: logistic for classes; for a number, the best by held-out RMSE of those that suit it."""
 
     _choices: ClassVar = {
         "logistic": LogRegressionCostFunction,
         "squared": SquaredCostFunction,
+        "fractional_logistic": FractionalLogisticCostFunction,
         "poisson": PoissonCostFunction,
         "gamma": GammaCostFunction,
         "tweedie": TweedieCostFunction,
