@@ -189,7 +189,7 @@ def explain(
     Without PATH, it lists the terms by importance, each with its effect, or the clusters of k-means. A model
     trained with standardErrors also gets its table of coefficients.
 
-    With PATH, it prints CSV with a line for each row: each term's centred contribution, (bias) and any (offset),
+    With PATH, it prints CSV with a line for each row: each term's centred part, (bias), any (bounds) and (offset),
     which add up to z, and then the prediction. With more than two classes, z is that of the predicted one. The
     file is read as predict reads it.
 

@@ -35,6 +35,12 @@ class PseudoHuber(LinearCostFunction):
 """
 
 
+@pytest.fixture(autouse=True)
+def unbalanced(monkeypatch):
+    """Balancing would move the bias from the optimum that the solver found."""
+    monkeypatch.setattr("bigs.fit.calibration._may_shift", lambda problem: False)
+
+
 @pytest.fixture
 def bases(monkeypatch):
     """The basis of each model that is made. No model file keeps it."""
