@@ -68,7 +68,12 @@ def test_contributions_add_up_to_z_and_their_sizes_are_the_importances(bigs, cas
     model, explanation = Model.load("m"), bigs.json("explain m")
     found = pl.read_csv(bigs("explain m data").stdout.encode(), infer_schema_length=None)
     importances = {term["name"]: term["importance"] for term in explanation["terms"]}
-    last = ["(bias)", *["(offset)"] * ("years" in flags), "prediction"]
+    last = [
+        "(bias)",
+        *["(bounds)"] * bool(explanation["bounds"]),
+        *["(offset)"] * ("years" in flags),
+        "prediction",
+    ]
     assert set(found.columns[: -len(last)]) == set(importances) and found.columns[-len(last) :] == last
     assert found["prediction"].to_list() == model.predict("data").tolist()
 
