@@ -135,7 +135,7 @@ def may_be_code(name: str, values: NDArray[np.float64]) -> bool:
     levels, counts = np.unique(values, return_counts=True)
     if len(levels) < 3 or levels[0] < 0 or (levels % 1).any() or len(levels) > 0.75 * len(values):
         return False
-    if is_named_as_code(name):
+    if is_named_as_code(name) or (len(levels) >= _LEAST_LEVELS and is_named_as_entity(name)):
         return True
     if len(levels) < _LEAST_LEVELS or levels[counts.argmax()] == 0 or _TIME_NAME.search(name):
         return False
