@@ -71,10 +71,12 @@ def check_goes_with_auto(stage: Stage, given: Mapping[str, Entry]) -> None:
             )
 
 
-def automatic_parser_entries(given: Sequence[Entry]) -> list[Entry]:
+def automatic_parser_entries(given: Sequence[Entry], wants_classes: bool) -> list[Entry]:
     """Columns that are listed add to the automatic ones, unless none is among them."""
     latest = {entry.key: entry for entry in given}
     entries = [Entry(key, value, _WHERE) for key, value in _PARSER_KEYS.items() if key not in latest]
+    if wants_classes:
+        entries = [entry for entry in entries if entry.key != "labelType"]
     for entry in latest.values():
         items = items_of(entry.value)
         is_final = any(spell(item).lower() in ("auto", "none") for item in items)

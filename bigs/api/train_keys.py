@@ -56,11 +56,21 @@ class TrainKeys:
         if auto:
             automatic.check_goes_with_auto(self._stage, self._given)
         if self._is_automatic:
-            self.parser_entries = automatic.automatic_parser_entries(self.parser_entries)
+            self.parser_entries = automatic.automatic_parser_entries(
+                self.parser_entries, self._wants_classes()
+            )
 
     @property
     def _is_automatic(self) -> bool:
         return not self._plain_cause if self._auto is None else self._auto
+
+    def _wants_classes(self) -> bool:
+        stage = self._stage
+        return (
+            not self._given.keys().isdisjoint(("classes", "positiveClass", "classWeight"))
+            or any(s.algorithm and s.algorithm.purpose == "classifier" for s in stage.settings)
+            or bool(stage.model and stage.model.target.classes)
+        )
 
     def _implies_plain(self, is_matrix: bool) -> str | None:
         if key := automatic.key_of_the_plain_model(self._given):

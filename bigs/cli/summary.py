@@ -17,10 +17,10 @@ from bigs.report.summary import (
     is_weighted,
     precision_and_recall,
     ranked,
-    spell_score,
     swept_keys,
     why_this_loss,
 )
+from bigs.report.text import number, spell_score
 
 _MOST_NAMES = 30
 _NUMBERED = re.compile(r"\d+(:\w+)?(\*\d+(:\w+)?)?")
@@ -43,8 +43,8 @@ def _lines(summary: Summary) -> Iterator[str]:
     parts = {stage["stage"]: _stage_lines(stage, is_stored) for stage in summary["stages"]}
     parts |= {stage["stage"]: _unscored_lines(stage, is_stored) for stage in summary["unscored"]}
     parts |= {cost["stage"]: _cost_lines(cost) for cost in summary["costs"]}
-    for number in sorted(parts):
-        yield from parts[number]
+    for stage in sorted(parts):
+        yield from parts[stage]
 
 
 def _cost_lines(cost: CostSummary) -> Iterator[str]:
@@ -85,7 +85,7 @@ def _chosen(setting: SettingReport) -> list[str]:
     values = ", ".join(f"{key} {value:.4g}" for key, value in setting.get("chosen", {}).items())
     lines = list(setting.get("found", []))
     lines += [f"Loss: {reason}"] if (reason := why_this_loss(setting)) else []
-    if steps := ", ".join(f"{step} {error:.4g}" for step, error in setting.get("steps", {}).items()):
+    if steps := ", ".join(f"{step} {number(error)}" for step, error in setting.get("steps", {}).items()):
         lines.append(f"Steps ({setting['steps_metric']}): {steps}")
     lines += [_names(kind.capitalize(), names) for kind, names in setting.get("terms", {}).items()]
     lines += [f"Chosen for auto: {values}"] if values else []

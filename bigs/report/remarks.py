@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from bigs.model.stage_report import SettingReport, StageReport
+from bigs.report.text import number
 
 _CLEARLY_WORSE = 1.05
 """Times the loss of guessing. A model that merely learns nothing stays below it."""
@@ -116,7 +117,7 @@ def _leaks(report: StageReport, best: SettingReport) -> Iterator[str]:
 def _new_ones(report: StageReport, best: SettingReport) -> Iterator[str]:
     for column, metrics in best.get("for_new_ones", {}).items():
         shown = [name for name in dict.fromkeys([report["metric"], "auc", "r2"]) if name and name in metrics]
-        scores = " and ".join(f"{name} {metrics[name]['mean']:.4g}" for name in shown)
+        scores = " and ".join(f"{name} {number(metrics[name]['mean'])}" for name in shown)
         yield (
             f'These scores are for a known "{column}". For a new one, expect {scores}. '
             f"If you will predict for new ones, set group: {column}"

@@ -6,6 +6,7 @@ from typing import TypedDict, cast
 
 from bigs.model.stage_report import Cost, SettingReport, StageReport
 from bigs.report.remarks import remarks_on
+from bigs.report.text import spell_score
 
 _ONLY_FOR_PLOTS = ("roc", "diagnostics", "examples")
 _LABEL_KINDS = {"class": "is a class", "number": "is a number", "rate": "has an exposure"}
@@ -122,8 +123,3 @@ def count_format(confusion: list[list[float]]) -> str:
     counts = [count for row in confusion for count in row]
     decimals = max(3 - math.floor(math.log10(max(counts))), 0) if any(count % 1 for count in counts) else 0
     return f",.{decimals}f"
-
-
-def spell_score(score: float) -> str:
-    """With a fixed number of decimals, so that a column of scores lines up."""
-    return f"{score:.4f}" if score == 0 or 1e-4 <= abs(score) < 1e6 else f"{score:.4g}"

@@ -1,8 +1,6 @@
-"""How the page writes numbers and names."""
+"""How the summary and the page write numbers and names."""
 
 import re
-
-from bigs.report.summary import spell_score
 
 METRIC_NAMES = {
     "accuracy": "Accuracy",
@@ -26,6 +24,11 @@ def number(value: float, digits: int = 4) -> str:
     if 10**digits - 1 < abs(value) < 1e13:
         return f"{value:,.0f}"
     return f"{value:.{digits}g}"
+
+
+def spell_score(score: float) -> str:
+    """With a fixed number of decimals, so that a column of scores lines up."""
+    return f"{score:.4f}" if score == 0 or 1e-4 <= abs(score) < 1e6 else f"{score:.4g}"
 
 
 def score(value: float) -> str:

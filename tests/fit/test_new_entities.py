@@ -13,7 +13,7 @@ def sales(first, spread, as_store="s{}".format):
     rng, stores = np.random.default_rng(first), np.arange(4 * STORES) % STORES
     x, noise = rng.normal(size=(2, len(stores)))
     y = spread * rng.normal(size=STORES)[stores] + x + noise
-    return pl.DataFrame({"store_id": [as_store(first + store) for store in stores], "x": x, "y": y})
+    return pl.DataFrame({"store": [as_store(first + store) for store in stores], "x": x, "y": y})
 
 
 @pytest.mark.parametrize("as_store", ["s{}".format, int])
@@ -22,9 +22,9 @@ def test_the_second_score_is_that_of_new_stores(as_store):
     (stage,) = model.summary["stages"]
     (setting,) = stage["settings"]
     error = np.sqrt(np.mean(np.square(model.predict(new) - new["y"].to_numpy())))
-    assert setting["for_new_ones"]["store_id"]["rmse"]["mean"] == pytest.approx(error, rel=0.15)
+    assert setting["for_new_ones"]["store"]["rmse"]["mean"] == pytest.approx(error, rel=0.15)
     assert setting["metrics"]["rmse"]["mean"] < error / 2
-    assert stage["remarks"][-1].endswith("set group: store_id")
+    assert stage["remarks"][-1].endswith("set group: store")
 
 
 @pytest.mark.parametrize(("spread", "auto"), [(0, True), (3, False)])

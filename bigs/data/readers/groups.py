@@ -66,7 +66,8 @@ def _codes(cells: pl.Series, options: ParserOptions) -> Codes:
     """Each cell's place among the sorted values, or −1 if it is missing."""
     distinct, codes = factorize(cells)
     values = as_categories(distinct, options).replace(MISSING_CATEGORY, None)
-    return (values.rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1).take(codes)
+    places: Codes = values.rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1
+    return places.take(codes)
 
 
 def _mixed(codes: Codes, labels: Codes) -> NDArray[np.intp]:
@@ -77,7 +78,7 @@ def _mixed(codes: Codes, labels: Codes) -> NDArray[np.intp]:
 
 
 def _is_mixed(codes: Codes, labels: Codes) -> bool:
-    return len(_mixed(codes, labels)) > _SLIPS * (codes.max() + 1)
+    return len(_mixed(codes, labels)) > _SLIPS * (int(codes.max()) + 1)
 
 
 def _fixes(codes: Codes, labels: Codes) -> bool:

@@ -162,7 +162,8 @@ class TableReader(_Reader):
         schema = replace(tally.schema, label=labels.label if labels else None, missing=options.missing)
         schema = replace(schema, unreadable=options.unreadable, weight_type=options.weight_type)
         self._finish(self._zones.applied_to(late.applied_to(schema)), tally, log)
-        if labels and labels.is_taken_as_count:
+        # Classes take no exposure, so with one there is no choice to tell of.
+        if labels and labels.is_taken_as_count and not schema.roles.exposure:
             self.report.append(
                 f'The label "{labels.label.name}" starts at 0 and thins out, so it is a count. '
                 "For classes, set labelType: class"

@@ -55,7 +55,7 @@ class DependenceSearch:
         if self._is_timed and self._group:
             raise BigsError(
                 f'validation along time would cut through the groups of "{self._group}". '
-                "Leave group out, or use CrossValidation."
+                "Set group: none, or use CrossValidation."
             )
         self._columns: list[int] = []
         if self._order is not None:

@@ -54,3 +54,9 @@ def test_with_an_exposure_the_plain_model_is_poisson_regression():
     model = bigs.train(frame, keys={"exposure": "years"}, auto=False)
     peer = sm.GLM(frame["y"].to_numpy(), np.c_[x, np.ones(500)], sm.families.Poisson(), exposure=years).fit()
     np.testing.assert_allclose(model.parameters, peer.params, atol=0.01)
+
+
+def test_a_key_for_classes_keeps_the_label_a_class(as_source):
+    source, keys = as_source(table([150, 40, 3])), {"validation": "none"}
+    assert not bigs.train(source, keys=keys)._trained.target.classes
+    assert bigs.train(source, keys=keys | {"positiveClass": 0})._trained.target.classes == ("not 0", "0")
