@@ -54,6 +54,16 @@ def test_settings_are_ranked_with_the_best_and_the_failed_marked(show):
     assert not any("edge" in line or "training rows" in line for line in lines)
 
 
+def test_what_was_found_and_what_each_step_gained_are_printed(show):
+    more = {
+        "found": ["Rows repeat."],
+        "steps": {"constant": 81234.5, "linear": 5.21987},
+        "steps_metric": "rmse",
+    }
+    lines = show([setting(1, 1, 0.9, **more)], best=1)
+    assert {"Rows repeat.", "Steps (rmse): constant 81,234, linear 5.22"} < set(lines)
+
+
 def test_a_loss_ranks_from_the_least(show):
     lines = show([setting(1, 1, 0.9), setting(2, 2, 0.1), setting(3, 3, 0.5)], best=2, metric="log_loss")
     assert [row[0] for row in ranking(lines)[:3]] == ["*", "3", "1"]

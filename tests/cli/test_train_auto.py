@@ -113,9 +113,8 @@ def test_the_printed_keys_give_the_same_model_in_a_job_file(bigs):
     write_every_kind()
     keys = keys_set(bigs(f"{QUICK} --set text=note"))
     assert {"curves", "pairs", "costFunction", "regularization", "wordWeights", "ngrams"} <= set(keys)
-    parser = {key: keys.pop(key) for key in ("ignore", "categorical", "maxCategories", "ngrams")} | {
-        "text": "note"
-    }
+    of_the_parser = ("ignore", "categorical", "group", "labelType", "maxCategories", "ngrams")
+    parser = {key: keys.pop(key) for key in of_the_parser} | {"text": "note"}
     owners = {"metric": "", "regularization": "AutoCostFunction."}
     job = {owners.get(key, "Sgd.") + key: text for key, text in keys.items()} | {
         "proc": "Sgd",

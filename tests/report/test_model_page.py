@@ -39,6 +39,14 @@ def test_a_page_says_what_predicts_how_and_how_well():
     assert [float(cell[:-1]) / 100 for cell in half[2:]] == pytest.approx(list(map(float, matrix["yes"][3:])))
 
 
+def test_a_page_says_what_was_found_and_what_each_step_gained():
+    model = bigs.train(ROOT / "datasets/iris.csv", auto=False)._trained
+    model.report["settings"][0] |= {"found": [ODD], "steps": {"linear": 0.25}, "steps_metric": "log_loss"}
+    found = Parsed(model_page(model, "my.model"))
+    assert ODD in found.text and "script" not in found.tags
+    assert "Log loss after each step: linear 0.25" in found.text
+
+
 def test_without_validation_the_held_out_panels_are_left_out_and_the_sweep_is_shown():
     keys = {"validation": "none", "regularization": [0.1, 1]}
     found = page_of(bigs.train(ROOT / "datasets/iris.csv", keys=keys, auto=False))
