@@ -55,6 +55,7 @@ class TrainKeys:
             self._plain_cause = self._plain_cause or "A plain initialModel"
         if auto:
             automatic.check_goes_with_auto(self._stage, self._given)
+        self.parser_entries_if_indexed = self.parser_entries if auto is None else None
         if self._is_automatic:
             self.parser_entries = automatic.automatic_parser_entries(
                 self.parser_entries, self._wants_classes()

@@ -79,7 +79,12 @@ def _trained(source: Source, train_keys: TrainKeys, store: FilePath | None, opti
     else:
         scratch = Path(tempfile.gettempdir())
     reader = TableReader(
-        source, train_keys.parser_entries, scratch=scratch, memory=budget, on_progress=progress.show_bytes
+        source,
+        train_keys.parser_entries,
+        if_indexed=train_keys.parser_entries_if_indexed,
+        scratch=scratch,
+        memory=budget,
+        on_progress=progress.show_bytes,
     )
     with closing(_blocks(reader, train_keys)) as blocks:
         if store is not None:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from bigs import Model, train
+from bigs import train
 from tests.fit.additive_tables import columns, labels
 
 X = columns(120)[["u", "v", "wave"]]
@@ -67,18 +67,20 @@ def test_the_default_is_auto_without_its_list_of_keys(rows, keys):
 )
 def test_a_key_of_the_plain_model_implies_it(rows, key, cause):
     Path("own_default.py").write_text(OWN_CLASS)
-    rows(f"{TRAIN} --no-auto -o first")
+    if cause == "initialModel":
+        rows(f"{TRAIN} --no-auto -o first")
     (line,) = implied(rows(f"{TRAIN} --set {key} -o default"))
     rows(f"{TRAIN} --set {key} --no-auto -o plain")
     assert cause in line and same("default", "plain")
 
 
 def test_libsvm_implies_the_plain_model(bigs):
+    # Under --auto this label would be a count.
     counts = np.random.default_rng(0).poisson(0.8, len(X))
     Path("rows.svm").write_text("".join(f"{y} 1:{u}\n" for y, u in zip(counts, X.u, strict=True)))
     assert implied(bigs("train rows.svm -o default --set validation=none"))
     bigs("train rows.svm -o plain --set validation=none --no-auto")
-    np.testing.assert_array_equal(Model.load("default").parameters, Model.load("plain").parameters)
+    assert same("default", "plain")
 
 
 @pytest.mark.parametrize(

@@ -87,7 +87,8 @@ class TableReader(_Reader):
 
     `schema`, `report` and `warnings` are ready once `blocks()` has been read to its end.
     With `base`, the rows are laid out to be appended to that table. `scratch` is the folder in which a large
-    shuffle sets aside the rows past `memory` bytes; without it they stay in memory.
+    shuffle sets aside the rows past `memory` bytes; without it they stay in memory. `if_indexed` replaces
+    `entries` if the features turn out to be indexed, which a pipe shows only as it is read.
     """
 
     schema: Schema
@@ -97,12 +98,14 @@ class TableReader(_Reader):
         source: Source,
         entries: Sequence[Entry],
         *,
+        if_indexed: Sequence[Entry] | None = None,
         base: Table | None = None,
         scratch: Path | None = None,
         memory: int = 0,
         on_progress: OnProgress | None = None,
     ) -> None:
         super().__init__(source, entries, on_progress)
+        self._if_indexed = if_indexed
         self._base, self._scratch, self._memory = base, scratch, memory
         self.shuffled = self._options.shuffle and (base is None or base.shuffled)
         if base:
@@ -131,6 +134,7 @@ class TableReader(_Reader):
                 empty = [column.name for column in schema.columns if column.missing == base.rows]
             else:
                 schema, empty, rest = self._decide(stream)
+                options = self._options
             late = LateOffsets(schema, empty, options)
             if base and schema.label and not options.has_label:
                 raise options.error(
@@ -173,6 +177,8 @@ class TableReader(_Reader):
         """The schema that the first rows suggest, the columns that are empty so far, and all the rows again."""
         if (first := next(stream, None)) is None:
             raise self._no_rows("")
+        if first.info.is_indexed and self._if_indexed is not None:
+            self._options = ParserOptions.configured(self._if_indexed)
         name = self._label_name(first.info)
         labelled = LabelFilter(self._options, lambda _: name)
         sample, empty, rows = take_sample(map(labelled, itertools.chain([first], stream)), self._options)
