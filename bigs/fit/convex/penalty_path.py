@@ -5,23 +5,25 @@ held-out loss is flat.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from bigs.errors import SettingError
-from bigs.fit.convex import wide
+from bigs.fit.convex import row_space, wide
 from bigs.fit.convex.baseline import Baseline
-from bigs.fit.convex.solving import Optimum, optimum
+from bigs.fit.convex.kernel_matrix import KernelMatrix, RowProducts
+from bigs.fit.convex.solving import Start, optimum
 from bigs.fit.objective import Measure, Objective, Sums
 from bigs.fit.packing import serializable
 from bigs.fit.problem import Problem, no_costs
 from bigs.fit.rounds import Rounds, checkpoint, phase, scanned, together
-from bigs.fit.scans import PartitionReader, Steps, SummingScan, View
+from bigs.fit.scans import PartitionReader, Scan, Steps, SummingScan, View
 from bigs.fit.statistics import Survey, merge_surveys
 from bigs.fit.validation.splits import Split
 from bigs.kernels.layout import Doubles
+from bigs.model.loss import evaluate
 
 _FOLDS = 5
 _SMALL_ROWS, _SMALL_VALUES = 20_000, 2**21
@@ -31,7 +33,12 @@ _LEAST_L1_RATIO = 1e-3
 _FLAT = 1e-4
 """A change in the held-out loss of less than this share of the first one's, or less once it is small."""
 _FLAT_DECADES = 3
+_SEPARATED = 0.05
+"""Classes count as separated under this share of the first held-out loss. Spam filters end at about twice that."""
+_SMALL_STEPS, _LARGE_STEPS = 3, 2
+"""To a decade."""
 _LONGEST = 50
+_ROW_SPACE_TOLERANCE = _FLAT / 10
 
 
 @serializable
@@ -52,16 +59,128 @@ class HeldOutLoss(SummingScan):
         return total
 
 
+@serializable
+@dataclass(frozen=True, eq=False)
+class Path:
+    """The penalties that were tried, and which to try next."""
+
+    steps_per_decade: int
+    has_l1: bool
+    is_class: bool
+    penalty: float | None
+    """None once it has ended."""
+    tried: Doubles = field(default_factory=no_costs)
+    """Rows of a penalty and its held-out loss."""
+
+    @staticmethod
+    def of(problem: Problem[Any], strongest: float, steps_per_decade: int) -> "Path":
+        is_class = problem.view.target.purpose == "classifier"
+        return Path(steps_per_decade, problem.objective.penalty.l1 > 0, is_class, strongest)
+
+    def after(self, held_out: Sums) -> "Path":
+        if not held_out.rows:
+            raise _too_few_rows()
+        loss = held_out.loss / held_out.rows
+        loss = loss if math.isfinite(loss) else float(np.finfo(np.float32).max)
+        longer = replace(self, tried=np.concatenate([self.tried, [[self.penalty, loss]]]))
+        return replace(longer, penalty=longer._weaker(held_out.rows))
+
+    def _weaker(self, rows: float) -> float | None:
+        (penalties, losses), best = self.tried.T, self.tried[:, 1].argmin()
+        noise = _FLAT * np.clip(10 * np.abs(losses), abs(losses[0]) / 100, abs(losses[0]))
+        is_flat = np.abs(np.diff(losses)) <= noise[1:]
+        has_risen = penalties[-1] <= penalties[best] / 10 and losses[-1] > losses[best] + noise[best]
+        has_settled = not is_flat.all() and is_flat[-_FLAT_DECADES:].all()
+        if has_risen or has_settled or len(losses) >= _LONGEST or penalties[-1] < penalties[0] * 1e-18:
+            return None
+        # Once classes separate, the loss left is that of a few rows, and its sum is as noisy as a count.
+        is_separated = self.is_class and len(losses) > 1 and 0 <= losses[-2] < _SEPARATED * losses[0]
+        is_decade = is_separated and penalties[-2] > 9 * penalties[-1]
+        if is_decade and losses[-2] - losses[-1] <= math.sqrt(abs(losses[-1]) / rows):
+            return None
+        is_idle = is_flat[-1] if len(is_flat) else not self.has_l1
+        steps_per_decade = 1 if is_idle or is_separated else self.steps_per_decade
+        return float(f"{penalties[-1] / 10 ** (1 / steps_per_decade):.3g}")
+
+    @property
+    def best_penalty(self) -> float:
+        """Between steps of a whole decade, it is interpolated."""
+        (penalties, losses), best = self.tried.T, int(self.tried[:, 1].argmin())
+        if not (self.steps_per_decade == 1 and 0 < best < len(losses) - 1):
+            return float(penalties[best])
+        before, after = losses[[best - 1, best + 1]] - losses[best]
+        return float(f"{penalties[best] * 10 ** ((after - before) / (after + before) / 2):.3g}")
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class PathInRowSpace(Scan):
+    """It reads no rows. It is a task, for the first partition alone, so that the trials' run side by side."""
+
+    path: Path
+    kernel: KernelMatrix
+    """Its splits are each fold's training rows, and then the rows that score it."""
+    objective: Objective
+    baseline: Baseline
+
+    def run(self, source: PartitionReader) -> Steps[Path | None]:
+        yield
+        if source.partition.index:
+            return None
+        path, kernel, objective = self.path, self.kernel, self.objective
+        folds = [
+            (row_space.RowSpace(kernel, trained, objective.fit_bias), replace(kernel.labels, counts=scored))
+            for trained, scored in zip(kernel.split_counts[::2], kernel.split_counts[1::2], strict=True)
+            if trained.any() and scored.any()
+        ]
+        starts: list[Doubles | None] = [None] * len(folds)
+        rule = objective.loss(len(self.baseline.biases)).rule()
+        while path.penalty is not None:
+            objective = replace(objective, choices=objective.choices | {"regularization": path.penalty})
+            held_out = Sums()
+            for fold, (space, scored) in enumerate(folds):
+                cost = row_space.RowCost(space, objective, self.baseline, _ROW_SPACE_TOLERANCE)
+                point = cost.minimised(starts[fold]).point
+                assert point is not None
+                starts[fold] = point.weights
+                losses = evaluate(space.margins(point.weights), scored.y, rule)[0].sum(axis=1)
+                held_out.add(Sums(scored.training_count, scored.total(losses)))
+            path = path.after(held_out)
+        return path
+
+    def merged(self, parts: list[Any]) -> Any:
+        return parts[0]
+
+
 @phase
-def chosen_penalty(problem: Problem[Any], baseline: Baseline) -> Rounds[tuple[float, Doubles, Doubles]]:
-    """The best penalty, weights near its optimum, and rows of each penalty that was tried with its held-out loss."""
-    penalty, inner = yield from _inner_problems(problem, baseline)
-    is_wide = not _is_small(problem) and wide.suits(problem.choosing(regularization=penalty))
-    optima: list[Optimum | Doubles | None] = [problem.guess] * len(inner)
-    path, best = no_costs(), no_costs()
+def chosen_penalty(problem: Problem[Any], baseline: Baseline) -> Rounds[tuple[float, Start, Doubles]]:
+    """The best penalty, a start for its search, and rows of each penalty that was tried with its held-out loss."""
+    path, start = yield from (_in_row_space if row_space.suits(problem) else _by_passes)(problem, baseline)
+    return path.best_penalty, start, path.tried
+
+
+def _in_row_space(problem: Problem[Any], baseline: Baseline) -> Rounds[tuple[Path, Start]]:
+    folds = problem.dependence.inner_splits(problem.view.split, _FOLDS, problem.options.seed)
+    splits = [split for fold in folds for split in (fold, fold.scored())]
+    at_constant, kernel = yield from scanned(
+        _at_constant(problem, baseline), RowProducts(problem.view, problem.active, splits)
+    )
+    path = Path.of(problem, _strongest(problem, Sums.merged(at_constant)), _SMALL_STEPS)
+    (path,) = yield from scanned(PathInRowSpace(path, kernel, problem.objective, baseline))
+    return path, kernel
+
+
+def _by_passes(problem: Problem[Any], baseline: Baseline) -> Rounds[tuple[Path, Start]]:
+    strongest, inner = yield from _inner_problems(problem, baseline)
+    steps = (_SMALL_STEPS if _is_small(problem) else _LARGE_STEPS) + 2 * (problem.objective.penalty.l1 > 0)
+    if not _is_small(problem) and wide.suits(problem.choosing(regularization=strongest)):
+        steps = 1  # each penalty takes many passes
+    optima: list[Start] = [problem.guess] * len(inner)
+    path, best = Path.of(problem, strongest, steps), no_costs()
     while True:
-        penalty, optima, path, best = yield from checkpoint((penalty, optima, path, best))
-        fits = [part.choosing(regularization=penalty) for part in inner]
+        optima, path, best = yield from checkpoint((optima, path, best))
+        assert path.penalty is not None
+        fits = [part.choosing(regularization=path.penalty) for part in inner]
         found = yield from together(
             optimum(fit, baseline, start) for fit, start in zip(fits, optima, strict=True)
         )
@@ -71,16 +190,15 @@ def chosen_penalty(problem: Problem[Any], baseline: Baseline) -> Rounds[tuple[fl
             if fit.view.split
         ]
         held_out = Sums.merged((yield from scanned(*scans)))
-        if not held_out.rows:
-            raise _too_few_rows()
-        loss = held_out.loss / held_out.rows * problem.view.weight_scale
-        loss = loss if math.isfinite(loss) else float(np.finfo(np.float32).max)
-        if loss < path[:, 1].min(initial=math.inf):
+        optima, path = [*found], path.after(Sums(held_out.rows, held_out.loss * problem.view.weight_scale))
+        if path.tried[:, 1].argmin() == len(path.tried) - 1:
             best = np.mean([end.weights for end in found], axis=0)
-        optima, path = [*found], np.concatenate([path, [[penalty, loss]]])
-        if (weaker := _next_penalty(problem, path, is_wide)) is None:
-            return _best_penalty(path, is_wide), best, path
-        penalty = weaker
+        if path.penalty is None:
+            return path, best
+
+
+def _at_constant(problem: Problem[Any], baseline: Baseline) -> Measure:
+    return Measure(problem.objective, problem.view, baseline.weights(problem.width), with_gradient=True)
 
 
 def _on(view: View, split: Split) -> View:
@@ -98,7 +216,7 @@ def _inner_problems(problem: Problem[Any], baseline: Baseline) -> Rounds[tuple[f
     folds = _FOLDS if _is_small(problem) else 1
     splits = problem.dependence.inner_splits(problem.view.split, folds, problem.options.seed)
     plain = replace(problem.view, features=problem.view.features.unscaled(), class_weights=None)
-    constant = Measure(problem.objective, problem.view, baseline.weights(problem.width), with_gradient=True)
+    constant = _at_constant(problem, baseline)
     at_constant, *surveys = yield from scanned(constant, *(Survey(_on(plain, split), 1) for split in splits))
     inner = []
     for split, parts in zip(splits, surveys, strict=True):
@@ -126,29 +244,6 @@ def _strongest(problem: Problem[Any], at_constant: Sums) -> float:
     if problem.objective.loss(problem.outputs).is_quadratic:  # its L2 penalty has no units
         least *= min(problem.stats.label_deviation or 1, 1)
     return float(steepest / max(penalty.l1 / penalty.strength, least)) or 1.0
-
-
-def _best_penalty(path: Doubles, is_wide: bool) -> float:
-    """On a wide table each penalty takes many passes, so few are tried, and the best is interpolated."""
-    (penalties, losses), best = path.T, int(path[:, 1].argmin())
-    if not (is_wide and 0 < best < len(losses) - 1):
-        return float(penalties[best])
-    before, after = losses[[best - 1, best + 1]] - losses[best]
-    return float(f"{penalties[best] * 10 ** ((after - before) / (after + before) / 2):.3g}")
-
-
-def _next_penalty(problem: Problem[Any], path: Doubles, is_wide: bool) -> float | None:
-    (penalties, losses), best = path.T, path[:, 1].argmin()
-    noise = _FLAT * np.clip(10 * np.abs(losses), abs(losses[0]) / 100, abs(losses[0]))
-    is_flat = np.abs(np.diff(losses)) <= noise[1:]
-    has_risen = penalties[-1] <= penalties[best] / 10 and losses[-1] > losses[best] + noise[best]
-    has_settled = not is_flat.all() and is_flat[-_FLAT_DECADES:].all()
-    if has_risen or has_settled or len(path) >= _LONGEST or penalties[-1] < penalties[0] * 1e-18:
-        return None
-    has_l1 = problem.objective.penalty.l1 > 0
-    is_idle = is_flat[-1] if len(is_flat) else not has_l1
-    steps_per_decade = 1 if is_idle or is_wide else (3 if _is_small(problem) else 2) + 2 * has_l1
-    return float(f"{penalties[-1] / 10 ** (1 / steps_per_decade):.3g}")
 
 
 def _too_few_rows() -> SettingError:

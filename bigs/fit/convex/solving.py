@@ -3,13 +3,16 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bigs.fit.convex import wide
+import numpy as np
+
+from bigs.fit.convex import row_space, wide
 from bigs.fit.convex.baseline import Baseline
 from bigs.fit.convex.exact import ExactSums, Quadratic
 from bigs.fit.convex.gradient import ConvexObjective
 from bigs.fit.convex.hessian import HessianBudget, has_matrices
+from bigs.fit.convex.kernel_matrix import KernelMatrix, RowProducts, SumOfRows
 from bigs.fit.convex.newton import Point, minimise
-from bigs.fit.convex.table_cost import SampledCost, TableCost, TableSearch
+from bigs.fit.convex.table_cost import QUICK_TOLERANCE, SampledCost, TableCost, TableSearch, tolerance_of
 from bigs.fit.packing import serializable
 from bigs.fit.problem import Problem, no_costs
 from bigs.fit.rounds import Rounds, context, phase, scanned
@@ -35,12 +38,20 @@ class Optimum:
     search: TableSearch | None = None
     unpenalised: Point | None = None
     quadratic: Quadratic | None = None
+    kernel: KernelMatrix | None = None
+
+
+Start = Optimum | KernelMatrix | Doubles | None
 
 
 @phase
-def optimum(problem: Problem[Any], baseline: Baseline, start: Optimum | Doubles | None) -> Rounds[Optimum]:
+def optimum(problem: Problem[Any], baseline: Baseline, start: Start) -> Rounds[Optimum]:
     """From the optimum under another penalty, from given weights, or from the constant model."""
     earlier = start if isinstance(start, Optimum) else None
+    if isinstance(start, KernelMatrix):
+        return (yield from _in_row_space(problem, baseline, start))
+    if row_space.suits(problem):
+        return (yield from _in_row_space(problem, baseline, earlier.kernel if earlier else None))
     weights, costs = start.weights if isinstance(start, Optimum) else start, no_costs()
     if wide.suits(problem):
         cost = wide.WideCost(problem, baseline)
@@ -76,6 +87,22 @@ def optimum(problem: Problem[Any], baseline: Baseline, start: Optimum | Doubles 
         return found
     unpenalised = table.objective.penalised(search.point, -1)
     return replace(found, search=search, unpenalised=unpenalised, quadratic=quadratic)
+
+
+def _in_row_space(problem: Problem[Any], baseline: Baseline, kernel: KernelMatrix | None) -> Rounds[Optimum]:
+    if kernel is None:
+        (kernel,) = yield from scanned(RowProducts(problem.view, problem.active, []))
+    assert kernel is not None and kernel.labels.counts is not None
+    space = row_space.RowSpace(kernel, kernel.labels.counts, problem.options.fit_bias)
+    tolerance = tolerance_of(problem, QUICK_TOLERANCE)
+    ended = row_space.RowCost(space, problem.objective, baseline, tolerance).minimised(None)
+    assert ended.point is not None
+    multiples, biases = space.combination(ended.point.weights)
+    (sums,) = yield from scanned(SumOfRows(problem.view, multiples, kernel.sizes))
+    weights = problem.basis.weights(np.column_stack([sums[:, problem.active], biases]))
+    return Optimum(
+        weights, ended.costs, ended.outcome, tolerance, kernel=kernel if problem.penalties > 1 else None
+    )
 
 
 def _has_cheap_gram(problem: Problem[Any]) -> bool:

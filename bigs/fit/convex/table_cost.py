@@ -27,7 +27,7 @@ from bigs.fit.rounds import Rounds, checkpoint, phase, scanned
 from bigs.kernels.layout import Doubles
 
 # A fifth of the aims of 0.1% and 1%. A small smooth problem is cheap to finish.
-TOLERANCE, _KINKED_TOLERANCE, _QUICK_TOLERANCE = 2e-4, 2e-3, 1e-7
+TOLERANCE, _KINKED_TOLERANCE, QUICK_TOLERANCE = 2e-4, 2e-3, 1e-7
 _ROUGHNESS = 10
 _SHARPENING = 4
 _LONG_SEARCH = 100
@@ -92,7 +92,7 @@ class TableCost(Cost):
         )
         """Whether the matrices leave out no block of the Hessian."""
         is_quick = budget.share and not budget.is_large and not kink and not objective.penalty.l1
-        default = _QUICK_TOLERANCE if quadratic or (is_quick and problem.basis.is_plain) else TOLERANCE
+        default = QUICK_TOLERANCE if quadratic or (is_quick and problem.basis.is_plain) else TOLERANCE
         self.tolerance = tolerance_of(problem, _KINKED_TOLERANCE if kink == 0 else default)
         self.limit = limit_of(problem)
         # The baseline's cost is a sample's, which can miss the rows that cost most.

@@ -8,13 +8,12 @@ from bigs.errors import SettingError
 from bigs.fit.convex.baseline import baseline_of
 from bigs.fit.convex.penalty_path import chosen_penalty
 from bigs.fit.convex.polish import is_worth_polishing, polished
-from bigs.fit.convex.solving import Optimum, optimum
+from bigs.fit.convex.solving import Optimum, Start, optimum
 from bigs.fit.cost_function import automatic_keys
 from bigs.fit.problem import Problem, Solution
 from bigs.fit.rounds import Rounds, checkpoint, context, phase
 from bigs.fit.scans import Batch
 from bigs.fit.spec import FitSpec, Spec
-from bigs.kernels.layout import Doubles
 
 _NO_WARMUP = {"stepSize": 1.0, "schedule": "constant", "powerT": 0.0, "average": 0, "sampling": "shuffle"}
 """The keys in force are then those of a Newton step."""
@@ -29,7 +28,7 @@ def solved(problem: Problem[FitSpec], sample: Batch, path: Sequence[Spec]) -> Ro
             "has a loss with a corner, whose standard errors would mislead. Remove standardErrors."
         )
     chosen = _NO_WARMUP | {"instancesPerDataPartition": round(problem.stats.rows / len(problem.stats.sizes))}
-    start: Optimum | Doubles | None = problem.start.weights if problem.start else problem.guess
+    start: Start = problem.start.weights if problem.start else problem.guess
     tried = None
     if "regularization" in automatic_keys(spec.algorithm):
         penalty = 0.0  # unless some term has no penalty of its own
