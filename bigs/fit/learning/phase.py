@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bigs.fit.convex.baseline import baseline_of
+from bigs.fit.convex.row_space import is_wide
 from bigs.fit.cost_function import loss_of
 from bigs.fit.learning.assembly import basis_of, derived_features, errors_of
 from bigs.fit.learning.learner import Learned, learn
@@ -16,7 +17,7 @@ from bigs.fit.packing import serializable
 from bigs.fit.problem import Problem
 from bigs.fit.rounds import Rounds, context, scanned
 from bigs.fit.scans import Batch, PartitionReader, Scan, Steps, View
-from bigs.fit.spec import Spec
+from bigs.fit.spec import MAX_DENSE_FEATURES, Spec
 from bigs.fit.start import prepared, sample_rows, surveyed, written_out
 from bigs.kernels.layout import Doubles
 from bigs.model.terms.feature_map import FeatureMap
@@ -68,7 +69,9 @@ def with_learned_terms(problem: Problem[Any], sample: Batch) -> Rounds[tuple[Pro
         and any(isinstance(term, Words) for term in features.terms)
     ):
         scans["words"] = DocumentCounts(plain)
-    if learning_rows(spec, features):
+    if _is_too_wide(problem):
+        spec, problem = candidates[0], problem.under(candidates[0])
+    elif learning_rows(spec, features):
         scans["terms"] = _learning(problem, candidates, plain, sample)
     if not scans:
         return problem, sample
@@ -89,6 +92,15 @@ def with_learned_terms(problem: Problem[Any], sample: Batch) -> Rounds[tuple[Pro
         basis, guess = basis_of(problem, learned)
         problem = replace(problem, learned=basis, guess=guess, errors=errors_of(features, learned))
     return problem, sample
+
+
+def _is_too_wide(problem: Problem[Any]) -> bool:
+    """To learn from, unless some term is asked for by name. The whole table decides, so that its splits agree."""
+    spec, terms = problem.options, problem.view.features.plain_terms
+    columns = len({term.column for term in terms if not isinstance(term, Words | Indexed)})
+    names = {name.lower() for name in (*spec.curves, *spec.pairs, *spec.increasing, *spec.decreasing)}
+    is_crowded = is_wide(problem.dependence.rows, columns) or columns > MAX_DENSE_FEATURES
+    return is_crowded and names <= {"auto", "none"}
 
 
 def _candidates(problem: Problem[Any]) -> list[Spec]:
