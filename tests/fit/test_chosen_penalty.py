@@ -110,3 +110,12 @@ def test_it_is_refused_where_it_cannot_be_chosen():
         fit(x, y, stepSize=0.01, **SQUARED)
     with pytest.raises(BigsError, match="too few rows or groups"):
         fit(x[:1], y[:1], **SQUARED)
+
+
+def test_the_path_ends_once_separated_classes_gain_only_noise():
+    x, _, _ = made(200, 3)
+    y = x[:, 0] > 0
+    x[:, 0] += 4 * y
+    result = fit(x, 1 * y, costFunction="LogRegressionCostFunction", regularization="auto")
+    penalties, losses = np.array(result.setting["path"]).T
+    assert losses.min() < 1 / len(y) and penalties[-1] > 1e-6
