@@ -48,7 +48,7 @@ class Basis:
     @property
     def is_plain(self) -> bool:
         """Whether it only leaves out the features that are zero in every row."""
-        return not len(self.penalties)
+        return not len(self.penalties) and not self.blocks
 
     @cached_property
     def core(self) -> "Basis":

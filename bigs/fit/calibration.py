@@ -86,7 +86,11 @@ def calibrated(models: list[TrainedModel], problem: Problem[Any], asked: Spec) -
     found = []
     for model, seen in zip(models, results, strict=True):
         limits = _limits(seen.labels, problem)
-        shift = _balancing_shift(seen, limits, model.link) if is_learned and _may_shift(problem) else 0.0
+        shift = (
+            _balancing_shift(seen, limits, model.link)
+            if is_learned and _may_shift(problem)
+            else problem.shift
+        )
         bounds = _bounds(seen.margins + shift, limits, model.link)
         least, most = _ends(bounds, earlier or ()).tolist()
         weights = model.weights.copy()

@@ -10,6 +10,7 @@ from bigs.data.schema import Schema
 from bigs.fit.basis import Basis
 from bigs.fit.objective import Objective
 from bigs.fit.packing import lasting, serializable
+from bigs.fit.rung import Rung
 from bigs.fit.scans import Batch, View
 from bigs.fit.spec import Spec
 from bigs.fit.statistics import ColumnStats
@@ -48,6 +49,9 @@ class Problem(Generic[OwnOptions]):
     """Weights near the optimum."""
     errors: Singles | None = None
     """As for a `Profile`."""
+    rungs: dict[str, Rung] = field(default_factory=dict)
+    shift: float = 0.0
+    """What the bias gets once it is solved for."""
     findings: dict[str, Any] = field(default_factory=dict)
     """As for a `TrainedModel`."""
 

@@ -15,6 +15,7 @@ from bigs.fit.packing import serializable
 from bigs.fit.problem import Problem, Solution
 from bigs.fit.profiling import Profiling
 from bigs.fit.rounds import Rounds, context, phase, scanned
+from bigs.fit.rung import Rung
 from bigs.fit.scales import scale_warning
 from bigs.fit.scans import Batch, Scan, View
 from bigs.fit.scoring import Score
@@ -64,7 +65,7 @@ class Trial:
             return Outcome(failure=f"{error} It {warning}" if warning and is_log else str(error))
         yield from context(label="scoring")
         models = yield from calibrated([solution.model for solution in solutions], problem, self.options)
-        summaries, models = yield from self._measured(models)
+        summaries, models = yield from self._measured(models, problem.rungs)
         if self.view.split:
             return Outcome(summaries=summaries)
         solutions = [
@@ -89,7 +90,7 @@ class Trial:
         return [(yield from problem.options.fit(problem, sample))]
 
     def _measured(
-        self, models: list[TrainedModel]
+        self, models: list[TrainedModel], rungs: dict[str, Rung]
     ) -> Rounds[tuple[list[dict[str, Any]], list[TrainedModel]]]:
         """Their scores if they are to have some, and the models with their profiles."""
         scans: list[Scan] = []
@@ -99,6 +100,8 @@ class Trial:
         entities = entity_columns(models[0], self.dependence.rows) if is_learned else []
         if self.is_scored:
             scans += [Score(scored, self.options.algorithm, self.view, name) for name in (None, *entities)]
+        simpler = {name: rung.in_place_of(scored[0]) for name, rung in rungs.items() if rung.terms}
+        scans += [Score([model], self.options.algorithm, self.view) for model in simpler.values()]
         if models[0].profile is not None and models[0].form == "linear":
             scans.append(Profiling(models, self.view, self.partitions))
         results = (yield from scanned(*scans)) if scans else []
@@ -106,6 +109,9 @@ class Trial:
         for name, tallies in zip(entities, results[1:], strict=False):
             for summary, unseen in zip(summaries, map(summarise, scored, tallies), strict=True):
                 summary.setdefault("unseen", {})[name] = unseen["metrics"]
+        for (name, model), (tally,) in zip(simpler.items(), results[1 + len(entities) :], strict=False):
+            for summary in summaries:
+                summary.setdefault("steps", {})[name] = summarise(model, tally)["metrics"]
         if scans and isinstance(scans[-1], Profiling):
             models = scans[-1].profiled(results[-1])
         return summaries, models

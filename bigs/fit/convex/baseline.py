@@ -91,14 +91,15 @@ def _labels(problem: Problem[Any], sample: Batch) -> tuple[Doubles, Doubles, Dou
 def _best_constants(y: Doubles, shares: Doubles, offsets: Doubles, rule: Rules, outputs: int) -> Doubles:
     """Where the mean slope crosses zero, by bisection, which needs to know nothing of the link.
 
-    It bisects asinh z, so that margins of any size are found to the same relative precision.
+    It bisects asinh z, in the unit of the labels if they are small, so that margins of any size are found to the same
+    relative precision.
     """
-    centre, half = np.zeros(outputs), _REACH / 2
+    centre, half, unit = np.zeros(outputs), _REACH / 2, min(float(np.abs(y).max()) or 1.0, 1.0)
     for _ in range(_HALVINGS):
-        slopes = shares @ evaluate(offsets + np.sinh(centre), y, rule)[1]
+        slopes = shares @ evaluate(offsets + unit * np.sinh(centre), y, rule)[1]
         # Where the loss overflows, the way is back toward zero.
         centre, half = centre - half * np.sign(np.where(np.isfinite(slopes), slopes, centre)), half / 2
-    return np.sinh(centre)
+    return unit * np.sinh(centre)
 
 
 def _kink(y: Doubles, rule: Rules, outputs: int, reach: float) -> float:

@@ -238,7 +238,7 @@ def _strongest(problem: Problem[Any], at_constant: Sums) -> float:
     shift, factor, _ = (array[moments.features] for array in problem.scaling.everywhere)
     means = (moments.mean - shift) * factor * problem.options.fit_bias
     basis = problem.basis
-    shared = np.isin(moments.features, basis.singles[len(basis.penalties) - basis.shapes :])
+    shared = np.isin(moments.features, basis.singles[max(len(basis.penalties) - basis.shapes, 0) :])
     steepest = np.abs(gradient[:, moments.features] - gradient[:, -1:] * means)[:, shared].max(initial=0)
     penalty, least = problem.objective.penalty, _LEAST_L1_RATIO
     if problem.objective.loss(problem.outputs).is_quadratic:  # its L2 penalty has no units

@@ -1,5 +1,6 @@
 """From learned terms to a feature map, and to the basis in which all the rows are then fitted."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from bigs.fit.basis import Basis
 from bigs.fit.cost_function import automatic_keys
 from bigs.fit.learning.joint import strongest
-from bigs.fit.learning.learner import Learned
+from bigs.fit.learning.learned import LearnedTerm
 from bigs.fit.learning.tfidf import weighted_words
 from bigs.fit.problem import Problem
 from bigs.fit.spec import MOST_CORE
@@ -23,15 +24,15 @@ _FEW = 200
 
 
 def derived_features(
-    problem: Problem[Any], learned: Learned | None, word_counts: Doubles | None
+    problem: Problem[Any], learned: Sequence[LearnedTerm] | None, word_counts: Doubles | None
 ) -> FeatureMap:
     """Not yet scaled."""
     plain = problem.view.features.unscaled()
     if learned is None and word_counts is None:
         return plain
     terms: list[Term] = list(plain.terms)
-    if learned:
-        terms = [each.term for each in learned.terms] + [term for term in terms if isinstance(term, Words)]
+    if learned is not None:
+        terms = [each.term for each in learned] + [term for term in terms if isinstance(term, Words)]
     idf = None
     if word_counts is not None:
         texts, idf = weighted_words(
@@ -41,14 +42,16 @@ def derived_features(
     return FeatureMap(tuple(terms), Scaling.identity(sum(term.width for term in terms)), plain.terms, idf)
 
 
-def basis_of(problem: Problem[Any], learned: Learned) -> tuple[Basis, Doubles]:
+def basis_of(
+    problem: Problem[Any], learned: Sequence[LearnedTerm], biases: Doubles, curvature: float
+) -> tuple[Basis, Doubles]:
     """With the sample's weights. Under `regularization: auto`, every term but a text has a penalty of its own."""
     is_automatic = "regularization" in automatic_keys(problem.options.algorithm)
     weights, is_shared = np.zeros((problem.outputs, problem.width + 1)), np.zeros(problem.width, np.bool_)
-    weights[:, -1], is_shared[problem.active] = learned.biases, True
+    weights[:, -1], is_shared[problem.active] = biases, True
     blocks, bounds, singles = [], [np.empty(0, np.bool_)], [np.empty(0, np.int64)]
     of_blocks, of_singles = [np.empty(0)], []
-    for each, first in zip(learned.terms, problem.view.features.starts.tolist(), strict=False):
+    for each, first in zip(learned, problem.view.features.starts.tolist(), strict=False):
         features, unit = slice(first, first + each.term.width), 1.0
         if isinstance(each.term, Number):
             unit = problem.mean_squares[np.searchsorted(problem.stats.moments.features, first)] or 1.0
@@ -57,14 +60,14 @@ def basis_of(problem: Problem[Any], learned: Learned) -> tuple[Basis, Doubles]:
             blocks.append((first, each.shapes))
             of_blocks.append(each.penalties)
             bounds.append(np.arange(len(each.penalties)) < each.is_bounded * (len(each.penalties) - 1))
-        elif is_automatic:
+        elif is_automatic and len(each.penalties):
             singles.append(first + np.flatnonzero(is_shared[features]))
             of_singles.append(np.full(len(singles[-1]), each.penalties[0] * unit))
-        is_shared[features] &= each.shapes is None and not is_automatic
+        is_shared[features] &= each.shapes is None and not (is_automatic and len(each.penalties))
     singles.append(np.flatnonzero(is_shared))
     penalties = np.concatenate([*of_blocks, *of_singles])
     basis = Basis(problem.width, np.concatenate(singles), blocks, penalties, np.concatenate(bounds))
-    return replace(basis, is_core=_core(problem, basis, learned.curvature)), weights
+    return replace(basis, is_core=_core(problem, basis, curvature)), weights
 
 
 def _core(problem: Problem[Any], basis: Basis, curvature: float) -> NDArray[np.bool_] | None:
@@ -80,8 +83,8 @@ def _core(problem: Problem[Any], basis: Basis, curvature: float) -> NDArray[np.b
     return None if is_core.all() else is_core
 
 
-def errors_of(features: FeatureMap, learned: Learned) -> Singles:
+def errors_of(features: FeatureMap, learned: Sequence[LearnedTerm]) -> Singles:
     errors = np.zeros(features.width, np.float32)
-    for each, first in zip(learned.terms, features.starts.tolist(), strict=False):
+    for each, first in zip(learned, features.starts.tolist(), strict=False):
         errors[first : first + each.term.width] = 0 if each.errors is None else each.errors
     return np.nan_to_num(errors)

@@ -1,6 +1,6 @@
 """An axis's knots or levels, and the shapes that an effect along it is made of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,13 +8,16 @@ import numpy as np
 from bigs import kernels
 from bigs.data.schema import AS_MISSING
 from bigs.fit.scans import Batch
-from bigs.kernels.layout import Doubles
+from bigs.kernels.layout import Doubles, Singles
 from bigs.model.terms.derivation import PlainLayout, numbers_of
 from bigs.model.terms.plain import Calendar, Number
 from bigs.model.terms.term import Axis, Term
 
 NO_AXIS = np.empty(0)
 _SORTED_ROWS = 2**16
+_TAIL = 0.025
+_BEND = 1 / 32
+"""Beyond its tail's quantile, a squashed line has half its slope after this share of the distance between the two."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +38,26 @@ class SampledAxis:
         shares = self.shares[:-1]
         return np.vstack([shapes - shares @ shapes / (shares.sum() or 1), np.zeros(shapes.shape[1])])
 
-    def line(self) -> Doubles:
+    def squashed(self) -> Doubles | None:
+        """A line that grows only as a logarithm in the tails. None if there are none."""
+        knots, ranks = np.array(self.axis.knots), np.cumsum(self.shares[:-1]) / self.shares[:-1].sum()
+        low, high = knots[np.searchsorted(ranks, [_TAIL, 1 - _TAIL])]
+        beyond, scale = knots - knots.clip(low, high), (high - low) * _BEND
+        if not 0 < scale < np.abs(beyond).max():
+            return None
+        return self.line(knots.clip(low, high) + np.sign(beyond) * scale * np.log1p(np.abs(beyond) / scale))
+
+    def line(self, heights: Doubles | None = None) -> Doubles:
         """With a variance of 1."""
-        line = self.centred(np.array(self.axis.knots)[:, None])
+        line = self.centred(np.array(self.axis.knots if heights is None else heights)[:, None])
         deviation = float(np.mean(np.square(np.interp(self.positions, range(self.size), line[:, 0]))) ** 0.5)
         return line / float(deviation or 1)
+
+    def by_level(self, table: Doubles) -> Doubles:
+        """From a table over the cells to one over all of the source's categories."""
+        weights = np.zeros((self.axis.source.width, table.shape[1]))
+        weights[list(self.axis.levels)] = table[:-1]
+        return weights
 
     def last_cell(self) -> Doubles:
         """One shape if some row is in it, and else none."""
@@ -91,8 +109,16 @@ class AxisSampler:
                 else np.sort(commonest[counts[commonest] > 0])
             )
             axis, is_discrete = Axis(term, levels=tuple(levels.tolist())), True
-        if axis.size < 2:
-            return None
+        return self._sampled(axis, is_discrete) if axis.size > 1 else None
+
+    def with_knots(self, sampled: SampledAxis, knots: tuple[float, ...]) -> SampledAxis:
+        axis = replace(sampled.axis, knots=tuple(sorted({*sampled.axis.knots, *knots})))
+        return self._sampled(axis, sampled.is_discrete) or sampled
+
+    def values(self, term: Term) -> Singles:
+        return numbers_of(self._rows)[:, self._layout.columns[term.title]]
+
+    def _sampled(self, axis: Axis, is_discrete: bool) -> SampledAxis | None:
         positions, shares = self._layout.positions(self._rows, axis), np.zeros((axis.size, 1))
         kernels.grids.add_sums(positions, NO_AXIS, 1, self._weights, shares)
         is_varied = np.count_nonzero(shares) > 1
@@ -101,7 +127,7 @@ class AxisSampler:
     def _knots(self, term: Number, count: int, most_discrete: int) -> tuple[Doubles, bool]:
         """Evenly spread by the mean of two ranks: among the rows, and among the distinct values, for the tails."""
         if term.title not in self._sorted:
-            column = numbers_of(self._rows)[:, self._layout.columns[term.title]]
+            column = self.values(term)
             known = column[~np.isnan(column)]
             ends = [known.min(), known.max()] if len(known) > _SORTED_ROWS else []
             values = np.sort(np.append(known[:_SORTED_ROWS], ends)).astype(np.float64)

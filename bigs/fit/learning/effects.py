@@ -28,6 +28,9 @@ class Component:
     """Each shape's Σ curvature × value². For a matrix, it descends."""
     coefficients: Doubles
     variance: float = 0.0
+    """Of the prior, over the design effect. So its penalty is the dispersion over this."""
+    design_effect: float = 1.0
+    """How many rows prove as much about it as one independent row would."""
 
     def table(self, coefficients: Doubles) -> Doubles:
         """From leading coefficients."""

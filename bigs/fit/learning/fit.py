@@ -6,12 +6,14 @@ descend the true loss.
 
 import math
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
 from bigs.fit.convex.lbfgs import inner, lbfgs_direction
 from bigs.fit.convex.newton import Cost, Point, Search, minimise
 from bigs.fit.learning.effects import Component, Effect, likeliest_ratio
+from bigs.fit.learning.evidence import Clusters, tempered
 from bigs.fit.learning.joint import FAINT, POOLED, Joint
 from bigs.fit.rounds import Rounds, finished
 from bigs.fit.scans import Batch
@@ -20,6 +22,8 @@ from bigs.model.loss import Loss, evaluate
 
 _LEAST_GAIN = 0.3
 """In log likelihood, for a component to be taken up."""
+_SEPARATED = 0.5
+"""Classes begin to separate when less than this share of the constant model's curvature is left."""
 _STEPS = 20
 _LONGEST_STEP = 8
 """Under a link, no row asks for its margin to move further than this. A confidently wrong one would."""
@@ -41,7 +45,39 @@ class AdditiveFit:
         self.freedom = 1.0
         """The effective number of coefficients of an output."""
         self.z = sample.offset(np.tile(biases, (len(sample), 1)))
+        self._clusters = None if sample.groups is None else Clusters(sample.groups)
+        self._weights = sample.weights
         self._linearise()
+        if (weights := sample.weights) is not None:
+            slopes, curvatures = self.residuals / weights[:, None], self.curvatures / weights
+            self.sample = replace(sample, weights=tempered(weights, slopes, curvatures))
+            self._linearise()
+        self._first_curvature = float(self.curvatures.mean())
+
+    @property
+    def evidence(self) -> float:
+        """In rows. Of classes, a row counts as far as it is in doubt: wholly where two are equally likely."""
+        if self.loss.link in ("logistic", "softmax"):
+            return 4 * float(self.curvatures.sum()) / self.dispersion
+        return len(self.z)
+
+    @property
+    def least_signal(self) -> float:
+        """A shape's variance × information must pass this.
+
+        Once classes separate, rows have little curvature left, and the very shapes that separate them look idle.
+        """
+        left = float(self.curvatures.mean()) / self._first_curvature if self._is_class else 1
+        return FAINT * self.dispersion / self.growth * min(left / _SEPARATED, 1)
+
+    def restore_weights(self) -> None:
+        """The variances are learned under tempered weights, and the rows are then fitted under their own."""
+        if self.sample.weights is not self._weights:
+            self.sample = replace(self.sample, weights=self._weights)
+            self._linearise()
+            for effect in self.effects:
+                effect.reweigh(self.curvatures)
+            self._descend()
 
     def _linearise(self) -> None:
         """Set the residuals, the curvature that the outputs share, and the dispersion."""
@@ -81,11 +117,20 @@ class AdditiveFit:
 
     def gain_of(self, effect: Effect, residuals: Doubles) -> float:
         """In log likelihood, from the best component of an effect that is not yet fitted."""
+        self._weigh_evidence(effect, residuals)
         by_cell = effect.sums(residuals)
         return max(
             (self._likeliest(component, component.sums(by_cell))[1] for component in effect.components),
             default=0.0,
         )
+
+    def _weigh_evidence(self, effect: Effect, residuals: Doubles) -> None:
+        """A design effect never falls: a term that has learned who is who leaves no trace of it in the residuals."""
+        for component in effect.components if self._clusters else ():
+            assert self._clusters is not None
+            found = self._clusters.design_effect(effect, component, residuals, self.curvatures)
+            component.variance *= min(component.design_effect / found, 1)
+            component.design_effect = max(component.design_effect, found)
 
     def take_up(self, effect: Effect, residuals: Doubles) -> None:
         """Give a variance to each of its idle components that the residuals call for, and reduce them by its fit."""
@@ -112,6 +157,7 @@ class AdditiveFit:
     def replace(self, old: Effect, new: Effect, residuals: Doubles) -> None:
         """`residuals` are those without the old effect."""
         self.effects[self.effects.index(old)] = new
+        self._weigh_evidence(new, residuals)
         by_cell = new.sums(residuals)
         self.take_up(new, residuals)
         for component in new.components:
@@ -126,7 +172,7 @@ class AdditiveFit:
         self._linearise()
 
     def _likeliest(self, component: Component, scores: Doubles) -> tuple[float, float]:
-        squares = np.square(scores).sum(axis=1) / self.dispersion
+        squares = np.square(scores).sum(axis=1) / self.dispersion / component.design_effect
         ratio, gain = likeliest_ratio(component.information, squares, self.free_outputs)
         return float(ratio), float(gain)
 
@@ -147,12 +193,19 @@ class AdditiveFit:
         for effect in self.effects:
             if len(effect.axes) == 1 and self._joint and not self.loss.is_quadratic:
                 effect.reweigh(self.curvatures)
+            self._weigh_evidence(effect, residuals)
             # The first round is spared the effects that `begin` took up, and the last those that were pruned.
             is_live = any(component.variance for component in effect.components)
             if is_live if is_last else self._joint or not is_live:
                 self.take_up(effect, residuals)
                 self.estimate_dispersion(residuals)
-        least, dispersion = FAINT * self.dispersion / self.growth, self.dispersion
+        dispersion = self.dispersion
+        joint = self._descend()
+        if not is_last:
+            joint.update_variances(dispersion, self.free_outputs)
+
+    def _descend(self) -> Joint:
+        least, dispersion = self.least_signal, self.dispersion
         self._joint = joint = Joint(self.effects, self.biases, len(self.z), least)
         if joint.has_dropped:
             self.z = self.sample.offset(joint.margins(joint.coefficients))
@@ -161,15 +214,14 @@ class AdditiveFit:
         joint.store(_SampleCost(self, joint, dispersion).descend())
         self.biases, self.freedom = joint.coefficients[-1], joint.freedom
         self._linearise()
-        if not is_last:
-            joint.update_variances(dispersion, self.free_outputs)
+        return joint
 
     def prune(self) -> None:
         """Drop what pooling has kept, but is lost in the noise and in the other terms. It would only clutter."""
         mains = [effect for effect in self.effects if len(effect.axes) == 1]
         spreads = np.array([main.axes[0].shares @ np.square(main.table()).sum(axis=1) for main in mains])
         # Each is a χ², so 9 is three standard errors.
-        sizes = spreads * self.curvatures.sum() * self.growth / self.dispersion
+        sizes = spreads * self.curvatures.sum() * FAINT / self.least_signal
         for effect, size in zip(mains, sizes, strict=True):
             if (size < min(9, sizes.sum() / 1000) or sizes.sum() < 4) and not effect.is_required:
                 for component in effect.components:

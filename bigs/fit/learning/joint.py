@@ -61,6 +61,7 @@ class Joint:
         self.coefficients = np.concatenate(
             [*(component.coefficients[:n] for component, n in leading), biases[None]]
         )
+        self._design_effects = np.array([component.design_effect for component, _ in self._parts])
         self._information = np.concatenate([*(component.information[:n] for component, n in leading), [0.0]])
 
     def penalties(self, dispersion: float) -> Doubles:
@@ -114,8 +115,8 @@ class Joint:
 
     @property
     def freedom(self) -> float:
-        """The effective number of coefficients of an output."""
-        return float(self._freedoms.sum())
+        """The effective number of coefficients of an output, as the rows that they use up."""
+        return float(self._freedoms @ np.append(self._design_effects[self._owners], 1))
 
     def solve(self, gradient: Doubles) -> Doubles:
         solved = gradient / self._diagonal[:, None]
@@ -132,7 +133,7 @@ class Joint:
                 best = u - self.solve((self.penalties(dispersion) - before)[:, None] * u)
             sizes = np.bincount(self._owners, np.square(best[:-1]).sum(axis=1)) / free_outputs
             freedoms = np.bincount(self._owners, self._freedoms[:-1].clip(1e-6, 1)).astype(np.float64)
-            variances = np.array([component.variance for component, _ in self._parts])
+            variances = np.array([component.variance for component, _ in self._parts]) * self._design_effects
             for kind in POOLED:
                 if (
                     is_alike := np.array([component.kind == kind for component, _ in self._parts], np.bool_)
@@ -142,7 +143,9 @@ class Joint:
                     fall = min((sizes / variances)[is_alike].sum() / freedoms[is_alike].sum(), 1) ** 2
                     sizes[is_alike] = (sizes[is_alike] + np.exp(np.log(alike).mean())) * fall
                     freedoms[is_alike] += 1
-            for (component, _), wanted in zip(self._parts, sizes / freedoms, strict=True):
+            for (component, _), wanted in zip(
+                self._parts, sizes / freedoms / self._design_effects, strict=True
+            ):
                 component.variance = float(np.clip(wanted, component.variance / 30, component.variance * 10))
 
     def margin_variances(self, count: int) -> Doubles:

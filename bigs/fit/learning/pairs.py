@@ -115,7 +115,9 @@ class PairSearch:
         fit, effect = self._fit, Effect(axes, is_required)
         (first, down), (second, across) = (axis.shapes for axis in axes)
         shapes, roughness = np.asarray(np.kron(first, second)), np.add.outer(down, across).ravel()
-        gram = effect.gram(fit.curvatures).reshape(len(first), len(second), len(first), len(second))
+        support = _support(effect, len(fit.z))
+        shapes, gram = shapes * support[:, None], effect.gram(fit.curvatures) * support * support[:, None]
+        gram = gram.reshape(len(first), len(second), len(first), len(second))
         # Far quicker than multiplying by their Kronecker product.
         for factor in (first, second) * 2:
             gram = np.tensordot(gram, factor, (0, 0))
@@ -183,3 +185,14 @@ class PairSearch:
                 *(table.reshape(others, -1) for table in (information, scores, both))
             ).max(axis=0)
             yield from ((gain, i, j) for j, gain in enumerate(gains.tolist(), i + 1))
+
+
+def _support(effect: Effect, rows: int) -> Doubles:
+    """For each cell, 0 where no row is near it, and rising to 1 with a few rows."""
+    counts = effect.sums(np.ones((rows, 1))).reshape([axis.size for axis in effect.axes])
+    for along, axis in enumerate(effect.axes):
+        if knots := len(axis.axis.knots) * (len(axis.axis.knots) > 2):
+            near = np.eye(axis.size)
+            near[:knots, :knots] += (np.eye(knots, k=1) + np.eye(knots, k=-1)) / 4
+            counts = np.moveaxis(np.tensordot(near, counts, (1, along)), 0, along)
+    return np.asarray(counts / (counts + 1)).ravel()

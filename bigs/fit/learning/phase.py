@@ -9,6 +9,7 @@ from bigs.fit.convex.baseline import baseline_of
 from bigs.fit.convex.row_space import is_wide
 from bigs.fit.cost_function import loss_of
 from bigs.fit.learning.assembly import basis_of, derived_features, errors_of
+from bigs.fit.learning.evidence import without_copies
 from bigs.fit.learning.learner import Learned, learn
 from bigs.fit.learning.request import TermRequest
 from bigs.fit.learning.tfidf import DocumentCounts
@@ -26,6 +27,7 @@ from bigs.model.terms.plain import Indexed, Words
 _LEARNING_ROWS, _LEARNING_VALUES = 2**19, 2**23
 _FIRST_ROWS = 8_000
 """Of a sample to learn from, those that give the constant model."""
+_ONLY_LINES = "The rows are too few, or their classes too well apart, to show curves. The model is linear."
 
 
 def learning_rows(spec: Spec, features: FeatureMap) -> int:
@@ -45,14 +47,17 @@ class Learning(Scan):
     view: View
     request: TermRequest
     sample: Batch
-    rows: float
+    growth: float
 
     def run(self, source: PartitionReader) -> Steps[Learned | None]:
         yield
         if source.partition.index:
             return None
         inputs, is_class = self.view.features.terms, self.view.target.purpose == "classifier"
-        return learn(self.objectives, inputs, self.request, self.sample, self.rows, is_class)
+        sample = without_copies(self.sample) if self.view.evidence.has_copies else self.sample
+        # The rungs know no words, so beside a text they would mislead.
+        wants_rungs = self.view.split is not None and not any(isinstance(term, Words) for term in inputs)
+        return learn(self.objectives, inputs, self.request, sample, self.growth, is_class, wants_rungs)
 
     def merged(self, parts: list[Any]) -> Any:
         return parts[0]
@@ -79,7 +84,8 @@ def with_learned_terms(problem: Problem[Any], sample: Batch) -> Rounds[tuple[Pro
     yield from context(label="learning the terms")
     results = dict(zip(scans, (yield from scanned(*scans.values())), strict=True))
     learned: Learned | None = results.get("terms")
-    features = derived_features(problem, learned if spec.has_grids else None, results.get("words"))
+    terms = learned.terms if learned and spec.has_grids else None
+    features = derived_features(problem, terms, results.get("words"))
     spec = candidates[learned.objective] if learned else spec
     view = replace(problem.view, features=features, class_weights=None, weight_scale=1.0)
     rows = -(-sample_rows(spec, view) // len(problem.stats.sizes))
@@ -87,10 +93,13 @@ def with_learned_terms(problem: Problem[Any], sample: Batch) -> Rounds[tuple[Pro
     if learned:
         errors = zip(candidates, learned.errors, strict=False)
         tried = {candidate.cost_function: error for candidate, error in errors if np.isfinite(error)}
-        problem = replace(problem, findings={"losses_tried": tried} if tried else {})
-    if learned and spec.has_grids:
-        basis, guess = basis_of(problem, learned)
-        problem = replace(problem, learned=basis, guess=guess, errors=errors_of(features, learned))
+        findings: dict[str, Any] = {"losses_tried": tried} if tried else {}
+        findings |= {"found": [_ONLY_LINES]} if spec.has_grids and terms is None else {}
+        problem = replace(problem, findings=findings)
+    if learned and terms is not None:
+        basis, guess = basis_of(problem, terms, learned.biases, learned.curvature)
+        problem = replace(problem, learned=basis, guess=guess, errors=errors_of(features, terms))
+        problem = replace(problem, rungs=learned.rungs, shift=learned.shift)
     return problem, sample
 
 
@@ -127,4 +136,4 @@ def _learning(problem: Problem[Any], candidates: list[Spec], plain: View, sample
     sample = written_out(sample, learning_rows(problem.options, plain.features))
     sample = replace(sample, weights=problem.view.row_weights(sample.y, sample.weights))
     request = TermRequest.of(problem.options, plain.features.terms)
-    return Learning(objectives, plain, request, sample, problem.stats.frequency)
+    return Learning(objectives, plain, request, sample, problem.stats.frequency / len(sample))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bigs.errors import SettingError, did_you_mean
+from bigs.fit.cost_function import automatic_keys
 from bigs.fit.packing import serializable
 from bigs.fit.spec import Spec
 from bigs.model.terms.plain import Calendar, Indexed, Number, Words
@@ -27,6 +28,8 @@ class TermRequest:
     finds_pairs: bool
     increasing: tuple[str, ...]
     decreasing: tuple[str, ...]
+    may_share_penalty: bool = False
+    """Whether no term was asked for by name, and held-out rows may choose one penalty for all."""
 
     def direction(self, title: str) -> int:
         return (title in self.increasing) - (title in self.decreasing)
@@ -59,8 +62,9 @@ class TermRequest:
             term.title for term in terms if isinstance(term, Number) and is_automatic(options.curves)
         )
         required = curves + increasing + decreasing
+        may_share = not required and not pairs and "regularization" in automatic_keys(options.algorithm)
         return TermRequest(
-            every + required, required, pairs, is_automatic(options.pairs), increasing, decreasing
+            every + required, required, pairs, is_automatic(options.pairs), increasing, decreasing, may_share
         )
 
 

@@ -12,6 +12,7 @@ from bigs.fit.entities import scores_for_new_ones
 from bigs.fit.leaks import likely_leaks
 from bigs.fit.problem import Solution
 from bigs.fit.rounds import Rounds, checkpoint, context, phase, scanned, tell, together
+from bigs.fit.rung import steps_of
 from bigs.fit.spec import FitSpec
 from bigs.fit.targets import labelled_for
 from bigs.fit.trial import Outcome, Trial
@@ -117,6 +118,7 @@ class TrainingStage(StageRunner):
             report["for_new_ones"] = for_new_ones
         if model.features.inputs:
             report["terms"] = term_kinds(model.features)
+            report |= steps_of(summaries, any(len(term.sources) > 1 for term in model.features.terms))
         keys = automatic_keys(trial.options.algorithm)
         if "regularization" in keys and solution.path is None:
             keys.remove("regularization")

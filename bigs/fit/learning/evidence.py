@@ -1,0 +1,65 @@
+"""How much a sample's rows prove, where they are not independent: copies, groups and uneven weights."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bigs.fit.learning.effects import Component, Effect
+from bigs.fit.scans import Batch
+from bigs.kernels.layout import Doubles
+from bigs.randomness import generator
+
+_PROBES = 4
+_POWERS = np.linspace(1, 0, 11)
+_MOST_VARIANCE = 2
+"""Weights are tempered until they leave at least half of the effective rows."""
+
+
+def without_copies(sample: Batch) -> Batch:
+    """Each row once, with the weight of all its copies. The sample's groups are the hashes of its features."""
+    assert sample.groups is not None
+    columns = [sample.groups, sample.y.view(np.uint64)]
+    columns += [] if sample.offsets is None else [sample.offsets.view(np.uint64)]
+    _, firsts, copy_of = np.unique(np.column_stack(columns), axis=0, return_index=True, return_inverse=True)
+    weights, order = np.bincount(copy_of.ravel(), sample.weights), np.argsort(firsts)
+    return replace(
+        sample.take(firsts[order]), weights=weights[order] * len(firsts) / len(sample), groups=None
+    )
+
+
+def tempered(weights: Doubles, slopes: Doubles, curvatures: Doubles) -> Doubles:
+    """The weights to the highest power under which a few rows do not decide everything.
+
+    The measure is the sandwich variance of the constant model. Weights that are precisions lower it, and stay.
+    """
+    squares = np.square(slopes).sum(axis=1)
+    variances = np.array([weights ** (2 * a) @ squares / (weights**a @ curvatures) ** 2 for a in _POWERS])
+    power = _POWERS[np.argmax(variances <= _MOST_VARIANCE * variances.min())]
+    return weights if power == 1 else weights**power / np.mean(weights**power)
+
+
+class Clusters:
+    """Groups of rows whose errors may go together."""
+
+    def __init__(self, groups: NDArray[np.uint64]) -> None:
+        self._codes = np.unique(groups, return_inverse=True)[1]
+
+    def design_effect(
+        self, effect: Effect, component: Component, residuals: Doubles, curvatures: Doubles
+    ) -> float:
+        """The cluster-robust variance of a component's scores over the usual one (Kish, 1965).
+
+        It is about the size of a group for shapes that are constant within groups, and 1 for those that vary
+        freely. A few random sums of the shapes stand for them all (Hutchinson, 1989).
+        """
+        signs = generator("probes").choice([-1.0, 1.0], (len(component.information), _PROBES))
+        values = np.zeros((len(residuals), _PROBES))
+        effect.add_values(component.table(signs), values)
+        values -= curvatures @ values / curvatures.sum()
+        information = curvatures[:, None] * np.square(values)
+        scores = values * residuals[:, np.arange(_PROBES) % residuals.shape[1]]
+        # What the shapes themselves would explain is no noise.
+        scores -= information * (scores.sum(axis=0) / np.maximum(information.sum(axis=0), 1e-300))
+        by_group = np.array([np.bincount(self._codes, probe) for probe in scores.T])
+        return max(float(np.square(by_group).sum() / (np.square(scores).sum() or 1)), 1)

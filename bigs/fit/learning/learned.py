@@ -1,0 +1,109 @@
+"""From fitted effects to terms, each with its shapes and their penalties."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bigs.fit.learning.axes import AxisSampler
+from bigs.fit.learning.effects import Effect, diagonalised
+from bigs.fit.learning.fit import AdditiveFit
+from bigs.fit.learning.joint import FAINT
+from bigs.fit.learning.mains import steps
+from bigs.fit.learning.request import TermRequest
+from bigs.fit.packing import serializable
+from bigs.fit.rung import Rung
+from bigs.kernels.layout import Doubles
+from bigs.model.terms.grids import Grid
+from bigs.model.terms.plain import Calendar, Number
+from bigs.model.terms.term import Axis, Term
+
+_SMOOTH_KNOTS, _SMOOTH_WAVES = 12, 3
+
+
+@serializable
+@dataclass(frozen=True, eq=False)
+class LearnedTerm:
+    term: Term
+    shapes: Doubles | None
+    """(features, coordinates). None where each feature is a coordinate."""
+    penalties: Doubles
+    """Of the mean cost: for each shape, or one for all the features at unit size. Empty for `regularization`."""
+    weights: Doubles
+    """(features, outputs), on the sample."""
+    is_bounded: bool = False
+    """Whether the shapes are steps that cannot be negative. The last is then that of a missing value."""
+    errors: Doubles | None = None
+    """For a curve, by feature."""
+
+
+def learned_term(fit: AdditiveFit, effect: Effect, request: TermRequest) -> LearnedTerm | None:
+    """None for one that has no effect. A variance v is a penalty of dispersion / (rows × v)."""
+    (axis, *others), table = effect.axes, effect.table() + np.zeros(fit.outputs)
+    source, noise = axis.axis.source, fit.dispersion / fit.growth / len(fit.z)
+    if effect.is_required and effect.components and not effect.components[0].variance:
+        first = effect.components[0]
+        first.variance = 2 * FAINT * fit.dispersion / first.information[0]
+    live = [component for component in effect.components if component.variance]
+    if not live:
+        return None
+    for component in live:  # beyond the sample, more rows are of the same groups
+        component.variance *= component.design_effect / (1 + (component.design_effect - 1) * fit.growth)
+    if not others and isinstance(source, Number) and source.title not in request.curves:
+        assert live[0].shapes is not None
+        slope = live[0].coefficients * np.sign(live[0].shapes[-2, 0])
+        return LearnedTerm(source, None, np.array([noise / live[0].variance]), slope)
+    if not others and not isinstance(source, Number | Calendar):
+        return LearnedTerm(source, None, np.array([noise / live[0].variance]), axis.by_level(table))
+    grid, gram = Grid.of(*(along.axis for along in effect.axes)), effect.gram(fit.curvatures)
+    errors = None if others else fit.errors_of(effect)
+    if direction := request.direction(source.title) * (not others):
+        last = axis.last_cell() if axis.shares[-1] > 0 else np.eye(axis.size)[:, -1:]
+        variances = np.append(np.full(axis.size - 2, live[0].variance), live[-1].variance)
+        return LearnedTerm(
+            grid, np.hstack([direction * steps(axis), last]), noise / variances, table, True, errors
+        )
+    priors = [
+        component.shapes * component.variance**0.5 for component in live if component.shapes is not None
+    ]
+    faint = [component.variance * component.information < fit.least_signal / 4 for component in live]
+    spanning = np.hstack([prior[:, ~weak] for prior, weak in zip(priors, faint, strict=True)])
+    information, shapes = diagonalised(spanning, spanning.T @ gram @ spanning)
+    kept = information > fit.least_signal
+    if not kept.any():
+        return None
+    sizes = information[kept] / fit.curvatures.sum()
+    learned = LearnedTerm(grid, shapes[:, kept] / np.sqrt(sizes), noise / sizes, table, errors=errors)
+    is_line = not others and isinstance(source, Number) and [each.kind for each in live] == ["line"]
+    return _between_its_ends(learned, axis.axis) if is_line else learned
+
+
+def _between_its_ends(line: LearnedTerm, axis: Axis) -> LearnedTerm:
+    assert line.shapes is not None and line.errors is not None
+    cells, ends = [0, -2, -1], replace(axis, knots=(axis.knots[0], axis.knots[-1]))
+    shapes, weights, errors = line.shapes[cells], line.weights[cells], line.errors[cells]
+    return LearnedTerm(Grid.of(ends), shapes, line.penalties, weights, errors=errors)
+
+
+def smooth_term(sampler: AxisSampler, term: Term, request: TermRequest, outputs: int) -> LearnedTerm | None:
+    """A line and a few waves, with no penalty of their own, so that held-out rows choose one for all the terms."""
+    if not isinstance(term, Number):
+        return LearnedTerm(term, None, np.empty(0), np.zeros((term.width, outputs)))
+    if not (axis := sampler.axis(term, _SMOOTH_KNOTS)):
+        return None
+    (waves, roughness), squashed = axis.waves, axis.squashed()
+    shapes = [axis.line() if squashed is None else squashed, axis.last_cell()]
+    shapes += [(waves / roughness)[:, :_SMOOTH_WAVES] * 2**0.5] * (term.title in request.curves)
+    # A level's weight acts on a share of the rows, and a shape's on all of them.
+    return LearnedTerm(Grid.of(axis.axis), np.hstack(shapes) / 4, np.empty(0), np.zeros((axis.size, outputs)))
+
+
+def rung_of(fit: AdditiveFit) -> Rung:
+    """Of a fit that has no pairs yet."""
+    terms: list[Term] = []
+    tables = []
+    for effect in fit.effects:
+        axis, table = effect.axes[0].axis, effect.table() + np.zeros(fit.outputs)
+        is_curve = isinstance(axis.source, Number | Calendar)
+        terms.append(Grid.of(axis) if is_curve else axis.source)
+        tables.append(table if is_curve else effect.axes[0].by_level(table))
+    return Rung(tuple(terms), np.vstack([*tables, fit.biases]).T.copy())

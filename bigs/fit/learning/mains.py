@@ -1,0 +1,91 @@
+"""The effect of one column: its axis, and the components of its prior."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bigs.fit.learning.axes import AxisSampler, SampledAxis
+from bigs.fit.learning.effects import Component, Effect
+from bigs.fit.learning.fit import AdditiveFit
+from bigs.fit.learning.jumps import likeliest_jump
+from bigs.fit.learning.request import TermRequest
+from bigs.kernels.layout import Doubles
+from bigs.model.terms.plain import Calendar, Number
+from bigs.model.terms.term import Term
+
+_KNOTS, _MOST_DISCRETE, _MONOTONE_KNOTS = 48, 128, 32
+_DENSE_LEVELS = 256
+"""A column of more categories is fitted without a matrix."""
+_WIGGLY_KNOTS = 8
+_JUMP_ROUNDS = 3
+
+
+def main_axis(sampler: AxisSampler, term: Term, request: TermRequest) -> SampledAxis | None:
+    if not isinstance(term, Number):
+        return sampler.axis(term, term.width)
+    if request.direction(term.title):
+        return sampler.axis(term, _MONOTONE_KNOTS)
+    return (
+        sampler.axis(term, _KNOTS, _MOST_DISCRETE) if term.title in request.curves else sampler.axis(term, 2)
+    )
+
+
+def main_effect(
+    fit: AdditiveFit, axis: SampledAxis, request: TermRequest, jumps: Sequence[float] = ()
+) -> Effect:
+    """A curve is a line, plus a smooth wave, plus a random walk, plus noise at each value. Any may be idle."""
+    term = axis.axis.source
+    effect = Effect([axis], is_required=term.title in request.required_curves)
+    if not isinstance(term, Number | Calendar) and axis.size > _DENSE_LEVELS:
+        information = effect.sums(fit.curvatures[:, None])[:, 0]
+        effect.components.append(Component("levels", None, information, np.zeros((axis.size, fit.outputs))))
+        return effect
+    priors = {"line": axis.line()} if isinstance(term, Number) else {}
+    if not isinstance(term, Number | Calendar):
+        priors["levels"] = np.eye(axis.size)[:, :-1]
+    elif request.direction(term.title):
+        priors = {"steps": steps(axis), "missing": axis.last_cell()}
+    elif isinstance(term, Calendar) or term.title in request.curves:
+        if priors and (squashed := axis.squashed()) is not None:
+            # A link would turn a line through a long tail into a wild prediction. Without one, the rows choose.
+            priors["squashed" if fit.loss.link == "none" else "line"] = squashed
+        if jumps:
+            priors = {"jump": axis.centred(np.greater.outer(axis.axis.knots, jumps) * 1.0)} | priors
+        (waves, roughness), knots = axis.waves, axis.size - 1
+        for kind, power, is_offered in [
+            ("wave", 1, knots > 2),
+            ("walk", 0.5, knots > _WIGGLY_KNOTS),
+            ("noise", 0, axis.is_discrete and knots > 3),
+        ]:
+            priors |= {kind: waves / roughness**power} if is_offered else {}
+        priors["missing"] = axis.last_cell()
+    gram = effect.gram(fit.curvatures)
+    for kind, shapes in priors.items():
+        effect.add_component(kind, shapes, shapes.T @ gram @ shapes, fit.outputs)
+    return effect
+
+
+def add_jumps(fit: AdditiveFit, sampler: AxisSampler, request: TermRequest) -> None:
+    """A curve that has one is looked at again, once it has been refitted."""
+    jumps: dict[str, list[float]] = {title: [] for title in request.curves if not request.direction(title)}
+    for _ in range(_JUMP_ROUNDS):
+        for effect in [effect for effect in fit.effects if effect.titles[0] in jumps]:
+            (axis,), (title,) = effect.axes, effect.titles
+            sides = likeliest_jump(fit, sampler.values(axis.axis.source))
+            if sides is None or sides[0] in jumps[title]:
+                del jumps[title]
+                continue
+            jumps[title].append(sides[0])
+            residuals = fit.residuals.copy()
+            effect.add_values(effect.table(), residuals, fit.curvatures)
+            fit.replace(
+                effect, main_effect(fit, sampler.with_knots(axis, sides), request, jumps[title]), residuals
+            )
+        if not any(jumps.values()):
+            return
+        fit.refine()
+
+
+def steps(axis: SampledAxis) -> Doubles:
+    """A rise of 1 from each knot to the next."""
+    return axis.centred(np.tri(axis.size - 1, axis.size - 2, -1))
