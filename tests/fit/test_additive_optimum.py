@@ -37,8 +37,9 @@ class PseudoHuber(LinearCostFunction):
 
 @pytest.fixture(autouse=True)
 def unbalanced(monkeypatch):
-    """Balancing would move the bias from the optimum that the solver found."""
+    """A shift would move the bias from the optimum that the solver found."""
     monkeypatch.setattr("bigs.fit.calibration._may_shift", lambda problem: False)
+    monkeypatch.setattr("bigs.fit.learning.learner._quantile_shift", lambda fit: 0.0)
 
 
 @pytest.fixture
