@@ -7,25 +7,42 @@ from numpy.typing import NDArray
 
 from bigs.fit.learning.effects import Component, Effect
 from bigs.fit.scans import Batch
-from bigs.kernels.layout import Doubles
-from bigs.randomness import generator
+from bigs.kernels.layout import Doubles, Integers
+from bigs.randomness import generator, shuffled, stream
 
+_OVERDISPERSED = 2
 _PROBES = 4
 _POWERS = np.linspace(1, 0, 11)
 _MOST_VARIANCE = 2
 """Weights are tempered until they leave at least half of the effective rows."""
 
 
-def without_copies(sample: Batch) -> Batch:
-    """Each row once, with the weight of all its copies. The sample's groups are the hashes of its features."""
+def without_copies(sample: Batch, is_class: bool) -> Batch:
+    """The rows that are no copies, with the weight of their copies too. The sample's groups hash its features."""
     assert sample.groups is not None
     columns = [sample.groups, sample.y.view(np.uint64)]
     columns += [] if sample.offsets is None else [sample.offsets.view(np.uint64)]
-    _, firsts, copy_of = np.unique(np.column_stack(columns), axis=0, return_index=True, return_inverse=True)
-    weights, order = np.bincount(copy_of.ravel(), sample.weights), np.argsort(firsts)
-    return replace(
-        sample.take(firsts[order]), weights=weights[order] * len(firsts) / len(sample), groups=None
+    _, firsts, copy_of, counts = np.unique(
+        np.column_stack(columns), axis=0, return_index=True, return_inverse=True, return_counts=True
     )
+    strata, originals = sample.y[firsts] * is_class, np.empty_like(counts)
+    for stratum in np.unique(strata):
+        originals[strata == stratum] = _originals(counts[strata == stratum])
+    kept = shuffled(np.repeat(firsts, originals).astype(np.uint32), stream("originals"))
+    weights = (np.bincount(copy_of.ravel(), sample.weights) / originals)[copy_of.ravel()[kept]]
+    return replace(sample.take(kept), weights=weights * len(kept) / len(sample), groups=None)
+
+
+def _originals(counts: Integers) -> Integers:
+    """How many of each set of equal rows were observed, and not copied.
+
+    Copying and resampling repeat all rows about as often: the repeats vary no more than Poisson counts do.
+    Where some rows are far commoner than others, new rows will repeat them too, and only a factor that
+    most of them share is copying.
+    """
+    if counts.var() <= _OVERDISPERSED * (counts.mean() - 1):
+        return np.ones_like(counts)
+    return np.asarray(np.ceil(counts / np.quantile(counts, 0.25, method="lower")), np.int64)
 
 
 def tempered(weights: Doubles, slopes: Doubles, curvatures: Doubles) -> Doubles:

@@ -47,8 +47,8 @@ def main_effect(
         priors = {"steps": steps(axis), "missing": axis.last_cell()}
     elif isinstance(term, Calendar) or term.title in request.curves:
         if priors and (squashed := axis.squashed()) is not None:
-            # A link would turn a line through a long tail into a wild prediction. Without one, the rows choose.
-            priors["squashed" if fit.loss.link == "none" else "line"] = squashed
+            # A log link would turn a line through a long tail into a wild prediction. Otherwise the rows choose.
+            priors["line" if fit.loss.link == "log" else "squashed"] = squashed
         if jumps:
             priors = {"jump": axis.centred(np.greater.outer(axis.axis.knots, jumps) * 1.0)} | priors
         (waves, roughness), knots = axis.waves, axis.size - 1

@@ -188,11 +188,11 @@ class PairSearch:
 
 
 def _support(effect: Effect, rows: int) -> Doubles:
-    """For each cell, 0 where no row is near it, and rising to 1 with a few rows."""
+    """For each cell, 0 where no row is near it, and near 1 once a row is in it."""
     counts = effect.sums(np.ones((rows, 1))).reshape([axis.size for axis in effect.axes])
     for along, axis in enumerate(effect.axes):
         if knots := len(axis.axis.knots) * (len(axis.axis.knots) > 2):
             near = np.eye(axis.size)
             near[:knots, :knots] += (np.eye(knots, k=1) + np.eye(knots, k=-1)) / 4
             counts = np.moveaxis(np.tensordot(near, counts, (1, along)), 0, along)
-    return np.asarray(counts / (counts + 1)).ravel()
+    return np.asarray(counts / (counts + 1 / 4)).ravel()

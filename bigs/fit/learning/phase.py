@@ -54,7 +54,7 @@ class Learning(Scan):
         if source.partition.index:
             return None
         inputs, is_class = self.view.features.terms, self.view.target.purpose == "classifier"
-        sample = without_copies(self.sample) if self.view.evidence.has_copies else self.sample
+        sample = without_copies(self.sample, is_class) if self.view.evidence.has_copies else self.sample
         # The rungs know no words, so beside a text they would mislead.
         wants_rungs = self.view.split is not None and not any(isinstance(term, Words) for term in inputs)
         return learn(self.objectives, inputs, self.request, sample, self.growth, is_class, wants_rungs)
