@@ -154,3 +154,14 @@ def test_the_steps_are_held_out_errors():
     expected = {"constant": 2, "linear": 3**0.5, "curves": 2**0.5, "pairs": 1}
     assert setting["steps"] == pytest.approx(expected, rel=0.06)
     assert setting["steps"]["pairs"] == setting["metrics"]["rmse"]["mean"]
+
+
+def test_an_oversampled_class_is_no_new_evidence():
+    random, agreements = np.random.default_rng(0), []
+    for _ in range(4):
+        x = random.normal(size=(1_000, 5))
+        rows = pl.DataFrame(x).with_columns(y=(x[:, 0] + random.logistic(size=1_000) > 3.3).astype(int))
+        common, rare = rows.filter(y=0), rows.filter(y=1)
+        model = trained(pl.concat([common, rare.sample(len(common), with_replacement=True, seed=0)]))
+        agreements.append(np.corrcoef(model.predict_proba(rows)[:, 1].argsort().argsort(), x[:, 0])[0, 1])
+    assert np.mean(agreements) > 0.9

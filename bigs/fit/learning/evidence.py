@@ -13,8 +13,8 @@ from bigs.randomness import generator, shuffled, stream
 _OVERDISPERSED = 2
 _PROBES = 4
 _POWERS = np.linspace(1, 0, 11)
-_MOST_VARIANCE = 2
-"""Weights are tempered until they leave at least half of the effective rows."""
+_MOST_VARIANCE = 1.25
+"""Weights are tempered until they leave four fifths of the effective rows."""
 
 
 def without_copies(sample: Batch, is_class: bool) -> Batch:

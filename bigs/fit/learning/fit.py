@@ -52,7 +52,14 @@ class AdditiveFit:
             slopes, curvatures = self.residuals / weights[:, None], self.curvatures / weights
             self.sample = replace(sample, weights=tempered(weights, slopes, curvatures))
             self._linearise()
+        if self.is_tempered:  # the weights may depend on the label, and so move the bias
+            self._first_curvature = float(self.curvatures.mean())
+            self._descend()
         self._first_curvature = float(self.curvatures.mean())
+
+    @property
+    def is_tempered(self) -> bool:
+        return self.sample.weights is not self._weights
 
     @property
     def evidence(self) -> float:
@@ -72,7 +79,7 @@ class AdditiveFit:
 
     def restore_weights(self) -> None:
         """The variances are learned under tempered weights, and the rows are then fitted under their own."""
-        if self.sample.weights is not self._weights:
+        if self.is_tempered:
             self.sample = replace(self.sample, weights=self._weights)
             self._linearise()
             for effect in self.effects:
@@ -106,7 +113,10 @@ class AdditiveFit:
         """The variance of a residual over its curvature. Classes have no more than their probabilities imply."""
         weights, total = self.sample.weights, self.curvatures.sum()
         if self.loss.link in ("logistic", "softmax"):
-            self.dispersion = 1.0 if weights is None else float(weights @ self.curvatures / total)
+            self.dispersion = 1.0
+            if weights is not None:  # the second is larger where a rare class has the large weights
+                squares = np.vdot(residuals, residuals) / self.free_outputs
+                self.dispersion = float(max(weights @ self.curvatures, squares) / total)
             return
         unexplained = max(1 - self.freedom / len(self.z), 0.05)
         dispersion = float(np.vdot(residuals, residuals) / total / self.outputs / unexplained) * self._noise

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bigs.fit.learning.axes import AxisSampler
+from bigs.fit.learning.axes import AxisSampler, SampledAxis
 from bigs.fit.learning.effects import Effect, diagonalised
 from bigs.fit.learning.fit import AdditiveFit
 from bigs.fit.learning.joint import FAINT
@@ -18,6 +18,8 @@ from bigs.model.terms.plain import Calendar, Number
 from bigs.model.terms.term import Axis, Term
 
 _SMOOTH_KNOTS, _SMOOTH_WAVES = 12, 3
+_BEYOND = 0.5
+"""New rows pass the ends of a skewed column by about so much of its range. A link would magnify that."""
 
 
 @serializable
@@ -73,15 +75,26 @@ def learned_term(fit: AdditiveFit, effect: Effect, request: TermRequest) -> Lear
         return None
     sizes = information[kept] / fit.curvatures.sum()
     learned = LearnedTerm(grid, shapes[:, kept] / np.sqrt(sizes), noise / sizes, table, errors=errors)
-    is_line = not others and isinstance(source, Number) and [each.kind for each in live] == ["line"]
-    return _between_its_ends(learned, axis.axis) if is_line else learned
+    if others or [each.kind for each in live] != ["line"]:
+        return learned
+    assert errors is not None
+    ends, mixing = _ends_of_line(fit, axis)
+    shapes = mixing @ shapes[:, kept] / np.sqrt(sizes)
+    return LearnedTerm(
+        Grid.of(ends), shapes, learned.penalties, mixing @ table, errors=np.abs(mixing) @ errors
+    )
 
 
-def _between_its_ends(line: LearnedTerm, axis: Axis) -> LearnedTerm:
-    assert line.shapes is not None and line.errors is not None
-    cells, ends = [0, -2, -1], replace(axis, knots=(axis.knots[0], axis.knots[-1]))
-    shapes, weights, errors = line.shapes[cells], line.weights[cells], line.errors[cells]
-    return LearnedTerm(Grid.of(ends), shapes, line.penalties, weights, errors=errors)
+def _ends_of_line(fit: AdditiveFit, sampled: SampledAxis) -> tuple[Axis, Doubles]:
+    """Two knots, and their cells as sums of the axis's. A column that is never negative is not followed below 0."""
+    axis = sampled.axis
+    assert isinstance(axis.source, Number)
+    low, high, zero = axis.knots[0], axis.knots[-1], -axis.source.origin
+    beyond = _BEYOND * (high - low) * (fit.loss.link == "none" and not sampled.is_discrete)
+    ends = np.array([low - beyond, high + beyond]).clip(zero if low >= zero else -np.inf).astype(np.float32)
+    mixing, along = np.zeros((3, axis.size)), (ends.astype(np.float64) - low) / (high - low)
+    mixing[:2, 0], mixing[:2, -2], mixing[2, -1] = 1 - along, along, 1
+    return replace(axis, knots=tuple(ends.tolist())), mixing
 
 
 def smooth_term(sampler: AxisSampler, term: Term, request: TermRequest, outputs: int) -> LearnedTerm | None:
@@ -103,6 +116,9 @@ def rung_of(fit: AdditiveFit) -> Rung:
     tables = []
     for effect in fit.effects:
         axis, table = effect.axes[0].axis, effect.table() + np.zeros(fit.outputs)
+        if [each.kind for each in effect.components if each.variance] == ["line"]:
+            axis, mixing = _ends_of_line(fit, effect.axes[0])
+            table = mixing @ table
         is_curve = isinstance(axis.source, Number | Calendar)
         terms.append(Grid.of(axis) if is_curve else axis.source)
         tables.append(table if is_curve else effect.axes[0].by_level(table))

@@ -58,16 +58,17 @@ def learn(
     wants_rungs: bool,
 ) -> Learned:
     """Each objective comes with the biases of its constant model. `growth` is the training rows over the sample's."""
-    sampler = AxisSampler(inputs, sample)
-    # A number's reading as categories would undo its direction.
-    idle = {name + AS_CATEGORY for name in request.increasing + request.decreasing}
-    used = [term for term in inputs if not isinstance(term, Words) and term.title not in idle]
-    axes = {term.title: main_axis(sampler, term, request) for term in used}
     with ExitStack() as stack:
 
         def begun(objective: Objective, biases: Doubles) -> AdditiveFit:
             loss, rule = objective.loss(len(biases)), stack.enter_context(objective.rule(len(biases)))
             return AdditiveFit(sample, loss, rule, biases, is_class, growth)
+
+        sampler = AxisSampler(inputs, begun(*objectives[0]).sample)
+        # A number's reading as categories would undo its direction.
+        idle = {name + AS_CATEGORY for name in request.increasing + request.decreasing}
+        used = [term for term in inputs if not isinstance(term, Words) and term.title not in idle]
+        axes = {term.title: main_axis(sampler, term, request) for term in used}
 
         def with_curves(at: int, without: Collection[str] = ()) -> AdditiveFit:
             fit = begun(*objectives[at])
@@ -95,11 +96,13 @@ def learn(
         add_jumps(fit, sampler, request)
         rungs["curves"] = rung_of(fit)
         _add_pairs(fit, sampler, inputs, request)
+        # Under other weights than the rows' own, the rungs are not comparable with the model.
+        rungs = rungs if wants_rungs and not fit.is_tempered else {}
         fit.restore_weights()
         shift = _quantile_shift(fit) if fit.loss.metric == "pinball" else 0.0
     terms = [term for effect in fit.effects if (term := learned_term(fit, effect, request))]
     curvature = float(fit.curvatures.mean())
-    return Learned(chosen, terms, fit.biases, curvature, errors, rungs if wants_rungs else {}, shift)
+    return Learned(chosen, terms, fit.biases, curvature, errors, rungs, shift)
 
 
 def _fit_lines(fit: AdditiveFit, axes: Sequence[SampledAxis]) -> bool:
