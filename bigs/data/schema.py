@@ -211,6 +211,18 @@ class Schema:
     """Whether `indices` are a matrix's columns, which a LIBSVM file may count from 0 or from 1."""
     untidy_names: tuple[str, ...] = field(default=(), compare=False)
     """The names that were `tidied`, as the file wrote them. SQLite finds a column by no other."""
+    time: str | None = None
+    """The number or date among `columns` that orders the rows."""
+    time_is_feature: bool = True
+    """If not, the time only splits the rows for training: it has no term, and `predict` does not read it."""
+
+    @cached_property
+    def for_predicting(self) -> "Schema":
+        """Without a time that is no feature."""
+        if self.time_is_feature:
+            return self
+        columns = tuple(column for column in self.columns if column.name != self.time)
+        return replace(self, columns=columns, time=None, time_is_feature=True)
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
@@ -265,6 +277,8 @@ class Schema:
             quoting=with_tuples(document).get("quoting"),
             is_matrix=document.get("is_matrix", False),
             untidy_names=tuple(document.get("untidy_names", ())),
+            time=document.get("time"),
+            time_is_feature=document.get("time_is_feature", True),
         )
 
 

@@ -126,6 +126,8 @@ def decide_schema(sample: Sample, options: ParserOptions, label_name: str | None
         label = _decide_label(sample, label_name, label_name in chosen, options, remarks)
     if info.is_indexed:
         return Schema((), label, range(1, 1), has_header=False)
+    time = next((options.find_column("time", text, names) for text in options.time_columns), None)
+    time_is_feature = chosen.pop(time or "", None) != "ignore"
     plain = _plain_numbers(sample, options)
     found: dict[str, list[Column]] = {}
     for name in names:
@@ -137,7 +139,9 @@ def decide_schema(sample: Sample, options: ParserOptions, label_name: str | None
             found[name] = _numeric(name, plain[name], sample, options, remarks)
         else:
             found[name] = _decide_column(sample.column(name), sample, options, remarks)
-    free = [name for name in found if name not in chosen]
+    free = [name for name in found if name not in chosen and name != time]
+    if time:
+        found[time] = found[time][:1]
     ids = [name for name in free if _is_row_id(found[name][0], sample, options, label, remarks)]
     # A table's only feature is no id.
     if "ignore" in automatic and len(ids) < len(found):
@@ -174,6 +178,8 @@ def decide_schema(sample: Sample, options: ParserOptions, label_name: str | None
         names,
         info.has_header,
         roles=roles,
+        time=time,
+        time_is_feature=time_is_feature,
         untidy_names=tuple(name for name in info.header if name not in names and tidied(name) in names),
         decimal=options.decimal or info.decimal,
         has_thousands=options.decimal is not None,

@@ -91,6 +91,11 @@ class ParserOptions(Configurable):
         "A column whose rows of one value stay on one side of every split, or none. "
         "auto takes an identifier that fixes the label.",
     )
+    time: tuple[str, ...] = parameter(
+        (),
+        "The column that orders the rows, a list such as year, month, day, or none. auto finds it. "
+        "If it is also ignored, it splits the rows and is no feature.",
+    )
     max_categories: int | None = parameter(
         None,
         "The most categories of a column that each get a feature. A column with more is hashed. "
@@ -212,6 +217,15 @@ class ParserOptions(Configurable):
     @property
     def finds_group(self) -> bool:
         return (self.group or "").lower() == "auto"
+
+    @property
+    def finds_time(self) -> bool:
+        return [text.lower() for text in self.time] == ["auto"]
+
+    @property
+    def time_columns(self) -> tuple[str, ...]:
+        """As they were written."""
+        return () if [text.lower() for text in self.time] in (["auto"], ["none"]) else self.time
 
     @property
     def roles(self) -> Roles:

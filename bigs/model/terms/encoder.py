@@ -32,6 +32,8 @@ class Block:
     unseen: int
     """The categories and feature indices that the model does not have, and that were left out."""
     roles: RoleValues = NO_ROLES
+    times: Singles | None = None
+    """The table's time column, less its offset and NaN where missing, whether or not it is a feature."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -40,6 +42,7 @@ class Block:
     def nbytes(self) -> int:
         rows = (self.rows,) if isinstance(self.rows, np.ndarray) else self.rows
         by_row: list[NDArray[Any]] = [self.labels, self.codes, self.label_ranks, self.row_numbers]
+        by_row += [] if self.times is None else [self.times]
         return sum(array.nbytes for array in (*rows, *by_row, *self.roles.arrays().values()))
 
     @property
@@ -95,6 +98,7 @@ class Encoder:
             has_missing,
             unseen,
             records.roles(),
+            records.numbers[:, self._places[time][1]].copy() if (time := self._source.time) else None,
         )
 
     def _check(self, wanted: Term, name: str) -> None:

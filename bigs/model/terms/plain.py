@@ -406,7 +406,7 @@ TERMS = {
 def terms_of(schema: Schema, every_feature: bool = False) -> tuple[Term, ...]:
     """The plain terms of a table: one for each column. Unless `every_feature`, for those that occur."""
     if schema.indices is None:
-        return tuple(_term_of(column, every_feature) for column in schema.columns)
+        return tuple(_term_of(column, every_feature) for column in schema.for_predicting.columns)
     term = Indexed("", None if every_feature else schema.occurring, schema.indices.start, schema.indices.stop)
     # Renumbering copies the rows, which is not worth it to save under half of the weights.
     return (term if 2 * term.width < len(term.slots) else replace(term, occurring=None),)
