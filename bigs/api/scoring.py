@@ -1,6 +1,7 @@
 """Running a model over a file or an array, in bounded memory."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
@@ -107,8 +108,11 @@ class Scoring:
 
     def _reader(self, schema: Schema, **needs: bool) -> MatchedReader:
         on_progress = current_progress.get().show_bytes
+        # A column that was empty in training is only taken for a number, so its cells may be anything.
+        rows = self.model.report["rows"] if self.model.report else math.inf
+        empty = [column.name for column in schema.columns if column.missing >= rows]
         return MatchedReader(
-            self.source, self.entries, schema, keep=self.keep, on_progress=on_progress, **needs
+            self.source, self.entries, schema, keep=self.keep, unused=empty, on_progress=on_progress, **needs
         )
 
     def _predict(self, rows: Rows, roles: RoleValues) -> Predictions:

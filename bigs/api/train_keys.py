@@ -21,7 +21,7 @@ from bigs.run.stages.stages import Stage
 HOLDOUT_ROWS = 100_000
 _CLASSIFIER, _REGRESSOR = "LogRegressionCostFunction", "SquaredCostFunction"
 _COUNTER = "PoissonCostFunction"
-_AS_A_NUMBER = "To predict a number, add: --set labelType=number"
+_AS_A_NUMBER = "To predict a number, set labelType: number"
 _UNNAMED = "Data without named columns"
 _ARGUMENTS = {"auto": "True", "threads": "N", "memory": "SIZE", "store": "FILE"}
 

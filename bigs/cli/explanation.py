@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from bigs.cli.terminal import aligned, say, say_json, wrapped
 from bigs.model.explanation import Explanation
 from bigs.model.explanation.coefficients import CoefficientRow, StandardErrors
-from bigs.model.explanation.sentences import leading_output, spell_effect, spell_number
+from bigs.model.explanation.sentences import NO_EFFECT, leading_output, spell_effect, spell_number
 from bigs.model.explanation.text import bounds_in_words, how_to_read
 from bigs.model.inference import BIAS
 from bigs.model.terms.description import Part
@@ -72,7 +72,7 @@ def _term_lines(explanation: Explanation, with_levels: bool) -> list[str]:
     for term in explanation["terms"]:
         importance = "-" if term["importance"] is None else spell_number(float(f"{term['importance']:.3g}"))
         rows.append([term["name"], importance, term["effect"]])
-        if with_levels and term["importance"] != 0:
+        if with_levels and term["effect"] != NO_EFFECT:
             rows += [["", "", text] for part in term["parts"] for text in _levels(explanation, part)]
     return wrapped(rows)
 

@@ -39,7 +39,7 @@ SECTIONS = {
 
 class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        terminal = Terminal()
+        terminal = Terminal(ctx)
         before = current_progress.set(terminal)
         try:
             return super().invoke(ctx)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from bigs.cli.terminal import aligned, fits_terminal, say, say_json
+from bigs.cli.terminal import aligned, fits_terminal, pastable, say, say_json
 from bigs.model.stage_report import SettingReport, Spread, StageReport
 from bigs.parameters import spell_value
 from bigs.progress import current_progress
@@ -132,7 +132,7 @@ def _stage_lines(stage: StageSummary, is_stored: bool) -> Iterator[str]:
     yield from _chosen(best)
     yield from _cluster_sizes(best)
     if stage["remarks"]:
-        yield from ["", *stage["remarks"]]
+        yield from ["", *(stage["remarks"] if is_stored else map(pastable, stage["remarks"]))]
 
 
 def _ranking(stage: StageSummary) -> list[str]:

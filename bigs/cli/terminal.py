@@ -7,6 +7,7 @@ import contextlib
 import json
 import logging
 import re
+import shlex
 import shutil
 import sys
 import textwrap
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _GAP = "  "
+_ADVICE = re.compile(r"(?<=, )set (\w+): (.*[^.\n])$", re.MULTILINE)
 
 
 def escaped(text: str, *, keep_lines: bool = False) -> str:
@@ -31,6 +33,11 @@ def escaped(text: str, *, keep_lines: bool = False) -> str:
     if keep_lines:
         return "\n".join(map(escaped, text.split("\n")))
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def pastable(text: str) -> str:
+    """Advice that ends a line as a job file has it, `set group: none`, becomes `add: --set group=none`."""
+    return _ADVICE.sub(lambda match: f"add: --set {shlex.quote(f'{match[1]}={match[2]}')}", text)
 
 
 def say(lines: Iterable[str]) -> None:
@@ -115,7 +122,8 @@ def size(nbytes: float) -> str:
 
 
 class Terminal(Progress):
-    def __init__(self) -> None:
+    def __init__(self, context: click.Context | None = None) -> None:
+        self._context = context
         self._bars: rich.progress.Progress | None = None
         self._tasks: dict[int | None, tuple[rich.progress.TaskID, object]] = {}
         """By job: its bar, and what that measures."""
@@ -123,6 +131,9 @@ class Terminal(Progress):
         self._draws = sys.stderr.isatty()
 
     def info(self, text: str) -> None:
+        # The other commands read their keys from a job file, or cannot change what training found.
+        if self._context and self._context.invoked_subcommand in ("train", "import.file"):
+            text = pastable(text)
         # A closed pipe or a full log must not stop the work. Bars redirect sys.stderr, to keep below the text.
         with contextlib.suppress(OSError):
             click.echo(escaped(text, keep_lines=True), file=sys.stderr)

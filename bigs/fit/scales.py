@@ -43,7 +43,7 @@ def _dwarfing(problem: Problem[Any], variances: Doubles) -> str | None:
         return None
     return (
         f'clusters largely by "{features.name(int(occurring[widest]))}", which has {share:.0%} of all the '
-        "variance. To give each column the same say, set standardize: true."
+        "variance. To give each column the same say, set standardize: true"
     )
 
 
@@ -54,7 +54,7 @@ def _uncentred(problem: Problem[Any], variances: Doubles) -> str | None:
         return None
     return (
         "scales its columns but does not centre them, since the bias is penalised, and that can slow the "
-        "descent. To centre them, set penalizeBias: false."
+        "descent. To centre them, set penalizeBias: false"
     )
 
 
@@ -82,5 +82,5 @@ def _flattened(problem: Problem[Any], model: TrainedModel, variances: Doubles) -
     name = model.features.name(int(stats.moments.features[worst]))
     return (
         f'makes little use of feature "{name}", whose deviation of {np.sqrt(variances[worst]):.2g} is so small '
-        "that the penalty flattens it. Set standardize: true."
+        "that the penalty flattens it. To avoid that, set standardize: true"
     )

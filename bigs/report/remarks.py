@@ -98,7 +98,7 @@ def _overfitting(report: StageReport, best: SettingReport) -> str | None:
         return None
     return (
         f"The held-out {name} is {held_out:.4g}, and that of guessing {guessed:.4g}, so the model is likely "
-        "overfitted. Set regularization=auto."
+        "overfitted. To have the penalty chosen, set regularization: auto"
     )
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import bigs
 from bigs.model.explanation import explanation_of
+from bigs.model.explanation.sentences import spell_effect
 from tests.fit.additive_tables import auto, columns, labels
 
 X = columns(1500)
@@ -108,3 +109,23 @@ def test_a_words_effect_under_tfidf_is_that_in_a_typical_text():
     x, y = pd.DataFrame({"note": list(map(" ".join, words))}), 3.0 * (words == "w7").any(axis=1)
     (part,) = terms(auto(x, y + random.normal(0, 0.1, len(y)), text="note", ngrams=1))["note"]["parts"]
     assert (part["labels"][0], part["effects"][0][0]) == ("w7", pytest.approx(3, rel=0.1))
+
+
+def test_a_step_is_called_a_jump():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame({"votes": rng.integers(0, 30, 1500)})
+    effect = terms(auto(x, 3 * (x.votes > 3) + rng.normal(0, 0.02, len(x))))["votes"]["effect"]
+    assert effect == "jumps by +3 between 3 and 4"
+
+
+def test_factors_that_round_to_one_are_no_effect():
+    keys = NO_VALIDATION | {"costFunction": "GammaCostFunction", "regularization": 0}
+    y = np.exp(X.u + 0.001 * (X.colour == X.colour[0]))
+    explained = terms(bigs.train(X[["u", "colour"]], y, keys=keys, auto=False))
+    assert explained["colour"]["importance"] > 0 and explained["colour"]["effect"] == "no effect"
+    assert explained["u"]["effect"] != "no effect"
+
+
+@pytest.mark.parametrize(("factor", "said"), [(3321, "×3,320"), (999.9, "×1,000"), (332.1, "×332")])
+def test_a_large_factor_has_no_exponent(factor, said):
+    assert spell_effect(np.log(factor), is_ratio=True) == said

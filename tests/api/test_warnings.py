@@ -36,7 +36,7 @@ def warned(caplog):
 def test_overfitting_names_the_automatic_penalty(label):
     codes = np.random.default_rng(1).choice(list("abcdefghij"), (10, 250))
     frame = pl.DataFrame({f"c{at}": column for at, column in enumerate(codes)} | {"y": label})
-    assert "Set regularization=auto." in remarks(frame)
+    assert "set regularization: auto" in remarks(frame)
     assert "regularization" not in remarks(frame, regularization="auto")
 
 

@@ -147,3 +147,23 @@ def test_a_stage_with_no_validation_is_in_the_summary(bigs):
     shown = bigs("run jobs/onlineKmeans-iris.job").stdout
     assert "Stage 1: OnlineKmeans" in shown
     assert "Cluster sizes: " in shown
+
+
+def test_a_column_that_was_empty_in_training_may_hold_text(bigs):
+    Path("old.csv").write_text("x,extra,y\n" + "".join(f"{n % 7},,{n % 7 + n / 50}\n" for n in range(30)))
+    bigs("train old.csv --no-auto -o m.model")
+    Path("new.csv").write_text("x,extra\n3,Shed\n3,\n")
+    _, with_text, without = bigs("predict m.model new.csv").stdout.split()
+    assert with_text == without
+    Path("new.csv").write_text("x,extra\nShed,\n3,\n")
+    assert "is not a number" in bigs.error("predict m.model new.csv")
+
+
+def test_advice_can_be_pasted(bigs):
+    rows = "".join(f"{n + 1},{n * n % 11},{n * n % 11 + n % 3 / 7}\n" for n in range(200))
+    Path("rows.csv").write_text(f"row id,x,y\n{rows}")
+    command = "train rows.csv --no-auto -o m.model"
+    advice = bigs(command).stderr.partition("To leave it out, add: ")[2].splitlines()[0]
+    assert advice == "--set 'ignore=row id'"
+    bigs(f"{command} {advice}")
+    assert Model.load("m.model").features == ["x"]

@@ -1,7 +1,7 @@
 """Turning parsed cells into `Records`, with the features as a schema lays them out."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -77,7 +77,14 @@ class EncodedRows(NamedTuple):
 class RecordBuilder:
     """Holds no state, so that threads can share it."""
 
-    def __init__(self, schema: Schema, options: ParserOptions, roles_of: Callable[[FileInfo], Roles]) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        options: ParserOptions,
+        roles_of: Callable[[FileInfo], Roles],
+        unused: Collection[str],
+    ) -> None:
+        self._unused = unused
         self._schema, self._options, self._roles_of = schema, options, roles_of
         self._numbers = [column for column in schema.columns if column.is_number]
         self._columns = {column.name: column for column in self._numbers}
@@ -136,7 +143,7 @@ class RecordBuilder:
             if not found.has_nulls():
                 return found.to_numpy()
             row = first_true(found.is_null())
-            if self._options.unreadable == "refuse":
+            if self._options.unreadable == "refuse" and name not in self._unused:
                 raise self._refusal(parsed, row, self._columns[name])
             unreadable[name] = Unreadable(found.null_count(), f"{quoted(cells[row])} in {parsed.place(row)}")
             return found.to_numpy()

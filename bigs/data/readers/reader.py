@@ -49,7 +49,11 @@ class _Reader:
         self.warnings: list[str] = []
 
     def _encode(
-        self, stream: Iterator[UnparsedRows], schema: Schema, labels: LabelCoder | None
+        self,
+        stream: Iterator[UnparsedRows],
+        schema: Schema,
+        labels: LabelCoder | None,
+        unused: Sequence[str] = (),
     ) -> Iterator[EncodedRows]:
         """Features are encoded in threads. Labels are not, since their codes depend on the rows before."""
         options = self._options
@@ -59,7 +63,7 @@ class _Reader:
                     "ngrams", f"The text was first read with ngrams: {column.ngrams}. Leave that key out."
                 )
         for encoded in map_ahead(
-            RecordBuilder(schema, options, partial(self._roles_of, schema)).encode, stream, 2
+            RecordBuilder(schema, options, partial(self._roles_of, schema), unused).encode, stream, 2
         ):
             if labels:
                 name = self._matched_label(schema, encoded.parsed.info)
@@ -243,12 +247,13 @@ class MatchedReader(_Reader):
         need_label: bool,
         need_weight: bool = False,
         keep: Sequence[str] = (),
+        unused: Sequence[str] = (),
         on_progress: OnProgress | None = None,
     ) -> None:
         super().__init__(source, entries, on_progress)
         self._options = self._options.remembering(schema)
         self.schema, self._need_label, self._need_weight = schema, need_label, need_weight
-        self._keep = keep
+        self._keep, self._unused = keep, unused
         self.label: Label | None = None
         """The schema's, with where this source has its first 0 and its first negative number."""
         self.report = ""
@@ -287,7 +292,7 @@ class MatchedReader(_Reader):
         with contextlib.closing(stream), _explained(source):
             unparsed = self._labelled(stream, schema) if labels else stream
             unparsed = (with_kept_as_text(rows, keep) for rows in unparsed) if keep else unparsed
-            for encoded in self._encode(unparsed, schema, labels):
+            for encoded in self._encode(unparsed, schema, labels, self._unused):
                 parsed, records, kept = encoded.parsed, encoded.records, kept_cells(encoded.parsed, keep)
                 if parsed.info.file not in log.files:
                     blanks = []

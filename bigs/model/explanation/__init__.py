@@ -14,7 +14,7 @@ from bigs.model.explanation.coefficients import (
     coefficients_of,
     standard_errors_of,
 )
-from bigs.model.explanation.sentences import Sentences
+from bigs.model.explanation.sentences import NO_EFFECT, Sentences
 from bigs.model.loss import mean_of
 from bigs.model.terms.description import Part
 from bigs.model.trained import TrainedModel
@@ -91,7 +91,7 @@ def _terms(contributions: Contributions, outputs: list[str], most: int | None) -
             contributions.described(names[at]),
             None if importances is None else float(importances[at]),
         )
-        effect = "no effect" if importance == 0 else sentences.of(parts)
+        effect = NO_EFFECT if importance == 0 else sentences.of(parts)
         terms.append(ExplainedTerm(name=names[at], importance=importance, effect=effect, parts=parts))
     return terms
 

@@ -18,6 +18,11 @@ _TURN = 0.2
 _MOST_RUNS, _LEVELS, _WORDS = 3, 2, 5
 _RARE = 0.005
 """A category with less than this share of the rows is named only if there is no other."""
+_JUMP, _CLOSE = 0.8, 0.1
+"""A curve jumps where this share of a rise or a fall comes within this share of the column's range."""
+_UNSEEN = 0.005
+"""A smaller effect is written as ×1.00."""
+NO_EFFECT = "no effect"
 
 
 def spell_number(value: float, digits: int = 4) -> str:
@@ -41,7 +46,8 @@ def spell_effect(effect: float, is_ratio: bool, most_digits: int = 3) -> str:
     digits = (
         3 if abs(effect) > 0.05 or not effect else min(2 - math.floor(math.log10(abs(effect))), most_digits)
     )
-    return "×" + f"{math.exp(min(effect, 700)):#.{digits}g}".removesuffix(".")
+    factor = f"{math.exp(min(effect, 700)):#.{digits}g}".removesuffix(".")
+    return f"×{float(factor):,.0f}" if 1e3 <= float(factor) < 1e15 else f"×{factor}"
 
 
 def scale_labels(scale: Scale) -> list[str]:
@@ -68,12 +74,18 @@ class Sentences:
 
     def of(self, parts: list[Part]) -> str:
         said = []
-        for part in parts:
+        for part in filter(self._has_effect, parts):
             output, name = leading_output(part), part["name"]
             about = [name.rpartition(":")[2]] if part["kind"] == "calendar" else []
             about += [f'for "{self._outputs[output]}"'] if len(self._outputs) > 1 else []
             said.append(", ".join(about) + ": " * bool(about) + self._sentence(part, output))
-        return ". ".join(said)
+        return ". ".join(said) or NO_EFFECT
+
+    def _has_effect(self, part: Part) -> bool:
+        largest = max(
+            np.abs(effects).max(initial=0) for effects in (part["effects"], part.get("missing", []))
+        )
+        return bool(largest > _UNSEEN * self._is_ratio)
 
     def _sentence(self, part: Part, output: int) -> str:
         effects = np.array(part["effects"][output])
@@ -81,7 +93,7 @@ class Sentences:
         if part["kind"] == "line":
             return self._line(part, part["slopes"][output]) + missing
         if not effects.any():
-            return "no effect"
+            return NO_EFFECT
         if part["kind"] == "curve":
             return self._curve(part, effects) + missing
         return {"pair": self._pair, "words": self._words}.get(part["kind"], self._levels)(part, effects)
@@ -92,7 +104,7 @@ class Sentences:
     def _line(self, part: Part, slope: float) -> str:
         """For a round step of about the column's spread."""
         if not slope:
-            return "no effect"
+            return NO_EFFECT
         spread = float(np.std(part.get("quantiles", [0]))) or 1.0
         if part["is_date"]:
             period = next((name for name, size in _PERIODS.items() if size < 4 * spread), "hour")
@@ -117,10 +129,13 @@ class Sentences:
             )
         runs: list[str] = []
         for start, stop in pairwise(turns):
-            change, since = (
-                effects[stop] - effects[start],
-                "until" if runs else f"between {labels[start]} and",
-            )
+            change = effects[stop] - effects[start]
+            if jump := _jump(x, effects, start, stop):
+                start, stop = jump
+                size = self._size(effects[stop] - effects[start])
+                runs.append(f"jumps by {size} between {labels[start]} and {labels[stop]}")
+                continue
+            since = "until" if runs else f"between {labels[start]} and"
             runs.append(f"{'rises' if change > 0 else 'falls'} {since} {labels[stop]} ({self._size(change)})")
         return ", then ".join(runs) or "flat for most rows"
 
@@ -164,6 +179,17 @@ def _ranked(part: Part, effects: Doubles) -> list[int]:
     shares, order = np.array(part.get("shares", np.ones(len(effects)))), np.argsort(-effects, kind="stable")
     common = order[shares[order] >= min(_RARE, shares.mean())]
     return list((common if len(common) > 1 else order).tolist())
+
+
+def _jump(x: Doubles, effects: Doubles, start: int, stop: int) -> tuple[int, int] | None:
+    """Two close knots that hold most of a run's change. A third may lie between them, on the step itself."""
+    change = effects[stop] - effects[start]
+    for gaps in 1, 2:
+        for at in range(start, stop + 1 - gaps):
+            is_close = x[at + gaps] - x[at] <= _CLOSE * (x[-1] - x[0])
+            if is_close and (effects[at + gaps] - effects[at]) / change >= _JUMP:
+                return at, at + gaps
+    return None
 
 
 def _turns(effects: Doubles, noise: float) -> list[int]:

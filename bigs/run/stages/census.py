@@ -72,7 +72,7 @@ class EvidenceSearch:
                 f'weightType is counts, but "{column}" is no whole number in {counted(census.fractional, "row")}. '
                 "Check that column, or set weightType: importance."
             )
-        remedy = "" if self._has_counts else " If they are not, set weightType=importance."
+        remedy = "" if self._has_counts else " If they are not, set weightType: importance"
         return (
             f'The weights in "{column}" are taken as counts: the {counted(census.rows, "row")} are split, '
             f"trained on and scored as the {census.weights.sum():,.0f} that they stand for.{remedy}"
@@ -85,9 +85,9 @@ def _of_wild_labels(wild: list[WildLabel]) -> str:
     if rows == 1:
         return (
             f"The label {named} lies far beyond all the others, so that row is left out of training and of the "
-            "score. If it is right, set wildLabels=keep."
+            "score. If it is right, set wildLabels: keep"
         )
     return (
         f"The labels of {rows:,} rows lie far beyond all the others, such as "
-        f"{named}. Those rows are left out of training and of the score. If they are right, set wildLabels=keep."
+        f"{named}. Those rows are left out of training and of the score. If they are right, set wildLabels: keep"
     )
