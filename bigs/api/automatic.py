@@ -25,6 +25,7 @@ _PARSER_KEYS: dict[str, Value] = {
     "ignore": _AUTO,
     "categorical": _AUTO,
     "group": "auto",
+    "time": "auto",
     "labelType": "auto",
     "maxCategories": 100_000,
     "ngrams": 2,
@@ -120,10 +121,11 @@ def _may_have_curves(spec: Spec) -> bool:
 
 
 def said_in_keys(parser_entries: Sequence[Entry], job_keys: Mapping[str, Value], schema: Schema) -> str:
-    """Without the keys for text, if there is none."""
+    """Without the keys for text or for time, if there is none."""
     keys = {entry.key: entry.value for entry in parser_entries if entry.where == _WHERE or _adds(entry)}
     keys |= {key.rpartition(".")[2]: value for key, value in job_keys.items()}
-    idle = () if any(column.kind == "text" for column in schema.columns) else ("ngrams", "wordWeights")
+    idle = [] if any(column.kind == "text" for column in schema.columns) else ["ngrams", "wordWeights"]
+    idle += [] if schema.time else ["time"]
     shown = [shlex.quote(f"{key}={spell(value)}") for key, value in keys.items() if key not in idle]
     return f"--auto sets: {' '.join(shown)}"
 

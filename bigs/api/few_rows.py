@@ -17,6 +17,7 @@ from bigs.api.scoring import warn_of_unseen
 from bigs.api.unfamiliar import Familiar, Unfamiliar
 from bigs.data.booleans import boolean_spellings
 from bigs.data.calendar import MISSING_DATE, calendar_codes
+from bigs.data.date_parts import composed
 from bigs.data.readers.cells import as_categories
 from bigs.data.readers.dates import ISO_DATE
 from bigs.data.readers.forks import claim_polars
@@ -50,7 +51,7 @@ class _NotPlainError(Exception):
 class FewRows:
     def __init__(self, model: TrainedModel) -> None:
         claim_polars()
-        self._model, schema, terms = model, model.schema, model.features.plain_terms
+        self._model, schema, terms = model, model.schema.for_predicting, model.features.plain_terms
         self._options = ParserOptions.configured([]).remembering(schema)
         marks = pl.Series(schema.missing, dtype=pl.String).cast(pl.Float64, strict=False)
         self._missing_numbers = set(marks.drop_nulls())
@@ -114,7 +115,7 @@ class FewRows:
             ):
                 raise _NotPlainError
             return column.tag in split_tags(text, column.separator)
-        value = self._seconds(cell, column) if term.kind == "date" else self._number(cell)
+        value = self._seconds(row, column) if term.kind == "date" else self._number(cell)
         if column.source or column.sentinels:
             value = float(column.from_numbers(np.array([value]))[0])
         if abs(value - term.origin) > FLOAT32_MAX:
@@ -128,7 +129,13 @@ class FewRows:
             raise _NotPlainError
         return math.nan if float(cell) in self._missing_numbers else float(cell)
 
-    def _seconds(self, cell: Any, column: Column) -> float:
+    def _seconds(self, row: Row, column: Column) -> float:
+        if column.parts:
+            parts = np.array([[self._number(row.get(name, _ABSENT))] for name in column.parts])
+            if math.isnan(seconds := float(composed(dict(zip(column.units, parts, strict=True)))[0])):
+                raise _NotPlainError
+            return seconds
+        cell = row.get(column.name, _ABSENT)
         if cell is None:
             return math.nan
         if type(cell) is date or (type(cell) is datetime and cell.tzinfo is None):
@@ -146,7 +153,7 @@ class FewRows:
         column = self._columns[term.column]
         features = [*(term.features(np.arange(MISSING_DATE, dtype=np.uint16)) + first).tolist(), NO_FEATURE]
         return lambda row, _: int(
-            features[calendar_codes(np.array([self._seconds(row.get(column.name, _ABSENT), column)]))[0]]
+            features[calendar_codes(np.array([self._seconds(row, column)]))[0]]
         )
 
     def _category_coder(self, term: OneHot | HashedCategories, first: int) -> Callable[[Row, Unseen], int]:

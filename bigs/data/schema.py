@@ -118,6 +118,15 @@ class Column:
     """1 if the cell, read as a number, is this. With None, 1 if it is missing. A sentinel is not missing here."""
     sentinels: tuple[float, ...] = ()
     """Numbers, such as -999, that this column takes for missing. Each has a flag of its own."""
+    parts: tuple[str, ...] = ()
+    """For a date that the file does not have, the columns that it is composed of."""
+    units: tuple[str, ...] = ()
+    """What each of `parts` is: the year, the month and so on."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The file's columns that it is read from."""
+        return self.parts or (self.file_column,)
 
     @property
     def file_column(self) -> str:
@@ -227,7 +236,7 @@ class Schema:
     @cached_property
     def inputs(self) -> tuple[str, ...]:
         """The file's columns that the features are read from."""
-        return tuple(dict.fromkeys(column.file_column for column in self.columns))
+        return tuple(dict.fromkeys(name for column in self.columns for name in column.inputs))
 
     def column(self, name: str) -> Column:
         return next(column for column in self.columns if column.name == name)

@@ -51,6 +51,8 @@ def _source(term: Term, columns: dict[str, Column]) -> dict[str, Any]:
         source |= {"tag": column.tag, "separator": column.separator}
     elif column.source and column.is_number:
         source["equals"] = column.equals
+    if column.parts:
+        source["composed_of"] = dict(zip(column.units, column.parts, strict=True))
     if column.sentinels:
         source["sentinels"] = column.sentinels
     if column.zone:

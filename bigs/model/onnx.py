@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from bigs._version import __version__
 from bigs.data.calendar import calendar_codes
+from bigs.data.date_parts import MONTHS, SECONDS, UNITS
 from bigs.data.schema import MISSING_NUMBERS, TAG_PADDING, Column, Schema
 from bigs.errors import BigsError, require_extra
 from bigs.kernels.layout import Doubles
@@ -137,12 +138,14 @@ class _Graph:
 class _Margins:
     def __init__(self, graph: _Graph, model: TrainedModel) -> None:
         self._graph, self._node, self._model = graph, graph.node, model
-        self._formula, schema = formula_of(model), model.schema
+        self._formula, schema = formula_of(model), model.schema.for_predicting
         self._columns = {column.name: column for column in schema.columns}
         # Declared before any node, which could take a column's name.
         self._inputs: dict[str, str] = {}
         for column in schema.columns:
-            if not column.source:
+            for part in column.parts:
+                self._declare(part, Column(part, "numeric"), "numeric")
+            if not column.source and not column.parts:
                 self._declare(column.name, column, "time" if column.is_time_of_day else column.kind)
         for column in schema.columns:
             if column.source and column.source not in self._inputs:
@@ -224,6 +227,9 @@ class _Margins:
 
     def _seconds(self, column: Column) -> str:
         """A date that stands for a missing one may come as UTC or on the clock of the column's zone."""
+        if column.parts:
+            parts = dict(zip(column.units, map(self._number, column.parts), strict=True))
+            return _composed_date(self._graph, parts)
         codes = missing_dates(column, self._model.schema)
         starts, offsets = transitions_of(column.zone or "UTC")
         local = [code - offsets[np.searchsorted(starts, code)] for code in codes]
@@ -350,6 +356,35 @@ class _Margins:
         )
         level = self._graph.cast(node("Gather", levels, node("Mod", count, period)), np.int64)
         return node("Where", is_missing, term.width, level)
+
+
+def _composed_date(graph: _Graph, parts: dict[str, str]) -> str:
+    """Unix seconds from the numbers of each unit, or NaN if they make no date."""
+    node, passed = graph.node, {}
+    for unit, value in parts.items():
+        first, last = float(UNITS[unit][0]), float(UNITS[unit][-1])
+        is_valid = node("Equal", node("Clip", node("Floor", value), first, last), value)
+        passed[unit] = node("Where", is_valid, node("Sub", value, first), np.nan)
+
+    def total(sizes: dict[str, int]) -> str:
+        return node("Sum", 0.0, *(node("Mul", passed[unit], float(sizes[unit])) for unit in passed if unit in sizes))
+
+    def start(months: str) -> str:
+        """Years are counted from March, so that a leap day is their last."""
+        since_march = node("Add", months, UNITS["year"][0] * 12.0 - 2)
+        years = node("Floor", node("Div", since_march, 12.0))
+        month = node("Sub", since_march, node("Mul", years, 12.0))
+        # Five months have 153 days, and 1970 began 719,468 days after March of the year 0.
+        days = [node("Floor", node("Div", node("Add", node("Mul", month, 153.0), 2.0), 5.0)), node("Mul", years, 365.0)]
+        for every, sign in ((4.0, 1.0), (100.0, -1.0), (400.0, 1.0)):
+            days.append(node("Mul", node("Floor", node("Div", years, every)), sign))
+        return node("Mul", node("Sum", *days, -719_468.0), float(SECONDS["day"]))
+
+    months = total(MONTHS)
+    first_day = start(months)
+    day = node("Add", first_day, total({"day": SECONDS["day"]}))
+    is_in_month = node("Less", day, start(node("Add", months, 1.0)))
+    return node("Where", is_in_month, node("Add", first_day, total(SECONDS)), np.nan)
 
 
 def _are_numbers(categories: tuple[str, ...], schema: Schema) -> bool:

@@ -1,7 +1,7 @@
 """Deciding the kind of each column from a file's first rows."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -23,9 +23,10 @@ from bigs.data.readers.dates import ISO_DATE, find_date_format, looks_like_dates
 from bigs.data.readers.groups import find_identifiers
 from bigs.data.readers.number_forms import DECORATED, find_form, is_in_doubt
 from bigs.data.readers.options import ParserOptions
-from bigs.data.readers.parsed import FLOAT32_MAX, ParsedRows, name_of
+from bigs.data.readers.parsed import CELLS_AHEAD, FLOAT32_MAX, ParsedRows, Sample, name_of
 from bigs.data.readers.roles import given_roles
 from bigs.data.readers.tags import MAX_TAGS, find_separator, tags_of
+from bigs.data.readers.times import TimeFinder
 from bigs.data.schema import AS_CATEGORY, AS_MISSING, MAX_CLASSES, Column, Label, NumberForm, Schema, tidied
 from bigs.errors import BigsError
 from bigs.wording import abridged, quoted
@@ -36,21 +37,12 @@ _CODE = r"^\s*0\d{3,}\s*$"
 _QUALIFIED = r"^[<>=~≈≤≥-]*\s?\d"
 _MANY_COLUMNS = 16
 _NUMBER_WITH_UNIT = r"^[-+]?\d[\d.,]*\s?[\p{L}°/]{1,8}$"
-CELLS_AHEAD = 10_000_000
-"""How far the rows past the sample are looked at. Those until then are held in memory."""
 _ROW_IDS = "Left out as row ids (ignore: auto)"
+_COUNTERS = "Left out, since they only count the time (ignore: auto)"
 _CODES = "Codes read as categories (categorical: auto)"
 _BOTH = "Read both as numbers and as categories (categorical: auto)"
 _SENTINELS = "Far from the other numbers, and so given an effect of their own"
 _TAGS = "Read as lists of tags"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Sample(ParsedRows):
-    """The first rows, which decide the kinds."""
-
-    further: Callable[[str, int], pl.Series]
-    """A column from its first row on, within so many of the file's cells."""
 
 
 @dataclass
@@ -69,6 +61,12 @@ class Remarks:
     """For each column of numbers with leading zeros, such a cell."""
     identifiers: list[str] = field(default_factory=list)
     """The columns that fix the label. The first is the group, and none is a feature."""
+    of_time: list[str] = field(default_factory=list)
+    """Which column was taken for the time, or why none was."""
+
+    @property
+    def left_out(self) -> list[str]:
+        return self.row_ids + self.chosen.get(_COUNTERS, []) + self.identifiers
 
     @property
     def row_ids(self) -> list[str]:
@@ -78,6 +76,7 @@ class Remarks:
         """For the report."""
         examples = [f"{name} ({example})" for name, example in self.examples.items()]
         lines = [f"Read as numbers: {abridged(examples, 20)}"] * bool(examples)
+        lines += self.of_time
         lines += [f"{title}: {abridged(names, 20)}" for title, names in self.chosen.items() if names]
         if self.identifiers:
             group, *others = self.identifiers
@@ -124,10 +123,10 @@ def decide_schema(sample: Sample, options: ParserOptions, label_name: str | None
                 key, f'{key} names "{label_name}", which is the label. Set label to another column.'
             )
         label = _decide_label(sample, label_name, label_name in chosen, options, remarks)
+    named = _named_times(sample, options, label_name, chosen)
     if info.is_indexed:
         return Schema((), label, range(1, 1), has_header=False)
-    time = next((options.find_column("time", text, names) for text in options.time_columns), None)
-    time_is_feature = chosen.pop(time or "", None) != "ignore"
+    ignored_times = [name for name in named if chosen.pop(name, None)]
     plain = _plain_numbers(sample, options)
     found: dict[str, list[Column]] = {}
     for name in names:
@@ -139,9 +138,16 @@ def decide_schema(sample: Sample, options: ParserOptions, label_name: str | None
             found[name] = _numeric(name, plain[name], sample, options, remarks)
         else:
             found[name] = _decide_column(sample.column(name), sample, options, remarks)
-    free = [name for name in found if name not in chosen and name != time]
-    if time:
-        found[time] = found[time][:1]
+    finder = TimeFinder(
+        {name: readings[0] for name, readings in found.items() if name not in chosen},
+        sample,
+        options,
+        remarks.forms,
+    )
+    time = finder.named(named) if named else finder.found() if options.finds_time and label else None
+    remarks.of_time = finder.lines
+    chosen |= dict.fromkeys(time.inputs if time else (), "time")
+    free = [name for name in found if name not in chosen]
     ids = [name for name in free if _is_row_id(found[name][0], sample, options, label, remarks)]
     # A table's only feature is no id.
     if "ignore" in automatic and len(ids) < len(found):
@@ -150,23 +156,31 @@ def decide_schema(sample: Sample, options: ParserOptions, label_name: str | None
         remarks.warnings += [
             f'Column "{n}" looks like a row id. To leave it out, set ignore: {n}' for n in ids
         ]
+    if time and "ignore" in automatic and not ignored_times:
+        remarks.chosen[_COUNTERS] = finder.counters(time, [name for name in free if name not in ids])
     if options.finds_group and label:
-        features = {name: readings[0] for name, readings in found.items() if name not in ids}
+        idle = {*ids, *remarks.left_out}
+        features = {name: readings[0] for name, readings in found.items() if name not in idle}
         remarks.identifiers = _identifiers(features, chosen, label, sample, options, remarks)
         roles = replace(roles, group=next(iter(remarks.identifiers), None))
+    left_out = set(remarks.left_out)
     for name in free:
-        if name in remarks.row_ids or name in remarks.identifiers:
+        if name in left_out:
             del found[name]
         elif name in remarks.whole and name not in remarks.forms:
             found[name] = _with_codes(
                 found[name], sample, options, label, "categorical" in automatic, remarks
             )
+    if time:
+        # A date that is no feature cannot stand for those of its parts that are not ignored.
+        found |= {name: [] for name in ignored_times or time.inputs}
+        found[time.inputs[0]].append(time)
     columns = _named_apart([column for readings in found.values() for column in readings], names)
     columns = [replace(c, ngrams=options.ngrams or 1) if c.kind == "text" else c for c in columns]
     if options.date_format and not any(column.date_format == options.date_format for column in columns):
         message = f'dateFormat "{options.date_format}" fits no column. An example is %d/%m/%Y for 31/01/2024.'
         raise options.error("dateFormat", message)
-    if not columns:
+    if len(columns) == bool(ignored_times):
         raise BigsError(
             f"{info.file} has no column left to learn from ({info.form}). "
             f"Set {'' if info.is_in_memory else 'separator if it is misjudged, or '}label: none if there is no label."
@@ -178,14 +192,29 @@ def decide_schema(sample: Sample, options: ParserOptions, label_name: str | None
         names,
         info.has_header,
         roles=roles,
-        time=time,
-        time_is_feature=time_is_feature,
+        time=time.name if time else None,
+        time_is_feature=not ignored_times,
         untidy_names=tuple(name for name in info.header if name not in names and tidied(name) in names),
         decimal=options.decimal or info.decimal,
         has_thousands=options.decimal is not None,
         number_forms=tuple((name, form.unit, form.decimal) for name, form in remarks.forms.items()),
         quoting=(info.separator, options.quote) if info.separator and options.quote is not None else None,
     )
+
+
+def _named_times(
+    sample: Sample, options: ParserOptions, label_name: str | None, chosen: dict[str, str]
+) -> list[str]:
+    info = sample.info
+    if options.time_columns and info.is_indexed:
+        raise options.error("time", f"time needs named columns, and {info.file} is {info.form}.")
+    names = [options.find_column("time", text, info.names) for text in options.time_columns]
+    for name in names:
+        if name == label_name:
+            raise options.error("time", f'time names "{name}", which is the label. Set label to another column.')
+        if (key := chosen.get(name, "ignore")) != "ignore":
+            raise options.error("time", f'time and {key} both name "{name}". Leave it out of one of them.')
+    return names
 
 
 def _named_apart(columns: list[Column], names: Sequence[str]) -> list[Column]:

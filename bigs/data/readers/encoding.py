@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from bigs.data.booleans import boolean_spellings
 from bigs.data.calendar import calendar_codes
+from bigs.data.date_parts import composed
 from bigs.data.readers.cells import (
     UNREADABLE,
     as_categories,
@@ -87,8 +88,9 @@ class RecordBuilder:
         self._unused = unused
         self._schema, self._options, self._roles_of = schema, options, roles_of
         self._numbers = [column for column in schema.columns if column.is_number]
-        self._columns = {column.name: column for column in self._numbers}
-        self._numeric = frozenset(c.name for c in self._numbers if c.kind == "numeric" and not c.source)
+        parts = [Column(name, "numeric") for column in self._numbers for name in column.parts]
+        self._columns = {column.name: column for column in (*parts, *self._numbers)}
+        self._numeric = frozenset(c.name for c in self._columns.values() if c.kind == "numeric" and not c.source)
 
     def encode(self, unparsed: UnparsedRows) -> EncodedRows:
         check_features(unparsed.info, self._schema)
@@ -159,8 +161,12 @@ class RecordBuilder:
                     tags, codes = split(column.file_column, column.separator)
                     numbers[:, place] = np.array([column.tag in some for some in tags]).take(codes)
                     continue
-                values = column.from_numbers(read(column.file_column))
-                if column.kind == "date":
+                if column.parts:
+                    values = self._composed(parsed, column, list(map(read, column.parts)), unreadable)
+                    calendars.append(calendar_codes(values))
+                else:
+                    values = column.from_numbers(read(column.file_column))
+                if column.kind == "date" and not column.parts:
                     values, clocks = instants_and_clocks(values, parsed.column(column.name), column.zone)
                     calendars.append(calendar_codes(clocks))
                 numbers[:, place] = values - np.float64(column.offset) if column.offset else values
@@ -175,6 +181,19 @@ class RecordBuilder:
             for column, count in zip(self._numbers, is_missing.sum(axis=0).tolist(), strict=True):
                 missing[column.name] = count
         return np.ascontiguousarray(numbers)
+
+    def _composed(
+        self, parsed: ParsedRows, column: Column, parts: list[NDArray[np.float64]], unreadable: dict[str, Unreadable]
+    ) -> NDArray[np.float64]:
+        """A date that nobody asked for must not refuse the file, so an impossible one is then missing."""
+        seconds = composed(dict(zip(column.units, parts, strict=True)))
+        if (is_impossible := np.isnan(seconds) & ~np.isnan(parts).any(axis=0)).any():
+            row = first_true(is_impossible)
+            cells = ", ".join(f"{name} {part[row]:g}" for name, part in zip(column.parts, parts, strict=True))
+            if self._options.time_columns and self._options.unreadable == "refuse":
+                raise parsed.error(row, f"{cells} is no date. Fix it, or set time: none. {UNREADABLE}")
+            unreadable[column.name] = Unreadable(int(is_impossible.sum()), f"{cells} in {parsed.place(row)}")
+        return seconds
 
     def _parse(self, cells: pl.Series, column: Column, decimal_comma: bool) -> pl.Series:
         """With null for a cell that does not fit."""

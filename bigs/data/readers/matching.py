@@ -24,6 +24,7 @@ def known_names(options: ParserOptions, expected: Schema | None) -> set[str]:
         *options.ignore,
         *options.categorical,
         *options.text,
+        *options.time_columns,
         *options.roles.columns().values(),
     ]
     names += [options.label] if options.label and options.has_label else []

@@ -15,6 +15,8 @@ from bigs.kernels.layout import SparseRows
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 MAX_COLUMNS = 100_000
 MAX_INDEX = 2**26
+CELLS_AHEAD = 10_000_000
+"""How far the rows past the sample are looked at. Those until then are held in memory."""
 INDEXED_LABEL = "label"
 _NOT_A_PATTERN = "\0"
 
@@ -93,6 +95,14 @@ class ParsedRows:
                 f". If this line is a second header, set skipRows: {self.lines[row]} and give the names in columns."
             )[message.endswith(".") :]
         return BigsError(f"{self.place(row)}{within}: {message}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample(ParsedRows):
+    """The first rows, which decide the kinds."""
+
+    further: Callable[[str, int], pl.Series]
+    """A column from its first row on, within so many of the file's cells."""
 
 
 class UnparsedRows(NamedTuple):

@@ -203,7 +203,8 @@ class TableReader(_Reader):
         if not options.has_label or (info.is_indexed and isinstance(self._source, InMemory)):
             return None
         if options.label is None:
-            taken = given_roles(options, info).columns().values()
+            taken = [*given_roles(options, info).columns().values()]
+            taken += [options.find_column("time", text, info.names) for text in options.time_columns]
             return next((name for name in reversed(info.names) if name not in taken), info.names[-1])
         if info.is_indexed and options.label not in ("1", *info.names):
             raise options.error("label", f"{info.file} is LIBSVM, whose label comes first. Leave label out.")
@@ -213,7 +214,7 @@ class TableReader(_Reader):
         if schema.width == 0:
             raise BigsError(f"{source_name(self._source)} has labels but no index:value pairs to learn from.")
         self.schema = schema
-        left_out = self._remarks.row_ids + self._remarks.identifiers
+        left_out = self._remarks.left_out
         self.report = report.describe(log, schema, tally.missing, self._options.skip_rows, left_out)
         if lines := self._options.skip_footer:
             self.report.append(f"Skipped the last {counted(lines, 'line')}, as skipFooter asks.")
@@ -252,7 +253,7 @@ class MatchedReader(_Reader):
     ) -> None:
         super().__init__(source, entries, on_progress)
         self._options = self._options.remembering(schema)
-        self.schema, self._need_label, self._need_weight = schema, need_label, need_weight
+        self.schema, self._need_label, self._need_weight = schema.for_predicting, need_label, need_weight
         self._keep, self._unused = keep, unused
         self.label: Label | None = None
         """The schema's, with where this source has its first 0 and its first negative number."""

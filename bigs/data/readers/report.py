@@ -91,6 +91,7 @@ def describe(
         else:
             detail = column.date_format if column.categories is None else f"{len(column.categories):,}"
             detail = f"{detail}, {column.zone}" if column.zone else detail
+            detail = f"from {', '.join(column.parts)}" if column.parts else detail
             groups.setdefault("Time of day" if column.is_time_of_day else column.kind.title(), []).append(
                 column.name + (f" ({detail})" if detail else "")
             )
@@ -98,6 +99,8 @@ def describe(
     used.update(left_out)
     roles = schema.roles.columns()
     lines += [f'{role.title()}: "{name}"' for role, name in roles.items()]
+    if schema.time:
+        lines.append(f'Time: "{schema.time}"' + ("" if schema.time_is_feature else ", which is no feature"))
     groups["Ignored"] = [
         name for name in schema.file_columns if name not in used and name not in roles.values()
     ]

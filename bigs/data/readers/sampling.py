@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from bigs.data.readers.cells import as_text, is_missing, parse_numbers
-from bigs.data.readers.columns import CELLS_AHEAD, Sample, offset_for, sample_rows
+from bigs.data.readers.columns import offset_for, sample_rows
 from bigs.data.readers.encoding import EncodedRows
 from bigs.data.readers.options import ParserOptions
-from bigs.data.readers.parsed import ParsedRows, UnparsedRows, literally_named
+from bigs.data.readers.parsed import CELLS_AHEAD, ParsedRows, Sample, UnparsedRows, literally_named
 from bigs.data.schema import MISSING_NUMBERS, Schema
 
 

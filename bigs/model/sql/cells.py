@@ -13,7 +13,7 @@ from bigs.model.formula import (
     with_float32,
     without_zero_decimals,
 )
-from bigs.model.sql.dates import calendar_part, can_read, instant_and_clock, read_date
+from bigs.model.sql.dates import calendar_part, can_read, composed_date, instant_and_clock, read_date
 from bigs.model.sql.dialects import number
 from bigs.model.sql.query import Query
 from bigs.model.terms.plain import Calendar, Date, Number
@@ -172,6 +172,10 @@ class Cells:
 
     def _date(self, column: Column) -> tuple[str, str]:
         """Its Unix seconds, and the same on the clock of its calendar."""
+        if column.parts:
+            parts = dict(zip(column.units, map(self.number, column.parts), strict=True))
+            seconds = composed_date(self._query, parts)
+            return seconds, seconds
         let, written = self._query.let, self._query.let(self._trimmed(self._query.cell(column.name)))
         text = let(f"CASE WHEN lower({written}) NOT IN ({self._missing}, 'nat') THEN lower({written}) END")
         date = read_date(self._query, column, text)

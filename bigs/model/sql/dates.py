@@ -5,6 +5,7 @@ from string import ascii_lowercase, digits
 from typing import NamedTuple
 
 from bigs.data.calendar import PARTS
+from bigs.data.date_parts import SECONDS, UNITS
 from bigs.data.schema import Column
 from bigs.errors import BigsError
 from bigs.model.sql.dialects import Dialect, number
@@ -68,6 +69,20 @@ def read_date(query: Query, column: Column, text: str) -> Written:
     if column.date_format == _UNIX:
         clock = f"coalesce({clock}, {sql.parsed_number(text)})"
     return Written(let(clock), time.offset)
+
+
+def composed_date(query: Query, parts: dict[str, str]) -> str:
+    """Unix seconds from the doubles of each unit, or NULL if they make no date."""
+    sql, let = query.dialect, query.let
+    whole = {}
+    for unit, value in parts.items():
+        within = let(f"CASE WHEN {value} BETWEEN {UNITS[unit][0]} AND {UNITS[unit][-1]} THEN {value} END")
+        whole[unit] = let(f"CASE WHEN {within} = CAST({within} AS INTEGER) THEN CAST({within} AS INTEGER) END")
+    month = whole.get("month") or let(f"{whole['quarter']} * 3 - 2")
+    days = let(f"{sql.days_before(whole['year'], month)} + {whole.get('day', 1)} - 1")
+    time = "".join(f" + {whole[unit]} * {SECONDS[unit]}" for unit in ("hour", "minute") if unit in whole)
+    seconds = f"{days} * {number(DAY)} - {_SECONDS_BEFORE_1970}{time}"
+    return let(f"CASE WHEN {sql.month(days)} = {month} THEN {seconds} END")
 
 
 def instant_and_clock(query: Query, date: Written, zone: str | None) -> tuple[str, str]:
