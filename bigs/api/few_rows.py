@@ -152,9 +152,7 @@ class FewRows:
     def _calendar_coder(self, term: Calendar, first: int) -> Callable[[Row, Unseen], int]:
         column = self._columns[term.column]
         features = [*(term.features(np.arange(MISSING_DATE, dtype=np.uint16)) + first).tolist(), NO_FEATURE]
-        return lambda row, _: int(
-            features[calendar_codes(np.array([self._seconds(row, column)]))[0]]
-        )
+        return lambda row, _: int(features[calendar_codes(np.array([self._seconds(row, column)]))[0]])
 
     def _category_coder(self, term: OneHot | HashedCategories, first: int) -> Callable[[Row, Unseen], int]:
         name, listed = self._columns[term.column].file_column, self._columns[term.column].categories or ()

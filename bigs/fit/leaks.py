@@ -49,7 +49,7 @@ def _by_column(model: TrainedModel) -> dict[str, float]:
         ([sources[column] for column in contributions.columns(name)], float(importance))
         for name, importance in zip(contributions.names, model.profile.importances, strict=True)
     ]
-    totals = dict.fromkeys(model.schema.inputs, 0.0)
+    totals = dict.fromkeys(sources.values(), 0.0)
     for columns, importance in sorted(terms, key=lambda term: len(term[0])):
         totals[max(columns, key=totals.__getitem__)] += importance
     return totals

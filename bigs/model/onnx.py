@@ -367,7 +367,9 @@ def _composed_date(graph: _Graph, parts: dict[str, str]) -> str:
         passed[unit] = node("Where", is_valid, node("Sub", value, first), np.nan)
 
     def total(sizes: dict[str, int]) -> str:
-        return node("Sum", 0.0, *(node("Mul", passed[unit], float(sizes[unit])) for unit in passed if unit in sizes))
+        return node(
+            "Sum", 0.0, *(node("Mul", passed[unit], float(sizes[unit])) for unit in passed if unit in sizes)
+        )
 
     def start(months: str) -> str:
         """Years are counted from March, so that a leap day is their last."""
@@ -375,7 +377,10 @@ def _composed_date(graph: _Graph, parts: dict[str, str]) -> str:
         years = node("Floor", node("Div", since_march, 12.0))
         month = node("Sub", since_march, node("Mul", years, 12.0))
         # Five months have 153 days, and 1970 began 719,468 days after March of the year 0.
-        days = [node("Floor", node("Div", node("Add", node("Mul", month, 153.0), 2.0), 5.0)), node("Mul", years, 365.0)]
+        days = [
+            node("Floor", node("Div", node("Add", node("Mul", month, 153.0), 2.0), 5.0)),
+            node("Mul", years, 365.0),
+        ]
         for every, sign in ((4.0, 1.0), (100.0, -1.0), (400.0, 1.0)):
             days.append(node("Mul", node("Floor", node("Div", years, every)), sign))
         return node("Mul", node("Sum", *days, -719_468.0), float(SECONDS["day"]))

@@ -211,7 +211,9 @@ def _named_times(
     names = [options.find_column("time", text, info.names) for text in options.time_columns]
     for name in names:
         if name == label_name:
-            raise options.error("time", f'time names "{name}", which is the label. Set label to another column.')
+            raise options.error(
+                "time", f'time names "{name}", which is the label. Set label to another column.'
+            )
         if (key := chosen.get(name, "ignore")) != "ignore":
             raise options.error("time", f'time and {key} both name "{name}". Leave it out of one of them.')
     return names

@@ -90,7 +90,9 @@ class RecordBuilder:
         self._numbers = [column for column in schema.columns if column.is_number]
         parts = [Column(name, "numeric") for column in self._numbers for name in column.parts]
         self._columns = {column.name: column for column in (*parts, *self._numbers)}
-        self._numeric = frozenset(c.name for c in self._columns.values() if c.kind == "numeric" and not c.source)
+        self._numeric = frozenset(
+            c.name for c in self._columns.values() if c.kind == "numeric" and not c.source
+        )
 
     def encode(self, unparsed: UnparsedRows) -> EncodedRows:
         check_features(unparsed.info, self._schema)
@@ -183,7 +185,11 @@ class RecordBuilder:
         return np.ascontiguousarray(numbers)
 
     def _composed(
-        self, parsed: ParsedRows, column: Column, parts: list[NDArray[np.float64]], unreadable: dict[str, Unreadable]
+        self,
+        parsed: ParsedRows,
+        column: Column,
+        parts: list[NDArray[np.float64]],
+        unreadable: dict[str, Unreadable],
     ) -> NDArray[np.float64]:
         """A date that nobody asked for must not refuse the file, so an impossible one is then missing."""
         seconds = composed(dict(zip(column.units, parts, strict=True)))

@@ -14,14 +14,16 @@ Clock = Literal["date", "year", "day", "week", "month", "period"]
 _DAY = 86_400
 _UNIX_TIMES = (3e8, 4.2e9)
 """From 1979 to 2103."""
-_CYCLES = {"day": 31, "week": 53, "month": 12}
+_CYCLES = {"day": 31, "week": 53, "month": 12, "period": 13}
 """A number that stays within this may go round and round."""
 _LONGEST_HISTORY = 15 * 365 * _DAY
 """Unsorted dates that are spread over longer are more often those of births."""
 _SPELLINGS = {"yr": "year", "qtr": "quarter", "mnth": "month", "mon": "month", "mo": "month", "hr": "hour"}
 _FILLERS = {"id", "no", "nr", "num", "number", "index", "idx", "at", "on", "of", "utc"}
-_DATE_WORDS = {"date", "time", "datetime", "timestamp", "ts", "dt", "ds", "day", "week", "month", "period"}
-_ORIGIN = re.compile(r"birth|\bb(orn|day|date)\b|\bdob\b|d o b|buil[td]|construct|found|renovat|manufact|geburt|naci|naiss")
+_TIME_WORDS = {"date", "time", "datetime", "timestamp", "ts", "dt", "ds", "year", "quarter", *_CYCLES}
+_ORIGIN = re.compile(
+    r"birth|\bb(orn|day|date)\b|\bdob\b|d o b|buil[td]|construct|found|renovat|manufact|geburt|naci|naiss"
+)
 _MILESTONE = re.compile(
     r"sign ?up|join|hire|regist|enrol|expir|matur|releas|deliver|ship|updat|modif|\b(first|last|since|due|end)\b"
 )
@@ -42,7 +44,7 @@ def is_origin(name: str) -> bool:
 def may_be_clock(name: str) -> bool:
     """Whether a number of this name is worth a look."""
     words = words_of(name)
-    return len(words) == 1 and words[0] in {"year", *_DATE_WORDS}
+    return len(words) == 1 and words[0] in _TIME_WORDS
 
 
 def clock_of(name: str, values: Doubles, has_year: bool) -> Clock | None:
@@ -57,8 +59,12 @@ def clock_of(name: str, values: Doubles, has_year: bool) -> Clock | None:
     if clock is None or (values % 1).any():
         return None
     # Beside a year, a day may be that of the year. A panel's weeks start again with each of its members.
-    cycle = {"day": 366 if has_year else 31, "week": 53 * has_year}.get(clock, _CYCLES.get(clock, 0))
-    return clock if highest > cycle or (highest > _CYCLES["month"] and _agreement(values) == 1) else None
+    cycle = {"day": 366 if has_year else 31, "week": 53 * has_year}.get(clock, _CYCLES[clock])
+    if highest > cycle:
+        return clock
+    # An experiment's 30 days never start again, or have equally many rows, as the days of months have not.
+    is_balanced = not has_year and np.ptp(np.unique(values, return_counts=True)[1]) == 0
+    return clock if highest > _CYCLES["month"] and (_agreement(values) == 1 or is_balanced) else None
 
 
 class Signs(NamedTuple):
@@ -77,7 +83,7 @@ def signs_of(name: str, clock: Clock, times: Doubles) -> Signs:
     # A panel of 8 times steps back once in 8 rows, and shuffled rows do so once in 2.
     is_ordered = _agreement(times) >= 0.8
     is_milestone = bool(_MILESTONE.search(" ".join(words)))
-    is_named = clock == "date" and (set(words) <= _DATE_WORDS or bool(_EVENT.search(" ".join(words))))
+    is_named = clock == "date" and (set(words) <= _TIME_WORDS or bool(_EVENT.search(" ".join(words))))
     counts = np.unique(times, return_counts=True)[1]
     # By chance, counts vary about as much as their mean. A panel's hardly do, and lone rows need a steady step.
     is_steady = counts.var() < counts.mean() / 10 and (counts.mean() >= 2 or _has_one_step(times))
@@ -122,7 +128,7 @@ def counts_time(name: str, values: Doubles, times: Doubles) -> bool:
     if not never_falls(values, times):
         return False
     words = words_of(name)
-    if words and words[-1] in {"year", "quarter", *_DATE_WORDS} - {"time"} and "per" not in words:
+    if words and words[-1] in _TIME_WORDS - {"time"} and "per" not in words:
         return len(words) == 1 or len(np.unique(values)) > 2  # `is_leap_year` is a flag.
     is_known = np.isfinite(values) & np.isfinite(times)
     values, times = values[is_known], times[is_known]

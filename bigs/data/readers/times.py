@@ -34,7 +34,7 @@ class TimeFinder:
         forms: Mapping[str, NumberForm],
     ) -> None:
         self._columns, self._sample, self._options, self._forms = columns, sample, options, forms
-        self._numbers = [name for name, c in columns.items() if c.kind == "numeric" and not c.source]
+        self._numbers = {name: c for name, c in columns.items() if c.kind == "numeric" and not c.source}
         self._read: dict[tuple[Column, int], Doubles] = {}
         self.lines: list[str] = []
 
@@ -51,7 +51,11 @@ class TimeFinder:
         known = values[np.isfinite(values)]
         if len(known) < len(values) / 2:
             problem = "make no date" if time.parts else "have no value"
-            remedy = "The parts are a year of four digits, a month from 1, and so on" if time.parts else "Fill it in"
+            remedy = (
+                "The parts are a year of four digits, a month from 1, and so on"
+                if time.parts
+                else "Fill it in"
+            )
             raise error("time", f"{said}, but most rows {problem}. {remedy}. {_INSTEAD}")
         # A sorted file may have more times after the rows that were looked at.
         if np.ptp(known) == 0 and len(values) < CELLS_AHEAD // len(self._sample.info.names):
@@ -116,7 +120,7 @@ class TimeFinder:
         by_stem: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
         for name in self._numbers:
             words = time_signs.words_of(name)
-            if (unit := _unit_of(name)) and np.isin(self._values(self._columns[name], 0), UNITS[unit]).mean() > 0.5:
+            if (unit := _unit_of(name)) and _holds(unit, self._values(self._columns[name])):
                 by_stem[tuple(word for word in words if word != unit)].setdefault(unit, name)
         for stem, names in by_stem.items():
             order = _IN_ORDER[:-1] if "month" in names else ("year", "quarter")
@@ -161,7 +165,9 @@ class TimeFinder:
                 distinct, codes = factorize(written)
                 values = parse_dates(distinct, column.date_format, options).to_numpy().take(codes)
             else:
-                values = parse_numbers(written, options, sample.decimal_comma, self._forms.get(name)).to_numpy()
+                values = parse_numbers(
+                    written, options, sample.decimal_comma, self._forms.get(name)
+                ).to_numpy()
             self._read[column, cells] = column.from_numbers(values)
         return self._read[column, cells]
 
@@ -170,3 +176,11 @@ def _unit_of(name: str) -> str | None:
     """The first that it names, so that `day_of_month` is a day. `day_of_week` has none."""
     words = time_signs.words_of(name)
     return None if "week" in words else next((word for word in words if word in UNITS), None)
+
+
+def _holds(unit: str, values: Doubles) -> bool:
+    """But for a few slips. Months from 0 do not, and days up to 7 are those of the week."""
+    known = values[np.isfinite(values)]
+    if not len(known) or (unit == "day" and known.max() <= 7):
+        return False
+    return bool(np.isin(known, UNITS[unit]).mean() >= 0.98)

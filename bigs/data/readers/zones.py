@@ -95,7 +95,8 @@ class ZoneFinder:
     def decided(self, schema: Schema, sample: ParsedRows) -> Schema:
         """With the zones that the first rows settle."""
         columns = (
-            self._decided(column, sample) if column.kind == "date" and not column.parts else column for column in schema.columns
+            self._decided(column, sample) if column.kind == "date" and not column.parts else column
+            for column in schema.columns
         )
         return replace(schema, columns=tuple(columns))
 

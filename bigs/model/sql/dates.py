@@ -77,7 +77,9 @@ def composed_date(query: Query, parts: dict[str, str]) -> str:
     whole = {}
     for unit, value in parts.items():
         within = let(f"CASE WHEN {value} BETWEEN {UNITS[unit][0]} AND {UNITS[unit][-1]} THEN {value} END")
-        whole[unit] = let(f"CASE WHEN {within} = CAST({within} AS INTEGER) THEN CAST({within} AS INTEGER) END")
+        whole[unit] = let(
+            f"CASE WHEN {within} = CAST({within} AS INTEGER) THEN CAST({within} AS INTEGER) END"
+        )
     month = whole.get("month") or let(f"{whole['quarter']} * 3 - 2")
     days = let(f"{sql.days_before(whole['year'], month)} + {whole.get('day', 1)} - 1")
     time = "".join(f" + {whole[unit]} * {SECONDS[unit]}" for unit in ("hour", "minute") if unit in whole)
