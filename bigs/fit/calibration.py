@@ -19,6 +19,8 @@ from bigs.model.trained import TrainedModel
 
 _WIDENING = 0.25
 """Of a range, at each end. A new row may well pass the training rows', but half a range beyond them is wild."""
+_SPANS_AHEAD = 2
+"""As far as the time's curve goes on."""
 _BINS = 1024
 """They blur the total only in the two bins that a limit cuts, and under a logit link to second order."""
 _LONGEST_SHIFT = 8.0
@@ -85,18 +87,31 @@ def calibrated(models: list[TrainedModel], problem: Problem[Any], asked: Spec) -
     results = yield from scanned(*(Calibration(model.weights, model.link, problem.view) for model in models))
     found = []
     for model, seen in zip(models, results, strict=True):
-        limits = _limits(seen.labels, problem)
+        limits = _limits(seen.labels, problem, seen.labels)
         shift = (
             _balancing_shift(seen, limits, model.link)
             if is_learned and _may_shift(problem)
             else problem.shift
         )
-        bounds = _bounds(seen.margins + shift, limits, model.link)
+        ahead = _reach(model, problem.span)
+        limits = _limits(
+            mean_of(margin_of(seen.labels, model.link) + ahead, model.link), problem, seen.labels
+        )
+        bounds = _bounds(seen.margins + shift + ahead, limits, model.link)
         least, most = _ends(bounds, earlier or ()).tolist()
         weights = model.weights.copy()
         weights[:, -1] += shift
         found.append(replace(model, weights=weights, bounds=(least, most)))
     return found
+
+
+def _reach(model: TrainedModel, span: tuple[float, float] | None) -> Doubles:
+    """How far the time's own term may take a margin below and above where it stood at the last row."""
+    for weighted in model.features.weighted(model.weights[:, :-1].T, np.zeros(model.features.width)):
+        if span and weighted.term.title == model.schema.time:
+            (values,) = weighted.values([span[1] + np.ptp(span) * np.linspace(0, _SPANS_AHEAD, 9)])
+            return _ends(values - values[0])
+    return np.zeros(2)
 
 
 def _may_shift(problem: Problem[Any]) -> bool:
@@ -107,15 +122,15 @@ def _may_shift(problem: Problem[Any]) -> bool:
     return is_free and is_mean and isinstance(spec, FitSpec) and spec.standard_errors == "none"
 
 
-def _limits(labels: Doubles, problem: Problem[Any]) -> Doubles:
-    """On predictions: the labels' range, widened and cut to their domain. It says nothing beside an offset."""
+def _limits(ends: Doubles, problem: Problem[Any], labels: Doubles) -> Doubles:
+    """On predictions: a range, widened and cut to the labels' domain. It says nothing beside an offset."""
     roles = problem.schema.roles
     if roles.offset or (roles.exposure and not problem.view.fits_rates):
         return np.array([-np.inf, np.inf])
     if labels[0] < 0:
-        return _widened(labels)
+        return _widened(ends)
     are_shares = labels[1] <= 1 and not roles.exposure
-    return _widened(labels).clip(0, 1 if are_shares else np.inf)
+    return _widened(ends).clip(0, 1 if are_shares else np.inf)
 
 
 def _balancing_shift(seen: Predicted, limits: Doubles, link: Link) -> float:

@@ -50,6 +50,8 @@ class Problem(Generic[OwnOptions]):
     errors: Singles | None = None
     """As for a `Profile`."""
     rungs: dict[str, Rung] = field(default_factory=dict)
+    span: tuple[float, float] | None = None
+    """The first and the last time of the training rows, less its origin."""
     shift: float = 0.0
     """What the bias gets once it is solved for."""
     findings: dict[str, Any] = field(default_factory=dict)
@@ -174,7 +176,9 @@ class Problem(Generic[OwnOptions]):
         if self.scaling.threshold is not None:  # the survey saw the values, and not whether they are present
             means[:] = memory["class_sums"][:, :-1].sum(axis=0) / memory["class_sums"][:, -1].sum()
         spreads = np.nan_to_num(deviations) if self.options.form == "centroids" else None
-        return Profile(np.nan_to_num(means), spreads, self.errors)
+        return Profile(
+            np.nan_to_num(means), spreads, self.errors, last_time=self.span[1] if self.span else None
+        )
 
 
 @serializable

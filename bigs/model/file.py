@@ -163,7 +163,7 @@ def _assemble(document: dict[str, Any], arrays: dict[str, Any]) -> TrainedModel:
         constant=document["constant"],
         bounds=document["bounds"] and tuple(document["bounds"]),
         penalty=document["penalty"],
-        profile=Profile(**profile) if profile else None,
+        profile=_profile(profile) if profile else None,
         report=document["report"],
         loss=Loss(**document["loss"]) if document["loss"] else None,
         inference=Inference(**with_tuples(document["inference"])) if document["inference"] else None,
@@ -229,3 +229,8 @@ def _checked(model: TrainedModel) -> TrainedModel:
     if not weights.size or scaling.features.min(initial=0) < 0 or scaling.features.max(initial=-1) >= width:
         raise ValueError("the weights or the scaling do not fit the columns")
     return model
+
+
+def _profile(arrays: dict[str, Any]) -> Profile:
+    last_time = arrays.pop("last_time", None)
+    return Profile(**arrays, last_time=None if last_time is None else float(last_time))

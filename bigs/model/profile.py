@@ -19,3 +19,5 @@ class Profile:
     """Each term's mean absolute contribution, in the order of `Contributions.names`."""
     quantiles: Singles | None = None
     """(number columns, `QUANTILES`): evenly from the least to the greatest of a sample, less the origin. Or NaN."""
+    last_time: float | None = None
+    """Of the training rows, less the column's origin. Knots beyond it are the future."""

@@ -205,9 +205,10 @@ def test_classic_errors_say_when_their_assumptions_fail():
     assert "600 rows stand for 600,000" in survey.model.inference.caveats[0]
 
 
-def test_an_exposure_without_a_cost_function_asks_for_poisson():
-    with pytest.raises(BigsError, match="Set costFunction to PoissonCostFunction"):
-        bigs.train(FRAME[["age", "years", "claims"]], keys={"exposure": "years"}, auto=False)
+def test_an_exposure_of_an_amount_asks_for_a_cost_function():
+    amounts = FRAME[["age", "years"]].assign(paid=FRAME.claims * FRAME.years * 100)
+    with pytest.raises(BigsError, match="Set costFunction to"):
+        bigs.train(amounts, keys={"exposure": "years"}, auto=False)
 
 
 @pytest.mark.parametrize("loss", FAMILIES)

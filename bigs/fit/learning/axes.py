@@ -115,6 +115,15 @@ class AxisSampler:
         axis = replace(sampled.axis, knots=tuple(sorted({*sampled.axis.knots, *knots})))
         return self._sampled(axis, sampled.is_discrete) or sampled
 
+    def even_axis(self, term: Number, count: int) -> SampledAxis:
+        """For a column that varies: knots at even steps, or at its values if they are fewer."""
+        knots, is_discrete = self._knots(term, count, count)
+        if not is_discrete:
+            knots = np.unique(np.linspace(knots[0], knots[-1], count).astype(np.float32))
+        axis = self._sampled(Axis(term, knots=tuple(knots.tolist())), is_discrete)
+        assert axis is not None
+        return axis
+
     def values(self, term: Term) -> Singles:
         return numbers_of(self._rows)[:, self._layout.columns[term.title]]
 

@@ -1,6 +1,7 @@
 """How much a sample's rows prove, where they are not independent: copies, groups and uneven weights."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,7 +60,7 @@ def tempered(weights: Doubles, slopes: Doubles, curvatures: Doubles) -> Doubles:
 class Clusters:
     """Groups of rows whose errors may go together."""
 
-    def __init__(self, groups: NDArray[np.uint64]) -> None:
+    def __init__(self, groups: NDArray[np.integer]) -> None:
         self._codes = np.unique(groups, return_inverse=True)[1]
 
     def design_effect(
@@ -80,3 +81,16 @@ class Clusters:
         scores -= information * (scores.sum(axis=0) / np.maximum(information.sum(axis=0), 1e-300))
         by_group = np.array([np.bincount(self._codes, probe) for probe in scores.T])
         return max(float(np.square(by_group).sum() / (np.square(scores).sum() or 1)), 1)
+
+
+class Periods(NamedTuple):
+    """Stretches of time, whose rows share what happened then."""
+
+    time: str
+    clusters: Clusters
+
+    def is_own(self, effect: Effect) -> bool:
+        """Whether it reads the time, or is one of its seasons."""
+        return self.time in effect.titles or (
+            len(effect.axes) == 1 and effect.axes[0].axis.source.column == self.time
+        )

@@ -7,13 +7,14 @@ descend the true loss.
 import math
 from collections import Counter
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from bigs.fit.convex.lbfgs import inner, lbfgs_direction
 from bigs.fit.convex.newton import Cost, Point, Search, minimise
 from bigs.fit.learning.effects import Component, Effect, likeliest_ratio
-from bigs.fit.learning.evidence import Clusters, tempered
+from bigs.fit.learning.evidence import Clusters, Periods, tempered
 from bigs.fit.learning.joint import FAINT, POOLED, Joint
 from bigs.fit.rounds import Rounds, finished
 from bigs.fit.scans import Batch
@@ -31,7 +32,14 @@ _LONGEST_STEP = 8
 
 class AdditiveFit:
     def __init__(
-        self, sample: Batch, loss: Loss, rule: Rules, biases: Doubles, is_class: bool, growth: float
+        self,
+        sample: Batch,
+        loss: Loss,
+        rule: Rules,
+        biases: Doubles,
+        is_class: bool,
+        growth: float,
+        periods: Periods | None = None,
     ) -> None:
         """`growth` is the training rows over the sample's."""
         self.sample, self.loss, self.growth = sample, loss, growth
@@ -46,6 +54,7 @@ class AdditiveFit:
         """The effective number of coefficients of an output."""
         self.z = sample.offset(np.tile(biases, (len(sample), 1)))
         self._clusters = None if sample.groups is None else Clusters(sample.groups)
+        self._periods = periods
         self._weights = sample.weights
         self._linearise()
         if (weights := sample.weights) is not None:
@@ -136,9 +145,12 @@ class AdditiveFit:
 
     def _weigh_evidence(self, effect: Effect, residuals: Doubles) -> None:
         """A design effect never falls: a term that has learned who is who leaves no trace of it in the residuals."""
-        for component in effect.components if self._clusters else ():
-            assert self._clusters is not None
-            found = self._clusters.design_effect(effect, component, residuals, self.curvatures)
+        every = [self._clusters] if self._clusters else []
+        # At first the residuals hold the whole trend, and the time's own terms are there to learn when is when.
+        if self._periods and self._joint and not self._periods.is_own(effect):
+            every.append(self._periods.clusters)
+        for component, clusters in product(effect.components, every):
+            found = clusters.design_effect(effect, component, residuals, self.curvatures)
             component.variance *= min(component.design_effect / found, 1)
             component.design_effect = max(component.design_effect, found)
 
@@ -164,8 +176,9 @@ class AdditiveFit:
         if change.any():
             effect.add_values(-change, residuals, self.curvatures)
 
-    def replace(self, old: Effect, new: Effect, residuals: Doubles) -> None:
-        """`residuals` are those without the old effect."""
+    def replace(self, old: Effect, new: Effect) -> None:
+        residuals = self.residuals.copy()
+        old.add_values(old.table(), residuals, self.curvatures)
         self.effects[self.effects.index(old)] = new
         self._weigh_evidence(new, residuals)
         by_cell = new.sums(residuals)

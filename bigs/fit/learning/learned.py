@@ -7,6 +7,7 @@ import numpy as np
 from bigs.fit.learning.axes import AxisSampler, SampledAxis
 from bigs.fit.learning.effects import Effect, diagonalised
 from bigs.fit.learning.fit import AdditiveFit
+from bigs.fit.learning.future import Extension, Future
 from bigs.fit.learning.joint import FAINT
 from bigs.fit.learning.mains import steps
 from bigs.fit.learning.request import TermRequest
@@ -38,7 +39,9 @@ class LearnedTerm:
     """For a curve, by feature."""
 
 
-def learned_term(fit: AdditiveFit, effect: Effect, request: TermRequest) -> LearnedTerm | None:
+def learned_term(
+    fit: AdditiveFit, effect: Effect, request: TermRequest, future: Future | None
+) -> LearnedTerm | None:
     """None for one that has no effect. A variance v is a penalty of dispersion / (rows × v)."""
     (axis, *others), table = effect.axes, effect.table() + np.zeros(fit.outputs)
     source, noise = axis.axis.source, fit.dispersion / fit.growth / len(fit.z)
@@ -75,14 +78,21 @@ def learned_term(fit: AdditiveFit, effect: Effect, request: TermRequest) -> Lear
         return None
     sizes = information[kept] / fit.curvatures.sum()
     learned = LearnedTerm(grid, shapes[:, kept] / np.sqrt(sizes), noise / sizes, table, errors=errors)
-    if others or [each.kind for each in live] != ["line"]:
+    if not (extended := _extension(fit, effect, future)):
         return learned
-    assert errors is not None
-    ends, mixing = _ends_of_line(fit, axis)
-    shapes = mixing @ shapes[:, kept] / np.sqrt(sizes)
-    return LearnedTerm(
-        Grid.of(ends), shapes, learned.penalties, mixing @ table, errors=np.abs(mixing) @ errors
-    )
+    errors = None if errors is None else np.sqrt(np.square(extended.mixing) @ np.square(errors))
+    shapes = extended(shapes[:, kept] / np.sqrt(sizes))
+    return LearnedTerm(extended.grid, shapes, learned.penalties, extended(table), errors=errors)
+
+
+def _extension(fit: AdditiveFit, effect: Effect, future: Future | None) -> Extension | None:
+    """A term of the time goes on into the future, and a straight line a little past its rows."""
+    if future and (extended := future.extension(fit, effect)):
+        return extended
+    if [each.kind for each in effect.components if each.variance] != ["line"]:
+        return None
+    ends, mixing = _ends_of_line(fit, effect.axes[0])
+    return Extension(Grid.of(ends), (effect.cells,), 0, mixing)
 
 
 def _ends_of_line(fit: AdditiveFit, sampled: SampledAxis) -> tuple[Axis, Doubles]:
@@ -110,15 +120,14 @@ def smooth_term(sampler: AxisSampler, term: Term, request: TermRequest, outputs:
     return LearnedTerm(Grid.of(axis.axis), np.hstack(shapes) / 4, np.empty(0), np.zeros((axis.size, outputs)))
 
 
-def rung_of(fit: AdditiveFit) -> Rung:
+def rung_of(fit: AdditiveFit, future: Future | None) -> Rung:
     """Of a fit that has no pairs yet."""
     terms: list[Term] = []
     tables = []
     for effect in fit.effects:
         axis, table = effect.axes[0].axis, effect.table() + np.zeros(fit.outputs)
-        if [each.kind for each in effect.components if each.variance] == ["line"]:
-            axis, mixing = _ends_of_line(fit, effect.axes[0])
-            table = mixing @ table
+        if extended := _extension(fit, effect, future):
+            (axis,), table = extended.grid.axes, extended(table)
         is_curve = isinstance(axis.source, Number | Calendar)
         terms.append(Grid.of(axis) if is_curve else axis.source)
         tables.append(table if is_curve else effect.axes[0].by_level(table))

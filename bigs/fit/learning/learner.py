@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from bigs.data.schema import AS_CATEGORY
 from bigs.fit.learning.axes import AxisSampler, SampledAxis
 from bigs.fit.learning.fit import AdditiveFit
+from bigs.fit.learning.future import Future
 from bigs.fit.learning.learned import LearnedTerm, learned_term, rung_of, smooth_term
 from bigs.fit.learning.mains import add_jumps, main_axis, main_effect
 from bigs.fit.learning.pairs import PairSearch
@@ -19,7 +20,7 @@ from bigs.fit.rung import Rung
 from bigs.fit.scans import Batch
 from bigs.kernels.layout import Doubles
 from bigs.model.loss import mean_of
-from bigs.model.terms.plain import Calendar, Words
+from bigs.model.terms.plain import Calendar, Number, Words
 from bigs.model.terms.term import Term
 
 _LINE_ROUNDS, _CURVE_ROUNDS, _PAIR_ROUNDS = 2, 4, 3
@@ -46,6 +47,8 @@ class Learned:
     rungs: dict[str, Rung] = field(default_factory=dict)
     shift: float = 0.0
     """What a quantile's bias lacks, since a fit leans towards its own rows."""
+    span: tuple[float, float] | None = None
+    """As for a `Problem`."""
 
 
 def learn(
@@ -58,22 +61,29 @@ def learn(
     wants_rungs: bool,
 ) -> Learned:
     """Each objective comes with the biases of its constant model. `growth` is the training rows over the sample's."""
+    time = next((term for term in inputs if isinstance(term, Number) and term.title == request.time), None)
+    periods = None
     with ExitStack() as stack:
 
         def begun(objective: Objective, biases: Doubles) -> AdditiveFit:
             loss, rule = objective.loss(len(biases)), stack.enter_context(objective.rule(len(biases)))
-            return AdditiveFit(sample, loss, rule, biases, is_class, growth)
+            return AdditiveFit(sample, loss, rule, biases, is_class, growth, periods)
 
         sampler = AxisSampler(inputs, begun(*objectives[0]).sample)
         # A number's reading as categories would undo its direction.
         idle = {name + AS_CATEGORY for name in request.increasing + request.decreasing}
         used = [term for term in inputs if not isinstance(term, Words) and term.title not in idle]
+        future = Future.of(sampler, time)
+        span = future.span if future else None
+        if future:
+            periods, used = future.periods, [term for term in used if future.has_seen_whole(term)]
         axes = {term.title: main_axis(sampler, term, request) for term in used}
+        months = axes.get(f"{request.time}:month")
 
         def with_curves(at: int, without: Collection[str] = ()) -> AdditiveFit:
             fit = begun(*objectives[at])
             kept = [axis for title, axis in axes.items() if axis and title not in without]
-            fit.begin([main_effect(fit, axis, request) for axis in kept])
+            fit.begin([main_effect(fit, axis, request, months) for axis in kept])
             for _ in range(_CURVE_ROUNDS):
                 fit.refine()
             return fit
@@ -85,24 +95,25 @@ def learn(
         if wants_rungs or request.may_share_penalty:
             is_scarce = _fit_lines(linear, [axis for axis in axes.values() if axis])
             if is_scarce and request.may_share_penalty:
-                return _with_one_penalty(linear, sampler, used, request, chosen, errors)
-            rungs["linear"] = rung_of(linear)
+                learned = _with_one_penalty(linear, sampler, used, request, chosen, errors)
+                return replace(learned, span=span)
+            rungs["linear"] = rung_of(linear, future)
         fit = fits[chosen] if fits else with_curves(chosen)
         # A number whose categories matter more is a code, and its curve would only blur them.
         sizes = _sizes(fit)
         codes = {title for title, size in sizes.items() if size < sizes.get(title + AS_CATEGORY, 0)}
         codes -= {*request.required_curves, *(title for pair in request.pairs for title in pair)}
         fit = with_curves(chosen, codes) if codes else fit
-        add_jumps(fit, sampler, request)
-        rungs["curves"] = rung_of(fit)
+        add_jumps(fit, sampler, request, months)
+        rungs["curves"] = rung_of(fit, future)
         _add_pairs(fit, sampler, inputs, request)
         # Under other weights than the rows' own, the rungs are not comparable with the model.
         rungs = rungs if wants_rungs and not fit.is_tempered else {}
         fit.restore_weights()
         shift = _quantile_shift(fit) if fit.loss.metric == "pinball" else 0.0
-    terms = [term for effect in fit.effects if (term := learned_term(fit, effect, request))]
+    terms = [term for effect in fit.effects if (term := learned_term(fit, effect, request, future))]
     curvature = float(fit.curvatures.mean())
-    return Learned(chosen, terms, fit.biases, curvature, errors, rungs, shift)
+    return Learned(chosen, terms, fit.biases, curvature, errors, rungs, shift, span)
 
 
 def _fit_lines(fit: AdditiveFit, axes: Sequence[SampledAxis]) -> bool:
@@ -158,7 +169,7 @@ def _left_out_error(fit: AdditiveFit) -> float:
 def _add_pairs(
     fit: AdditiveFit, sampler: AxisSampler, inputs: tuple[Term, ...], request: TermRequest
 ) -> None:
-    search, by_title = PairSearch(fit, sampler), {term.title: term for term in inputs}
+    search, by_title = PairSearch(fit, sampler, request.time), {term.title: term for term in inputs}
     sizes = _sizes(fit)
     free = [by_title[title] for title in sorted(sizes, key=lambda title: -sizes[title])]
     free = [term for term in free if not request.direction(term.column)]

@@ -18,6 +18,8 @@ _DENSE_LEVELS = 256
 """A column of more categories is fitted without a matrix."""
 _WIGGLY_KNOTS = 8
 _JUMP_ROUNDS = 3
+_UNSHOWN = 0.02
+"""A seasonal pattern of which the knots can show less than this share is no matter."""
 
 
 def main_axis(sampler: AxisSampler, term: Term, request: TermRequest) -> SampledAxis | None:
@@ -31,7 +33,11 @@ def main_axis(sampler: AxisSampler, term: Term, request: TermRequest) -> Sampled
 
 
 def main_effect(
-    fit: AdditiveFit, axis: SampledAxis, request: TermRequest, jumps: Sequence[float] = ()
+    fit: AdditiveFit,
+    axis: SampledAxis,
+    request: TermRequest,
+    months: SampledAxis | None = None,
+    jumps: Sequence[float] = (),
 ) -> Effect:
     """A curve is a line, plus a smooth wave, plus a random walk, plus noise at each value. Any may be idle."""
     term = axis.axis.source
@@ -46,7 +52,7 @@ def main_effect(
     elif request.direction(term.title):
         priors = {"steps": steps(axis), "missing": axis.last_cell()}
     elif isinstance(term, Calendar) or term.title in request.curves:
-        if priors and (squashed := axis.squashed()) is not None:
+        if priors and term.title != request.time and (squashed := axis.squashed()) is not None:
             # A log link would turn a line through a long tail into a wild prediction. Otherwise the rows choose.
             priors["line" if fit.loss.link == "log" else "squashed"] = squashed
         if jumps:
@@ -60,12 +66,28 @@ def main_effect(
             priors |= {kind: waves / roughness**power} if is_offered else {}
         priors["missing"] = axis.last_cell()
     gram = effect.gram(fit.curvatures)
+    if months and term.title == request.time and "line" in priors:
+        projection = _without_season(fit, axis, months, gram)
+        priors = {kind: projection @ shapes for kind, shapes in priors.items()}
     for kind, shapes in priors.items():
         effect.add_component(kind, shapes, shapes.T @ gram @ shapes, fit.outputs)
     return effect
 
 
-def add_jumps(fit: AdditiveFit, sampler: AxisSampler, request: TermRequest) -> None:
+def _without_season(fit: AdditiveFit, axis: SampledAxis, months: SampledAxis, gram: Doubles) -> Doubles:
+    """A matrix that takes the months' pattern out of a shape of the time, which would not repeat it."""
+    cross = Effect([axis, months]).sums(fit.curvatures[:, None]).reshape(axis.size, months.size)
+    of_months, trend = np.diag(cross.sum(axis=0)), np.hstack([np.ones((axis.size, 1)), axis.line()])
+    # What a straight line does is no season, even where the span ends in mid-year.
+    cross -= gram @ trend @ np.linalg.lstsq(trend.T @ gram @ trend, trend.T @ cross)[0]
+    seasons = np.linalg.lstsq(gram, cross, rcond=1e-9)[0]
+    shown = cross.T @ seasons + _UNSHOWN * of_months
+    return np.asarray(np.eye(axis.size) - seasons @ np.linalg.lstsq(shown, cross.T, rcond=1e-9)[0])
+
+
+def add_jumps(
+    fit: AdditiveFit, sampler: AxisSampler, request: TermRequest, months: SampledAxis | None
+) -> None:
     """A curve that has one is looked at again, once it has been refitted."""
     jumps: dict[str, list[float]] = {title: [] for title in request.curves if not request.direction(title)}
     for _ in range(_JUMP_ROUNDS):
@@ -76,10 +98,8 @@ def add_jumps(fit: AdditiveFit, sampler: AxisSampler, request: TermRequest) -> N
                 del jumps[title]
                 continue
             jumps[title].append(sides[0])
-            residuals = fit.residuals.copy()
-            effect.add_values(effect.table(), residuals, fit.curvatures)
             fit.replace(
-                effect, main_effect(fit, sampler.with_knots(axis, sides), request, jumps[title]), residuals
+                effect, main_effect(fit, sampler.with_knots(axis, sides), request, months, jumps[title])
             )
         if not any(jumps.values()):
             return

@@ -15,6 +15,7 @@ from bigs.kernels.layout import Doubles
 from bigs.model.terms.term import Term
 
 _KNOTS, _MOST_DISCRETE, _FINE_KNOTS = 12, 24, 32
+_TIMED_LEVELS = 64
 _SCREENED_SUMS = 3e8
 """The most pairs × rows × outputs that are looked at."""
 _SCREENED_WAVES = 8
@@ -26,8 +27,8 @@ _BUSY = 0.3
 
 
 class PairSearch:
-    def __init__(self, fit: AdditiveFit, sampler: AxisSampler) -> None:
-        self._fit, self._sampler = fit, sampler
+    def __init__(self, fit: AdditiveFit, sampler: AxisSampler, time: str | None) -> None:
+        self._fit, self._sampler, self._time = fit, sampler, time
         self._axes: dict[tuple[str, int], SampledAxis | None] = {}
         self._refined: set[tuple[str, ...]] = set()
 
@@ -58,7 +59,9 @@ class PairSearch:
         queue = [
             (-gain, i, j)
             for gain, i, j in self._screened(axes)
-            if gain > least / 2 and {axes[i].axis.source.title, axes[j].axis.source.title} not in taken
+            if gain > least / 2
+            and {axes[i].axis.source.title, axes[j].axis.source.title} not in taken
+            and self._may_pair(axes[i], axes[j])
         ]
         queue = heapq.nsmallest(3 * room, queue)
         residuals, added = fit.residuals.copy(), 0
@@ -77,6 +80,11 @@ class PairSearch:
                 fit.estimate_dispersion(residuals)
                 added += 1
         return added
+
+    def _may_pair(self, *axes: SampledAxis) -> bool:
+        """The time joins categories, each of which has its own course. With a number it would only fit episodes."""
+        others = [axis for axis in axes if axis.axis.source.title != self._time]
+        return len(others) == len(axes) or not others[0].axis.knots or len(others[0].axis.knots) == 2
 
     def refine_grids(self) -> int:
         """Give a finer grid to the busiest pair, if that gains."""
@@ -100,7 +108,7 @@ class PairSearch:
         gain, fine = self._effect(axes, residuals, coarse.is_required)
         if gain < fit.gain_of(coarse, residuals) + 5:
             return 0
-        fit.replace(coarse, fine, residuals)
+        fit.replace(coarse, fine)
         return 1
 
     def _axis(self, term: Term, knots: int = _KNOTS) -> SampledAxis | None:
@@ -112,6 +120,11 @@ class PairSearch:
         self, axes: Sequence[SampledAxis], residuals: Doubles, is_required: bool = False
     ) -> tuple[float, Effect]:
         """With its gain, under the likelier prior."""
+        if any(axis.axis.source.title == self._time for axis in axes):  # each store has its own level
+            axes = [
+                axis if axis.axis.knots else self._axis(axis.axis.source, _TIMED_LEVELS) or axis
+                for axis in axes
+            ]
         fit, effect = self._fit, Effect(axes, is_required)
         (first, down), (second, across) = (axis.shapes for axis in axes)
         shapes, roughness = np.asarray(np.kron(first, second)), np.add.outer(down, across).ravel()

@@ -95,7 +95,7 @@ def with_learned_terms(problem: Problem[Any], sample: Batch) -> Rounds[tuple[Pro
         tried = {candidate.cost_function: error for candidate, error in errors if np.isfinite(error)}
         findings: dict[str, Any] = {"losses_tried": tried} if tried else {}
         findings |= {"found": [_ONLY_LINES]} if spec.has_grids and terms is None else {}
-        problem = replace(problem, findings=findings)
+        problem = replace(problem, findings=findings, span=learned.span)
     if learned and terms is not None:
         basis, guess = basis_of(problem, terms, learned.biases, learned.curvature)
         problem = replace(problem, learned=basis, guess=guess, errors=errors_of(features, terms))
@@ -135,5 +135,5 @@ def _learning(problem: Problem[Any], candidates: list[Spec], plain: View, sample
         objectives.append((candidate.objective, baseline_of(candidate, scaled).biases))
     sample = written_out(sample, learning_rows(problem.options, plain.features))
     sample = replace(sample, weights=problem.view.row_weights(sample.y, sample.weights))
-    request = TermRequest.of(problem.options, plain.features.terms)
+    request = replace(TermRequest.of(problem.options, plain.features.terms), time=problem.schema.time)
     return Learning(objectives, plain, request, sample, problem.stats.frequency / len(sample))

@@ -30,6 +30,8 @@ class TermRequest:
     decreasing: tuple[str, ...]
     may_share_penalty: bool = False
     """Whether no term was asked for by name, and held-out rows may choose one penalty for all."""
+    time: str | None = None
+    """The column that orders the rows."""
 
     def direction(self, title: str) -> int:
         return (title in self.increasing) - (title in self.decreasing)
