@@ -10,6 +10,7 @@ from bigs.data.table import Table
 from bigs.errors import BigsError, did_you_mean
 from bigs.modules.learning.learner import Learner
 from bigs.modules.learning.sgd.functions import AutoCostFunction
+from bigs.modules.validation import TimeSeries
 from bigs.parameters import Configurable, Entry, Value
 from bigs.progress import current_progress
 from bigs.run.jobfile import COST_FUNCTIONS, PROCESSES, VALIDATIONS, Job, single_stage_job
@@ -55,6 +56,10 @@ class TrainKeys:
             self._plain_cause = self._plain_cause or "A plain initialModel"
         if auto:
             automatic.check_goes_with_auto(self._stage, self._given)
+        validation = self._stage.validation
+        is_ordered = isinstance(validation, TimeSeries) and validation.column is not None
+        if is_ordered and all(entry.key != "time" for entry in self.parser_entries):
+            self.parser_entries.append(replace(self._given["column"], key="time"))
         self.parser_entries_if_indexed = self.parser_entries if auto is None else None
         if self._is_automatic:
             self.parser_entries = automatic.automatic_parser_entries(
@@ -94,7 +99,7 @@ class TrainKeys:
             cost_functions = [next(filter(self._has_a_key_of, cost_functions), "auto")]
         for cost_function in cost_functions:
             try:
-                return self._job("train", "t", 0, {"Sgd.costFunction": cost_function}).stages()[0]
+                return self._job("train", None, {"Sgd.costFunction": cost_function}).stages()[0]
             except BigsError as error:
                 errors.append(error)
         for entry in self._job_entries:
@@ -122,7 +127,7 @@ class TrainKeys:
                 f"{self._plain_cause} implies --no-auto: the plain model, with no automatic curves or pairs."
             )
         chosen = self._automatic_keys(table) if self._is_automatic else self._plain_keys(table)
-        return self._job(name, table.name, table.rows, chosen)
+        return self._job(name, table, chosen)
 
     def names_only_regressors(self) -> bool:
         if self._chooses_loss:
@@ -157,17 +162,31 @@ class TrainKeys:
         current_progress.get().info(said)
         return {"Sgd.costFunction": cost_function}
 
-    def _job(self, name: str, table: str, rows: int, chosen: Mapping[str, Value]) -> Job:
-        defaults = {"proc": "Sgd", "validation": self._validation(rows), "input.table": table, **chosen}
+    def _job(self, name: str, table: Table | None, chosen: Mapping[str, Value]) -> Job:
+        """With no table, only to check the keys."""
+        is_large = table is not None and table.rows >= HOLDOUT_ROWS
+        validation = self._validation(is_large, table is not None and table.schema.time is not None)
+        defaults = {
+            "proc": "Sgd",
+            "validation": validation,
+            "input.table": table.name if table else "t",
+            **chosen,
+        }
+        if (
+            validation == "Forward"
+            and is_large
+            and self._given.keys().isdisjoint(("validation", "numberOfFolds"))
+        ):
+            defaults["Forward.numberOfFolds"] = 1
         return single_stage_job(name, self._job_entries, defaults)
 
-    def _validation(self, rows: int) -> str:
-        """By the size of the table, unless the keys given belong to another validation."""
+    def _validation(self, is_large: bool, has_time: bool) -> str:
+        """The one that suits the table, unless the keys given belong to another validation."""
         keys = {key for cls in VALIDATIONS.values() for key in cls.parameters() if key in self._given}
         named = [name for entry in self._job_entries if (name := entry.key.partition(".")[0]) in VALIDATIONS]
-        by_size = "Holdout" if rows >= HOLDOUT_ROWS else "CrossValidation"
-        candidates = (*named, by_size, "CrossValidation", "Holdout", "Bootstrapping")
-        return next((name for name in candidates if keys <= VALIDATIONS[name].parameters().keys()), by_size)
+        usual = "Forward" if has_time else "Holdout" if is_large else "CrossValidation"
+        candidates = (*named, usual, "CrossValidation", "Holdout", "Bootstrapping")
+        return next((name for name in candidates if keys <= VALIDATIONS[name].parameters().keys()), usual)
 
 
 def _may_be_a_number(label: Label) -> bool:

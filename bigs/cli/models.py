@@ -59,8 +59,9 @@ def train(
     """Train and validate a model on a data file.
 
     It makes the best model that it can, with nothing to tune, and validates by five folds, or by one holdout
-    from 100,000 rows on. With --no-auto it fits logistic regression or least squares to the columns as they
-    are. Data whose rows outgrow --memory goes through a temporary store in $TMPDIR.
+    from 100,000 rows on. A table with a time is validated on its later rows. With --no-auto it fits logistic
+    regression or least squares to the columns as they are. Data whose rows outgrow --memory goes through a
+    temporary store in $TMPDIR.
 
     \b
     Example:

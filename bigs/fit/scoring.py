@@ -14,7 +14,9 @@ from bigs.fit.entities import as_unseen
 from bigs.fit.packing import serializable
 from bigs.fit.scans import PartitionReader, Scan, Steps, View
 from bigs.fit.validation.metrics import Tally, tally
+from bigs.fit.validation.periods import Clock, Period
 from bigs.fit.validation.silhouette import SilhouetteSample
+from bigs.fit.validation.timeline import Timeline
 from bigs.kernels.layout import Doubles, Integers, Rows
 from bigs.model.trained import Predictions, TrainedModel
 
@@ -25,6 +27,7 @@ class Truth(NamedTuple):
     y: Doubles
     roles: RoleValues
     row_numbers: Integers
+    times: Doubles | None = None
 
 
 @dataclass
@@ -37,6 +40,7 @@ class Scorer:
     """Where that is known."""
     threshold: float | None = None
     total: Tally = field(default_factory=Tally)
+    timeline: Timeline | None = None
 
     def add(self, rows: Rows, truth: Truth) -> Predictions:
         """The rows are scaled."""
@@ -45,6 +49,9 @@ class Scorer:
         if self.model.form == "centroids":
             clusters, weights = predictions.values.astype(np.int64), truth.roles.weights
             tallied.sample = SilhouetteSample.of(truth.row_numbers, rows, clusters, weights, self.table_rows)
+        if self.timeline and truth.times is not None:
+            target, weights = self.model.target, truth.roles.weights
+            tallied.sums |= self.timeline.sums(target, truth.times, truth.y, predictions, weights)
         self.total = self.total.merged(tallied)
         return predictions
 
@@ -59,6 +66,7 @@ class Score(Scan):
     view: View
     unseen: str | None = None
     """A column of the file, whose categories are all taken for new ones."""
+    timeline: Timeline | None = None
 
     @property
     def _unscaled(self) -> View:
@@ -72,7 +80,10 @@ class Score(Scan):
 
     def run_fused(self, scans: Sequence[Self], source: PartitionReader) -> Steps[list[Any]]:
         table_rows = source.access.table.rows
-        by_scan = [[Scorer(model, scan.algorithm, table_rows) for model in scan.models] for scan in scans]
+        by_scan = [
+            [Scorer(model, scan.algorithm, table_rows, timeline=scan.timeline) for model in scan.models]
+            for scan in scans
+        ]
         for rows, truth, has_missing in _held_out(source, self._unscaled):
             for scan, scorers in zip(scans, by_scan, strict=True):
                 model = scan.models[0]
@@ -95,19 +106,24 @@ class Score(Scan):
 
 def _held_out(source: PartitionReader, view: View) -> Iterator[tuple[Rows, Truth, bool]]:
     """With whether any value is missing. They are gathered to a block's size: less is mostly overhead."""
-    waiting: list[tuple[Rows, Doubles, RoleValues, Integers]] = []
+    waiting: list[tuple[Rows, Doubles, RoleValues, Integers, Doubles]] = []
+    clock = view.split.clock if isinstance(view.split, Period) else Clock()
     has_missing, last = False, len(source.partition.spans) - 1
     for at, (block, batch) in enumerate(source.read(view)):
         chosen = np.arange(len(batch)) if batch.counts is None else np.flatnonzero(batch.counts)
-        waiting.append(
-            (take(batch.rows, chosen), batch.y[chosen], block.roles.take(chosen), block.row_numbers[chosen])
-        )
+        places = block.row_numbers[chosen], clock.times(block)[chosen]
+        waiting.append((take(batch.rows, chosen), batch.y[chosen], block.roles.take(chosen), *places))
         has_missing |= block.has_missing
-        rows, y, roles, numbers = zip(*waiting, strict=True)
+        rows, y, roles, numbers, times = zip(*waiting, strict=True)
         if (count := sum(map(len, y))) and (count >= len(batch) or at == last):
             yield (
                 stack(rows),
-                Truth(np.concatenate(y), RoleValues.joined(roles), np.concatenate(numbers)),
+                Truth(
+                    np.concatenate(y),
+                    RoleValues.joined(roles),
+                    np.concatenate(numbers),
+                    np.concatenate(times),
+                ),
                 has_missing,
             )
             waiting, has_missing = [], False

@@ -99,7 +99,9 @@ class Trial:
         is_learned = self.is_scored and self.view.split and self.options.has_grids
         entities = entity_columns(models[0], self.dependence.rows) if is_learned else []
         if self.is_scored:
-            scans += [Score(scored, self.options.algorithm, self.view, name) for name in (None, *entities)]
+            timeline = self.dependence.timeline(self.view.split)
+            scans.append(Score(scored, self.options.algorithm, self.view, timeline=timeline))
+            scans += [Score(scored, self.options.algorithm, self.view, name) for name in entities]
         simpler = {name: rung.in_place_of(scored[0]) for name, rung in rungs.items() if rung.terms}
         scans += [Score([model], self.options.algorithm, self.view) for model in simpler.values()]
         if models[0].profile is not None and models[0].form == "linear":

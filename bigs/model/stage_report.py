@@ -31,6 +31,17 @@ class Spread(TypedDict):
     splits: list[float | None]
 
 
+class ByDistance(TypedDict):
+    column: str
+    """The time."""
+    is_date: bool
+    """If so, times and distances are in seconds."""
+    metric: str
+    """rmse, log_loss or error_rate."""
+    bands: list[list[float]]
+    """For each band of held-out rows: their mean distance from the last training time, and their error."""
+
+
 class SettingReport(TypedDict):
     setting: int
     values: dict[str, Any]
@@ -44,11 +55,14 @@ class SettingReport(TypedDict):
     scored_rows: NotRequired[int]
     confusion: NotRequired[list[list[float]]]
     """[true][predicted]: the rows, or their weights, over all the splits.
-    Like the next three, only for the best setting."""
+    Like the next four, only for the best setting."""
     roc: NotRequired[dict[str, list[list[float]]]]
     """By class, the first split's false positive rates and true positive rates."""
     diagnostics: NotRequired[dict[str, Diagnostics]]
     """Over all the splits, by class. A regressor's are under the empty name."""
+    by_time: NotRequired[list[list[float]]]
+    """For each bin of held-out rows: their mean time, label and prediction. Of two classes, the second is 1."""
+    by_distance: NotRequired[ByDistance]
     examples: NotRequired[list[list[float]]]
     """Only in older stores: some pairs of a true and a predicted number."""
     in_force: NotRequired[dict[str, Any]]

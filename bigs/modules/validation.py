@@ -1,12 +1,12 @@
 """The validation classes that job files name."""
 
 from bigs.errors import BigsError
-from bigs.fit.validation.dependence import LaterFold
-from bigs.fit.validation.splits import Draw, FirstRows, Fold, Split, StratifiedShare
+from bigs.fit.validation.periods import LaterFold, LaterShare
+from bigs.fit.validation.splits import Draw, Fold, Split, StratifiedShare
 from bigs.parameters import Configurable, parameter
 from bigs.wording import counted
 
-__all__ = ["Bootstrapping", "CrossValidation", "Holdout", "TimeSeries"]
+__all__ = ["Bootstrapping", "CrossValidation", "Forward", "Holdout", "TimeSeries"]
 
 MAX_SPLITS = 1_000
 
@@ -89,6 +89,31 @@ class CrossValidation(Validation):
         return self.number_of_folds
 
 
+class Forward(Validation):
+    """Each fold trains on the rows before an origin in the table's time, and is scored on the next quarter of the rows.
+
+    The score is about the error of predicting for a further third of the table's span.
+    """
+
+    number_of_folds: int = parameter(
+        3,
+        "How many origins, evenly from 2/3 to 5/6 of the rows. One is at 3/4.",
+        at_least=1,
+        at_most=MAX_SPLITS,
+    )
+
+    def splits(self) -> list[Split]:
+        steps = self.number_of_folds - 1
+        origins = [2 / 3 + step / steps / 6 for step in range(steps + 1)] if steps else [3 / 4]
+        return [LaterShare(fold, origin, min(origin + 1 / 4, 1)) for fold, origin in enumerate(origins)]
+
+    def describe(self) -> str:
+        return f"Forward, {counted(self.number_of_folds, 'fold')}"
+
+    def check(self, table: str, rows: int) -> None:
+        _check_rows(table, rows)
+
+
 class Holdout(Validation):
     """One split: a random one, stratified by class, or the last rows of the file."""
 
@@ -97,7 +122,7 @@ class Holdout(Validation):
 
     def splits(self) -> list[Split]:
         share = self.percentage_for_training
-        return [FirstRows(share) if self.ordered else StratifiedShare(share, self.seed)]
+        return [LaterShare(0, share, 1) if self.ordered else StratifiedShare(share, self.seed)]
 
     def describe(self) -> str:
         which = "the last" if self.ordered else "a random"
@@ -112,15 +137,15 @@ class TimeSeries(Validation):
 
     number_of_folds: int = parameter(5, "How many stretches.", at_least=1, at_most=MAX_SPLITS)
     column: str | None = parameter(
-        None, "A column of dates or numbers that orders the rows. Default: the file's order."
+        None,
+        "A column of dates or numbers that orders the rows. Default: the table's time, or the file's order.",
     )
 
     def splits(self) -> list[Split]:
         return [LaterFold(fold, self.number_of_folds) for fold in range(self.number_of_folds)]
 
     def describe(self) -> str:
-        order = "in the file's order" if self.column is None else f'by "{self.column}"'
-        return f"TimeSeries, {counted(self.number_of_folds, 'fold')} {order}"
+        return f"TimeSeries, {counted(self.number_of_folds, 'fold')}"
 
     def check(self, table: str, rows: int) -> None:
         _check_rows(table, rows)

@@ -8,7 +8,7 @@ from bigs.model.stage_report import Cost, SettingReport, StageReport
 from bigs.report.remarks import remarks_on
 from bigs.report.text import spell_score
 
-_ONLY_FOR_PLOTS = ("roc", "diagnostics", "examples")
+_ONLY_FOR_PLOTS = ("roc", "diagnostics", "examples", "by_time")
 _LABEL_KINDS = {"class": "is a class", "number": "is a number", "rate": "has an exposure"}
 
 

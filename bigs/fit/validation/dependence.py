@@ -1,9 +1,9 @@
 """Splits for rows that depend on one another: by group, and along time."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from bigs.data.table import Table
 from bigs.fit.packing import serializable
 from bigs.fit.validation.evidence import Evidence
-from bigs.fit.validation.splits import Draw, FirstRows, Fold, Split, StratifiedShare, Within, scrambled
+from bigs.fit.validation.periods import LaterFold, LaterShare, Order, Period
+from bigs.fit.validation.splits import Draw, Fold, Split, StratifiedShare, Within, scrambled
 from bigs.fit.validation.thinning import Thinned
+from bigs.fit.validation.timeline import TIME_BINS, Timeline
 from bigs.kernels.layout import Doubles, Integers
 from bigs.model.terms.encoder import Block
 from bigs.randomness import drawn, shuffled, stream
@@ -20,6 +22,8 @@ from bigs.randomness import drawn, shuffled, stream
 LISTED_GROUPS = 1_000
 """Up to so many groups are dealt out to make the folds even. More are even enough when left to their hashes."""
 _MOST_DRAWS = 16
+_GROUP_FOLDS = 5
+"""A split along time holds out one in so many groups, as the default random folds do."""
 
 
 @serializable
@@ -94,29 +98,12 @@ class ByGroup(Split):
 
 @serializable
 @dataclass(frozen=True)
-class Period(Split):
-    """Trains on the rows from `start` to before `stop`, and is scored on those from there to before `end`."""
-
-    number_column: int | None
-    """Which of the block's numbers is the time. None for the order of import."""
-    start: float
-    stop: float
-    end: float
+class WithoutGroups(Split):
+    hashes: tuple[int, ...]
 
     def counts(self, table: Table, block: Block, position: int) -> Doubles:
-        times = block.row_numbers if self.number_column is None else block.numbers[:, self.number_column]
-        return np.asarray((times >= self.start) & (times < self.stop), np.float64)
-
-    def scored(self) -> Split:
-        return replace(self, start=self.stop, stop=self.end)
-
-
-@dataclass(frozen=True)
-class LaterFold(Split):
-    """One of some equal stretches at the end of the rows. `Dependence` makes a `Period` of it."""
-
-    fold: int
-    folds: int
+        assert block.roles.groups is not None
+        return np.asarray(~np.isin(block.roles.groups, np.array(self.hashes, np.uint64)), np.float64)
 
 
 @serializable
@@ -126,47 +113,93 @@ class Dependence:
 
     rows: int
     groups: Groups | None = None
-    is_timed: bool = False
-    number_column: int | None = None
-    times: Doubles | None = None
-    """An ascending sample of that column."""
+    order: Order | None = None
+    """If the splits go forward in time."""
+    group_spans: Doubles | None = None
+    """The first time of each listed group, and its last, where those are known."""
+    reach: float = 0.0
+    """How far past its last training row any split is scored, by a column of times."""
     evidence: Evidence = field(default_factory=Evidence)
 
-    def respected_by(self, split: Split) -> Split:
-        if isinstance(split, LaterFold):
-            return self._periods(self.rows, split.folds, self.rows // (split.folds + 1))[split.fold]
-        if self.groups and isinstance(split, Fold | StratifiedShare | Draw):
-            return ByGroup(split, self.groups)
-        if self.evidence.has_counts and isinstance(split, Fold | StratifiedShare | Draw):
-            return Thinned(split)
-        return split
+    @property
+    def is_timed(self) -> bool:
+        return self.order is not None
+
+    def respected_by(self, split: Split) -> Split | None:
+        """None if the rows allow no such split."""
+        if self.order and isinstance(split, LaterFold):
+            rows, length = self.order.rows, self.order.rows // (split.folds + 1)
+            first = rows - length * (split.folds - split.fold)
+            return self._apart(self.order.period(first, first + length), split.fold)
+        if self.order and isinstance(split, LaterShare):
+            first, stop = (round(share * self.order.rows) for share in (split.origin, split.end))
+            return self._apart(self.order.period(first, stop), split.fold)
+        return self._at_random(split) if isinstance(split, Fold | StratifiedShare | Draw) else split
+
+    def all_respected_by(self, splits: Iterable[Split]) -> list[Split | None]:
+        """With None for a period that scores from where an earlier one does, as it may among few times."""
+        return _once_each([self.respected_by(split) for split in splits])
 
     def inner_splits(self, outer: Split | None, folds: int, seed: int) -> list[Split]:
         """Of the training rows of `outer`. A single one holds out a fifth of them."""
-        if self.is_timed:
-            rows = self._rows_of(outer)
-            inner = self._periods(rows, folds, max(rows // max(2 * folds, 5), 1))
-        elif folds == 1:
-            inner = [self.respected_by(StratifiedShare(0.8, stream("inner", seed)))]
-        else:
-            inner = [self.respected_by(Fold(fold, folds, stream("inner", seed))) for fold in range(folds)]
+        seed = stream("inner", seed)
+        at_random = [Fold(fold, folds, seed) for fold in range(folds)]
+        inner = self._inner_periods(outer, folds) or [
+            self._at_random(split) for split in (at_random if folds > 1 else [StratifiedShare(0.8, seed)])
+        ]
         return inner if outer is None else [Within(outer, split) for split in inner]
 
-    def _periods(self, rows: int, count: int, length: int) -> list[Split]:
-        """The last stretches of the earliest `rows`. Rows of one time stay together."""
-        cuts = [self._time_of(max(rows - length * before, 0)) for before in range(count, -1, -1)]
-        return [Period(self.number_column, -math.inf, *pair) for pair in pairwise(cuts)]
+    def timeline(self, split: Split | None) -> Timeline | None:
+        if not self.order or self.order.times is None or not isinstance(split, Period):
+            return None
+        times = self.order.times
+        starts = np.unique(times[np.arange(1, TIME_BINS) * len(times) // TIME_BINS])
+        return Timeline(self.order.clock, starts, self.order.last_before(split.origin), self.reach)
 
-    def _time_of(self, rank: int) -> float:
-        if self.times is None or rank >= self.rows:
-            return rank if rank < self.rows else math.inf
-        return float(self.times[rank * len(self.times) // self.rows])
+    def _at_random(self, split: Fold | StratifiedShare | Draw) -> Split:
+        if self.groups:
+            return ByGroup(split, self.groups)
+        return Thinned(split) if self.evidence.has_counts else split
 
-    def _rows_of(self, split: Split | None) -> int:
-        if isinstance(split, FirstRows):
-            return round(split.share * self.rows)
-        if not isinstance(split, Period):
-            return self.rows
-        if self.times is None:
-            return int(split.stop)
-        return int(np.searchsorted(self.times, split.stop)) * self.rows // len(self.times)
+    def _inner_periods(self, outer: Split | None, folds: int) -> list[Split]:
+        if self.order is None:
+            return []
+        within = outer if isinstance(outer, Period) else None
+        order = self.order.before(within.origin) if within else self.order
+        length = max(order.rows // max(2 * folds, 5), 1)
+        firsts = [order.rows - length * (folds - fold) for fold in range(folds)]
+        periods = [self._apart(order.period(at, at + length), fold, within) for fold, at in enumerate(firsts)]
+        return [period for period in _once_each(periods) if period]
+
+    def _apart(self, period: Period | None, fold: int, outer: Period | None = None) -> Split | None:
+        """A group with rows on both sides of the origin is trained on or scored, but not both."""
+        if period is None or self.groups is None or self._copies_share_their_time:
+            return period
+        seed = stream("later groups", int(outer is not None))
+        if self.group_spans is None or not self.groups.are_listed:
+            folds = Fold(fold % _GROUP_FOLDS, _GROUP_FOLDS, seed)
+            return replace(period, by_group=ByGroup(folds, self.groups))
+        hashes, (first, last) = np.array(self.groups.hashes, np.uint64), self.group_spans
+        gone = outer.by_group.hashes if outer and isinstance(outer.by_group, WithoutGroups) else ()
+        is_present = ~np.isin(hashes, np.array(gone, np.uint64))
+        is_early = is_present & (first < period.origin)
+        is_held_out = is_present & ~is_early & (first < period.end)
+        order = shuffled(len(hashes), seed)
+        on_both_sides = order[(is_early & (last >= period.origin))[order]]
+        if len(on_both_sides) and is_early.sum() > 1:
+            is_held_out[on_both_sides[fold % min(len(on_both_sides), _GROUP_FOLDS) :: _GROUP_FOLDS]] = True
+        if not is_held_out.any() or not is_early.any():
+            return None
+        return replace(period, by_group=WithoutGroups(tuple(hashes[is_held_out].tolist())))
+
+    @property
+    def _copies_share_their_time(self) -> bool:
+        return self.evidence.has_copies and self.order is not None and self.order.clock.is_feature
+
+
+def _once_each(splits: list[Split | None]) -> list[Split | None]:
+    firsts: dict[tuple[float, Split | None], Split] = {}
+    return [
+        None if isinstance(s, Period) and firsts.setdefault((s.origin, s.by_group), s) is not s else s
+        for s in splits
+    ]

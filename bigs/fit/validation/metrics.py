@@ -189,6 +189,8 @@ def summarise(model: TrainedModel, total: Tally) -> dict[str, Any]:
     summary: dict[str, Any] = {"rows": total.rows, "metrics": {}, "baseline": {}}
     if not (weight := sums.get("weight")):
         return summary
+    if "by_time" in sums:
+        summary["timeline"] = {name: sums[name] for name in sums if name.startswith("by_")}
     if "confusion" in sums:
         confusion = sums["confusion"]
         guessed = np.zeros_like(confusion)

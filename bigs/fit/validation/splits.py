@@ -116,15 +116,6 @@ class StratifiedShare(Split):
 
 @serializable
 @dataclass(frozen=True)
-class FirstRows(Split):
-    share: float
-
-    def counts(self, table: Table, block: Block, position: int) -> Doubles:
-        return (block.row_numbers < round(self.share * table.rows)).astype(np.float64)
-
-
-@serializable
-@dataclass(frozen=True)
 class Draw(Split):
     """Each stored block gives its share of the draw, so a split does not depend on the partitions."""
 

@@ -56,9 +56,9 @@ class EvidenceSearch:
         elif self._seeks_copies and (share := share_of_copies(census, self._view.features.terms)):
             evidence, distinct = Evidence(has_copies=True), census.by_features
             dependence = replace(dependence, groups=Groups.of(distinct.keys, distinct.rows))
-            apart = "" if dependence.is_timed else " stay on one side of each split, and"
             sentences.append(
-                f"{share:.0%} of the rows are copies of others. A row and its copies{apart} count once as evidence."
+                f"{share:.0%} of the rows are copies of others. A row and its copies stay on one side of each split, "
+                "and count once as evidence."
             )
         if self._seeks_wild_labels:
             evidence, wild = yield from wild_labels(census, self._view, evidence)

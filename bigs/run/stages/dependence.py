@@ -1,6 +1,7 @@
 """The pass before a stage's first trial that finds its table's groups, and its order in time."""
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -8,13 +9,16 @@ import numpy as np
 
 from bigs.data.table import Table
 from bigs.errors import BigsError, did_you_mean
+from bigs.fit.census.distinct import Distinct
 from bigs.fit.packing import serializable
 from bigs.fit.scans import PartitionReader, Scan, Steps, View
-from bigs.fit.validation.dependence import Dependence, Groups
+from bigs.fit.validation.dependence import LISTED_GROUPS, Dependence, Groups
+from bigs.fit.validation.periods import Clock, Order, Period
 from bigs.fit.validation.splits import scrambled
+from bigs.kernels.layout import Doubles
 from bigs.model.terms.plain import Date, Number
-from bigs.modules.validation import Holdout, TimeSeries, Validation
-from bigs.wording import counted
+from bigs.modules.validation import CrossValidation, Forward, Holdout, TimeSeries, Validation
+from bigs.wording import counted, spell_distance
 
 _SAMPLED_ROWS = 2**16
 
@@ -23,80 +27,133 @@ _SAMPLED_ROWS = 2**16
 @dataclass(frozen=True, eq=False)
 class DependenceScan(Scan):
     view: View
-    number_columns: list[int]
+    clocks: list[Clock]
 
     def run(self, source: PartitionReader) -> Steps[Any]:
-        """The groups, a sample of row numbers beside those columns, and whether any of their cells is missing."""
-        groups, has_missing = Groups((), ()), False
-        samples = [np.empty((0, 1 + len(self.number_columns)))]
+        """The groups with their spans by the first clock, the rows with a time by it, and a sample by all."""
+        groups, timed_rows, samples = Distinct(LISTED_GROUPS + 1), 0, [np.empty((0, len(self.clocks)))]
         for block, _ in source.read(self.view):
+            times = np.column_stack([clock.times(block) for clock in self.clocks])
+            is_timed = ~np.isnan(times[:, 0])
+            timed_rows += int(is_timed.sum())
             if block.roles.groups is not None:
-                groups = groups.joined(Groups.of(block.roles.groups))
-            if self.number_columns:
-                times = block.numbers[:, self.number_columns]
-                has_missing |= bool(np.isnan(times).any())
+                groups = groups.added(block.roles.groups, np.where(is_timed, times[:, 0], -np.inf))
+            if self.clocks[-1].column is not None:
                 is_sampled = (
                     scrambled(block.row_numbers, 0) / 2**31 < _SAMPLED_ROWS / source.access.table.rows
                 )
-                samples.append(np.column_stack([block.row_numbers[is_sampled], times[is_sampled]]))
+                samples.append(times[is_timed & is_sampled])
             yield
-        return groups, np.concatenate(samples), has_missing
+        return groups, timed_rows, np.concatenate(samples)
 
 
 class DependenceSearch:
     def __init__(self, validation: Validation | None, table: Table, view: View) -> None:
         self._validation, self._table, self._view = validation, table, view
-        self._is_timed = isinstance(validation, TimeSeries) or (
-            isinstance(validation, Holdout) and validation.ordered
-        )
         self._group = table.schema.roles.group
         self._numbers = [term for term in view.features.terms if isinstance(term, Number)]
-        self._order = validation.column if isinstance(validation, TimeSeries) else None
-        if self._is_timed and self._group:
+        self._clock = self._clock_of(validation)
+        self._dates: list[Clock] = []
+        """They should agree with the file's order."""
+        if isinstance(validation, TimeSeries) and self._clock == Clock():
+            self._dates = [self._column(term.column) for term in self._numbers if isinstance(term, Date)]
+
+    def _clock_of(self, validation: Validation | None) -> Clock | None:
+        """None if the splits are random."""
+        time = self._table.schema.time
+        if isinstance(validation, TimeSeries):
+            return self._column(name) if (name := validation.column or time) else Clock()
+        if isinstance(validation, Forward) and time is None:
             raise BigsError(
-                f'validation along time would cut through the groups of "{self._group}". '
-                "Set group: none, or use CrossValidation."
+                f'Forward validates along time, and table "{self._table.name}" has none. '
+                "Name its column with the key time, or use CrossValidation."
             )
-        self._columns: list[int] = []
-        if self._order is not None:
-            self._columns = [self._place_of(self._order)]
-        elif isinstance(validation, TimeSeries):
-            self._columns = [at for at, term in enumerate(self._numbers) if isinstance(term, Date)]
+        if time and (validation is None or isinstance(validation, Forward)):
+            return self._column(time)
+        return Clock() if isinstance(validation, Holdout) and validation.ordered else None
+
+    def _column(self, name: str) -> Clock:
+        schema = self._table.schema
+        clocks = {
+            term.column: Clock(term.column, at, term.origin, isinstance(term, Date), True)
+            for at, term in enumerate(self._numbers)
+        }
+        for column in schema.columns:
+            if column.name == schema.time:
+                is_date, is_feature = column.kind == "date", column.name in clocks
+                clocks[column.name] = Clock(column.name, None, column.offset, is_date, is_feature)
+        if alike := [known for known in clocks if known.casefold() == name.casefold()]:
+            return clocks[name if name in alike else alike[0]]
+        if name in schema.file_columns:
+            raise BigsError(
+                f'TimeSeries.column is "{name}", which is not read as dates or numbers. Import it with time: {name}'
+            )
+        raise BigsError(
+            f'TimeSeries.column is "{name}", but there is no such column.{did_you_mean(name, clocks)}'
+        )
 
     def scans(self) -> list[Scan]:
-        return [DependenceScan(self._view, self._columns)] if self._group or self._columns else []
+        clocks = [self._clock or Clock(), *self._dates]
+        return [DependenceScan(self._view, clocks)] if self._group or clocks[-1].column is not None else []
 
     def found(self, results: list[list[Any]]) -> tuple[Dependence, list[str]]:
         """With notes."""
-        rows = self._table.rows
+        rows, clock = self._table.rows, self._clock
+        dependence = Dependence(rows, order=clock and Order(clock, rows))
         if not results:
-            return Dependence(rows, is_timed=self._is_timed), []
-        groups, samples, have_missing = zip(*results[0], strict=True)
+            return dependence, []
+        groups, timed_rows, samples = zip(*results[0], strict=True)
         if self._group:
-            return Dependence(rows, self._enough(reduce(Groups.joined, groups))), []
-        sample = np.concatenate(samples)
-        if self._order is None:
-            return Dependence(rows, is_timed=True), self._unsorted(sample[sample[:, 0].argsort(), 1:].T)
-        if any(have_missing):
-            raise BigsError(f'column "{self._order}" orders the rows, and has empty cells. Fill them in.')
-        return Dependence(rows, None, True, self._columns[0], np.sort(sample[:, 1])), []
-
-    def _place_of(self, column: str) -> int:
-        names = [term.column for term in self._numbers]
-        if alike := [name for name in names if name.casefold() == column.casefold()]:
-            return names.index(column if column in alike else alike[0])
-        if column in self._table.schema.file_columns:
-            raise BigsError(
-                f'TimeSeries.column is "{column}", which is not read as a feature of dates or numbers. '
-                "Sort the file by it and leave column out, or make it a feature: see ignore and dateFormat."
+            listed = reduce(Distinct.merged, groups)
+            dependence = replace(
+                dependence,
+                groups=self._enough(Groups.of(listed.keys, listed.rows)),
+                group_spans=np.array([listed.least, listed.greatest]),
             )
-        raise BigsError(
-            f'TimeSeries.column is "{column}", but there is no such column.{did_you_mean(column, names)}'
-        )
+        sample = np.concatenate(samples)
+        if clock and clock.column is not None:
+            dependence = replace(dependence, order=Order(clock, sum(timed_rows), np.sort(sample[:, 0])))
+        return dependence, self._unsorted(sample[sample[:, 0].argsort(), 1:].T) if self._dates else []
+
+    def with_reach(self, dependence: Dependence) -> Dependence:
+        """It refuses a validation of which the rows allow no split."""
+        if not self._validation or not (order := dependence.order):
+            return dependence
+        if not (periods := self._periods(dependence)):
+            raise BigsError(
+                f"{self._validation.describe()}{self._how(dependence)}, finds no later rows to score. "
+                "The rows need several times, and any group column several groups. Or use CrossValidation."
+            )
+        if order.times is None:
+            return dependence
+        reach = max(order.last_before(period.end) - order.last_before(period.origin) for period in periods)
+        return replace(dependence, reach=reach)
+
+    def in_words(self, dependence: Dependence) -> str | None:
+        if not (validation := self._validation):
+            return None
+        if isinstance(validation, Forward | TimeSeries):
+            validation = copy(validation)  # Few times allow fewer folds.
+            validation.number_of_folds = len(self._periods(dependence))
+        return validation.describe() + self._how(dependence)
+
+    def _periods(self, dependence: Dependence) -> list[Period]:
+        splits = dependence.all_respected_by(self._validation.splits() if self._validation else ())
+        return [split for split in splits if isinstance(split, Period)]
+
+    def _how(self, dependence: Dependence) -> str:
+        clock, how = self._clock, ""
+        if clock and clock.column is not None:
+            how = f' by "{clock.column}"'
+            if dependence.reach:
+                how += f", up to {spell_distance(dependence.reach, clock.column, clock.is_date)} ahead"
+        elif isinstance(self._validation, TimeSeries):
+            how = " in the file's order"
+        return how + (f', by the groups of "{self._group}"' if self._group else "")
 
     def _enough(self, groups: Groups) -> Groups:
-        folds = getattr(self._validation, "number_of_folds", None)
-        if self._validation and groups.count < (folds or 2):
+        folds = self._validation.number_of_folds if isinstance(self._validation, CrossValidation) else 2
+        if self._validation and groups.count < folds:
             remedy = "Lower numberOfFolds" if groups.count > 1 else "Check that column"
             raise BigsError(
                 f'column "{self._group}" has {counted(groups.count, "group")}, too few for '
@@ -104,10 +161,10 @@ class DependenceSearch:
             )
         return groups
 
-    def _unsorted(self, dates: Any) -> list[str]:
+    def _unsorted(self, dates: Doubles) -> list[str]:
         if any((np.diff(own[~np.isnan(own)]) >= 0).all() for own in dates):
             return []
-        name = self._numbers[self._columns[0]].column
+        name = self._dates[0].column
         return [
             f"takes the file's order for that of time, but its dates are not sorted. Set TimeSeries.column: {name}"
         ]

@@ -17,7 +17,7 @@ from bigs.model.trained import TrainedModel
 from bigs.run.stages.plans import Plans
 
 _WAVE_TRIALS, _WAVE_BYTES = 64, 2**28
-_DETAILS = ("confusion", "roc", "diagnostics")
+_DETAILS = ("confusion", "roc", "diagnostics", "by_time")
 
 
 @serializable
@@ -76,17 +76,17 @@ class GridSearch:
         """As many trials as can run side by side. None once the search is over."""
         wave: list[Trial] = []
         nbytes = 0
+        splits = [*self.dependence.all_respected_by(filter(None, plans.splits)), None]
         while self.begun < plans.trials and len(wave) < _WAVE_TRIALS:
             number, at = divmod(self.begun, len(plans.splits))
-            (plan, *others), split = plans.paths[number], plans.splits[at]
+            (plan, *others), split = plans.paths[number], splits[at]
             nbytes += plan.nbytes + 8 * len(others) * plan.options.weights(plan.view)
             if wave and nbytes > _WAVE_BYTES:
                 break
             self.begun += 1
-            if plan.setting.number not in self.failures:
+            if plan.setting.number not in self.failures and (split or at == len(splits) - 1):
                 path = {each.setting.number: each.options for each in (plan, *others)}
                 is_scored = split is not None or (plans.is_scored and len(plans.splits) == 1)
-                split = split and self.dependence.respected_by(split)
                 view = replace(plan.view, split=split, evidence=self.dependence.evidence)
                 wave.append(
                     Trial(path, view, plans.schema, plans.start, self.dependence, plan.partitions, is_scored)

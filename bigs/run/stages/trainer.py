@@ -17,10 +17,12 @@ from bigs.fit.spec import FitSpec
 from bigs.fit.targets import labelled_for
 from bigs.fit.trial import Outcome, Trial
 from bigs.fit.validation.metrics import over_splits
+from bigs.fit.validation.timeline import along_time
 from bigs.model.target import list_labels
 from bigs.model.terms.plain import Number
 from bigs.model.trained import TrainedModel
 from bigs.modules.learning.sgd.functions import AutoCostFunction
+from bigs.modules.validation import Forward
 from bigs.run.stages.census import EvidenceSearch
 from bigs.run.stages.dependence import DependenceSearch
 from bigs.run.stages.plans import Plans
@@ -62,13 +64,20 @@ class TrainingStage(StageRunner):
             ended = list(zip(wave, (yield from together(trial.run() for trial in wave)), strict=True))
             # The whole table goes first: what it lacks is the cause of what its splits lack.
             for trial, outcome in sorted(ended, key=lambda pair: pair[0].view.split is not None):
-                if outcome.failure:
+                if outcome.failure and self._can_do_without(trial, ended):
+                    yield from self.notes([f"leaves out a fold, since it {outcome.failure}"])
+                elif outcome.failure:
                     search.failures = dict.fromkeys(trial.path, outcome.failure) | search.failures
             for trial, outcome in ended:
                 if search.failures.keys().isdisjoint(trial.path):
                     search.record(trial, outcome)
                     for number, solution in sorted(zip(trial.path, outcome.solutions, strict=False)):
                         yield from self._report(trial, outcome, number, solution, search)
+
+    def _can_do_without(self, trial: Trial, ended: list[tuple[Trial, Outcome]]) -> bool:
+        """Early rows may lack what the loss needs. Settings that are compared must have the same folds."""
+        is_forward = isinstance(self.stage.validation, Forward) and len(self.stage.settings) == 1
+        return is_forward and trial.view.split is not None and any(other.summaries for _, other in ended)
 
     @phase
     def _begun(self) -> Rounds[GridSearch]:
@@ -83,6 +92,7 @@ class TrainingStage(StageRunner):
             if of_evidence:
                 dependence, found = yield from self._evidence.found(results[-1], dependence)
                 counts = results[-1].weights.tolist() if dependence.evidence.has_counts else None
+            dependence = self._dependence.with_reach(dependence)
             if self.stage.validation:
                 rows = round(sum(counts)) if counts and not dependence.is_timed else self.table.rows
                 self.stage.validation.check(self.table.name, rows)
@@ -98,6 +108,8 @@ class TrainingStage(StageRunner):
         model = replace(solution.model, schema=labelled_for(solution.model.schema, solution.model.target))
         report: dict[str, Any] = {"setting": setting.number, "values": setting.values, "metrics": {}}
         report |= over_splits(summaries) if (summaries := search.summaries[number]) else {}
+        if order := search.dependence.order:
+            report |= along_time(summaries, order.clock)
         report |= {
             "in_force": self._in_force(trial, number, solution.chosen),
             "costs": _pairs(solution.costs),
@@ -169,7 +181,7 @@ class TrainingStage(StageRunner):
             "purpose": model.target.purpose,
             "classes": list(model.target.classes) or None,
             "method": trial.options.method if "method" in self.stage.process.parameters() else None,
-            "validation": self._validation_in_words(),
+            "validation": self._dependence.in_words(trial.dependence),
             "metric": self._plans.metric if self._plans.is_scored else None,
             "best": 1,
             "settings": [own],
@@ -224,17 +236,12 @@ class TrainingStage(StageRunner):
                 leaderboard.model,
                 kind="training",
                 method=options.method if "method" in stage.process.parameters() else None,
-                validation=self._validation_in_words(),
+                validation=self._dependence.in_words(search.dependence),
                 metric=metric,
                 best=leaderboard.best,
                 settings=leaderboard.reports(),
             )
         )
-
-    def _validation_in_words(self) -> str | None:
-        validation, group = self.stage.validation, self.table.schema.roles.group
-        by_group = f', by the groups of "{group}"' if group else ""
-        return validation.describe() + by_group if validation else None
 
 
 def _pairs(costs: Any) -> list[list[float]]:

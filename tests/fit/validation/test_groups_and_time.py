@@ -93,13 +93,13 @@ def test_dates_out_of_order_give_a_warning():
     ("parser", "keys", "said"),
     [
         ({}, {"validation": "TimeSeries", "column": "dai"}, 'Did you mean "day"'),
-        ({"ignore": "day"}, {"validation": "TimeSeries", "column": "day"}, "Sort the file by it"),
-        ({}, {"validation": "TimeSeries", "column": "gaps"}, "has empty cells"),
-        ({"group": "three"}, {"validation": "TimeSeries"}, "cut through the groups"),
+        ({"ignore": "day"}, {"validation": "TimeSeries", "column": "day"}, "Import it with time: day"),
+        ({}, {"validation": "TimeSeries", "column": "same"}, "no later rows"),
+        ({}, {"validation": "Forward"}, "with the key time"),
         ({"group": "three"}, {"validation": "CrossValidation"}, "3 groups, too few"),
     ],
 )
 def test_what_cannot_be_split_is_refused(parser, keys, said):
-    frame = series().assign(three=np.arange(203) % 3, gaps=[np.nan, *range(202)])
+    frame = series().assign(three=np.arange(203) % 3, same=[np.nan] + [1] * 202)
     with pytest.raises(BigsError, match=said):
         fit(table(frame, label="y", **parser), **keys, **LINE)
