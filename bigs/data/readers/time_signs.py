@@ -1,6 +1,7 @@
 """Telling when a row happened from other dates and numbers, by names and values and never by the label."""
 
 import re
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -73,13 +74,14 @@ class Signs(NamedTuple):
     is_enough: bool
     is_ordered: bool
     is_no_milestone: bool
-    is_named: bool
     is_date: bool
+    is_one_column: bool
+    is_named: bool
     middle: float
 
 
-def signs_of(name: str, clock: Clock, times: Doubles) -> Signs:
-    words = words_of(name)
+def signs_of(names: Sequence[str], clock: Clock, times: Doubles) -> Signs:
+    words = words_of(names[0])
     # A panel of 8 times steps back once in 8 rows, and shuffled rows do so once in 2.
     is_ordered = _agreement(times) >= 0.8
     is_milestone = bool(_MILESTONE.search(" ".join(words)))
@@ -92,7 +94,15 @@ def signs_of(name: str, clock: Clock, times: Doubles) -> Signs:
     else:
         is_filled = clock in ("day", "week") and times.max() > _CYCLES[clock] and _is_even(times)
     is_enough = is_ordered or (not is_milestone and bool(is_named or is_steady or is_filled))
-    return Signs(is_enough, is_ordered, not is_milestone, is_named, clock == "date", float(np.median(times)))
+    return Signs(
+        is_enough,
+        is_ordered,
+        not is_milestone,
+        clock == "date",
+        len(names) == 1,
+        is_named,
+        float(np.median(times)),
+    )
 
 
 def _agreement(times: Doubles) -> float:

@@ -71,9 +71,8 @@ class TimeFinder:
                 doubts.append((column, "is missing in too many rows"))
             elif len(np.unique(times)) < _LEAST_TIMES or len(times) < _LEAST_ROWS:
                 doubts.append((column, "has too few distinct times"))
-            elif (signs := time_signs.signs_of(column.inputs[0], clock, times)).is_enough:
-                # A column of dates goes before the same dates in parts.
-                usable[column] = (*signs[:-1], not column.parts, signs.middle)
+            elif (signs := time_signs.signs_of(column.inputs, clock, times)).is_enough:
+                usable[column] = signs
             else:
                 doubts.append((column, "may not say when a row happened"))
         if not usable:

@@ -84,7 +84,8 @@ def composed_date(query: Query, parts: dict[str, str]) -> str:
     days = let(f"{sql.days_before(whole['year'], month)} + {whole.get('day', 1)} - 1")
     time = "".join(f" + {whole[unit]} * {SECONDS[unit]}" for unit in ("hour", "minute") if unit in whole)
     seconds = f"{days} * {number(DAY)} - {_SECONDS_BEFORE_1970}{time}"
-    return let(f"CASE WHEN {sql.month(days)} = {month} THEN {seconds} END")
+    # SQLite writes a missing year as 0.
+    return let(f"CASE WHEN {whole['year']} > 0 AND {sql.month(days)} = {month} THEN {seconds} END")
 
 
 def instant_and_clock(query: Query, date: Written, zone: str | None) -> tuple[str, str]:
