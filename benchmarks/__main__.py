@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 
-REAL_GROUPS = ["tables", "floor", "claims", "answers", "accuracy", "automatic"]
+REAL_GROUPS = ["tables", "floor", "claims", "answers", "accuracy", "automatic", "dated"]
 GROUPS = [
     *REAL_GROUPS,
     "passes",

@@ -63,7 +63,9 @@ class Split:
 
     def train(self, auto=False, **keys):
         kind = "number" if self.is_number else "class"
-        return bigs.train(*self.training, auto=auto, keys={"validation": "none", "labelType": kind, **keys})
+        # The test rows are from the same period as the others.
+        keys = {"validation": "none", "time": "none", "labelType": kind, **keys}
+        return bigs.train(*self.training, auto=auto, keys=keys)
 
     def error(self, model):
         x, y = self.test

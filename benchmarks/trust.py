@@ -16,7 +16,6 @@ import bigs
 from benchmarks import r_tables
 from benchmarks.harness import Row, fastest
 from benchmarks.r_tables import CONTINGENCY_LABELS, TABLES
-from bigs.data.readers import ParserOptions
 
 FOLDS = 3
 SPLITS_BY_SIZE = {30: 20, 100: 10, 300: 5, 1_000: 3}
@@ -24,8 +23,6 @@ SPLITS_BY_SIZE = {30: 20, 100: 10, 300: 5, 1_000: 3}
 TEST_ROWS = 3_000
 COPIED_ROWS = 1_000
 WIDE_SHAPES = {"100x500": (100, 500), "300x2000": (300, 2_000), "100x20000": (100, 20_000)}
-# Random folds ask about the same period, and not about the next one.
-UNORDERED = {"time": "none"} if "time" in ParserOptions.parameters() else {}
 
 
 def has_number(rows, label):
@@ -33,7 +30,8 @@ def has_number(rows, label):
 
 
 def default_model(rows, label, auto=None, validated=False, **keys):
-    keys |= UNORDERED | {"labelType": "number" if has_number(rows, label) else "class"}
+    # Random folds ask about the same period, and not about the next one.
+    keys |= {"time": "none", "labelType": "number" if has_number(rows, label) else "class"}
     return bigs.train(rows, label=label, auto=auto, keys=keys if validated else keys | {"validation": "none"})
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -52,6 +53,15 @@ def test_the_claims_page_finds_the_rates_that_made_its_data(tmp_path):
     assert len(rates) == 18
     np.testing.assert_allclose(rates.loc["adult", "town", "car"], [0.15, 1800, 270], rtol=0.15)
     np.testing.assert_allclose(rates.premium, rates.frequency * rates.severity, rtol=0.15)
+
+
+def test_the_forecast_is_near_the_sales_that_would_be_made(tmp_path):
+    printed = run_commands(ROOT / "docs/forecasting.md", tmp_path)
+    assert "After 2024-12-30" in printed and "The rise goes on" in printed
+    expected_sales = runpy.run_path(str(ROOT / "datasets/make_stores.py"))["expected_sales"]
+    plan = pd.read_csv(ROOT / "datasets/stores-plan.csv", parse_dates=["date"])
+    expected = [expected_sales(day.date(), *others) for day, *others in plan.itertuples(index=False)]
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "shop/forecast.csv").prediction, expected, rtol=0.06)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -37,6 +37,10 @@ class Familiar:
         margin = self.span * max(_LEAST_MARGIN, _FEW_ROWS / model.report["rows"] if model.report else 1)
         self.lower = self.least - np.maximum(margin, _TAILS * (low - self.least))
         self.upper = self.greatest + np.maximum(margin, _TAILS * (self.greatest - high))
+        if model.profile and model.profile.last_time is not None:
+            # Later times are what such a model is for.
+            is_time = np.array([term.column == model.schema.time for term in self.terms], np.bool_)
+            self.upper = np.where(is_time, self.greatest + _ABSURD * self.span, self.upper)
         self._middle = np.nan_to_num((self.lower + self.upper) / 2)[None]
         self._reach = np.nan_to_num((self.upper - self.lower) / 2, nan=np.inf)[None]
 

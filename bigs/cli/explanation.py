@@ -42,6 +42,9 @@ def explanation_lines(explanation: Explanation) -> Iterator[str]:
         yield from ["", *_term_lines(explanation, with_levels=True), "", how_to_read(explanation)]
         yield "They are measured from the average row. Importance is a term's mean absolute contribution to z."
         yield from bounds_in_words(explanation)
+        if future := explanation["future"]:
+            yield from ["", f"After {future['after']}, where the training rows end, the model assumes:"]
+            yield from (f"  {assumption}" for assumption in future["assumptions"])
     elif not explanation["lacks"]:
         yield from ["", "No column has an effect, so every row gets the same prediction."]
     if explanation["lacks"]:

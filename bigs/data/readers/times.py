@@ -87,7 +87,7 @@ class TimeFinder:
         passed_over = f", and not {abridged(others)}" if others else ""
         self.lines.append(
             f'Took "{", ".join(time.inputs)}" for the time{passed_over}. '
-            "To change that, set time to another column, or time: none"
+            "To take another column, name it in the time key. For no time, set time: none"
         )
         return time
 

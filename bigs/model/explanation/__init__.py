@@ -14,6 +14,7 @@ from bigs.model.explanation.coefficients import (
     coefficients_of,
     standard_errors_of,
 )
+from bigs.model.explanation.future import Future, future_of
 from bigs.model.explanation.sentences import NO_EFFECT, Sentences
 from bigs.model.loss import mean_of
 from bigs.model.terms.description import Part
@@ -42,6 +43,8 @@ class Explanation(TypedDict):
     bounds: list[float] | None
     """The least and the greatest prediction, before any offset or exposure."""
     terms: list[ExplainedTerm]
+    future: Future | None
+    """None if the model has no time."""
     clusters: list[Cluster] | None
     coefficients: list[CoefficientRow] | None
     standard_errors: StandardErrors | None
@@ -54,10 +57,11 @@ def explanation_of(model: TrainedModel, most_terms: int | None = None) -> Explan
     name = label.name if label and model.target.purpose != "unsupervised" else None
     outputs = (classes[1:] if len(classes) == 2 else classes) or ([name] if name else [])
     terms: list[ExplainedTerm] = []
-    bias = None
+    bias, future = None, None
     if model.form == "linear":
         contributions = Contributions(model)
         terms, bias = _terms(contributions, outputs, most_terms), contributions.biases.tolist()
+        future = future_of(contributions, outputs)
     elif model.form == "centroids":
         terms = [
             ExplainedTerm(name=column, importance=size, effect=effect, parts=[])
@@ -73,6 +77,7 @@ def explanation_of(model: TrainedModel, most_terms: int | None = None) -> Explan
         bias=bias,
         bounds=mean_of(np.array(model.bounds), model.link).tolist() if model.bounds else None,
         terms=terms,
+        future=future,
         clusters=clusters_of(model) if model.form == "centroids" else None,
         coefficients=coefficients_of(model),
         standard_errors=standard_errors_of(model),

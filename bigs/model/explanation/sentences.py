@@ -12,7 +12,7 @@ from bigs.model.explanation.coefficients import RATIOS
 from bigs.model.terms.description import Part, Scale
 from bigs.model.trained import TrainedModel
 
-_PERIODS = {"year": 31_556_952, "day": 86_400, "hour": 3_600}
+PERIODS = {"year": 31_556_952, "day": 86_400, "hour": 3_600}
 _TURN = 0.2
 """A curve turns where it goes back by this share of its range, and by more than its band."""
 _MOST_RUNS, _LEVELS, _WORDS = 3, 2, 5
@@ -107,8 +107,8 @@ class Sentences:
             return NO_EFFECT
         spread = float(np.std(part.get("quantiles", [0]))) or 1.0
         if part["is_date"]:
-            period = next((name for name, size in _PERIODS.items() if size < 4 * spread), "hour")
-            return f"{self._size(slope * _PERIODS[period])} for each {period} later"
+            period = next((name for name, size in PERIODS.items() if size < 4 * spread), "hour")
+            return f"{self._size(slope * PERIODS[period])} for each {period} later"
         step = 10.0 ** math.floor(math.log10(spread))
         step = max(step, 1) if all(x.is_integer() for x in part.get("quantiles", part["x"])) else step
         return f"{spell_effect(slope * step, self._is_ratio, 6)} for each {spell_number(step)} more"
