@@ -13,7 +13,7 @@ from bigs.model.explanation.sentences import spell_number
 from bigs.model.stage_report import StageReport
 from bigs.model.trained import TrainedModel
 from bigs.parameters import spell_value
-from bigs.report import effects, performance, tables, training
+from bigs.report import effects, forecast, performance, tables, training
 from bigs.report.summary import Summary, baseline_name, best_setting, is_weighted, summary_of
 from bigs.report.text import METRIC_NAMES, number, printable, score
 from bigs.wording import counted
@@ -104,4 +104,4 @@ def _stage(report: StageReport | None, model: TrainedModel | None) -> dict[str, 
         parts["confusion"]["is_weighted"] = is_weighted(best)
     if report["validation"] or report["kind"] == "prediction":
         parts |= performance.panels(best, len(report["classes"] or []))
-    return parts
+    return parts | forecast.panels(best, model)
