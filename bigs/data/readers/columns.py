@@ -498,7 +498,7 @@ def _decide_column(
         example = quoted(cells.filter(numbers.is_null())[0])
         warnings.append(
             f'Column "{name}" is read as categories, because it has cells like {example} among numbers. '
-            "If they stand for missing values, list them in the missing key, or set unreadable=missing."
+            "If they stand for missing values, list them in the missing key. Or, for all, set unreadable: missing"
         )
     return [_categorical(name)]
 

@@ -29,7 +29,7 @@ def test_the_refusal_names_the_key_and_the_key_works(read, match, usual, odd):
 
 def test_many_annotated_numbers_are_missing_under_the_key(read):
     content = table([f"{n} (Unreliable)" if n % 3 == 0 else n for n in range(100, 190)])
-    assert "unreadable=missing" in read(content).said
+    assert "set unreadable: missing" in read(content).said
     expected = [np.nan if n % 3 == 0 else n for n in range(100, 190)]
     np.testing.assert_array_equal(read(content, unreadable="missing").rows.numbers[:, 0], expected)
 
