@@ -136,7 +136,8 @@ class Chart:
         places = self._across([value for value, _ in ticks])
         longest = LETTER * max((len(label) for _, label in ticks), default=0)
         gap = float(np.diff(places).min(initial=self._width))
-        is_slanted = longest + 4 > gap
+        overhang = max(places.max(initial=0) + longest / 2 - self._width, 0)  # The last is moved in by this.
+        is_slanted = longest + 4 + overhang > gap
         for at, (_, label) in list(zip(places.tolist(), ticks, strict=True))[:: math.ceil(17 / max(gap, 1))]:
             self._parts.append(f'<path d="M{at:.1f} {self._bottom}v4" stroke="{GREY}"/>')
             if is_slanted:

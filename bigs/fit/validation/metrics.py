@@ -199,6 +199,7 @@ def summarise(model: TrainedModel, total: Tally) -> dict[str, Any]:
             "metrics": _from_confusion(confusion),
             "baseline": _from_confusion(guessed),
             "confusion": confusion,
+            "unlearned": np.flatnonzero((model.prior == 0) & (confusion.sum(axis=1) > 0)).tolist(),
         }
         _add_rankings(summary, model.target, total.by_score)
         if "log_loss" in sums:

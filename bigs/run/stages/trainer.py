@@ -152,6 +152,12 @@ class TrainingStage(StageRunner):
             notes.append(outcome.scale_warning)
         if outcome.offset_warning and model.link == "log":
             notes.append(outcome.offset_warning)
+        if order and (late := sorted({at for split in summaries for at in split.get("unlearned", ())})):
+            names = list_labels(tuple(model.target.classes[at] for at in late))
+            notes.append(
+                f"has a fold whose early rows lack class {names}, "
+                "so the scores are worse than those of the final model, which has seen it."
+            )
         if (column := model.schema.roles.weight) and model.target.classes and not model.prior.all():
             weightless = tuple(model.target.classes[at] for at in np.flatnonzero(model.prior == 0))
             notes.append(

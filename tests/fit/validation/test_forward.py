@@ -77,6 +77,13 @@ def test_a_fold_of_counts_that_are_all_zero_is_left_out():
     assert any("leaves out a fold" in note for note in result.notes)
 
 
+def test_a_class_that_comes_late_is_named():
+    frame = days().assign(y=lambda rows: np.where((rows.day >= 1_085) & (rows.x > 0), "new", "old"))
+    rows = table(frame, label="y", time="day")
+    result = fit(rows, validation="Forward", costFunction="LogRegressionCostFunction")
+    assert any('early rows lack class "new"' in note for note in result.notes)
+
+
 @pytest.mark.parametrize(
     ("keys", "said"),
     [
