@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bigs.fit.packing import serializable
 from bigs.fit.validation.periods import Clock
@@ -31,6 +32,7 @@ class Timeline:
         self, target: Target, times: Doubles, y: Doubles, predictions: Predictions, weights: Doubles | None
     ) -> dict[str, Doubles]:
         """Rows of a weight, and of weighted amounts. Nothing for clusters, or for more than two classes."""
+        actual: NDArray[Any]
         if target.purpose == "regressor":
             metric, actual, predicted = "rmse", y, predictions.values
             errors = np.square(actual - predicted)
@@ -47,7 +49,10 @@ class Timeline:
         bands = (np.ceil(_BANDS * distances / self.reach) - 1).clip(0, _BANDS - 1).astype(np.intp)
         by_time = [np.bincount(bins, weights * v, TIME_BINS) for v in (1, times, actual, predicted)]
         by_distance = [np.bincount(bands, weights * v, _BANDS) for v in (1, distances, errors)]
-        return {"by_time": np.array(by_time).T, f"by_distance {metric}": np.array(by_distance).T}
+        return {
+            "by_time": np.array(by_time, np.float64).T,
+            f"by_distance {metric}": np.array(by_distance, np.float64).T,
+        }
 
 
 def along_time(splits: list[dict[str, Any]], clock: Clock) -> dict[str, Any]:

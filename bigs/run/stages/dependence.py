@@ -99,7 +99,7 @@ class DependenceSearch:
     def found(self, results: list[list[Any]]) -> tuple[Dependence, list[str]]:
         """With notes."""
         rows, clock = self._table.rows, self._clock
-        dependence = Dependence(rows, order=clock and Order(clock, rows))
+        dependence = Dependence(rows, order=Order(clock, rows) if clock else None)
         if not results:
             return dependence, []
         groups, timed_rows, samples = zip(*results[0], strict=True)
