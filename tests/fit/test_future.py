@@ -68,3 +68,17 @@ def test_a_classs_odds_go_on(tmp_path):
     trained(daily(days, y=y)).save(tmp_path / "m")
     shares = bigs.Model.load(tmp_path / "m").predict_proba(daily([380]))[:, 1]
     assert shares == pytest.approx(1 / (1 + np.exp(-0.8)), abs=0.06)
+
+
+def test_a_season_that_offsets_a_columns_own_repeats_too():
+    """The column matters from day to day, but its yearly swing does not."""
+    days, random = np.repeat(np.arange(1_800), 10), np.random.default_rng(0)
+    weather = (
+        random.normal(size=1_800)[days]
+        + np.convolve(random.normal(size=1_839), np.ones(40) / 20, "valid")[days]
+    )
+    dew = 3 * np.sin(2 * np.pi * days / 365.25) + weather
+    rows = daily(days, dew=dew, y=np.exp(weather / 2 + random.normal(size=18_000) / 4))
+    past, future = rows[:14_600], rows[14_600:]
+    errors = trained(past).predict(future) - future["y"].to_numpy()
+    assert errors.std() < 0.7 * future["y"].std()

@@ -77,12 +77,14 @@ def main_effect(
 def _without_season(fit: AdditiveFit, axis: SampledAxis, months: SampledAxis, gram: Doubles) -> Doubles:
     """A matrix that takes the months' pattern out of a shape of the time, which would not repeat it."""
     cross = Effect([axis, months]).sums(fit.curvatures[:, None]).reshape(axis.size, months.size)
-    of_months, trend = np.diag(cross.sum(axis=0)), np.hstack([np.ones((axis.size, 1)), axis.line()])
+    cross /= np.sqrt(np.maximum(cross.sum(axis=0), 1e-300))
+    trend = np.hstack([np.ones((axis.size, 1)), axis.line()])
     # What a straight line does is no season, even where the span ends in mid-year.
     cross -= gram @ trend @ np.linalg.lstsq(trend.T @ gram @ trend, trend.T @ cross)[0]
     seasons = np.linalg.lstsq(gram, cross, rcond=1e-9)[0]
-    shown = cross.T @ seasons + _UNSHOWN * of_months
-    return np.asarray(np.eye(axis.size) - seasons @ np.linalg.lstsq(shown, cross.T, rcond=1e-9)[0])
+    shares, patterns = np.linalg.eigh(cross.T @ seasons)
+    patterns = patterns[:, shares > _UNSHOWN] / np.sqrt(shares[shares > _UNSHOWN])
+    return np.asarray(np.eye(axis.size) - seasons @ patterns @ (cross @ patterns).T)
 
 
 def add_jumps(

@@ -15,7 +15,7 @@ from bigs.kernels.layout import Doubles
 from bigs.model.terms.term import Term
 
 _KNOTS, _MOST_DISCRETE, _FINE_KNOTS = 12, 24, 32
-_TIMED_LEVELS = 64
+_TIMED_LEVELS, _CROWDED = 64, 1.25
 _SCREENED_SUMS = 3e8
 """The most pairs × rows × outputs that are looked at."""
 _SCREENED_WAVES = 8
@@ -82,15 +82,28 @@ class PairSearch:
         return added
 
     def _may_pair(self, *axes: SampledAxis) -> bool:
-        """The time joins categories, each of which has its own course. With a number it would only fit episodes."""
-        others = [axis for axis in axes if axis.axis.source.title != self._time]
-        return len(others) == len(axes) or not others[0].axis.knots or len(others[0].axis.knots) == 2
+        """The time joins only categories that recur all along it, each of which has its own course.
+
+        Any other pair is one more curve of the time. The two can cancel over the rows, and then part in the future.
+        """
+        time, other = sorted(axes, key=lambda axis: axis.axis.source.title != self._time)
+        if time.axis.source.title != self._time:
+            return True
+        if len(other.axis.knots) > 2:
+            return False
+        rows = Effect([time, other]).sums(np.ones((len(self._fit.z), 1))).reshape(time.size, other.size)
+        rows = rows[rows.any(axis=1)][:, rows.any(axis=0)]
+        by_time, by_level = rows.sum(axis=1, keepdims=True) / rows.sum(), rows.sum(axis=0)
+        # It is 1 for a level that is spread as all the rows are, and 2 for one that is in half of the span.
+        crowding = (np.square(rows / by_level) / by_time).sum(axis=0) - len(rows) / 2 / by_level
+        return bool(crowding.mean() < _CROWDED)
 
     def refine_grids(self) -> int:
         """Give a finer grid to the busiest pair, if that gains."""
         fit, busiest = self._fit, (0.0, -1)
         for at, effect in enumerate(fit.effects):
             is_coarse = len(effect.axes) == 2 and not all(axis.is_discrete for axis in effect.axes)
+            is_coarse &= self._time not in effect.titles
             if is_coarse and effect.titles not in self._refined and effect.components:
                 (component,) = effect.components
                 signals = component.variance * component.information / fit.dispersion
