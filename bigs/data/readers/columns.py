@@ -212,7 +212,7 @@ def _named_times(
     for name in names:
         if name == label_name:
             raise options.error(
-                "time", f'time names "{name}", which is the label. Set label to another column.'
+                "time", f'time names "{name}", which is the label. Name another column for one of them.'
             )
         if (key := chosen.get(name, "ignore")) != "ignore":
             raise options.error("time", f'time and {key} both name "{name}". Leave it out of one of them.')

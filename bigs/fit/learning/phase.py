@@ -104,8 +104,11 @@ def with_learned_terms(problem: Problem[Any], sample: Batch) -> Rounds[tuple[Pro
 
 
 def _is_too_wide(problem: Problem[Any]) -> bool:
-    """To learn from, unless some term is asked for by name. The whole table decides, so that its splits agree."""
-    spec, terms = problem.options, problem.view.features.plain_terms
+    """To learn from, unless some term is asked for by name. The whole table's rows decide, so that its splits agree."""
+    spec, features = problem.options, problem.view.features
+    moments = problem.stats.moments
+    varying = np.searchsorted(features.starts, moments.features[moments.squares > 0], "right") - 1
+    terms = (features.terms[at] for at in np.unique(varying))
     columns = len({term.column for term in terms if not isinstance(term, Words | Indexed)})
     names = {name.lower() for name in (*spec.curves, *spec.pairs, *spec.increasing, *spec.decreasing)}
     is_crowded = is_wide(problem.dependence.rows, columns) or columns > MAX_DENSE_FEATURES
