@@ -93,6 +93,10 @@ class Model:
     ) -> NDArray[Any]: ...
     @overload
     def predict(
+        self, data: Any, *, keys: Keys = (), keep: Columns | None = None, interval: float
+    ) -> "pl.DataFrame": ...
+    @overload
+    def predict(
         self, data: Any, *, keys: Keys = (), threshold: float | None = None, keep: Columns
     ) -> "pl.DataFrame": ...
     @overload
@@ -104,6 +108,7 @@ class Model:
         threshold: float | None = None,
         keep: Columns | None = None,
         to: files.Destination,
+        interval: float | None = None,
     ) -> None: ...
     def predict(
         self,
@@ -113,14 +118,16 @@ class Model:
         threshold: float | None = None,
         keep: Columns | None = None,
         to: files.Destination | None = None,
+        interval: float | None = None,
     ) -> "NDArray[Any] | pl.DataFrame | None":
         """For each row, one of `classes`, a number, or the index of a cluster.
 
         Of two classes, the second is predicted from the probability `threshold` on. With `keep`, the result is
         a polars frame of those columns and `prediction`. With `to`, that is written as `predict -o` writes it.
+        With an `interval` such as 0.8, it is a frame that also has `lower` and `upper`.
         """
-        if keep is not None or to is not None:
-            return self._prediction_table(data, keys, keep, to, threshold)
+        if keep is not None or to is not None or interval is not None:
+            return self._prediction_table(data, keys, keep, to, threshold, interval=interval)
         values = np.concatenate(
             [part.values for part in self._predictions(data, keys, threshold)] or [np.empty(0)]
         )
@@ -152,12 +159,20 @@ class Model:
         return np.concatenate(batches or [np.empty((0, len(self._trained.target.classes)))])
 
     def evaluate(
-        self, data: Any, labels: Any = None, *, keys: Keys = (), threshold: float | None = None
+        self,
+        data: Any,
+        labels: Any = None,
+        *,
+        keys: Keys = (),
+        threshold: float | None = None,
+        interval: float | None = None,
     ) -> "Summary":
         """The metrics on labelled data, as one stage with one setting and one split."""
         from bigs.report.summary import summary_of
 
-        report = self._scoring(data, keys, labels=labels, threshold=threshold).report()
+        report = replace(
+            self._scoring(data, keys, labels=labels, threshold=threshold), interval=interval
+        ).report()
         summary = summary_of(None, report["table"], [report])
         if threshold is not None:
             positive = self._trained.target.classes[1]
@@ -269,12 +284,15 @@ class Model:
         to: files.Destination | None,
         threshold: float | None = None,
         probabilities: bool = False,
+        interval: float | None = None,
     ) -> "pl.DataFrame | None":
         from bigs.api.predictions import prediction_sheet
 
         if probabilities:
             _require_probabilities(self._trained)
-        scoring = self._scoring(data, keys, () if keep is None else keep, threshold)
+        scoring = replace(
+            self._scoring(data, keys, () if keep is None else keep, threshold), interval=interval
+        )
         return self._table(partial(prediction_sheet, probabilities=probabilities), scoring, to)
 
     def _table(

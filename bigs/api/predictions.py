@@ -16,7 +16,7 @@ from bigs.model.target import Target
 from bigs.model.trained import Predictions
 
 if TYPE_CHECKING:
-    from bigs.api.scoring import Scoring
+    from bigs.api.scoring import Batch, Scoring
 
 
 class Lines(NamedTuple):
@@ -87,13 +87,18 @@ class Sheet:
 
 
 def prediction_sheet(scoring: "Scoring", probabilities: bool) -> Sheet:
-    target = scoring.model.target
-    batches = (
-        Lines(batch.kept, batch.predictions, batch.predictions.probabilities if probabilities else None)
-        for batch in scoring.batches()
-    )
-    names = [f"p({name})" for name in target.classes] if probabilities else []
-    return Sheet(target, batches, scoring.keep, names)
+    model, coverage = scoring.model, scoring.interval
+
+    def numbers(batch: "Batch") -> Doubles | None:
+        if coverage is not None:
+            return model.interval(
+                np.asarray(batch.predictions.values, np.float64), batch.block.rows, coverage
+            )
+        return batch.predictions.probabilities if probabilities else None
+
+    batches = (Lines(batch.kept, batch.predictions, numbers(batch)) for batch in scoring.batches())
+    names = [f"p({name})" for name in model.target.classes] if probabilities else []
+    return Sheet(model.target, batches, scoring.keep, names if coverage is None else ["lower", "upper"])
 
 
 def as_csv(target: Target, batches: Iterable[Predictions]) -> Iterator[bytes]:

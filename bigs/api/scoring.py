@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
+import numpy as np
 import polars as pl
 
 from bigs.api.unfamiliar import Familiar, Unfamiliar
@@ -47,6 +48,11 @@ class Scoring:
     entries: Sequence[Entry]
     keep: Sequence[str] = ()
     threshold: float | None = None
+    interval: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.interval is not None:
+            self.model.known_intervals().errors(self.interval)  # Refused before a row is read.
 
     def batches(self, width: int = 1) -> Iterator[Batch]:
         """`width` is how many numbers the caller makes of each row, which bounds a batch's rows."""
@@ -63,7 +69,11 @@ class Scoring:
         from bigs.model.stage_report import StageReport
 
         model, name = self.model, source_name(self.source)
-        scores = over_splits([summarise(model, self._tally())])
+        total = self._tally()
+        scores = over_splits([summarise(model, total)])
+        if self.interval is not None:
+            covered, width = (total.sums["interval"] / total.sums["weight"]).tolist()
+            scores["interval"] = {"asked": self.interval, "coverage": covered, "width": width}
         scores |= {} if model.class_weights is None else {"balanced": True}
         if not scores["metrics"]:
             raise BigsError(
@@ -96,14 +106,20 @@ class Scoring:
             y_of_code = target.y_of(target.class_indices(schema.label, name, ""))
         reader = self._reader(schema, need_label=target.purpose != "unsupervised", need_weight=True)
         scorer = Scorer(model, self.algorithm, threshold=self.threshold)
+        of_intervals = np.zeros(2)
         for block, rows, _ in self._blocks(reader, lambda _, rows: rows):
             y = block.labels if y_of_code is None else y_of_code[block.codes]
-            scorer.add(rows, Truth(y, block.roles, block.row_numbers))
+            predicted = scorer.add(rows, Truth(y, block.roles, block.row_numbers)).values
+            if self.interval is not None:
+                lower, upper = model.interval(np.asarray(predicted, np.float64), block.rows, self.interval).T
+                weights = np.ones(len(y)) if block.roles.weights is None else block.roles.weights
+                of_intervals += weights @ ((lower <= y) & (y <= upper)), weights @ (upper - lower)
         check_domain(model.loss, reader.label, model.cost_function)
         if not scorer.total.rows:
             raise BigsError(f"{name} has no rows of data.")
         if not scorer.total.sums["weight"]:
             raise BigsError(f"{name} has no row whose weight is above 0.")
+        scorer.total.sums["interval"] = of_intervals
         return scorer.total
 
     def _reader(self, schema: Schema, **needs: bool) -> MatchedReader:

@@ -25,6 +25,12 @@ _threshold = click.option(
     metavar="P",
     help="With two classes, the probability from which the positive one is predicted.",
 )
+_interval = click.option(
+    "--interval",
+    type=click.FloatRange(0.5, 0.99),
+    metavar="P",
+    help="For a number, how often the label is to fall between lower and upper, such as 0.8.",
+)
 
 
 @click.command("train")
@@ -118,6 +124,7 @@ def train(
 @click.option("--probabilities", is_flag=True, help="Add a column p(CLASS) for each class.")
 @options.keep
 @_threshold
+@_interval
 @options.rows_output
 @options.keys("a parser key")
 @_code
@@ -127,6 +134,7 @@ def predict(
     probabilities: bool,
     keep: tuple[str, ...],
     threshold: float | None,
+    interval: float | None,
     output: str | None,
     keys: tuple[str, ...],
     code: Path | None,
@@ -143,18 +151,27 @@ def predict(
       bigs predict churn.model customers/ --keep id -o scores/
     """
     to = options.destination(output)
-    bigs.Model.load(model, code=code)._prediction_table(path, keys, keep, to, threshold, probabilities)
+    bigs.Model.load(model, code=code)._prediction_table(
+        path, keys, keep, to, threshold, probabilities, interval
+    )
 
 
 @click.command("evaluate")
 @_model
 @_path
 @_threshold
+@_interval
 @options.keys("a parser key")
 @_code
 @options.as_json
 def evaluate(
-    model: Path, path: Path, threshold: float | None, keys: tuple[str, ...], code: Path | None, as_json: bool
+    model: Path,
+    path: Path,
+    threshold: float | None,
+    interval: float | None,
+    keys: tuple[str, ...],
+    code: Path | None,
+    as_json: bool,
 ) -> None:
     """Print a model's metrics on a labelled file.
 
@@ -167,7 +184,10 @@ def evaluate(
     """
     from bigs.cli.summary import say_summary
 
-    say_summary(bigs.Model.load(model, code=code).evaluate(path, keys=keys, threshold=threshold), as_json)
+    say_summary(
+        bigs.Model.load(model, code=code).evaluate(path, keys=keys, threshold=threshold, interval=interval),
+        as_json,
+    )
 
 
 @click.command("explain")

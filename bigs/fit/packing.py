@@ -14,6 +14,7 @@ from bigs.data.schema import Column, Label, Schema
 from bigs.errors import BigsError
 from bigs.kernels.layout import MixedRows, SparseRows
 from bigs.model.inference import Inference
+from bigs.model.intervals import Intervals
 from bigs.model.loss import Loss
 from bigs.model.profile import Profile
 from bigs.model.target import Target
@@ -47,7 +48,7 @@ def serializable(cls: type[T]) -> type[T]:
 
 
 _OF_FEATURES = (Column, Label, Roles, Schema, Scaling, FeatureMap, Axis, Grid, *TERMS.values())
-for _cls in (*_OF_FEATURES, Loss, Inference, Profile, Target, TrainedModel):
+for _cls in (*_OF_FEATURES, Loss, Inference, Intervals, Profile, Target, TrainedModel):
     serializable(_cls)
 
 

@@ -52,6 +52,8 @@ class Problem(Generic[OwnOptions]):
     rungs: dict[str, Rung] = field(default_factory=dict)
     span: tuple[float, float] | None = None
     """The first and the last time of the training rows, less its origin."""
+    freedom: float | None = None
+    """The effective number of coefficients, where the terms were learned."""
     shift: float = 0.0
     """What the bias gets once it is solved for."""
     findings: dict[str, Any] = field(default_factory=dict)

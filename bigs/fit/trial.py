@@ -6,6 +6,7 @@ from typing import Any
 from bigs.data.schema import Schema
 from bigs.errors import DivergedError, SettingError
 from bigs.fit.calibration import calibrated
+from bigs.fit.conformal import ErrorSample, as_if_held_out
 from bigs.fit.convex.weights import solved
 from bigs.fit.cost_function import loss_of
 from bigs.fit.entities import entity_columns
@@ -14,7 +15,7 @@ from bigs.fit.offsets import offset_warning
 from bigs.fit.packing import serializable
 from bigs.fit.problem import Problem, Solution
 from bigs.fit.profiling import Profiling
-from bigs.fit.rounds import Rounds, context, phase, scanned
+from bigs.fit.rounds import Rounds, context, phase, scanned, together
 from bigs.fit.rung import Rung
 from bigs.fit.scales import scale_warning
 from bigs.fit.scans import Batch, Scan, View
@@ -23,6 +24,7 @@ from bigs.fit.spec import FitSpec, Spec
 from bigs.fit.start import prepared, sample_rows, surveyed
 from bigs.fit.validation.dependence import Dependence
 from bigs.fit.validation.metrics import summarise
+from bigs.kernels.layout import Doubles
 from bigs.model.trained import TrainedModel
 
 
@@ -36,6 +38,10 @@ class Outcome:
     offset_warning: str | None = None
     """It holds only if the link is, or turns out to be, the logarithm."""
     failure: str | None = None
+    errors: list[Doubles] = field(default_factory=list)
+    """For each setting of a regressor, a sample for its intervals."""
+    labels: tuple[float, float] = (0.0, 0.0)
+    """The least and the greatest."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +54,7 @@ class Trial:
     dependence: Dependence
     partitions: int
     is_scored: bool
+    samples_errors: bool
 
     @property
     def options(self) -> Spec:
@@ -65,13 +72,26 @@ class Trial:
             return Outcome(failure=f"{error} It {warning}" if warning and is_log else str(error))
         yield from context(label="scoring")
         models = yield from calibrated([solution.model for solution in solutions], problem, self.options)
-        summaries, models = yield from self._measured(models, problem.rungs)
+        measuring: list[Rounds[Any]] = [self._measured(models, problem.rungs), self._errors(models)]
+        (summaries, models), errors = yield from together(measuring)
         if self.view.split:
-            return Outcome(summaries=summaries)
+            return Outcome(summaries=summaries, errors=errors)
+        errors = [
+            as_if_held_out(sample, problem, each) for sample, each in zip(errors, solutions, strict=False)
+        ]
         solutions = [
             replace(solution, model=model) for solution, model in zip(solutions, models, strict=True)
         ]
-        return Outcome(solutions, summaries, scale_warning(problem, models[-1]), warning)
+        labels = problem.stats.least_label, problem.stats.greatest_label
+        return Outcome(
+            solutions, summaries, scale_warning(problem, models[-1]), warning, None, errors, labels
+        )
+
+    def _errors(self, models: list[TrainedModel]) -> Rounds[list[Doubles]]:
+        if not self.samples_errors or models[0].form != "linear" or self.view.target.purpose != "regressor":
+            return []
+        scan = ErrorSample(models, self.view, self.dependence.timeline(self.view.split))
+        return list((yield from scanned(scan))[0])
 
     @phase
     def _problem(self) -> Rounds[tuple[Problem[Any], Batch, str | None]]:

@@ -16,6 +16,7 @@ from bigs.data.vocabulary import Vocabulary
 from bigs.errors import BigsError
 from bigs.model import migration
 from bigs.model.inference import Inference
+from bigs.model.intervals import Intervals
 from bigs.model.loss import Link, Loss
 from bigs.model.profile import Profile
 from bigs.model.target import Purpose, Target
@@ -50,6 +51,8 @@ def to_bytes(model: TrainedModel) -> bytes:
         "threshold": model.features.scaling.threshold,
         "constant": model.constant,
         "bounds": model.bounds,
+        "intervals": model.intervals
+        and {key: np.asarray(value).tolist() for key, value in vars(model.intervals).items()},
         "penalty": model.penalty,
         "report": model.report,
         "inputs": model.features.inputs and [term.document() for term in model.features.inputs],
@@ -162,6 +165,7 @@ def _assemble(document: dict[str, Any], arrays: dict[str, Any]) -> TrainedModel:
         },
         constant=document["constant"],
         bounds=document["bounds"] and tuple(document["bounds"]),
+        intervals=_intervals(document["intervals"]) if document["intervals"] else None,
         penalty=document["penalty"],
         profile=_profile(profile) if profile else None,
         report=document["report"],
@@ -234,3 +238,14 @@ def _checked(model: TrainedModel) -> TrainedModel:
 def _profile(arrays: dict[str, Any]) -> Profile:
     last_time = arrays.pop("last_time", None)
     return Profile(**arrays, last_time=None if last_time is None else float(last_time))
+
+
+def _intervals(fields: dict[str, Any]) -> Intervals:
+    tables: dict[str, Any] = {
+        name: np.array(fields[name], np.float64) for name in ("knots", "below", "above")
+    }
+    limits: dict[str, Any] = {name: fields[name] and float(fields[name]) for name in ("least", "most")}
+    intervals = Intervals(**fields | tables | limits)
+    if not intervals.is_sound():
+        raise ValueError("the intervals are damaged")
+    return intervals

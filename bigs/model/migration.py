@@ -11,7 +11,7 @@ from bigs.model.terms.plain import terms_of
 from bigs.model.trained import TrainedModel
 
 OLD_FORMATS = (1, 2)
-_LATER_FIELDS = ("constant", "bounds", "penalty", "report", "inputs", "loss", "inference")
+_LATER_FIELDS = ("constant", "bounds", "intervals", "penalty", "report", "inputs", "loss", "inference")
 
 
 def upgraded(document: dict[str, Any]) -> dict[str, Any]:

@@ -96,6 +96,8 @@ class SettingReport(TypedDict):
     """The held-out error after each step that was taken, of constant, linear, curves and pairs."""
     steps_metric: NotRequired[str]
     """The metric that `steps` are in."""
+    interval: NotRequired[dict[str, float]]
+    """The share that was `asked` for, the `coverage` of the scored rows, and the mean `width`."""
     balanced: NotRequired[bool]
     """Where a model is only scored, that it was trained with balanced class weights."""
 

@@ -13,11 +13,14 @@ from bigs.data.csr import row_count
 from bigs.data.products import Multiplier
 from bigs.data.roles import NO_ROLES, RoleValues
 from bigs.data.schema import Schema
+from bigs.errors import BigsError
 from bigs.kernels.layout import Doubles, Integers, Rows, padded
 from bigs.model.inference import Inference
+from bigs.model.intervals import Intervals
 from bigs.model.loss import PROBABILITY_LINKS, Link, Loss, mean_of, softmax
 from bigs.model.profile import Profile
 from bigs.model.target import Target
+from bigs.model.terms.derivation import PlainLayout, numbers_of
 from bigs.model.terms.feature_map import FeatureMap
 from bigs.model.terms.term import Term
 
@@ -69,6 +72,8 @@ class TrainedModel(PickledWithoutCaches):
     """The margin of the best regressor that has no features. Without it, that is the mean label."""
     bounds: tuple[float, float] | None = None
     """A learned regressor's least and greatest margin, before any offset or exposure."""
+    intervals: Intervals | None = None
+    """Of a regressor of a whole table, from format 3 on."""
     inference: Inference | None = None
     penalty: float | None = None
     """The penalty's value, where each term had its own."""
@@ -134,6 +139,24 @@ class TrainedModel(PickledWithoutCaches):
 
     def bounded(self, margins: Doubles) -> Doubles:
         return margins if self.bounds is None else margins.clip(*self.bounds)
+
+    def interval(self, predicted: Doubles, plain_rows: Rows, coverage: float) -> Doubles:
+        """(rows, 2): between which the label falls so often. The rows are of the plain terms, unscaled."""
+        intervals, ahead = self.known_intervals(), np.zeros(len(predicted))
+        if intervals.growth and self.profile and self.profile.last_time is not None:
+            column = PlainLayout(self.features.plain_terms).columns[self.schema.time or ""]
+            ahead = np.fmax(numbers_of(plain_rows)[:, column].astype(np.float64) - self.profile.last_time, 0)
+        return intervals.around(predicted, coverage, ahead)
+
+    def known_intervals(self) -> Intervals:
+        if self.target.purpose != "regressor":
+            raise BigsError("An interval is for a model of a number. For classes, ask for probabilities.")
+        if self.intervals is None:
+            raise BigsError(
+                "This model has no intervals: it is from an earlier version or a class of your own, was edited, or "
+                "had too few rows to know its errors. Train it again with a built-in loss and a validation."
+            )
+        return self.intervals
 
     def from_margins(self, margins: Doubles, roles: RoleValues = NO_ROLES) -> Predictions:
         z = margins if roles.total_offsets is None else margins + roles.total_offsets[:, None]

@@ -40,6 +40,11 @@ def remarks_on(report: StageReport, best: SettingReport, guess: str) -> Iterator
         yield f"By {metric}, this is no better than {guess}.{remedy}"
     if overfitting:
         yield overfitting
+    if interval := best.get("interval"):
+        yield (
+            f"The {interval['asked']:.0%} intervals cover {interval['coverage']:.1%} of the rows, "
+            f"with a mean width of {interval['width']:.4g}."
+        )
     yield from _leaks(report, best)
     yield from _new_ones(report, best)
     yield from _edges(report, best)

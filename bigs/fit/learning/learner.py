@@ -48,7 +48,8 @@ class Learned:
     shift: float = 0.0
     """What a quantile's bias lacks, since a fit leans towards its own rows."""
     span: tuple[float, float] | None = None
-    """As for a `Problem`."""
+    freedom: float | None = None
+    """These two are as for a `Problem`."""
 
 
 def learn(
@@ -113,7 +114,7 @@ def learn(
         shift = _quantile_shift(fit) if fit.loss.metric == "pinball" else 0.0
     terms = [term for effect in fit.effects if (term := learned_term(fit, effect, request, future))]
     curvature = float(fit.curvatures.mean())
-    return Learned(chosen, terms, fit.biases, curvature, errors, rungs, shift, span)
+    return Learned(chosen, terms, fit.biases, curvature, errors, rungs, shift, span, fit.freedom)
 
 
 def _fit_lines(fit: AdditiveFit, axes: Sequence[SampledAxis]) -> bool:

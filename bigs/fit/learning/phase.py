@@ -99,7 +99,7 @@ def with_learned_terms(problem: Problem[Any], sample: Batch) -> Rounds[tuple[Pro
     if learned and terms is not None:
         basis, guess = basis_of(problem, terms, learned.biases, learned.curvature)
         problem = replace(problem, learned=basis, guess=guess, errors=errors_of(features, terms))
-        problem = replace(problem, rungs=learned.rungs, shift=learned.shift)
+        problem = replace(problem, rungs=learned.rungs, shift=learned.shift, freedom=learned.freedom)
     return problem, sample
 
 

@@ -12,11 +12,14 @@ from bigs.fit.packing import serializable
 from bigs.fit.trial import Outcome, Trial
 from bigs.fit.validation.dependence import Dependence
 from bigs.fit.validation.metrics import LOWER_IS_BETTER
+from bigs.kernels.layout import Doubles
 from bigs.model.stage_report import SettingReport
 from bigs.model.trained import TrainedModel
 from bigs.run.stages.plans import Plans
 
 _WAVE_TRIALS, _WAVE_BYTES = 64, 2**28
+_SAMPLED_SPLITS = 20
+"""So many splits hold out enough rows for intervals."""
 _DETAILS = ("confusion", "roc", "diagnostics", "by_time")
 
 
@@ -70,6 +73,8 @@ class GridSearch:
     failures: dict[int, str] = field(default_factory=dict)
     summaries: dict[int, list[dict[str, Any]]] = field(default_factory=dict)
     """For each setting of the latest path, those of its splits so far."""
+    errors: dict[int, list[Doubles]] = field(default_factory=dict)
+    """Likewise, samples of their errors."""
     leaderboard: Leaderboard = field(default_factory=Leaderboard)
 
     def next_wave(self, plans: Plans) -> list[Trial]:
@@ -87,15 +92,28 @@ class GridSearch:
             if plan.setting.number not in self.failures and (split or at == len(splits) - 1):
                 path = {each.setting.number: each.options for each in (plan, *others)}
                 is_scored = split is not None or (plans.is_scored and len(plans.splits) == 1)
+                samples_errors = at < _SAMPLED_SPLITS and (split is not None or len(plans.splits) == 1)
                 view = replace(plan.view, split=split, evidence=self.dependence.evidence)
                 wave.append(
-                    Trial(path, view, plans.schema, plans.start, self.dependence, plan.partitions, is_scored)
+                    Trial(
+                        path,
+                        view,
+                        plans.schema,
+                        plans.start,
+                        self.dependence,
+                        plan.partitions,
+                        is_scored,
+                        samples_errors,
+                    )
                 )
         return wave
 
     def record(self, trial: Trial, outcome: Outcome) -> None:
         if trial.path.keys() != self.summaries.keys():
             self.summaries = {setting: [] for setting in trial.path}
+            self.errors = {setting: [] for setting in trial.path}
+        for setting, sample in zip(trial.path, outcome.errors, strict=False):
+            self.errors[setting] = [*self.errors[setting], sample]
         for setting, summary in zip(trial.path, outcome.summaries, strict=False):
             if summary["rows"]:
                 self.summaries[setting] = [*self.summaries[setting], summary]

@@ -7,6 +7,7 @@ import numpy as np
 
 from bigs.data.table import Table
 from bigs.errors import BigsError
+from bigs.fit.conformal import with_intervals
 from bigs.fit.cost_function import automatic_keys, has_own_loss, with_choices
 from bigs.fit.entities import scores_for_new_ones
 from bigs.fit.leaks import likely_leaks
@@ -141,6 +142,7 @@ class TrainingStage(StageRunner):
             report["path"] = solution.path.tolist()
         if model.form == "centroids":
             report["cluster_sizes"] = [round(size) for size in model.prior]
+        model = with_intervals(model, search.errors[number], outcome.labels)
         model = replace(model, report=self._kept_report(trial, model, report))
         search.leaderboard.add(report, self._plans.metric, model)
         yield from tell([self.output(model_name(setting.number), pack_model(model))])
