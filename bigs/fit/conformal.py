@@ -67,13 +67,13 @@ class ErrorSample(Scan):
 
 
 def as_if_held_out(sample: Doubles, problem: Problem[Any], solution: Solution) -> Doubles:
-    """Errors on training rows, widened by what the model's coefficients took from them. Empty if that was most."""
+    """Errors on training rows, widened by what the model's coefficients took from them. Empty if that was all."""
     errors = sample[:, ACTUAL] - sample[:, PREDICTED]
     if solution.path is not None and problem.objective.loss(1).is_quadratic and errors.any():
         factor = np.sqrt(2 * solution.path[:, 1].min() / np.average(errors**2, weights=sample[:, WEIGHT]))
     else:
         used = (problem.freedom or len(problem.active)) / problem.stats.frequency
-        if used > 0.5:
+        if used > 0.9:
             return sample[:0]
         factor = 1 / (1 - used)  # as in generalised cross-validation
     widened = sample.copy()
