@@ -28,6 +28,7 @@ _ROWS_PER_COEFFICIENT = 5
 """With fewer, the likelihood is no guide to the variances (after Vittinghoff and McCulloch, 2007)."""
 _MANY_COEFFICIENTS = 40
 """Rows enough for so many can show a curve, however many categories there are besides."""
+_FEWEST_UNITS = 10
 _SEPARATED = 0.15
 """Less evidence for each row means that about 19 in 20 are classed rightly."""
 
@@ -95,7 +96,7 @@ def learn(
         linear, rungs = begun(*objectives[chosen]), {}
         if wants_rungs or request.may_share_penalty:
             is_scarce = _fit_lines(linear, [axis for axis in axes.values() if axis])
-            if is_scarce and request.may_share_penalty:
+            if is_scarce and request.may_share_penalty and _can_be_split(sample):
                 learned = _with_one_penalty(linear, sampler, used, request, chosen, errors)
                 return replace(learned, span=span)
             rungs["linear"] = rung_of(linear, future)
@@ -126,6 +127,11 @@ def _fit_lines(fit: AdditiveFit, axes: Sequence[SampledAxis]) -> bool:
         if fit.evidence * fit.growth < _ROWS_PER_COEFFICIENT * min(fit.freedom, _MANY_COEFFICIENTS):
             return True
     return False
+
+
+def _can_be_split(sample: Batch) -> bool:
+    """Whether folds of its rows, or of its groups, could choose a penalty."""
+    return len(sample if sample.groups is None else np.unique(sample.groups)) >= _FEWEST_UNITS
 
 
 def _with_one_penalty(
