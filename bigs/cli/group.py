@@ -8,7 +8,7 @@ import click
 
 from bigs._version import __version__
 from bigs.api.files import SameOutputError
-from bigs.cli import export, jobs, models, options, results, tables
+from bigs.cli import evaluation, export, jobs, models, options, results, tables
 from bigs.cli.terminal import Terminal, escaped
 from bigs.errors import BigsError
 from bigs.progress import current_progress
@@ -17,7 +17,7 @@ SECTIONS = {
     "From a file to predictions": [
         models.train,
         models.predict,
-        models.evaluate,
+        evaluation.evaluate,
         models.explain,
         export.export,
     ],
