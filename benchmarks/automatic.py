@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
@@ -110,12 +111,40 @@ def one_row(data, folder):
             yield Row(f"one row of {name}, {title}, over a one-hot pipeline", theirs / ours, 5, detail=detail)
 
 
+def one_house(data, folder):
+    """With a time, a code and a far number, and curves and pairs over them."""
+    x = pd.read_csv(data / "kc_house_data.csv.gz").drop(columns="id")
+    y = x.pop("price")
+    model = bigs.train(x, y, keys={"validation": "none"})
+    rows, frames = x[:_CALLS].to_dict("records"), [x[at : at + 1] for at in range(_CALLS)]
+    assert np.allclose(np.concatenate(_numbers(model, rows)), model.predict(x[:_CALLS]))
+    for title, regressor in (("one-hot", Ridge()), ("boosting", HistGradientBoostingRegressor())):
+        codes = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+        encoder = make_column_transformer(
+            (codes, ["zipcode"]), ("drop", ["date"]), remainder=StandardScaler()
+        )
+        peer = make_pipeline(encoder, regressor).fit(x, y)
+        ours, theirs = fastest(partial(_numbers, model, rows), partial(_numbers, peer, frames), repeats=5)
+        detail = f"{1e3 * ours / _CALLS:.2f} ms against {1e3 * theirs / _CALLS:.2f} ms"
+        yield Row(f"one row of kc_house, over a {title} pipeline", theirs / ours, 5, detail=detail)
+
+
+def _numbers(model, rows):
+    return [model.predict(row) for row in rows]
+
+
 def _each(model, rows):
     return [model.predict_proba(row) for row in rows]
 
 
 PARTS = {name: partial(against_ebm, name) for name in ("adult", "bank", "california")}
-PARTS |= {"large-file": large_file, "growth": growth, "imdb": imdb, "one-row": one_row}
+PARTS |= {
+    "large-file": large_file,
+    "growth": growth,
+    "imdb": imdb,
+    "one-row": one_row,
+    "one-house": one_house,
+}
 
 
 def rows(folder, data):

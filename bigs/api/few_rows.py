@@ -7,17 +7,17 @@ also words every error.
 import math
 import re
 from collections.abc import Callable, Mapping
-from datetime import date, datetime
+from datetime import date
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from bigs.api.plain_dates import composed_seconds, written_seconds
 from bigs.api.scoring import warn_of_unseen
 from bigs.api.unfamiliar import Familiar, Unfamiliar
 from bigs.data.booleans import boolean_spellings
 from bigs.data.calendar import MISSING_DATE, calendar_codes
-from bigs.data.date_parts import composed
 from bigs.data.readers.cells import as_categories
 from bigs.data.readers.dates import ISO_DATE
 from bigs.data.readers.forks import claim_polars
@@ -35,13 +35,17 @@ from bigs.model.trained import Predictions, TrainedModel
 _MOST_ROWS = 64
 _WHOLE_NUMBERS = (int, np.int64)
 _NUMBERS = (float, np.float64, bool, *_WHOLE_NUMBERS)
-_ISO_MOMENT = re.compile(r"[12]\d{3}-\d\d-\d\d([ T]([01]\d|2[0-3]):\d\d(:\d\d)?)?", re.ASCII)
+_PADDED = re.compile(r"-?0\d|-0$")
 _RESPELLED = re.compile(r"(?i)true|false|\.0")
-_EPOCH = datetime(1970, 1, 1)
+_MOST_EXACT = 2**24
+"""Up to here, even a float32 holds each whole number."""
 _ABSENT = object()
 
 Row = Mapping[Any, Any]
+Dates = dict[str, tuple[float, int]]
+"""By column, a row's seconds and their calendar code."""
 Unseen = list[tuple[str, str]]
+Coder = Callable[[Row, Dates, Unseen], int]
 
 
 class _NotPlainError(Exception):
@@ -66,6 +70,7 @@ class FewRows:
             and {term.column: term.kind for term in terms} == {c.name: c.kind for c in schema.columns}
             and all(term.origin == self._columns[term.column].offset for term in self._numbers)
         )
+        self._dates = [column for column in schema.columns if column.kind == "date"]
         self._coders = [
             self._calendar_coder(term, first)
             if isinstance(term, Calendar)
@@ -97,26 +102,37 @@ class FewRows:
         return isinstance(row, Mapping) and (known[:1] != ("1",) or row.keys() <= set(known))
 
     def _encoded(self, rows: list[Row], unseen: Unseen) -> Rows:
-        numbers = np.array([[self._feature(row, term) for term in self._numbers] for row in rows], np.float32)
+        dated = [(row, self._dates_of(row)) for row in rows]
+        numbers = np.array(
+            [[self._feature(*row, term) for term in self._numbers] for row in dated], np.float32
+        )
         if not self._coders and not self._texts:
             return numbers
-        codes = np.array([[code(row, unseen) for code in self._coders] for row in rows], np.uint32)
+        codes = np.array([[code(*row, unseen) for code in self._coders] for row in dated], np.uint32)
         return MixedRows(numbers, self._number_features, codes, *self._words(rows))
 
-    def _feature(self, row: Row, term: Number) -> float:
+    def _dates_of(self, row: Row) -> Dates:
+        if not self._dates:
+            return {}
+        seconds = [self._seconds(row, column) for column in self._dates]
+        each = zip(self._dates, seconds, calendar_codes(np.array(seconds)).tolist(), strict=True)
+        return {column.name: (value, code) for column, value, code in each}
+
+    def _feature(self, row: Row, dates: Dates, term: Number) -> float:
         column = self._columns[term.column]
         cell = row.get(column.file_column, _ABSENT)
         if column.separator:
             text = _category_text(cell)
             if (
                 self._options.missing
+                or (isinstance(cell, float) and not math.isnan(cell))
                 or not (text.isascii() and text.isprintable())
                 or _RESPELLED.search(text)
             ):
                 raise _NotPlainError
             return column.tag in split_tags(text, column.separator)
-        value = self._seconds(row, column) if term.kind == "date" else self._number(cell)
-        if column.source or column.sentinels:
+        value = dates[term.column][0] if term.kind == "date" else self._number(cell)
+        if column.source or value in column.sentinels:
             value = float(column.from_numbers(np.array([value]))[0])
         if abs(value - term.origin) > FLOAT32_MAX:
             raise _NotPlainError
@@ -130,31 +146,29 @@ class FewRows:
         return math.nan if float(cell) in self._missing_numbers else float(cell)
 
     def _seconds(self, row: Row, column: Column) -> float:
+        cell, seconds = row.get(column.name, _ABSENT), None
         if column.parts:
-            parts = np.array([[self._number(row.get(name, _ABSENT))] for name in column.parts])
-            if math.isnan(seconds := float(composed(dict(zip(column.units, parts, strict=True)))[0])):
-                raise _NotPlainError
-            return seconds
-        cell = row.get(column.name, _ABSENT)
-        if cell is None:
-            return math.nan
-        if type(cell) is date or (type(cell) is datetime and cell.tzinfo is None):
-            cell = str(cell)
-        if self._options.missing or column.date_format != ISO_DATE or column.zone not in (None, "UTC"):
+            numbers = (self._number(row.get(name, _ABSENT)) for name in column.parts)
+            seconds = composed_seconds(dict(zip(column.units, numbers, strict=True)))
+        elif cell is None or (type(cell) is float and math.isnan(cell)):
+            seconds = math.nan
+        elif self._options.missing or column.zone not in (None, "UTC"):
             raise _NotPlainError
-        if type(cell) is not str or not _ISO_MOMENT.fullmatch(cell):
+        elif isinstance(cell, date) and not column.is_time_of_day:
+            seconds = written_seconds(str(cell), ISO_DATE)
+        elif type(cell) is str and column.date_format:
+            seconds = written_seconds(cell, column.date_format)
+            if seconds is None and not (column.is_time_of_day or column.date_format.startswith("%Y-")):
+                seconds = written_seconds(cell, ISO_DATE)
+        if seconds is None:
             raise _NotPlainError
-        try:
-            return (datetime.fromisoformat(cell) - _EPOCH).total_seconds()
-        except ValueError:
-            raise _NotPlainError from None
+        return seconds
 
-    def _calendar_coder(self, term: Calendar, first: int) -> Callable[[Row, Unseen], int]:
-        column = self._columns[term.column]
+    def _calendar_coder(self, term: Calendar, first: int) -> Coder:
         features = [*(term.features(np.arange(MISSING_DATE, dtype=np.uint16)) + first).tolist(), NO_FEATURE]
-        return lambda row, _: int(features[calendar_codes(np.array([self._seconds(row, column)]))[0]])
+        return lambda _, dates, __: int(features[dates[term.column][1]])
 
-    def _category_coder(self, term: OneHot | HashedCategories, first: int) -> Callable[[Row, Unseen], int]:
+    def _category_coder(self, term: OneHot | HashedCategories, first: int) -> Coder:
         name, listed = self._columns[term.column].file_column, self._columns[term.column].categories or ()
         # Only the categories that are read as themselves.
         read = as_categories(pl.Series(listed, dtype=pl.String), self._options)
@@ -164,16 +178,17 @@ class FewRows:
             for text, same, feature in zip(listed, read, features, strict=True)
             if text == same and feature != NO_FEATURE
         }
-        are_booleans = bool(boolean_spellings(listed))
+        are_booleans, are_padded = bool(boolean_spellings(listed)), any(map(_PADDED.match, listed))
 
-        def code(row: Row, unseen: Unseen) -> int:
+        def code(row: Row, _: Dates, unseen: Unseen) -> int:
             text = _category_text(row.get(name, _ABSENT))
             if text in known:
                 return int(known[text])
             claim_polars()
             category: str = as_categories(pl.Series([text]), self._options)[0]
             # It may be another spelling of a boolean, or of a code such as 007.
-            if listed and (are_booleans or category.lstrip("-").isdecimal()):
+            is_code = category.lstrip("-").isdecimal() and (are_padded or _PADDED.match(category))
+            if listed and (are_booleans or is_code):
                 raise _NotPlainError
             feature = int(term.features(stable_hashes([category]))[0])
             if feature == NO_FEATURE:
@@ -221,4 +236,6 @@ def _category_text(cell: Any) -> str:
         return MISSING_CATEGORY
     if type(cell) is bool or type(cell) in _WHOLE_NUMBERS:
         return str(cell).lower()
+    if type(cell) in (float, np.float64) and cell.is_integer() and 0 < abs(cell) < _MOST_EXACT:
+        return str(int(cell))
     raise _NotPlainError

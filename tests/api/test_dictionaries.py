@@ -1,13 +1,20 @@
 import pickle
+import re
 from datetime import date, datetime, timedelta, timezone
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import bigs
 from bigs import BigsError
 from bigs.api import scoring
+from bigs.api.plain_dates import composed_seconds, written_seconds
+from bigs.data.date_parts import UNITS, composed
+from bigs.data.readers.dates import parse_dates
+from bigs.data.readers.options import ParserOptions
+from bigs.data.schema import TIME_OF_DAY
 
 ROWS = 600
 ROW = {
@@ -131,3 +138,51 @@ def test_classes_and_clusters_of_numbers_alone(keys):
     assert np.array_equal(model.predict(rows), model.predict(frame[::10]))
     if not keys:
         assert np.array_equal(model.predict_proba(rows[0]), model.predict_proba(frame[:1]))
+
+
+@pytest.mark.parametrize(
+    ("date_format", "written"),
+    [
+        ("%Y%m%d", "%Y%m%dT%H%M%S"),
+        ("%Y%m%d", "%Y%m%d %H%M"),
+        ("%d-%m-%Y", "%d-%m-%Y"),
+        ("%m/%d/%y", "%m/%d/%y %H:%M"),
+        ("%d-%B-%Y", "%d-%b-%Y"),
+        ("%B %d, %Y", "%B %d, %Y %H:%M:%S"),
+        ("%Y-%m", "%Y-%m"),
+        (TIME_OF_DAY, "%H:%M"),
+    ],
+)
+def test_a_plain_date_is_read_as_a_file_has_it(date_format, written):
+    moments = pd.date_range("1970-01-01", "2068-12-31", periods=300).strftime(written).tolist()
+    odd = [re.sub(r"\b0", "", text) for text in moments] + [text.replace("1", "6") for text in moments]
+    expected = parse_dates(pl.Series(moments + odd), date_format, ParserOptions.configured([])).to_list()
+    found = [written_seconds(text, date_format) for text in moments + odd]
+    assert None not in found[: len(moments)]
+    assert all(ours in (None, theirs) for ours, theirs in zip(found, expected, strict=True))
+
+
+@pytest.mark.parametrize("units", [("year", "quarter"), ("year", "month", "day", "hour", "minute")])
+def test_one_composed_time_is_that_of_a_column(units):
+    random = np.random.default_rng(0)
+    parts = {unit: random.choice([*UNITS[unit], -1, 1.5, np.nan], 2000) for unit in units}
+    found = [composed_seconds(row) for row in pd.DataFrame(parts).to_dict("records")]
+    np.testing.assert_array_equal(np.array(found, float), composed(parts))
+
+
+def test_dates_codes_and_far_numbers_need_no_reader(monkeypatch):
+    random = np.random.default_rng(0)
+    days, codes = random.integers(900, size=ROWS), random.integers(98001, 98020, ROWS)
+    renewed = random.integers(1950, 2000, ROWS) * (random.random(ROWS) < 0.5)
+    sold = (pd.Timestamp("2020-01-01") + pd.to_timedelta(days, "D")).strftime("%Y%m%dT%H%M%S")
+    frame = pd.DataFrame({"sold": sold, "zipcode": codes, "renewed": renewed})
+    y = np.sin(days / 99) + codes % 3 + (renewed == 0) + random.normal(0, 0.1, ROWS)
+    model = bigs.train(frame, y, keys={"validation": "none"})
+    assert {"zipcode:category", "renewed:0"} < {column.name for column in model._trained.schema.columns}
+    frame.loc[0, "zipcode"] = 98999
+    expected = model.predict(frame[:20])
+    dated = frame.astype({"zipcode": float}).assign(sold=pd.to_datetime(sold))
+    assert np.array_equal(model.predict(dated.astype({"sold": str})[:20]), expected)
+    monkeypatch.delattr(scoring, "MatchedReader")
+    for same in frame, dated, dated.astype({"sold": str}):
+        assert np.array_equal(model.predict(same[:20].to_dict("records")), expected)
