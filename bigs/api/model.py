@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from bigs.api.few_rows import FewRows
+    from bigs.api.notebook import Plot
     from bigs.api.predictions import Sheet
     from bigs.api.scoring import Scoring
     from bigs.model.explanation import Explanation
@@ -236,6 +237,12 @@ class Model:
         if to is not None:
             files.write(to, [page.encode()])
         return page
+
+    def plot(self, term: str) -> "Plot":
+        """One term of `explain`, as the report draws it, for a notebook. This needs the extra "report"."""
+        from bigs.api.notebook import plot_of
+
+        return plot_of(self._trained, term)
 
     def __repr__(self) -> str:
         return f"<bigs.Model {self._trained.cost_function}, {len(self.features):,} features>"

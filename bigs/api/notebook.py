@@ -1,14 +1,47 @@
-"""How a model shows itself in a notebook."""
+"""How a model shows itself and its terms in a notebook."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from html import escape
 
+from bigs.errors import BigsError, did_you_mean
 from bigs.model.explanation import explanation_of
 from bigs.model.explanation.sentences import spell_number
 from bigs.model.explanation.text import how_to_read
 from bigs.model.trained import TrainedModel
+from bigs.wording import abridged
 
 _MOST_LINES = 15
+
+
+@dataclass(frozen=True, repr=False)
+class Plot:
+    """One term, which a notebook draws."""
+
+    description: str
+    html: str
+
+    def __repr__(self) -> str:
+        return self.description
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+
+def plot_of(model: TrainedModel, name: str) -> Plot:
+    from bigs.report.pages import term_html
+
+    if model.form != "linear":
+        raise BigsError(f"A model of {model.cost_function} has no terms to draw. Use explain() or report().")
+    explanation, name = explanation_of(model), str(name)
+    terms = {term["name"]: term for term in explanation["terms"]}
+    reordered = (term for known, term in terms.items() if sorted(known.split("*")) == sorted(name.split("*")))
+    if not (term := terms.get(name) or next(reordered, None)):
+        listed = abridged([f'"{known}"' for known in terms], _MOST_LINES) or "none"
+        raise BigsError(
+            f'The model has no term "{name}".{did_you_mean(name, terms)} Its terms are: {listed}.'
+        )
+    return Plot(f"{term['name']}: {term['effect']}", term_html(term, explanation))
 
 
 def model_html(model: TrainedModel) -> str:

@@ -6,7 +6,13 @@ from collections.abc import Iterator
 from bigs.cli.terminal import aligned, say, say_json, wrapped
 from bigs.model.explanation import Explanation
 from bigs.model.explanation.coefficients import CoefficientRow, StandardErrors
-from bigs.model.explanation.sentences import NO_EFFECT, leading_output, spell_effect, spell_number
+from bigs.model.explanation.sentences import (
+    NO_EFFECT,
+    leading_output,
+    spell_effect,
+    spell_number,
+    with_effect,
+)
 from bigs.model.explanation.text import bounds_in_words, how_to_read
 from bigs.model.inference import BIAS
 from bigs.model.terms.description import Part
@@ -76,7 +82,8 @@ def _term_lines(explanation: Explanation, with_levels: bool) -> list[str]:
         importance = "-" if term["importance"] is None else spell_number(float(f"{term['importance']:.3g}"))
         rows.append([term["name"], importance, term["effect"]])
         if with_levels and term["effect"] != NO_EFFECT:
-            rows += [["", "", text] for part in term["parts"] for text in _levels(explanation, part)]
+            parts = with_effect(term["parts"], bool(explanation["ratio"]))
+            rows += [["", "", text] for part in parts for text in _levels(explanation, part)]
     return wrapped(rows)
 
 

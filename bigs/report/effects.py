@@ -7,8 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bigs.kernels.layout import Doubles
-from bigs.model.explanation import Explanation, explanation_of
-from bigs.model.explanation.sentences import Sentences, leading_output, scale_labels, spell_effect
+from bigs.model.explanation import ExplainedTerm, Explanation, explanation_of
+from bigs.model.explanation.sentences import (
+    NO_EFFECT,
+    leading_output,
+    scale_labels,
+    spell_effect,
+    with_effect,
+)
 from bigs.model.explanation.text import bounds_in_words, how_to_read
 from bigs.model.terms.description import Part, Scale
 from bigs.model.trained import TrainedModel
@@ -34,7 +40,7 @@ _SIDE, _CELLS = 32, 400
 
 def learned(model: TrainedModel) -> dict[str, Any]:
     explanation = explanation_of(model, _TERMS + 1)
-    terms, sentences = explanation["terms"][:_TERMS], Sentences(model, explanation["outputs"])
+    terms = explanation["terms"][:_TERMS]
     ranked = [term for term in terms if term["importance"]]
     clusters = sorted(explanation["clusters"] or [], key=lambda cluster: -cluster["size"])[:_CLUSTERS]
     plain = "the score" if explanation["classes"] else "the prediction"
@@ -48,18 +54,22 @@ def learned(model: TrainedModel) -> dict[str, Any]:
         ],
         "importances": ranked[:_RANKED],
         "unlisted": len(ranked) > _RANKED or len(explanation["terms"]) > _TERMS,
-        "idle": [term["name"] for term in terms if term["importance"] == 0],
+        "idle": [term["name"] for term in terms if term["effect"] == NO_EFFECT or term["importance"] == 0],
         "panels": [
-            {"title": part["name"], "effect": sentences.of([part]), "note": ""} | _drawn(part, explanation)
-            for term in terms
-            for part in term["parts"]
-            if term["importance"] != 0
+            panel(term, explanation) for term in terms if term["parts"] and term["effect"] != NO_EFFECT
         ],
         "clusters": clusters,
         "furthest": max(
             (abs(trait["deviations"]) for cluster in clusters for trait in cluster["traits"]), default=1
         ),
     }
+
+
+def panel(term: ExplainedTerm, explanation: Explanation) -> dict[str, Any]:
+    """A term in the words of `explain`, with a drawing of each part that they describe."""
+    parts = with_effect(term["parts"], bool(explanation["ratio"])) if term["effect"] != NO_EFFECT else []
+    drawings = [{"title": part["name"], "note": ""} | _drawn(part, explanation) for part in parts]
+    return {"title": term["name"], "effect": term["effect"], "drawings": drawings}
 
 
 def _drawn(part: Part, explanation: Explanation) -> dict[str, Any]:

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, cast
 from bigs._version import __version__
 from bigs.errors import require_extra
 from bigs.fit.validation.metrics import MAX_DIAGNOSED_CLASSES
+from bigs.model.explanation import ExplainedTerm, Explanation
 from bigs.model.explanation.sentences import spell_number
+from bigs.model.explanation.text import how_to_read
 from bigs.model.stage_report import StageReport
 from bigs.model.trained import TrainedModel
 from bigs.parameters import spell_value
@@ -53,12 +55,21 @@ def model_page(model: TrainedModel, name: str, summary: Summary | None = None) -
     return _render(name, [(report, model)])
 
 
+def term_html(term: ExplainedTerm, explanation: Explanation) -> str:
+    """One term's panel, to be set into another page."""
+    return _filled("plot.html", term=effects.panel(term, explanation), how_to_read=how_to_read(explanation))
+
+
 def _render(
     name: str,
     stages: Sequence[tuple[StageReport | None, TrainedModel | None]],
     job: int | None = None,
     work: dict[str, Any] | None = None,
 ) -> str:
+    return _filled("page.html", job=job, name=name, stages=[_stage(*stage) for stage in stages], work=work)
+
+
+def _filled(template: str, **values: Any) -> str:
     require_report_extra()
     import jinja2
 
@@ -73,9 +84,7 @@ def _render(
     templates.globals["metric_names"] = METRIC_NAMES
     templates.globals["baseline_name"] = baseline_name
     templates.globals["max_diagnosed_classes"] = MAX_DIAGNOSED_CLASSES
-    html = templates.get_template("page.html").render(
-        job=job, name=name, stages=[_stage(*stage) for stage in stages], work=work, version=__version__
-    )
+    html = templates.get_template(template).render(version=__version__, **values)
     return "\n".join(map(printable, html.split("\n")))
 
 

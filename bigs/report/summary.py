@@ -109,7 +109,7 @@ def why_this_loss(setting: SettingReport) -> str | None:
         f"{loss.removesuffix('CostFunction')} {spell_score(tried[loss])}"
         for loss in sorted(tried, key=tried.__getitem__)
     )
-    return f"{name}, by held-out RMSE without pairs: {', '.join(errors)}"
+    return f"{name}, by RMSE on left-out training rows, without pairs: {', '.join(errors)}"
 
 
 def is_weighted(setting: SettingReport) -> bool:

@@ -50,7 +50,7 @@ def test_it_says_what_it_chose(bigs, kind, loss, validation):
 def test_it_gives_the_error_of_each_loss_that_it_tried(bigs):
     write("amount")
     tried = setting(bigs.json(QUICK))["losses_tried"]
-    chosen, errors = said(bigs(QUICK))["Loss"].split(", by held-out RMSE without pairs: ")
+    chosen, errors = said(bigs(QUICK))["Loss"].split(", by RMSE on left-out training rows, without pairs: ")
     shown = {f"{name}CostFunction": float(error) for name, error in map(str.split, errors.split(", "))}
     assert len(shown) == 3 and shown == pytest.approx(tried, rel=1e-4)
     assert chosen == next(iter(shown)) == min(tried, key=tried.get)

@@ -1,6 +1,8 @@
 import os
+import re
 import shutil
 import subprocess
+from html import escape
 
 import numpy as np
 import pytest
@@ -48,8 +50,8 @@ def test_names_stay_text_in_tables_and_charts(html):
     assert_names_are_text(Parsed(html.encode().decode()))
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
-def test_chromium_shows_the_names_and_draws_the_charts(html, tmp_path):
+def in_chromium(html, tmp_path):
+    """The page once it has loaded, and a picture of it."""
     file, picture = tmp_path / "report.html", tmp_path / "report.png"
     file.write_text(html, encoding="utf-8")
     flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
@@ -59,7 +61,22 @@ def test_chromium_shows_the_names_and_draws_the_charts(html, tmp_path):
         flags.append("--no-sandbox")
     flags += [f"--user-data-dir={tmp_path / 'profile'}", f"--screenshot={picture}"]
     shown = subprocess.run([CHROMIUM, *flags, file.as_uri()], capture_output=True, check=True, timeout=120)
-    assert_names_are_text(Parsed(shown.stdout.decode()))
+    return shown.stdout.decode(), picture
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+def test_nothing_is_wider_than_a_phone(html, tmp_path):
+    long = html.replace("<h1>", "<h1>" + "long_name" * 9).replace("<li>", "<li>" + "long_name" * 9, 1)
+    measure = "document.title = this.contentDocument.documentElement.scrollWidth"
+    frame = f'<iframe width="360" height="900" onload="{measure}" srcdoc="{escape(long)}"></iframe>'
+    shown, _ = in_chromium(frame, tmp_path)
+    assert 300 < int(re.search(r"<title>(\d+)</title>", shown)[1]) <= 360
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+def test_chromium_shows_the_names_and_draws_the_charts(html, tmp_path):
+    shown, picture = in_chromium(html, tmp_path)
+    assert_names_are_text(Parsed(shown))
     # Only the third ROC curve has this colour.
     differences = np.asarray(Image.open(picture).convert("RGB"), int) - ImageColor.getrgb(PALETTE[2])
     assert (np.abs(differences).max(axis=2) <= 5).sum() > 100

@@ -8,7 +8,7 @@ import numpy as np
 from bigs.kernels.layout import Doubles
 from bigs.model.contributions import Contributions
 from bigs.model.explanation.coefficients import RATIOS
-from bigs.model.explanation.sentences import NO_EFFECT, PERIODS, Sentences, spell_effect, spell_x
+from bigs.model.explanation.sentences import NO_EFFECT, PERIODS, Sentences, spell_effect, spell_x, with_effect
 from bigs.model.terms.description import Part
 from bigs.model.terms.plain import Number
 
@@ -49,11 +49,12 @@ def future_of(contributions: Contributions, outputs: Sequence[str]) -> Future | 
         level = "The straight line goes on"
     else:
         level = _level(curve, pairs, last, model.link in RATIOS, outputs)
-    seasons = [part for part in parts if part["kind"] == "calendar" and sentences.of([part]) != NO_EFFECT]
+    described = with_effect(parts, model.link in RATIOS)
+    seasons = [part for part in described if part["kind"] == "calendar"]
     assumptions = [
         level,
         *(f"The {part['name'].rpartition(':')[2]}'s pattern repeats" for part in seasons),
-        *(pair.in_words(last) for pair in pairs),
+        *(pair.in_words(last) for pair in _pairs(described, time.column)),
     ]
     after = spell_x(last, is_date) if is_date else f"{time.column} {last:.10g}"
     return Future(time=time.column, last=last, after=after, assumptions=[f"{said}." for said in assumptions])
@@ -70,7 +71,7 @@ class _Pair:
         effects = effects.reshape(len(effects), -1, len(self.x))
         shares = np.reshape(part["shares"], shape).sum(along).ravel()
         self._shares = shares / max(shares.sum(), 1e-300)
-        # No row lies in the future, so the part that the cells share there was not moved to the time's curve.
+        # The time's curve is that of each time's own rows. The level is that of all the rows together.
         self.common: Doubles = self._shares @ effects
         self._own = effects - self.common[:, None]
 

@@ -68,24 +68,30 @@ def leading_output(part: Part) -> int:
     return int((np.abs(effects) @ part.get("shares", np.ones(effects.shape[1]))).argmax())
 
 
+def with_effect(parts: list[Part], is_ratio: bool) -> list[Part]:
+    """Those that are worth describing. A pair's cells count only if they have rows."""
+
+    def largest(part: Part) -> float:
+        effects = np.abs(part["effects"])
+        seen = effects[:, np.array(part["shares"]) > 0] if part["kind"] == "pair" else effects
+        return float(max(seen.max(initial=0), np.abs(part.get("missing", [])).max(initial=0)))
+
+    return [part for part in parts if largest(part) > _UNSEEN * is_ratio]
+
+
 class Sentences:
     def __init__(self, model: TrainedModel, outputs: Sequence[str]) -> None:
         self._is_ratio, self._outputs = model.link in RATIOS, outputs
+        self._one_row = 1 / model.report["rows"] if model.report else 0.0
 
     def of(self, parts: list[Part]) -> str:
         said = []
-        for part in filter(self._has_effect, parts):
+        for part in with_effect(parts, self._is_ratio):
             output, name = leading_output(part), part["name"]
             about = [name.rpartition(":")[2]] if part["kind"] == "calendar" else []
             about += [f'for "{self._outputs[output]}"'] if len(self._outputs) > 1 else []
             said.append(", ".join(about) + ": " * bool(about) + self._sentence(part, output))
         return ". ".join(said) or NO_EFFECT
-
-    def _has_effect(self, part: Part) -> bool:
-        largest = max(
-            np.abs(effects).max(initial=0) for effects in (part["effects"], part.get("missing", []))
-        )
-        return bool(largest > _UNSEEN * self._is_ratio)
 
     def _sentence(self, part: Part, output: int) -> str:
         effects = np.array(part["effects"][output])
@@ -163,7 +169,10 @@ class Sentences:
 
     def _pair(self, part: Part, effects: Doubles) -> str:
         """The cells that weigh most, by their effect and their rows."""
-        order = np.argsort(-effects * np.sqrt(part["shares"]), kind="stable")
+        shares = np.array(part["shares"])
+        order = np.argsort(-effects * np.sqrt(shares), kind="stable")
+        # A row lends a little of itself to the knots round it, so a cell with less than half a row has none.
+        order = order[shares[order] > min(self._one_row, shares.max()) / 2]
         axes = [[f"{axis['name']} {label}" for label in scale_labels(axis)] for axis in part["axes"]]
         cells = list(product(*axes))
 
@@ -171,7 +180,7 @@ class Sentences:
             first, *others = cells[at]
             return f"{self._size(effects[at])} at {first} with {' and '.join(others)}"
 
-        return f"beyond their own effects, chiefly {cell(order[0])}; {cell(order[-1])}"
+        return f"beyond their own effects, chiefly {'; '.join(map(cell, dict.fromkeys(order[[0, -1]])))}"
 
 
 def _ranked(part: Part, effects: Doubles) -> list[int]:

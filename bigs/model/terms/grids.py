@@ -15,6 +15,8 @@ from bigs.model.terms.term import Axis, Formula, Outputs, Term, WeightedTerm
 
 _SWEEPS = 50
 """Moving the means along one axis disturbs those along the others, by less each time."""
+_TRACE = 1e-30
+"""Too little to change a mean that any row takes part in."""
 
 
 def corners(positions: Sequence[Doubles], shape: Sequence[int]) -> Iterator[tuple[Integers, Doubles]]:
@@ -67,18 +69,33 @@ class Grid(Term):
         if len(self.axes) == 1:
             return [centred]
         shares, effects = centred.means.reshape(*self.shape, 1), centred.weights.reshape(*self.shape, -1)
-        totals = {along: shares.sum(along, keepdims=True) for along in reversed(range(len(self.axes)))}
+        filled = self._filled(shares)
+        totals = {along: filled.sum(along, keepdims=True) for along in reversed(range(len(self.axes)))}
         moved = {along: np.zeros_like(effects.take([0], along)) for along in totals}
         for _, along in product(range(_SWEEPS), totals):
-            means = (shares * effects).sum(along, keepdims=True) / np.maximum(totals[along], 1e-300)
+            means = (filled * effects).sum(along, keepdims=True) / np.maximum(totals[along], 1e-300)
             moved[along] += means
             effects = effects - means
         parts = []
         for along, weights in moved.items():
             others = Grid.of(*self.axes[:along], *self.axes[along + 1 :])
-            part = replace(centred, term=others, means=totals[along].ravel(), errors=None)
+            part = replace(centred, term=others, means=shares.sum(along).ravel(), errors=None)
             parts += others._purified(replace(part, weights=weights.reshape(others.width, -1)))
         return [*parts, replace(centred, weights=effects.reshape(self.width, -1), errors=None)]
+
+    def _filled(self, shares: Doubles) -> Doubles:
+        """A knot with no rows, as in the future, gets a trace of those of the nearest that has some.
+
+        So its mean is moved as theirs is, and no curve jumps where the rows end.
+        """
+        filled = shares
+        for along, axis in enumerate(self.axes):
+            by_knot = np.moveaxis(shares, along, 0).reshape(axis.size, -1)[: len(axis.knots)]
+            if len(seen := np.flatnonzero(by_knot.any(axis=1))):
+                nearest = np.arange(axis.size)
+                nearest[:-1] = seen[np.abs(nearest[:-1, None] - seen).argmin(axis=1)]
+                filled = filled + _TRACE * filled.take(nearest, along)
+        return filled
 
     def values(self, part: WeightedTerm, readings: Sequence[Any], outputs: Outputs) -> Doubles:
         positions = [axis.positions(reading) for axis, reading in zip(self.axes, readings, strict=True)]
