@@ -167,20 +167,64 @@ class Model:
         keys: Keys = (),
         threshold: float | None = None,
         interval: float | None = None,
+        by: Columns = (),
+        against: "Model | FilePath | None" = None,
+        report: files.Destination | None = None,
     ) -> "Summary":
-        """The metrics on labelled data, as one stage with one setting and one split."""
+        """The metrics on labelled data, as one stage with one setting and one split.
+
+        The stage also has the segments of the columns `by`, or else those that are off, and the comparison with
+        the model `against`. `report` is where to write the HTML page.
+        """
+        from bigs.api.checks.evaluation import evaluated
         from bigs.report.summary import summary_of
 
-        report = replace(
-            self._scoring(data, keys, labels=labels, threshold=threshold), interval=interval
-        ).report()
-        summary = summary_of(None, report["table"], [report])
+        scoring = replace(self._scoring(data, keys, labels=labels, threshold=threshold), interval=interval)
+        other = (
+            against if against is None or isinstance(against, Model) else Model.load(against, code=self._code)
+        )
+        if report is not None:
+            from bigs.report.pages import checks_page, require_report_extra
+
+            require_report_extra()
+            for model in filter(None, (self, other)):
+                model._check_output(report, scoring.source if isinstance(scoring.source, Path) else None)
+        theirs = other._scoring(data, keys, labels=labels, threshold=threshold) if other else None
+        stage, checks = evaluated(scoring, names_of(by), theirs, other._name if other else "")
+        if report is not None:
+            files.write(report, [checks_page(self._name, stage, checks).encode()])
+        summary = summary_of(None, stage["table"], [stage])
+        summary["stages"][0].update(checks)  # type: ignore[typeddict-item]
         if threshold is not None:
             positive = self._trained.target.classes[1]
             summary["stages"][0]["remarks"].append(
                 f'"{positive}" is predicted from a probability of {threshold:g} on.'
             )
         return summary
+
+    def segments(self, data: Any, labels: Any = None, *, by: Columns = (), keys: Keys = ()) -> "pl.DataFrame":
+        """Actual against expected in each level or band of the columns `by`, or else in those that are off."""
+        import polars as pl
+
+        stage = self.evaluate(data, labels, keys=keys, by=by)["stages"][0]
+        numbers = dict.fromkeys(("actual", "expected", "ratio", "lower", "upper"), float)
+        schema: dict[str, type] = {"column": str, "level": str, "rows": int, **numbers}
+        return pl.DataFrame(stage.get("segments", stage.get("segments_off", [])), schema)
+
+    def compare(
+        self,
+        against: "Model | FilePath",
+        data: Any,
+        labels: Any = None,
+        *,
+        keys: Keys = (),
+        threshold: float | None = None,
+    ) -> "pl.DataFrame":
+        """Each metric of both models on the same rows, and the difference with its 95% interval."""
+        import polars as pl
+
+        stage = self.evaluate(data, labels, keys=keys, threshold=threshold, against=against)["stages"][0]
+        return pl.DataFrame(stage["comparison"]["metrics"], schema_overrides={"better": pl.String})
 
     @overload
     def explain(self) -> "Explanation": ...

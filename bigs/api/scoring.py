@@ -16,7 +16,7 @@ from bigs.data.records import Records
 from bigs.data.roles import RoleValues
 from bigs.data.schema import Schema
 from bigs.errors import BigsError
-from bigs.kernels.layout import Rows
+from bigs.kernels.layout import Doubles, Rows, Singles
 from bigs.model.terms.encoder import Block, Encoder
 from bigs.model.trained import Predictions, TrainedModel
 from bigs.parameters import Entry
@@ -25,6 +25,7 @@ from bigs.wording import abridged, counted, quoted
 
 if TYPE_CHECKING:
     from bigs.fit.cost_function import SgdAlgorithm
+    from bigs.fit.scoring import Scorer
     from bigs.fit.validation.metrics import Tally
     from bigs.model.stage_report import SettingReport, StageReport
 
@@ -37,6 +38,15 @@ _PIECE_SCORES = 2**22
 class Batch(NamedTuple):
     block: Block
     predictions: Predictions
+    kept: pl.DataFrame
+
+
+class Labelled(NamedTuple):
+    y: Doubles
+    predictions: Predictions
+    roles: RoleValues
+    numbers: Singles | None
+    """Those of `Block`, unless the features are indexed."""
     kept: pl.DataFrame
 
 
@@ -63,13 +73,12 @@ class Scoring:
         reader = self._reader(self.model.schema, need_label=False)
         return itertools.starmap(Batch, self._blocks(reader, predicted, width))
 
-    def report(self) -> "StageReport":
+    def report(self, total: "Tally") -> "StageReport":
         """The metrics, as those of one setting with one split."""
         from bigs.fit.validation.metrics import default_metric, over_splits, summarise
         from bigs.model.stage_report import StageReport
 
         model, name = self.model, source_name(self.source)
-        total = self._tally()
         scores = over_splits([summarise(model, total)])
         if self.interval is not None:
             covered, width = (total.sums["interval"] / total.sums["weight"]).tolist()
@@ -94,9 +103,10 @@ class Scoring:
             settings=[cast("SettingReport", {"setting": 1, "values": {}, **scores})],
         )
 
-    def _tally(self) -> "Tally":
+    def labelled(self, scorer: "Scorer | None" = None) -> Iterator[Labelled]:
+        """The rows with their labels and predictions. `scorer` tallies them on the way."""
         # Late, so that predicting loads none of training.
-        from bigs.fit.scoring import Scorer, Truth
+        from bigs.fit.scoring import Truth
         from bigs.fit.targets import check_domain, labelled_for
 
         model, name = self.model, source_name(self.source)
@@ -105,22 +115,29 @@ class Scoring:
         if schema.label and target.purpose == "classifier":
             y_of_code = target.y_of(target.class_indices(schema.label, name, ""))
         reader = self._reader(schema, need_label=target.purpose != "unsupervised", need_weight=True)
-        scorer = Scorer(model, self.algorithm, threshold=self.threshold)
         of_intervals = np.zeros(2)
-        for block, rows, _ in self._blocks(reader, lambda _, rows: rows):
+        for block, rows, kept in self._blocks(reader, lambda _, rows: rows):
             y = block.labels if y_of_code is None else y_of_code[block.codes]
-            predicted = scorer.add(rows, Truth(y, block.roles, block.row_numbers)).values
+            if scorer:
+                predictions = scorer.add(rows, Truth(y, block.roles, block.row_numbers))
+            else:
+                predictions = self._predict(rows, block.roles).at(self.threshold)
             if self.interval is not None:
-                lower, upper = model.interval(np.asarray(predicted, np.float64), block.rows, self.interval).T
+                predicted = np.asarray(predictions.values, np.float64)
+                lower, upper = model.interval(predicted, block.rows, self.interval).T
                 weights = np.ones(len(y)) if block.roles.weights is None else block.roles.weights
                 of_intervals += weights @ ((lower <= y) & (y <= upper)), weights @ (upper - lower)
+            yield Labelled(
+                y, predictions, block.roles, None if model.features.is_indexed else block.numbers, kept
+            )
         check_domain(model.loss, reader.label, model.cost_function)
+        if scorer is None:
+            return
         if not scorer.total.rows:
             raise BigsError(f"{name} has no rows of data.")
         if not scorer.total.sums["weight"]:
             raise BigsError(f"{name} has no row whose weight is above 0.")
         scorer.total.sums["interval"] = of_intervals
-        return scorer.total
 
     def _reader(self, schema: Schema, **needs: bool) -> MatchedReader:
         on_progress = current_progress.get().show_bytes

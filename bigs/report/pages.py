@@ -16,6 +16,7 @@ from bigs.model.stage_report import StageReport
 from bigs.model.trained import TrainedModel
 from bigs.parameters import spell_value
 from bigs.report import effects, forecast, performance, tables, training
+from bigs.report.checks import Checks, Panel, panels
 from bigs.report.summary import Summary, baseline_name, best_setting, is_weighted, summary_of
 from bigs.report.text import METRIC_NAMES, number, printable, score
 from bigs.wording import counted
@@ -60,13 +61,21 @@ def term_html(term: ExplainedTerm, explanation: Explanation) -> str:
     return _filled("plot.html", term=effects.panel(term, explanation), how_to_read=how_to_read(explanation))
 
 
+def checks_page(name: str, report: StageReport, checks: Checks) -> str:
+    """Of a model on a labelled file."""
+    return _render(name, [(report, None)], checks=panels(checks, report["classes"] or [], is_drawn=True))
+
+
 def _render(
     name: str,
     stages: Sequence[tuple[StageReport | None, TrainedModel | None]],
     job: int | None = None,
     work: dict[str, Any] | None = None,
+    checks: Sequence[Panel] = (),
 ) -> str:
-    return _filled("page.html", job=job, name=name, stages=[_stage(*stage) for stage in stages], work=work)
+    return _filled(
+        "page.html", job=job, name=name, stages=[_stage(*stage) for stage in stages], work=work, checks=checks
+    )
 
 
 def _filled(template: str, **values: Any) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import TypedDict, cast
 
 from bigs.model.stage_report import Cost, SettingReport, StageReport
+from bigs.report.checks import Checks
 from bigs.report.remarks import remarks_on
 from bigs.report.text import spell_score
 
@@ -12,7 +13,7 @@ _ONLY_FOR_PLOTS = ("roc", "diagnostics", "examples", "by_time")
 _LABEL_KINDS = {"class": "is a class", "number": "is a number", "rate": "has an exposure"}
 
 
-class StageSummary(StageReport):
+class StageSummary(StageReport, Checks):
     remarks: list[str]
 
 

@@ -88,7 +88,7 @@ def test_keep_with_no_header_no_rows_or_libsvm(bigs, model):
 
 
 def test_a_column_that_is_not_there_writes_nothing(bigs, model):
-    assert 'new.csv has no column "idd" to keep. Did you mean "id"' in bigs.error(
+    assert 'new.csv has no column "idd". Did you mean "id"' in bigs.error(
         "predict m new.csv --keep idd -o out"
     )
     assert not Path("out").exists()

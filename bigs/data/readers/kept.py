@@ -28,7 +28,7 @@ def _found(info: FileInfo, reference: str) -> str:
     if name is not None:
         return name
     hint = did_you_mean(reference, info.names) or f" It has: {abridged(info.names)}."
-    raise BigsError(f'{info.file} has no column "{reference}" to keep.{hint}')
+    raise BigsError(f'{info.file} has no column "{reference}".{hint}')
 
 
 def kept_cells(parsed: ParsedRows, keep: Sequence[str]) -> pl.DataFrame:

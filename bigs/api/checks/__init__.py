@@ -1,0 +1,1 @@
+"""Checks of a model on labelled rows: by segment, and against another model."""
