@@ -98,6 +98,10 @@ class Model:
     ) -> "pl.DataFrame": ...
     @overload
     def predict(
+        self, data: Any, *, keys: Keys = (), threshold: float | None = None, keep: Columns | None = None, interval: float | None = None, reasons: int
+    ) -> "pl.DataFrame": ...
+    @overload
+    def predict(
         self, data: Any, *, keys: Keys = (), threshold: float | None = None, keep: Columns
     ) -> "pl.DataFrame": ...
     @overload
@@ -110,6 +114,7 @@ class Model:
         keep: Columns | None = None,
         to: files.Destination,
         interval: float | None = None,
+        reasons: int | None = None,
     ) -> None: ...
     def predict(
         self,
@@ -120,15 +125,17 @@ class Model:
         keep: Columns | None = None,
         to: files.Destination | None = None,
         interval: float | None = None,
+        reasons: int | None = None,
     ) -> "NDArray[Any] | pl.DataFrame | None":
         """For each row, one of `classes`, a number, or the index of a cluster.
 
         Of two classes, the second is predicted from the probability `threshold` on. With `keep`, the result is
         a polars frame of those columns and `prediction`. With `to`, that is written as `predict -o` writes it.
-        With an `interval` such as 0.8, it is a frame that also has `lower` and `upper`.
+        With an `interval` such as 0.8, it is a frame that also has `lower` and `upper`. With a number of
+        `reasons`, it has `reason1` and so on: what pushed the prediction most, in words.
         """
-        if keep is not None or to is not None or interval is not None:
-            return self._prediction_table(data, keys, keep, to, threshold, interval=interval)
+        if keep is not None or to is not None or interval is not None or reasons is not None:
+            return self._prediction_table(data, keys, keep, to, threshold, interval=interval, reasons=reasons)
         values = np.concatenate(
             [part.values for part in self._predictions(data, keys, threshold)] or [np.empty(0)]
         )
@@ -241,7 +248,8 @@ class Model:
         With `to`, that is written as `predict -o` writes it.
         """
         if data is not None:
-            from bigs.api.row_contributions import contribution_sheet, require_contributions
+            from bigs.api.row_contributions import contribution_sheet
+            from bigs.model.contributions import require_contributions
 
             require_contributions(self._trained)
             return self._table(contribution_sheet, self._scoring(data, keys, keep), to)
@@ -259,15 +267,19 @@ class Model:
         table: str = "data",
         dialect: str = "sqlite",
         keep: Columns = (),
+    interval: float | None = None,
+    threshold: float | None = None,
+    reasons: int | None = None,
     ) -> str | bytes:
         """The model as raw, numpy, json, csv or sql text, or as model or onnx bytes. `to` gets a copy.
 
-        `table`, `dialect` and `keep` are for sql.
+        `table`, `dialect` and `keep` are for sql. So are `interval`, `threshold` and `reasons`, as in `predict`.
         """
         from bigs.model.exports import exported
 
         self._check_output(to)
-        content = exported(self._trained, format, table=table, dialect=dialect, keep=names_of(keep))
+        _check_threshold(self._trained, threshold)
+        content = exported(self._trained, format, table=table, dialect=dialect, keep=names_of(keep), interval=interval, threshold=threshold, reasons=reasons)
         if to is not None:
             files.write(to, [content])
         return content if format in _BINARY_FORMATS else content.decode()
@@ -336,6 +348,7 @@ class Model:
         threshold: float | None = None,
         probabilities: bool = False,
         interval: float | None = None,
+        reasons: int | None = None,
     ) -> "pl.DataFrame | None":
         from bigs.api.predictions import prediction_sheet
 
@@ -344,7 +357,7 @@ class Model:
         scoring = replace(
             self._scoring(data, keys, () if keep is None else keep, threshold), interval=interval
         )
-        return self._table(partial(prediction_sheet, probabilities=probabilities), scoring, to)
+        return self._table(partial(prediction_sheet, probabilities=probabilities, reasons=reasons), scoring, to)
 
     def _table(
         self, sheet_of: "Callable[[Scoring], Sheet]", scoring: "Scoring", to: files.Destination | None

@@ -24,6 +24,7 @@ class Lines(NamedTuple):
     predictions: Predictions
     numbers: Doubles | None = None
     """(rows, names)"""
+    texts: Sequence[pl.Series] = ()
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Sheet:
     names: Sequence[str] = ()
     """Of the numbers."""
     numbers_first: bool = False
+    text_names: Sequence[str] = ()
+    """Of the columns of text that end the line."""
 
     def csv(self) -> Iterator[bytes]:
         """The header comes with the first batch, so that a file which cannot be read gives no output."""
@@ -46,7 +49,7 @@ class Sheet:
             if is_first:
                 lines.write(csv_lines([self._header(batch.kept.columns)]).encode())
             prediction = _column(self.target, batch.predictions, cells)
-            frame = self._frame(map(_as_csv_cells, batch.kept), prediction, batch.numbers)
+            frame = self._frame(map(_as_csv_cells, batch.kept), prediction, batch.numbers, map(_as_csv_cells, batch.texts))
             frame.write_csv(lines, include_header=False, quote_style="never")
             yield lines.getvalue()
             is_first = False
@@ -56,8 +59,8 @@ class Sheet:
     def frames(self, classes: Sequence[object]) -> Iterator[pl.DataFrame]:
         """One for each batch, or an empty one. They have the first one's names."""
         batches, names = iter(self.batches), None
-        for kept, predictions, numbers in itertools.chain([next(batches, None) or self._no_lines()], batches):
-            frame = self._frame(kept, _column(self.target, predictions, classes), numbers)
+        for kept, predictions, numbers, texts in itertools.chain([next(batches, None) or self._no_lines()], batches):
+            frame = self._frame(kept, _column(self.target, predictions, classes), numbers, texts)
             frame.columns = names = names or self._header(kept.columns)
             yield frame
 
@@ -66,28 +69,33 @@ class Sheet:
 
     def _no_lines(self) -> Lines:
         kept = pl.DataFrame(schema=dict.fromkeys(self.keep, pl.String))
-        return Lines(kept, Predictions(np.empty(0)), np.empty((0, len(self.names))))
+        texts = [pl.Series(dtype=pl.String) for _ in self.text_names]
+        return Lines(kept, Predictions(np.empty(0)), np.empty((0, len(self.names))), texts)
 
     def _header(self, kept: Sequence[str]) -> list[str]:
         """Of two columns with one name, the earlier gets an underscore."""
         made = [*self.names, "prediction"] if self.numbers_first else ["prediction", *self.names]
         names: dict[str, None] = {}
-        for name in reversed([*kept, *made]):
+        for name in reversed([*kept, *made, *self.text_names]):
             while name in names:
                 name += "_"
             names[name] = None
         return list(reversed(names))
 
     def _frame(
-        self, kept: Iterable[pl.Series], prediction: pl.Series, numbers: Doubles | None
+        self, kept: Iterable[pl.Series], prediction: pl.Series, numbers: Doubles | None, texts: Iterable[pl.Series]
     ) -> pl.DataFrame:
         others = [] if numbers is None else [pl.Series(column) for column in numbers.T]
         columns = [*kept, *others, prediction] if self.numbers_first else [*kept, prediction, *others]
-        return pl.DataFrame({str(place): column for place, column in enumerate(columns)})
+        return pl.DataFrame({str(place): column for place, column in enumerate([*columns, *texts])})
 
 
-def prediction_sheet(scoring: "Scoring", probabilities: bool) -> Sheet:
-    model, coverage = scoring.model, scoring.interval
+def prediction_sheet(scoring: "Scoring", probabilities: bool, reasons: int | None = None) -> Sheet:
+    model, coverage, wording = scoring.model, scoring.interval, None
+    if reasons is not None:
+        from bigs.model.reasons import Reasons
+
+        wording = Reasons(model, reasons)
 
     def numbers(batch: "Batch") -> Doubles | None:
         if coverage is not None:
@@ -96,9 +104,13 @@ def prediction_sheet(scoring: "Scoring", probabilities: bool) -> Sheet:
             )
         return batch.predictions.probabilities if probabilities else None
 
-    batches = (Lines(batch.kept, batch.predictions, numbers(batch)) for batch in scoring.batches())
+    def lines(batch: "Batch") -> Lines:
+        texts = wording.of(batch.block.rows, model.features.apply(batch.block.rows)) if wording else ()
+        return Lines(batch.kept, batch.predictions, numbers(batch), texts)
+
+    batches = map(lines, scoring.batches(len(wording.contributions.names) if wording else 1))
     names = [f"p({name})" for name in model.target.classes] if probabilities else []
-    return Sheet(model.target, batches, scoring.keep, names if coverage is None else ["lower", "upper"])
+    return Sheet(model.target, batches, scoring.keep, names if coverage is None else ["lower", "upper"], text_names=wording.names if wording else ())
 
 
 def as_csv(target: Target, batches: Iterable[Predictions]) -> Iterator[bytes]:

@@ -6,25 +6,10 @@ import numpy as np
 
 from bigs.api.predictions import Lines, Sheet
 from bigs.api.scoring import Scoring
-from bigs.errors import BigsError
 from bigs.model.contributions import Contributions
 from bigs.model.inference import BIAS
-from bigs.model.trained import TrainedModel
 
 BOUNDS, OFFSET = "(bounds)", "(offset)"
-
-
-def require_contributions(model: TrainedModel) -> None:
-    if model.form == "centroids":
-        raise BigsError(
-            "A k-means model has no contributions to give for a row. Use predict for each row's cluster, "
-            "and explain without data for what sets the clusters apart."
-        )
-    if model.form == "custom":
-        raise BigsError(
-            f"{model.cost_function} predicts through its own methods, so its predictions cannot be split "
-            "into contributions. Use predict for the predictions alone."
-        )
 
 
 def contribution_sheet(scoring: Scoring) -> Sheet:

@@ -125,6 +125,7 @@ def train(
 @options.keep
 @_threshold
 @_interval
+@click.option("--reasons", type=int, metavar="N", help="Add reason1 to reasonN: what pushed the prediction most, in words.")
 @options.rows_output
 @options.keys("a parser key")
 @_code
@@ -135,6 +136,7 @@ def predict(
     keep: tuple[str, ...],
     threshold: float | None,
     interval: float | None,
+    reasons: int | None,
     output: str | None,
     keys: tuple[str, ...],
     code: Path | None,
@@ -152,7 +154,7 @@ def predict(
     """
     to = options.destination(output)
     bigs.Model.load(model, code=code)._prediction_table(
-        path, keys, keep, to, threshold, probabilities, interval
+        path, keys, keep, to, threshold, probabilities, interval, reasons
     )
 
 

@@ -7,16 +7,34 @@ from functools import cached_property
 import numpy as np
 
 from bigs.data.csr import densify, row_count
-from bigs.kernels.layout import Doubles, MixedRows, Rows, Singles
+from bigs.errors import BigsError
+from bigs.kernels.layout import Doubles, Integers, MixedRows, Rows, Singles
 from bigs.model.terms.derivation import PlainLayout
 from bigs.model.terms.description import Part, TrainingFacts
 from bigs.model.terms.feature_map import FeatureMap
 from bigs.model.terms.plain import ALL_FEATURES, Number
-from bigs.model.terms.term import Term, WeightedTerm
+from bigs.model.terms.term import Outputs, Term, WeightedTerm
 from bigs.model.trained import TrainedModel
 
 MOST_INDEXED_TERMS = 1_000
 """Past so many, a LIBSVM file's features are one term together."""
+_CORRELATED, _LEAST_ROWS = 0.8, 30
+"""The usual sign of collinearity, and the rows from which chance all but never gives it."""
+_MOST_COMPARED = 500
+"""The work grows with its square, and less important columns are seldom reasons."""
+
+
+def require_contributions(model: TrainedModel) -> None:
+    if model.form == "centroids":
+        raise BigsError(
+            "A k-means model has no contributions to give for a row. Use predict for each row's cluster, "
+            "and explain without data for what sets the clusters apart."
+        )
+    if model.form == "custom":
+        raise BigsError(
+            f"{model.cost_function} predicts through its own methods, so its predictions cannot be split "
+            "into contributions. Use predict for the predictions alone."
+        )
 
 
 def has_indexed_terms(features: FeatureMap) -> bool:
@@ -46,10 +64,10 @@ class Contributions:
         if has_indexed_terms(features):
             names = features.terms[0].names(None, np.arange(features.width))
             features = replace(features, terms=tuple(Number(name, 0.0) for name in names))
-        self._features = features
+        self._features, self.plain_terms = features, features.plain_terms
 
     @cached_property
-    def _parts(self) -> dict[str, list[WeightedTerm]]:
+    def parts(self) -> dict[str, list[WeightedTerm]]:
         """By name: the columns in the file's order, and then the pairs."""
         errors = self.model.profile.errors if self.model.profile else None
         parts: dict[str, list[WeightedTerm]] = {name_of(term): [] for term in self._features.plain_terms}
@@ -64,22 +82,47 @@ class Contributions:
 
     @cached_property
     def names(self) -> list[str]:
-        return list(self._parts)
+        return list(self.parts)
 
     def columns(self, name: str) -> list[str]:
         """Those that a term reads."""
-        return list(dict.fromkeys(source.column for source in self._parts[name][0].term.sources))
+        return list(dict.fromkeys(source.column for source in self.parts[name][0].term.sources))
 
-    def of(self, rows: Rows) -> tuple[Doubles, Doubles]:
+    def outputs(self, scaled: Rows) -> Outputs:
+        """The one that each row's contributions add to."""
+        return 0 if len(self.biases) == 1 else self.model.multiplier.margins(scaled).argmax(axis=1)
+
+    def together(self, sample: Singles, importances: Doubles) -> Integers | None:
+        """`Profile.together`, from the contributions of some rows. Each of a set moves with all the others."""
+        places = {term.column: at for at, term in reversed(list(enumerate(self.plain_terms)))}
+        columns = [self.columns(name) for name in self.names]
+        if sample.shape[1] < _LEAST_ROWS:
+            return None
+        is_varied = np.isfinite(sample).all(axis=1) & (sample.max(axis=1) > sample.min(axis=1))
+        order = np.argsort(-importances, kind="stable").tolist()
+        alone = [at for at in order if len(columns[at]) == 1 and is_varied[at]][:_MOST_COMPARED]
+        if len(alone) < 2:
+            return None
+        is_close = np.abs(np.corrcoef(sample[alone])) >= _CORRELATED
+        sets: list[list[int]] = []
+        for at in range(len(alone)):
+            if found := next((members for members in sets if is_close[at, members].all()), None):
+                found.append(at)
+            else:
+                sets.append([at])
+        terms = [places[columns[at][0]] for at in alone]
+        links = [(terms[member], terms[leader]) for leader, *others in sets for member in others]
+        return np.array(links, np.int64) if links else None
+
+    def of(self, rows: Rows, scaled: Rows | None = None) -> tuple[Doubles, Doubles]:
         """From rows of the plain terms: the contributions (terms, rows), and each row's bias.
 
         With more than two classes, they are those of the predicted one.
         """
-        scaled, count = self.model.features.apply(rows), row_count(rows)
-        is_single = len(self.biases) == 1
-        outputs = 0 if is_single else self.model.multiplier.margins(scaled).argmax(axis=1)
+        scaled = self.model.features.apply(rows) if scaled is None else scaled
+        count, is_single, outputs = row_count(rows), len(self.biases) == 1, self.outputs(scaled)
         values, line_places = np.zeros((len(self.names), count)), {}
-        for place, parts in enumerate(self._parts.values()):
+        for place, parts in enumerate(self.parts.values()):
             for part in parts:
                 if part.term.storage == "numbers":
                     line_places[part.first] = place
@@ -97,13 +140,13 @@ class Contributions:
         return values, np.broadcast_to(self.biases[outputs], count)
 
     def largest_weight(self, name: str) -> float:
-        return max(float(np.abs(part.weights).max()) for part in self._parts[name])
+        return max(float(np.abs(part.weights).max()) for part in self.parts[name])
 
     def described(self, name: str) -> list[Part]:
         """Each of the term's columns, and then what they do together."""
         by_source: dict[str, list[WeightedTerm]] = defaultdict(list)
         joint: list[WeightedTerm] = []
-        for part in self._parts[name]:
+        for part in self.parts[name]:
             (by_source[part.term.title] if len(part.term.sources) == 1 else joint).append(part)
         alone = [by_source[title] for title in sorted(by_source, key=self._layout.firsts.__getitem__)]
         terms = [parts[0].term.sources[0] for parts in alone] + [part.term for part in joint]

@@ -27,14 +27,19 @@ def exported(
     table: str = "data",
     dialect: str = "sqlite",
     keep: Sequence[str] = (),
+    interval: float | None = None,
+    threshold: float | None = None,
+    reasons: int | None = None,
 ) -> bytes:
-    """`table`, `dialect` and `keep` are for the format sql."""
+    """The keywords are for the format sql."""
     if format not in FORMATS:
         raise BigsError(f'A model has no format "{format}". Choose from: {", ".join(FORMATS)}.')
     if format == "sql":
         from bigs.model.sql import to_sql
 
-        return to_sql(model, table, dialect, keep).encode()
+        return to_sql(model, table, dialect, keep, interval, threshold, reasons).encode()
+    if (interval, threshold, reasons) != (None, None, None):
+        raise BigsError("interval, threshold and reasons are for the format sql. Leave them out.")
     if format == "onnx":
         from bigs.model.onnx import to_onnx
 

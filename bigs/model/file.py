@@ -236,6 +236,9 @@ def _checked(model: TrainedModel) -> TrainedModel:
 
 
 def _profile(arrays: dict[str, Any]) -> Profile:
+    links = arrays.get("together", np.zeros((0, 2), np.int64))
+    if links.shape[1:] != (2,) or links.dtype.kind != "i" or (links < 0).any():
+        raise ValueError("the columns that move together are no pairs of places")
     last_time = arrays.pop("last_time", None)
     return Profile(**arrays, last_time=None if last_time is None else float(last_time))
 

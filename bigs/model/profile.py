@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bigs.kernels.layout import Doubles, Singles
+from bigs.kernels.layout import Doubles, Integers, Singles
 
 QUANTILES = 41
 
@@ -21,3 +21,5 @@ class Profile:
     """(number columns, `QUANTILES`): evenly from the least to the greatest of a sample, less the origin. Or NaN."""
     last_time: float | None = None
     """Of the training rows, less the column's origin. Knots beyond it are the future."""
+    together: Integers | None = None
+    """(links, 2): a plain term, and the most important of the set that it moves with, by their places."""

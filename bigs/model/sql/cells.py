@@ -67,17 +67,17 @@ class Cells:
         assert isinstance(term, Number)
         column = self._columns.get(term.column) or Column(term.column, "numeric")
         if column.source:
-            return self._query.let(f"CASE WHEN {self._flag(column)} THEN 1 ELSE 0 END")
+            return self._query.let(f"CASE WHEN {self._flag(column)} THEN 1 ELSE 0 END", column.name, "flag")
         x = self._date(column)[0] if isinstance(term, Date) else self.number(column.name)
         x = self._without(x, column.sentinels)
         x = f"({x} - {number(term.origin)})" if term.origin else x
-        return self._query.let(f"{x} * {2**29 + 1} - ({x} * {2**29 + 1} - {x})")
+        return self._query.let(f"{x} * {2**29 + 1} - ({x} * {2**29 + 1} - {x})", column.name, "value")
 
     def level(self, term: Term) -> str:
         """The index of the row's category, or the term's width if it has none."""
         sql, let, column = self._sql, self._query.let, self._columns[term.column]
         if isinstance(term, Calendar):
-            return let(f"coalesce({calendar_part(sql, self._date(column)[1], term.part)}, {term.width})")
+            return let(f"coalesce({calendar_part(sql, self._date(column)[1], term.part)}, {term.width})", term.title, "level")
         cell, text = self._query.cell(column.file_column), self._category(column)
         spellings = category_spellings(term, self._schema)
         is_number, bare = sql.is_number(cell), f"rtrim({text}, '0')"
@@ -94,10 +94,10 @@ class Cells:
         if fractions:
             cases += f" WHEN NOT {is_number} AND {text} IN ({sql.texts(sorted(fractions))}) THEN NULL"
         plain = {without_zero_decimals(spelling): index for spelling, index in spellings.items()}
-        return let(sql.lookup(let(f"CASE {cases} ELSE {text} END"), plain, str(term.width)))
+        return let(sql.lookup(let(f"CASE {cases} ELSE {text} END"), plain, str(term.width)), column.name, "level")
 
     def _trimmed(self, cell: str) -> str:
-        spaces = self._query.let(" || ".join(map(self._sql.character, _WHITE_SPACE)))
+        spaces = self._query.let(" || ".join(map(self._sql.character, _WHITE_SPACE)), role="white space")
         return f"trim({self._sql.as_text(cell)}, {spaces})"
 
     def _without(self, value: str, codes: Iterable[float]) -> str:

@@ -13,7 +13,7 @@ from bigs.model.sql.query import Query
 from bigs.model.time_zones import DAY, transitions_of
 
 _ISO, _UNIX = "%Y-%m-%d", "%s"
-_SECONDS_BEFORE_1970 = number(62_135_596_800)
+SECONDS_BEFORE_1970 = number(62_135_596_800)
 """From the first day of the year 1, a Monday."""
 _SYNONYMS = {
     "%F": _ISO,
@@ -64,7 +64,7 @@ def read_date(query: Query, column: Column, text: str) -> Written:
     is_date = f"{year} >= 100 AND {month} BETWEEN 1 AND 12"
     days = let(f"CASE WHEN {is_date} THEN {sql.days_before(year, month)} + {day} - 1 END")
     time = _read_time(query, rest)
-    seconds = f"{days} * {number(DAY)} - {_SECONDS_BEFORE_1970} + {time.clock}"
+    seconds = f"{days} * {number(DAY)} - {SECONDS_BEFORE_1970} + {time.clock}"
     clock = f"CASE WHEN {sql.month(days)} = {month} THEN {seconds} END"
     if column.date_format == _UNIX:
         clock = f"coalesce({clock}, {sql.parsed_number(text)})"
@@ -83,7 +83,7 @@ def composed_date(query: Query, parts: dict[str, str]) -> str:
     month = whole.get("month") or let(f"{whole['quarter']} * 3 - 2")
     days = let(f"{sql.days_before(whole['year'], month)} + {whole.get('day', 1)} - 1")
     time = "".join(f" + {whole[unit]} * {SECONDS[unit]}" for unit in ("hour", "minute") if unit in whole)
-    seconds = f"{days} * {number(DAY)} - {_SECONDS_BEFORE_1970}{time}"
+    seconds = f"{days} * {number(DAY)} - {SECONDS_BEFORE_1970}{time}"
     # SQLite writes a missing year as 0.
     return let(f"CASE WHEN {whole['year']} > 0 AND {sql.month(days)} = {month} THEN {seconds} END")
 
@@ -103,7 +103,7 @@ def instant_and_clock(query: Query, date: Written, zone: str | None) -> tuple[st
 
 def calendar_part(sql: Dialect, clock: str, part: str) -> str:
     """From 0."""
-    hours, days = (sql.floor(f"({clock} + {_SECONDS_BEFORE_1970}) / {unit}") for unit in (3600, DAY))
+    hours, days = (sql.floor(f"({clock} + {SECONDS_BEFORE_1970}) / {unit}") for unit in (3600, DAY))
     return {"month": f"{sql.month(days)} - 1", "weekday": f"{days} % 7", "hour": f"{hours} % 24"}[part]
 
 

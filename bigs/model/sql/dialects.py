@@ -117,9 +117,20 @@ class Dialect:
     def character(self, code: int) -> str:
         return f"chr({code})"
 
-    def floor(self, value: str) -> str:
+    def floor(self, value: str, type: str = "INTEGER") -> str:
         """As an integer, of a value that is not negative."""
-        return f"CAST(floor({value}) AS INTEGER)"
+        return f"CAST(floor({value}) AS {type})"
+
+    def quotient(self, whole: str, divisor: str) -> str:
+        """Of integers, without the remainder."""
+        return f"({whole} / {divisor})"
+
+    def with_commas(self, whole: str) -> str:
+        return f"printf('%,d', {whole})"
+
+    def iso_date(self, days: str) -> str:
+        """Of the day that is so many after the first of the year 1."""
+        return f"CAST(DATE '0001-01-01' + {days} AS TEXT)"
 
     def greatest(self, values: Sequence[str]) -> str:
         if len(values) > _GROUP:
@@ -183,8 +194,11 @@ class Sqlite(Dialect):
     def character(self, code: int) -> str:
         return f"char({code})"
 
-    def floor(self, value: str) -> str:
-        return f"CAST({value} AS INTEGER)"
+    def floor(self, value: str, type: str = "INTEGER") -> str:
+        return f"CAST({value} AS {type})"
+
+    def iso_date(self, days: str) -> str:
+        return f"date({days} + {_JULIAN_DAY_OF_YEAR_1})"
 
     def parsed_number(self, text: str) -> str:
         # A cast makes 0 of any text. The comparison converts only text that is a number.
@@ -227,6 +241,12 @@ class Postgresql(Dialect):
     def text(self, value: str) -> str:
         # In a plain string, a server's setting decides what a backslash means.
         return "E" + super().text(value.replace("\\", "\\\\")) if "\\" in value else super().text(value)
+
+    def with_commas(self, whole: str) -> str:
+        return f"to_char({whole}, 'FM9,999,999,999,999,999')"
+
+    def iso_date(self, days: str) -> str:
+        return f"to_char(CAST(DATE '0001-01-01' + {days} AS TIMESTAMP), 'YYYY-MM-DD')"
 
     def identity(self, name: str) -> bytes:
         return name.encode()[:63].decode(errors="ignore").encode()
@@ -276,6 +296,9 @@ class Postgresql(Dialect):
 
 class Duckdb(Dialect):
     name = "duckdb"
+
+    def quotient(self, whole: str, divisor: str) -> str:
+        return f"({whole} // {divisor})"
 
     def cell(self, name: str, is_exact: bool, let: Callable[[str], str]) -> str:
         if is_exact:
