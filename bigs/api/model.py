@@ -98,7 +98,14 @@ class Model:
     ) -> "pl.DataFrame": ...
     @overload
     def predict(
-        self, data: Any, *, keys: Keys = (), threshold: float | None = None, keep: Columns | None = None, interval: float | None = None, reasons: int
+        self,
+        data: Any,
+        *,
+        keys: Keys = (),
+        threshold: float | None = None,
+        keep: Columns | None = None,
+        interval: float | None = None,
+        reasons: int,
     ) -> "pl.DataFrame": ...
     @overload
     def predict(
@@ -267,9 +274,9 @@ class Model:
         table: str = "data",
         dialect: str = "sqlite",
         keep: Columns = (),
-    interval: float | None = None,
-    threshold: float | None = None,
-    reasons: int | None = None,
+        interval: float | None = None,
+        threshold: float | None = None,
+        reasons: int | None = None,
     ) -> str | bytes:
         """The model as raw, numpy, json, csv or sql text, or as model or onnx bytes. `to` gets a copy.
 
@@ -279,7 +286,16 @@ class Model:
 
         self._check_output(to)
         _check_threshold(self._trained, threshold)
-        content = exported(self._trained, format, table=table, dialect=dialect, keep=names_of(keep), interval=interval, threshold=threshold, reasons=reasons)
+        content = exported(
+            self._trained,
+            format,
+            table=table,
+            dialect=dialect,
+            keep=names_of(keep),
+            interval=interval,
+            threshold=threshold,
+            reasons=reasons,
+        )
         if to is not None:
             files.write(to, [content])
         return content if format in _BINARY_FORMATS else content.decode()
@@ -357,7 +373,9 @@ class Model:
         scoring = replace(
             self._scoring(data, keys, () if keep is None else keep, threshold), interval=interval
         )
-        return self._table(partial(prediction_sheet, probabilities=probabilities, reasons=reasons), scoring, to)
+        return self._table(
+            partial(prediction_sheet, probabilities=probabilities, reasons=reasons), scoring, to
+        )
 
     def _table(
         self, sheet_of: "Callable[[Scoring], Sheet]", scoring: "Scoring", to: files.Destination | None

@@ -49,7 +49,9 @@ class Sheet:
             if is_first:
                 lines.write(csv_lines([self._header(batch.kept.columns)]).encode())
             prediction = _column(self.target, batch.predictions, cells)
-            frame = self._frame(map(_as_csv_cells, batch.kept), prediction, batch.numbers, map(_as_csv_cells, batch.texts))
+            frame = self._frame(
+                map(_as_csv_cells, batch.kept), prediction, batch.numbers, map(_as_csv_cells, batch.texts)
+            )
             frame.write_csv(lines, include_header=False, quote_style="never")
             yield lines.getvalue()
             is_first = False
@@ -59,7 +61,9 @@ class Sheet:
     def frames(self, classes: Sequence[object]) -> Iterator[pl.DataFrame]:
         """One for each batch, or an empty one. They have the first one's names."""
         batches, names = iter(self.batches), None
-        for kept, predictions, numbers, texts in itertools.chain([next(batches, None) or self._no_lines()], batches):
+        for kept, predictions, numbers, texts in itertools.chain(
+            [next(batches, None) or self._no_lines()], batches
+        ):
             frame = self._frame(kept, _column(self.target, predictions, classes), numbers, texts)
             frame.columns = names = names or self._header(kept.columns)
             yield frame
@@ -83,7 +87,11 @@ class Sheet:
         return list(reversed(names))
 
     def _frame(
-        self, kept: Iterable[pl.Series], prediction: pl.Series, numbers: Doubles | None, texts: Iterable[pl.Series]
+        self,
+        kept: Iterable[pl.Series],
+        prediction: pl.Series,
+        numbers: Doubles | None,
+        texts: Iterable[pl.Series],
     ) -> pl.DataFrame:
         others = [] if numbers is None else [pl.Series(column) for column in numbers.T]
         columns = [*kept, *others, prediction] if self.numbers_first else [*kept, prediction, *others]
@@ -110,7 +118,13 @@ def prediction_sheet(scoring: "Scoring", probabilities: bool, reasons: int | Non
 
     batches = map(lines, scoring.batches(len(wording.contributions.names) if wording else 1))
     names = [f"p({name})" for name in model.target.classes] if probabilities else []
-    return Sheet(model.target, batches, scoring.keep, names if coverage is None else ["lower", "upper"], text_names=wording.names if wording else ())
+    return Sheet(
+        model.target,
+        batches,
+        scoring.keep,
+        names if coverage is None else ["lower", "upper"],
+        text_names=wording.names if wording else (),
+    )
 
 
 def as_csv(target: Target, batches: Iterable[Predictions]) -> Iterator[bytes]:

@@ -24,10 +24,20 @@ from bigs.cli import options
 )
 @options.keep
 @click.option("--interval", type=float, metavar="P", help="For sql, add lower and upper, as predict does.")
-@click.option("--threshold", type=float, metavar="P", help="For sql, predict the second class from this probability on.")
+@click.option(
+    "--threshold", type=float, metavar="P", help="For sql, predict the second class from this probability on."
+)
 @click.option("--reasons", type=int, metavar="N", help="For sql, add reason1 to reasonN, as predict does.")
 def export(
-    model: Path, format: str, output: Path | None, table: str, dialect: str, keep: tuple[str, ...], interval: float | None, threshold: float | None, reasons: int | None
+    model: Path,
+    format: str,
+    output: Path | None,
+    table: str,
+    dialect: str,
+    keep: tuple[str, ...],
+    interval: float | None,
+    threshold: float | None,
+    reasons: int | None,
 ) -> None:
     """Write a model as SQL, ONNX, JSON or a table of weights.
 
@@ -45,4 +55,13 @@ def export(
     for option in ("table", "dialect", "keep", "interval", "threshold", "reasons"):
         if format != "sql" and context.get_parameter_source(option) != ParameterSource.DEFAULT:
             raise click.UsageError(f"--{option} is for the format sql. Leave it out.")
-    bigs.Model.load(model).export(format, to, table=table, dialect=dialect, keep=keep, interval=interval, threshold=threshold, reasons=reasons)
+    bigs.Model.load(model).export(
+        format,
+        to,
+        table=table,
+        dialect=dialect,
+        keep=keep,
+        interval=interval,
+        threshold=threshold,
+        reasons=reasons,
+    )

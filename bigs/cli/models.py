@@ -125,7 +125,12 @@ def train(
 @options.keep
 @_threshold
 @_interval
-@click.option("--reasons", type=int, metavar="N", help="Add reason1 to reasonN: what pushed the prediction most, in words.")
+@click.option(
+    "--reasons",
+    type=int,
+    metavar="N",
+    help="Add reason1 to reasonN: what pushed the prediction most, in words.",
+)
 @options.rows_output
 @options.keys("a parser key")
 @_code

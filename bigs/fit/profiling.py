@@ -19,6 +19,8 @@ _VALUES, _LEAST_ROWS = 2**21, 2**11
 """A table of more stored values than this, over all the models of a path, is sampled."""
 _QUANTILE_ROWS, _QUANTILE_VALUES = 2**12, 2**18
 _MOST_WITH_QUANTILES = 200
+_EFFECT_ROWS = 500
+"""Enough to know a correlation of 0.8 to within 0.03."""
 
 
 @serializable
@@ -28,8 +30,10 @@ class Profiling(Scan):
     view: View
     partitions: int
 
-    def run(self, source: PartitionReader) -> Steps[tuple[list[Doubles], float, list[Singles]]]:
-        """For each model the sums of its terms' absolute contributions; the rows' weight; and some of their numbers."""
+    def run(
+        self, source: PartitionReader
+    ) -> Steps[tuple[list[Doubles], float, list[list[Singles]], list[Singles]]]:
+        """The sums of each model's absolute contributions; the rows' weight; some contributions; some numbers."""
         table, features = source.access.table, self.models[0].features
         every = [Contributions(model) for model in self.models]
         size = max(table.nbytes / table.rows / 4, len(every[0].names))
@@ -38,14 +42,18 @@ class Profiling(Scan):
         spans = source.every(int(1 / share) if table.shuffled else 1)
         wanted = share * table.rows / self.partitions / max(len(spans), 1)
         sums, weight, numbers = [np.zeros(len(contributions.names)) for contributions in every], 0.0, []
+        samples: list[list[Singles]] = [[] for _ in every]
         for batch in source.batches(replace(self.view, features=plain), spans):
             if share < 1 and table.shuffled:
                 batch = batch.take(batch.training_rows[: math.ceil(wanted)])
             elif share < 1:
                 batch = batch.take(batch.training_rows[:: int(1 / share)])
             factors = np.ones(len(batch)) if batch.factors is None else batch.factors
-            for contributions, total in zip(every, sums, strict=True):
-                total += np.abs(contributions.of(batch.rows)[0]) @ factors
+            for contributions, total, sample in zip(every, sums, samples, strict=True):
+                effects = contributions.of(batch.rows)[0]
+                total += np.abs(effects) @ factors
+                step = math.ceil(len(batch) * self.partitions * len(spans) / _EFFECT_ROWS) or 1
+                sample.append(effects[:, ::step].astype(np.float32))
             weight += float(factors.sum())
             values = numbers_in(plain, batch.rows)
             most = min(_QUANTILE_ROWS, _QUANTILE_VALUES / max(values.shape[1], 1))
@@ -53,10 +61,10 @@ class Profiling(Scan):
                 values[:: math.ceil(len(values) * self.partitions * len(spans) / most) or 1].copy()
             )
             yield
-        return sums, weight, numbers
+        return sums, weight, samples, numbers
 
     def profiled(self, results: list[Any]) -> list[TrainedModel]:
-        weight = sum(weight for _, weight, _ in results) or 1
+        weight = sum(weight for _, weight, *_ in results) or 1
         quantiles = _quantiles(np.concatenate([some for *_, numbers in results for some in numbers]))
         models = []
         for model, *sums in zip(self.models, *(sums for sums, *_ in results), strict=True):
@@ -65,7 +73,9 @@ class Profiling(Scan):
             profile = replace(
                 model.profile, importances=importances, quantiles=_leading(model, importances, quantiles)
             )
-            models.append(replace(model, profile=profile))
+            sample = np.hstack([some for _, _, samples, *_ in results for some in samples[len(models)]])
+            together = Contributions(model).together(sample, importances)
+            models.append(replace(model, profile=replace(profile, together=together)))
         return models
 
 

@@ -162,7 +162,9 @@ class Reasons:
     ) -> pl.Series:
         """Those that pushed most in the reason's direction."""
         assert isinstance(scaled, MixedRows | SparseRows)
-        term, at = next(each for each in self.model.features.placed if each[0].title == subject.terms[0].title)
+        term, at = next(
+            each for each in self.model.features.placed if each[0].title == subject.terms[0].title
+        )
         owners = np.repeat(np.arange(len(signs)), np.diff(scaled.starts))
         is_within = (scaled.indices >= at.start) & (scaled.indices < at.stop) & np.isin(owners, some)
         owners, features = owners[is_within], scaled.indices[is_within].astype(np.int64)
@@ -175,7 +177,7 @@ class Reasons:
         leading = (
             words.filter(pl.col("push") > 0, ~word.str.starts_with(f"{term.column}#"))
             .sort("push", "word", descending=[True, False])
-            .with_columns("“" + word.str.strip_prefix(f"{term.column}=") + "”")
+            .with_columns(word="“" + word.str.strip_prefix(f"{term.column}=") + "”")
             .group_by("row")
             .agg(word.unique(maintain_order=True).head(_MOST_NAMED).str.join(", "))
         )

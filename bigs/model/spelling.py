@@ -32,7 +32,9 @@ def spelled_numbers(features: Doubles, origin: float) -> pl.Series:
     if len(long := np.flatnonzero(whole >= GROUPED_FROM)):
         grouped = text.gather(long).str.pad_start(18, "0")
         groups = (pl.lit(grouped.str.slice(start, 3)) for start in range(0, 18, 3))
-        text.scatter(long, pl.select(pl.concat_str(groups, separator=",").str.strip_chars_start("0,")).to_series())
+        text.scatter(
+            long, pl.select(pl.concat_str(groups, separator=",").str.strip_chars_start("0,")).to_series()
+        )
     fraction = pl.Series(10**MOST_DECIMALS + rest * (10**MOST_DECIMALS // up)).cast(pl.String).str.slice(1)
     sign = pl.Series(["", "-"]).gather(((x < 0) & (rounded > 0)).astype(np.int64))
     text = sign + text + ("." + fraction).str.strip_chars_end(".0")
@@ -43,7 +45,9 @@ def spelled_dates(features: Doubles, term: Date) -> pl.Series:
     """The day in the model's time zone, or the hour and minute of a time of day."""
     seconds = features + term.origin + np.abs(features) * SLACK
     if term.is_time_of_day:
-        return pl.Series((seconds % DAY // 60).astype(np.int64) * 60 * 10**9).cast(pl.Time).dt.to_string("%H:%M")
+        return (
+            pl.Series((seconds % DAY // 60).astype(np.int64) * 60 * 10**9).cast(pl.Time).dt.to_string("%H:%M")
+        )
     if term.zone is not None:
         changes, offsets = transitions_of(term.zone)
         seconds = seconds + np.asarray(offsets)[np.searchsorted(changes, seconds, side="right")]

@@ -16,6 +16,7 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 from bigs.model.exports import exported
@@ -122,9 +123,9 @@ def database(request):
         yield selecting(in_sqlite if request.param == "sqlite" else in_duckdb)
 
 
-def assert_as_predict(model, data, prediction, probabilities):
+def assert_as_predict(model, data, prediction, probabilities, threshold=None):
     """`model` is a `bigs.Model`. The absolute bounds allow for the float32 sums of `predict`."""
-    trained, expected = model._trained, model.predict(data)
+    trained, expected = model._trained, model.predict(data, threshold=threshold)
     if trained.target.classes:
         names = dict(zip(model.classes.tolist(), trained.target.classes, strict=True))
         assert list(prediction) == [names[value] for value in expected.tolist()]
@@ -137,10 +138,17 @@ def assert_as_predict(model, data, prediction, probabilities):
         assert probabilities is None
 
 
-def assert_selects_as_predict(database, model, frame, data=None, **options):
-    found = database(model._trained, frame, **options)
+def assert_selects_as_predict(database, model, frame, data=None, asked=None, **options):
+    """`asked` are keywords that `predict` and the export share."""
+    asked, data = asked or {}, frame if data is None else data
+    found = database(model._trained, frame, **asked, **options)
     names = [f"p({name})" for name in model._trained.target.classes if model._trained.has_probabilities]
-    assert list(found) == ["prediction", *names]
-    assert_as_predict(
-        model, frame if data is None else data, found["prediction"], found[names] if names else None
-    )
+    expected = model.predict(data, **asked).drop("prediction") if asked else pl.DataFrame()
+    assert list(found) == ["prediction", *names, *expected.columns]
+    shares = found[names] if names else None
+    assert_as_predict(model, data, found["prediction"], shares, asked.get("threshold"))
+    for column in expected:
+        if column.dtype == pl.String:
+            assert [None if pd.isna(cell) else cell for cell in found[column.name]] == column.to_list()
+        else:
+            np.testing.assert_allclose(found[column.name].astype(float), column, 1e-5, 1e-5)

@@ -15,10 +15,11 @@ import bigs
 from bigs.data.schema import Column, Schema
 from bigs.errors import BigsError
 from bigs.model.exports import exported
+from bigs.model.intervals import TAILS, Intervals
 from bigs.model.target import Target
 from bigs.model.terms.feature_map import FeatureMap
 from bigs.model.terms.grids import Grid
-from bigs.model.terms.plain import Calendar, Number, OneHot, terms_of
+from bigs.model.terms.plain import Calendar, Flag, Number, OneHot, terms_of
 from bigs.model.terms.term import Axis
 from bigs.model.trained import TrainedModel
 from tests.model.databases import (
@@ -125,7 +126,56 @@ def model_of(case):
 
 @pytest.mark.parametrize("case", [*TRAINED, *MADE_UP], ids=str)
 def test_sql(database, case):
-    assert_selects_as_predict(database, model_of(case), NEW)
+    model, asked = model_of(case), {}
+    if model._trained.form == "linear":
+        asked["reasons"] = 3
+    if model._trained.intervals:
+        asked["interval"] = 0.83
+    if len(model._trained.target.classes) == 2 and model._trained.has_probabilities:
+        asked["threshold"] = 0.3
+    assert_selects_as_predict(database, model, NEW, asked=asked)
+
+
+def test_an_interval_widens_with_time_and_keeps_to_its_limits(database):
+    model = trained("least squares")._trained
+    errors = np.outer([0.2, 1, 0.5], np.linspace(2, 1, len(TAILS)))
+    intervals = Intervals(np.array([0.0, 0.5, 1]), -errors, errors / 2, True, -0.2, 1.5, 1e-9)
+    schema, profile = replace(model.schema, time="when"), replace(model.profile, last_time=0.0)
+    model = bigs.Model(replace(model, schema=schema, profile=profile, intervals=intervals))
+    assert_selects_as_predict(database, model, NEW, asked={"interval": 0.9})
+
+
+def test_reasons_spell_every_kind_of_value_and_break_ties_alike(database):
+    columns = (
+        Column("x", "numeric"),
+        Column("twin", "numeric"),
+        Column("has pool", "numeric", source="has", tag="pool", separator="|"),
+        Column("has lift", "numeric", source="has", tag="lift", separator="|"),
+        Column("d", "date", 1.7e9, date_format="%Y-%m-%d", zone="Europe/Berlin"),
+        Column("t", "date", 4e4, date_format="%H:%M"),
+    )
+    schema = Schema(columns, None)
+    terms = terms_of(schema)
+    grids = [Grid.of(Axis(term, (-1e9, 1e9))) for term in terms if not isinstance(term, Flag)]
+    model = made_up(schema, (*terms[2:4], *grids))
+    model._trained.weights[0, 5:8] = model._trained.weights[0, 2:5]
+    x = [12000, -0.1, 2015, 1234567.89, 3e-9, 123456789012, 1e20, None]
+    dates, times, tags = ["2024-07-01", "1961-01-03"] * 4, ["07:30", "00:00"] * 4, ["pool|lift", "spa"] * 4
+    frame = pd.DataFrame({"x": x, "twin": x, "has": tags, "d": dates, "t": times})
+    assert_selects_as_predict(database, model, frame, asked={"reasons": 6})
+    said = " ".join(filter(None, model.predict(frame, reasons=6).drop("prediction").to_numpy().ravel()))
+    values = ["12,000", "-0.1", "2015", "1,234,568", "0.000000003", "123,456,800,000"]
+    for phrase in ["missing x", "has with pool, lift", "d of 1961-01-03", "d of 2024-07-01", "t of 07:30"]:
+        assert f"{phrase} " in said
+    assert all(f"x of {value} " in said for value in values)
+
+
+def test_terms_are_named_after_their_columns(database):
+    names = ["income", "in come", "in-come", "é" * 30 + "a", "é" * 30 + "b", "a\\1"]
+    schema = Schema(tuple(Column(name, "numeric") for name in names), None)
+    model = made_up(schema, terms_of(schema))
+    assert 'AS "income term"' in model.export("sql", dialect=database.dialect)
+    assert_selects_as_predict(database, model, pd.DataFrame(np.eye(6), columns=names))
 
 
 @pytest.mark.parametrize("runtime", [from_onnx, from_json])
@@ -339,7 +389,7 @@ def test_libsvm_features_are_columns_named_by_their_indices(database):
     matrix = sparse.random_array((60, 6), density=0.4, rng=0)
     model = bigs.train(matrix, matrix @ np.arange(6.0), auto=False)
     frame = pd.DataFrame(matrix.toarray(), columns=model.features).replace(0, np.nan)
-    assert_selects_as_predict(database, model, frame, matrix)
+    assert_selects_as_predict(database, model, frame, matrix, asked={"reasons": 2})
 
 
 def test_a_sqlite_database_in_utf_16():

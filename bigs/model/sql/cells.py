@@ -77,7 +77,11 @@ class Cells:
         """The index of the row's category, or the term's width if it has none."""
         sql, let, column = self._sql, self._query.let, self._columns[term.column]
         if isinstance(term, Calendar):
-            return let(f"coalesce({calendar_part(sql, self._date(column)[1], term.part)}, {term.width})", term.title, "level")
+            return let(
+                f"coalesce({calendar_part(sql, self._date(column)[1], term.part)}, {term.width})",
+                term.title,
+                "level",
+            )
         cell, text = self._query.cell(column.file_column), self._category(column)
         spellings = category_spellings(term, self._schema)
         is_number, bare = sql.is_number(cell), f"rtrim({text}, '0')"
@@ -94,7 +98,9 @@ class Cells:
         if fractions:
             cases += f" WHEN NOT {is_number} AND {text} IN ({sql.texts(sorted(fractions))}) THEN NULL"
         plain = {without_zero_decimals(spelling): index for spelling, index in spellings.items()}
-        return let(sql.lookup(let(f"CASE {cases} ELSE {text} END"), plain, str(term.width)), column.name, "level")
+        return let(
+            sql.lookup(let(f"CASE {cases} ELSE {text} END"), plain, str(term.width)), column.name, "level"
+        )
 
     def _trimmed(self, cell: str) -> str:
         spaces = self._query.let(" || ".join(map(self._sql.character, _WHITE_SPACE)), role="white space")

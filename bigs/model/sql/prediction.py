@@ -24,7 +24,15 @@ from bigs.model.trained import TrainedModel
 _MAX_INDEXED = 10_000
 
 
-def to_sql(model: TrainedModel, table: str, dialect: str, keep: Sequence[str], interval: float | None = None, threshold: float | None = None, reasons: int | None = None) -> str:
+def to_sql(
+    model: TrainedModel,
+    table: str,
+    dialect: str,
+    keep: Sequence[str],
+    interval: float | None = None,
+    threshold: float | None = None,
+    reasons: int | None = None,
+) -> str:
     if dialect not in DIALECTS:
         raise BigsError(f'There is no SQL dialect "{dialect}". Choose from: {", ".join(DIALECTS)}.')
     if not all([table, *keep]):
@@ -53,7 +61,8 @@ class _Margins:
     def of_outputs(self) -> list[str]:
         formula = self._formula
         values = [
-            (line.term.column, self._scaled(line.term, *line.line_scaling), line.weights[0]) for line in formula.lines
+            (line.term.column, self._scaled(line.term, *line.line_scaling), line.weights[0])
+            for line in formula.lines
         ] + self._indexed()
         offsets, margins, let = self._offsets(), [], self._query.let
         for output, bias in enumerate(formula.bias):
@@ -77,7 +86,9 @@ class _Margins:
             for at in range(len(self._formula.bias))
         ]
         cases = " ".join(f"WHEN {at} THEN {each}" for at, each in enumerate(sums))
-        return self._query.let(sums[0] if len(sums) == 1 else f"CASE {output} {cases} END", name, "contribution")
+        return self._query.let(
+            sums[0] if len(sums) == 1 else f"CASE {output} {cases} END", name, "contribution"
+        )
 
     def _centred(self, part: WeightedTerm, output: int) -> str:
         if isinstance(part.term, Number):
@@ -157,7 +168,8 @@ class _Margins:
         return self._query.let(
             f"CASE WHEN {x} IS NULL THEN {len(knots)} WHEN {x} <= {number(knots[0])} THEN 0 "
             f"WHEN {x} >= {number(knots[-1])} THEN {len(knots) - 1} ELSE {cell} + ({x} - {below}) / {gap} END",
-            axis.source.title, "position",
+            axis.source.title,
+            "position",
         )
 
     def _interpolated(self, axes: tuple[Axis, ...], table: Doubles) -> str:

@@ -65,7 +65,9 @@ class Query:
         steps = []
         for step in reversed(range(count)):
             wanted = sorted({int(value) for line in lines for value in _VALUE.findall(line)})
-            lines = [f"{expressions[v]} AS {names[v]}" if self._steps[v] == step else f"\0{v}\0" for v in wanted]
+            lines = [
+                f"{expressions[v]} AS {names[v]}" if self._steps[v] == step else f"\0{v}\0" for v in wanted
+            ]
             source = f"\nFROM {prefix}{step}" if step else self.dialect.first_source(identifier(self._table))
             steps.append(f"{prefix}{step + 1} AS (\n{self._clause(lines, source)}{self.dialect.fence}\n)")
         query = "WITH " + ", ".join(reversed(steps)) + f"\n{text}"

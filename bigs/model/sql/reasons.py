@@ -55,7 +55,9 @@ class ReasonColumns:
         if not isinstance(term, Number):
             return self._chosen(cells.level(term), subject.by_level(model, np.arange(term.width + 1)))
         if subject.tags:
-            tags = [self._chosen(f"CAST({cells.feature(t)} AS INTEGER)", ["", f", {t.tag}"]) for t in subject.tags]
+            tags = [
+                self._chosen(f"CAST({cells.feature(t)} AS INTEGER)", ["", f", {t.tag}"]) for t in subject.tags
+            ]
             listed = f"coalesce(nullif(substr({total(tags, ' || ')}, 3), ''), 'no known tag')"
             return f"{sql.text(f'{subject.name} with ')} || {listed}"
         x = cells.feature(term)
