@@ -66,7 +66,7 @@ class Profiling(Scan):
     def profiled(self, results: list[Any]) -> list[TrainedModel]:
         weight = sum(weight for _, weight, *_ in results) or 1
         quantiles = _quantiles(np.concatenate([some for *_, numbers in results for some in numbers]))
-        models = []
+        models: list[TrainedModel] = []
         for model, *sums in zip(self.models, *(sums for sums, *_ in results), strict=True):
             assert model.profile is not None
             importances = np.nan_to_num(np.sum(sums, axis=0) / weight)

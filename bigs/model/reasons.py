@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from numbers import Integral
 
 import numpy as np
 import polars as pl
@@ -76,7 +75,11 @@ class Cause:
 class Reasons:
     def __init__(self, model: TrainedModel, count: int) -> None:
         require_contributions(model)
-        if isinstance(count, bool) or not isinstance(count, Integral) or not 1 <= count <= MOST_REASONS:
+        if (
+            isinstance(count, bool)
+            or not isinstance(count, int | np.integer)
+            or not 1 <= count <= MOST_REASONS
+        ):
             raise BigsError(f"reasons is {count!r}, and must be a whole number from 1 to {MOST_REASONS}.")
         self.model, self.contributions = model, Contributions(model)
         self.names = [f"reason{at + 1}" for at in range(count)]
@@ -209,7 +212,7 @@ def _causes(contributions: Contributions) -> list[Cause]:
             if max(member, leader) < len(plain):
                 leaders[files[plain[member].column]] = files[plain[leader].column]
     causes = {leader: Cause() for leader in leaders.values()}
-    used = set()
+    used: set[str] = set()
     for name in filter(contributions.largest_weight, contributions.names):
         columns = dict.fromkeys(files[column] for column in contributions.columns(name))
         used.update(columns)
