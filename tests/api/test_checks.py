@@ -7,9 +7,13 @@ import polars as pl
 import pytest
 
 import bigs
+from bigs.api.checks.comparison import paired
 from bigs.api.checks.grouping import Bands, Levels
 from bigs.api.checks.ratios import Sums, total_bounds
+from bigs.api.scoring import Labelled
+from bigs.data.roles import NO_ROLES
 from bigs.errors import BigsError
+from bigs.model.trained import Predictions
 
 
 def claims(seed, rows=4000, north=1.0):
@@ -92,3 +96,20 @@ def test_refusals(model, tmp_path):
     with pytest.raises(BigsError, match="claims"):
         model.evaluate(path, report=path)
     assert pl.read_csv(path).height == 200
+
+
+def test_batches_cut_at_different_places_are_paired():
+    def batches(y, cuts):
+        parts = np.split(y, cuts)
+        return iter([Labelled(part, Predictions(part), NO_ROLES, None, pl.DataFrame()) for part in parts])
+
+    y = np.arange(10.0)
+    pairs = list(paired(batches(y, [3, 4]), batches(y, [7])))
+    assert [theirs.predictions.values.tolist() for _, theirs in pairs] == [
+        [0, 1, 2],
+        [3],
+        [4, 5, 6],
+        [7, 8, 9],
+    ]
+    with pytest.raises(BigsError, match="different rows"):
+        list(paired(batches(y, [3]), batches(y[:9], [7])))
