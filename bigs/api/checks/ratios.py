@@ -84,7 +84,7 @@ def total_bounds(part: Sums, whole: Sums, kind: str, alpha: float) -> tuple[floa
         low = special.gammaincinv(actual / unit, tail) if actual else 0
         # A variance that rests on a few large errors is most often too low. Satterthwaite's t allows for that.
         freedom = 2 * whole.residual * (whole.residual / whole.fourth) if whole.fourth else np.inf
-        wide = unit * (special.stdtrit(freedom, tail) / special.ndtri(tail)) ** 2
+        wide = unit * float(special.stdtrit(freedom, tail) / special.ndtri(tail)) ** 2
         return float(unit * low), float(wide * special.gammaincinv(actual / wide + 1, 1 - tail))
     variance = max(part.residual, whole.residual * part.constant / whole.constant)
     reach = special.stdtrit(max(whole.rows - 1, 1), 1 - tail) * np.sqrt(variance)
