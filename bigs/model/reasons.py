@@ -45,6 +45,8 @@ class Subject:
             if name.startswith(start := f"{term.title}="):
                 value = name.removeprefix(start)
                 phrases[level] = f"{self.name} being {value}" if value else self.missing
+            elif not name.endswith("#unseen"):  # Training saw it, but the model has no name for it.
+                phrases[level] = f"the value of {self.name}"
         return [phrases.get(level, f"an unfamiliar {self.name}") for level in levels.tolist()]
 
     @property
@@ -142,7 +144,7 @@ class Reasons:
 
     def _values(self, subject: Subject, rows: Rows, numbers: Singles, some: Integers) -> pl.Series:
         def reading(term: Term) -> Doubles:
-            return numbers[some, self._layout.columns[term.title]].astype(np.float64)
+            return np.asarray(numbers[some, self._layout.columns[term.title]], np.float64)
 
         term, name = subject.terms[0], subject.name
         if not isinstance(term, Number):
@@ -185,7 +187,9 @@ class Reasons:
             .agg(word.unique(maintain_order=True).head(_MOST_NAMED).str.join(", "))
         )
         found = pl.DataFrame({"row": some}).join(leading, on="row", how="left", maintain_order="left")
-        phrases = (word + pl.lit(f" in {subject.name}")).fill_null(pl.lit(f"what {subject.name} lacks"))
+        wordless = pl.Series([f"what {subject.name} lacks", f"the wording of {subject.name}"])
+        wordless = wordless.gather(np.isin(some, owners[pushes > 0]).astype(np.int64))
+        phrases = (word + pl.lit(f" in {subject.name}")).fill_null(pl.lit(wordless))
         return found.select(phrases).to_series()
 
 

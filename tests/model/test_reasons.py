@@ -75,3 +75,8 @@ def test_a_bad_count_is_refused(model, count):
 def test_a_model_of_clusters_has_none():
     with pytest.raises(BigsError, match="k-means"):
         bigs.Model.load(FORMAT_1 / "kmeans.model").export("sql", reasons=1)
+
+
+def test_a_model_of_format_1_has_no_names_for_its_words():
+    found = bigs.Model.load(FORMAT_1 / "linear.model").predict(FORMAT_1 / "notes.csv", reasons=1)
+    assert found["reason1"][0] == "the wording of note pointed towards glad"

@@ -104,7 +104,7 @@ class _Margins:
     def _bounded(self, margin: str) -> str:
         if self._model.bounds is None:
             return margin
-        z, (least, most) = self._query.let(margin), map(number, self._model.bounds)
+        z, (least, most) = self._query.let(margin, "model", "sum"), map(number, self._model.bounds)
         return f"CASE WHEN {z} < {least} THEN {least} WHEN {z} > {most} THEN {most} ELSE {z} END"
 
     def _offsets(self) -> list[str]:
