@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, overload
+from typing import TYPE_CHECKING, Any, Self, cast, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,11 +20,13 @@ from bigs.model.trained import Predictions, TrainedModel
 if TYPE_CHECKING:
     import polars as pl
 
+    from bigs.api.drift import Drift
     from bigs.api.few_rows import FewRows
     from bigs.api.notebook import Plot
     from bigs.api.predictions import Sheet
     from bigs.api.scoring import Scoring
     from bigs.model.explanation import Explanation
+    from bigs.model.stage_report import StageReport
     from bigs.report.summary import Summary
 
 _BINARY_FORMATS = ("model", "onnx")
@@ -48,8 +50,16 @@ class Model:
     ) -> None:
         self._trained, self._code = trained, None if code is None else Path(code)
         self._name = summary["name"] if summary else "model"
-        self.summary = summary
-        """The validation of a model that `train` returned. None for any other."""
+        self._summary = summary
+
+    @property
+    def summary(self) -> "Summary | None":
+        """What training printed. Of a sweep, a model file keeps only the model's own setting."""
+        if self._summary is None and (report := cast("StageReport | None", self._trained.report)):
+            from bigs.report.summary import summary_of
+
+            self._summary = summary_of(None, self._name, [report])
+        return self._summary
 
     @classmethod
     def load(cls, path: FilePath, *, code: FilePath | None = None) -> Self:
@@ -240,6 +250,22 @@ class Model:
         stage = self.evaluate(data, labels, keys=keys, threshold=threshold, against=against)["stages"][0]
         return pl.DataFrame(stage["comparison"]["metrics"], schema_overrides={"better": pl.String})
 
+    def drift(
+        self, data: Any, *, keys: Keys = (), limit: float = 0.25, report: files.Destination | None = None
+    ) -> "pl.DataFrame":
+        """How the data differ from the training rows: a polars frame with a row for each column, worst first.
+
+        A column has `drifted` if its PSI is past `limit` by more than chance. `report` gets the HTML page.
+        """
+        import polars as pl
+
+        from bigs.api.stability import ColumnDrift
+
+        columns = self._drift(data, keys, limit, report)["columns"]
+        return pl.DataFrame(
+            columns, list(ColumnDrift.__annotations__), schema_overrides={"effect": pl.Float64}
+        )
+
     @overload
     def explain(self) -> "Explanation": ...
     @overload
@@ -332,6 +358,22 @@ class Model:
         from bigs.api.few_rows import FewRows
 
         return FewRows(self._trained)
+
+    def _drift(self, data: Any, keys: Keys, limit: float, report: files.Destination | None) -> "Drift":
+        from bigs.api.drift import drift_of
+        from bigs.api.scoring import Scoring
+
+        scoring = Scoring(self._trained, None, source_of(data, None), entries_of(keys))
+        if report is None:
+            return drift_of(scoring, limit)
+        from bigs.report.drift import drift_page
+        from bigs.report.pages import require_report_extra
+
+        require_report_extra()
+        self._check_output(report, scoring.source if isinstance(scoring.source, Path) else None)
+        found = drift_of(scoring, limit)
+        files.write(report, [drift_page(found, self._name).encode()])
+        return found
 
     def _predictions(self, data: Any, keys: Keys, threshold: float | None = None) -> Iterable[Predictions]:
         if isinstance(data, Mapping | list) and not keys:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 import numpy as np
 import polars as pl
 
-from bigs.api.unfamiliar import Familiar, Unfamiliar
+from bigs.api.unfamiliar import Familiar, GrossDrift, Unfamiliar
 from bigs.data.readers import MatchedReader, Source
 from bigs.data.readers.sources import map_ahead, source_name
 from bigs.data.records import Records
@@ -72,6 +72,13 @@ class Scoring:
 
         reader = self._reader(self.model.schema, need_label=False)
         return itertools.starmap(Batch, self._blocks(reader, predicted, width))
+
+    def encoded(self, width: int) -> Iterator[Block]:
+        """The rows, neither predicted nor checked against the training rows."""
+        reader = self._reader(self.model.schema, need_label=False)
+        encode = Encoder(reader.schema, self.model.features.plain_terms, source_name(self.source))
+        yield from (encode(records) for records, _ in self._pieces(reader, width))
+        _finish(reader)
 
     def report(self, total: "Tally") -> "StageReport":
         """The metrics, as those of one setting with one split."""
@@ -155,19 +162,23 @@ class Scoring:
 
         return predict(self.model, rows, self.algorithm, roles)
 
-    def _blocks(
-        self, reader: MatchedReader, use: Callable[[Block, Rows], T], width: int = 1
-    ) -> Iterator[tuple[Block, T, pl.DataFrame]]:
-        """Each block, what `use` makes of its scaled rows, and its kept cells."""
-        model, schema, progress = self.model, reader.schema, current_progress.get()
-        encode, unseen = Encoder(schema, model.features.plain_terms, source_name(self.source)), 0
-        unfamiliar = Unfamiliar(Familiar(model))
+    def _pieces(self, reader: MatchedReader, width: int) -> Iterator[tuple[Records, pl.DataFrame]]:
+        model = self.model
         step = max(_PIECE_SCORES // max(model.target.outputs, len(model.weights), width), 1)
-        pieces = (
+        return (
             (records.slice(start, min(start + step, len(records))), kept.slice(start, step))
             for records, kept in reader.records_and_kept()
             for start in range(0, len(records), step)
         )
+
+    def _blocks(
+        self, reader: MatchedReader, use: Callable[[Block, Rows], T], width: int = 1
+    ) -> Iterator[tuple[Block, T, pl.DataFrame]]:
+        """Each block, what `use` makes of its scaled rows, and its kept cells."""
+        model, schema = self.model, reader.schema
+        encode, unseen = Encoder(schema, model.features.plain_terms, source_name(self.source)), 0
+        unfamiliar = Unfamiliar(Familiar(model))
+        gross, pieces = GrossDrift(model), self._pieces(reader, width)
 
         def used(piece: tuple[Records, pl.DataFrame]) -> tuple[Block, T, pl.DataFrame]:
             block = encode(piece[0])
@@ -178,13 +189,20 @@ class Scoring:
             unseen += block.unseen
             if not model.features.is_indexed:
                 unfamiliar.add(block.numbers, block.has_missing)
+            gross.add(block.rows, len(block))
             yield block, made, kept
-        progress.end()
-        progress.info(reader.report)
-        for warning in reader.warnings:
-            progress.warn(warning)
+        _finish(reader)
         warn_of_unseen(schema, unseen, reader.unseen)
         unfamiliar.warn()
+        gross.warn()
+
+
+def _finish(reader: MatchedReader) -> None:
+    progress = current_progress.get()
+    progress.end()
+    progress.info(reader.report)
+    for warning in reader.warnings:
+        progress.warn(warning)
 
 
 def warn_of_unseen(schema: Schema, count: int, by_column: dict[str, str]) -> None:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from bigs.api.stability import Stability
 from bigs.data.calendar import spell_moment
-from bigs.kernels.layout import Singles
+from bigs.kernels.layout import Rows, Singles
 from bigs.model.terms.plain import Date, Number
 from bigs.model.trained import TrainedModel
 from bigs.progress import current_progress
@@ -18,6 +19,10 @@ _STRAYS, _STRAYS_BY_COLUMN = 2e-3, 3e-5
 _ABSURD = 1_000
 """A value so many ranges away is no stray."""
 _RUN, _PIECE = 1_024, 2**18
+_GROSS, _SAMPLE_ROWS = 1.0, 2**11
+"""The PSI at which `predict` speaks up, which is four times the usual limit, and the rows that it compares."""
+_HANDFUL = 100
+"""Fewer rows may well be those of one customer or one day, so only a change of unit is told of them."""
 
 
 class Familiar:
@@ -107,6 +112,31 @@ class Unfamiliar:
                 f"Found {counted(int(self._missing.sum()), 'missing number')} where training had none: "
                 f"{abridged(each, 4)}. The model can only take a typical value for each. "
                 "Fill them in, or train on rows like these."
+            )
+
+
+class GrossDrift:
+    """What `drift` would find at a high limit, from a small sample."""
+
+    def __init__(self, model: TrainedModel) -> None:
+        has_counts = model.profile is not None and model.profile.counts is not None
+        self._stability = Stability(model, _SAMPLE_ROWS) if has_counts else None
+
+    def add(self, rows: Rows, count: int) -> None:
+        if self._stability:
+            self._stability.add(rows, count)
+
+    def warn(self) -> None:
+        if not self._stability or not (rows := self._stability.sample.rows):
+            return
+        # New levels have a warning of their own.
+        told = ("unit",) if rows < _HANDFUL else ("unit", "shift", "missing")
+        columns = self._stability.columns(_GROSS, floor=_GROSS)
+        if gross := [column for column in columns if column["drifted"] and column["change"] in told]:
+            each = "; ".join(f'in "{column["name"]}", {column["description"]}' for column in gross[:3])
+            current_progress.get().warn(
+                f"These rows differ grossly from the training rows in {counted(len(gross), 'column')}: {each}. "
+                "Check the file with bigs drift."
             )
 
 

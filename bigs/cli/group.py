@@ -8,7 +8,7 @@ import click
 
 from bigs._version import __version__
 from bigs.api.files import SameOutputError
-from bigs.cli import evaluation, export, jobs, models, options, results, tables
+from bigs.cli import drift, evaluation, export, jobs, models, options, results, tables
 from bigs.cli.terminal import Terminal, escaped
 from bigs.errors import BigsError
 from bigs.progress import current_progress
@@ -18,6 +18,7 @@ SECTIONS = {
         models.train,
         models.predict,
         evaluation.evaluate,
+        drift.drift,
         models.explain,
         export.export,
     ],

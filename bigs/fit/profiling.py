@@ -10,6 +10,7 @@ from bigs.fit.packing import serializable
 from bigs.fit.scans import PartitionReader, Scan, Steps, View
 from bigs.kernels.layout import Doubles, Singles
 from bigs.model.contributions import Contributions, numbers_in
+from bigs.model.histograms import Histograms
 from bigs.model.profile import QUANTILES
 from bigs.model.terms.feature_map import FeatureMap
 from bigs.model.terms.plain import Number
@@ -33,12 +34,13 @@ class Profiling(Scan):
     def run(
         self, source: PartitionReader
     ) -> Steps[tuple[list[Doubles], float, list[list[Singles]], list[Singles]]]:
-        """The sums of each model's absolute contributions; the rows' weight; some contributions; some numbers."""
+        """The sums of each model's absolute contributions; the rows' weight; some contributions; some cells."""
         table, features = source.access.table, self.models[0].features
         every = [Contributions(model) for model in self.models]
         size = max(table.nbytes / table.rows / 4, len(every[0].names))
         share = min(max(_VALUES / size / len(every), _LEAST_ROWS) / table.rows, 1)
         plain = FeatureMap.plain(features.plain_terms)
+        histograms = Histograms(features.plain_terms)
         spans = source.every(int(1 / share) if table.shuffled else 1)
         wanted = share * table.rows / self.partitions / max(len(spans), 1)
         sums, weight, numbers = [np.zeros(len(contributions.names)) for contributions in every], 0.0, []
@@ -55,24 +57,30 @@ class Profiling(Scan):
                 step = math.ceil(len(batch) * self.partitions * len(spans) / _EFFECT_ROWS) or 1
                 sample.append(effects[:, ::step].astype(np.float32))
             weight += float(factors.sum())
-            values = numbers_in(plain, batch.rows)
-            most = min(_QUANTILE_ROWS, _QUANTILE_VALUES / max(values.shape[1], 1))
-            numbers.append(
-                values[:: math.ceil(len(values) * self.partitions * len(spans) / most) or 1].copy()
+            every_row = np.arange(len(batch))
+            values = (
+                numbers_in(plain, batch.rows) if plain.is_indexed else histograms.cells(batch.rows, every_row)
             )
+            most = min(_QUANTILE_ROWS, _QUANTILE_VALUES / max(values.shape[1], 1))
+            step = math.ceil(len(values) * self.partitions * len(spans) / most) or 1
+            # At random, since a fixed step may keep to one phase of a column that repeats.
+            numbers.append(values[np.random.default_rng(0).permutation(every_row)[::step]])
             yield
         return sums, weight, samples, numbers
 
     def profiled(self, results: list[Any]) -> list[TrainedModel]:
         weight = sum(weight for _, weight, *_ in results) or 1
-        quantiles = _quantiles(np.concatenate([some for *_, numbers in results for some in numbers]))
+        cells = np.concatenate([some for *_, numbers in results for some in numbers])
+        features = self.models[0].features
+        histograms = Histograms(features.plain_terms)
+        quantiles = _quantiles(cells if features.is_indexed else cells[:, : len(histograms.numbers)])
         models: list[TrainedModel] = []
         for model, *sums in zip(self.models, *(sums for sums, *_ in results), strict=True):
             assert model.profile is not None
             importances = np.nan_to_num(np.sum(sums, axis=0) / weight)
-            profile = replace(
-                model.profile, importances=importances, quantiles=_leading(model, importances, quantiles)
-            )
+            leading = _leading(model, importances, quantiles)
+            counts = None if features.is_indexed else histograms.of_training(cells, leading)
+            profile = replace(model.profile, importances=importances, quantiles=leading, counts=counts)
             sample = np.hstack([some for _, _, samples, *_ in results for some in samples[len(models)]])
             together = Contributions(model).together(sample, importances)
             models.append(replace(model, profile=replace(profile, together=together)))

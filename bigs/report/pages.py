@@ -58,7 +58,7 @@ def model_page(model: TrainedModel, name: str, summary: Summary | None = None) -
 
 def term_html(term: ExplainedTerm, explanation: Explanation) -> str:
     """One term's panel, to be set into another page."""
-    return _filled("plot.html", term=effects.panel(term, explanation), how_to_read=how_to_read(explanation))
+    return filled("plot.html", term=effects.panel(term, explanation), how_to_read=how_to_read(explanation))
 
 
 def checks_page(name: str, report: StageReport, checks: Checks) -> str:
@@ -73,12 +73,12 @@ def _render(
     work: dict[str, Any] | None = None,
     checks: Sequence[Panel] = (),
 ) -> str:
-    return _filled(
+    return filled(
         "page.html", job=job, name=name, stages=[_stage(*stage) for stage in stages], work=work, checks=checks
     )
 
 
-def _filled(template: str, **values: Any) -> str:
+def filled(template: str, **values: Any) -> str:
     require_report_extra()
     import jinja2
 

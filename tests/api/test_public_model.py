@@ -75,7 +75,7 @@ def test_saved_model_matches_a_frame_by_name(tmp_path):
     frame = pd.DataFrame(X, columns=["a", "b", "c"]).assign(z=Z)
     bigs.train(frame, label="z", keys=QUICK | {"ignore": ["b"]}, auto=False).save(tmp_path / "m")
     model = bigs.Model.load(tmp_path / "m")
-    assert model.features == ["a", "c"] and model.summary is None
+    assert model.features == ["a", "c"]
     expected = X[:, [0, 2]] @ model.parameters[:2] + model.parameters[2]
     assert model.predict(frame[["c", "a"]]) == pytest.approx(expected, abs=1e-5)
 

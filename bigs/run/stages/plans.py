@@ -69,6 +69,11 @@ class Plans:
         """A loss can rank the settings only if they all have it."""
         every = (spec for plan in self.valid.values() for spec in plan.options.candidates or [plan.options])
         losses = {loss_of(options.algorithm, 1) for options in every}
+        if len({loss.parameter for loss in losses if loss and loss.metric == "pinball"}) > 1:
+            raise BigsError(
+                "quantile cannot be swept: each value answers another question, and only one model is kept. "
+                "For a range, train without it and use predict --interval 0.8. Or train once for each quantile."
+            )
         shared, asked = losses.pop() if len(losses) == 1 else None, self.stage.metric
         default = default_metric(self.first.view.target.purpose, shared)
         if asked in LOSS_METRICS and asked != default:
