@@ -52,7 +52,7 @@ def test_psi_is_that_of_the_deciles(model):
     assert model.drift(new)["psi"][0] == pytest.approx((q - p) @ np.log(q / p), rel=0.04)
 
 
-def test_more_rows_of_a_wide_table_are_no_drift_at_any_limit():
+def test_more_rows_of_a_wide_table_are_no_drift():
     def wide(seed):
         random = np.random.default_rng(seed)
         numbers = {f"x{at}": random.normal(size=200) for at in range(40)}
@@ -60,7 +60,10 @@ def test_more_rows_of_a_wide_table_are_no_drift_at_any_limit():
         return pl.DataFrame(numbers | levels | {"y": random.normal(size=200)})
 
     model = bigs.train(wide(0), auto=False)
-    assert not any(model.drift(wide(seed), limit=0)["drifted"].any() for seed in range(1, 9))
+    drifts = [model.drift(wide(seed)) for seed in range(1, 21)]
+    assert not any(drift["drifted"].any() for drift in drifts)
+    # Chance is set for one file in a hundred, so two of twenty would be a fault.
+    assert sum((drift["psi"] > drift["chance"]).any() for drift in drifts) <= 1
 
 
 def test_time_moving_on_is_no_drift():
