@@ -193,8 +193,7 @@ class Scoring:
             yield block, made, kept
         _finish(reader)
         warn_of_unseen(schema, unseen, reader.unseen)
-        unfamiliar.warn()
-        gross.warn()
+        gross.warn(unfamiliar.warn())
 
 
 def _finish(reader: MatchedReader) -> None:

@@ -87,7 +87,8 @@ class Unfamiliar:
             for at in np.flatnonzero(known.is_complete & np.isnan(_by_column(np.maximum, numbers))):
                 self._missing[at] += np.count_nonzero(np.isnan(numbers[:, at]))
 
-    def warn(self) -> None:
+    def warn(self) -> set[str]:
+        """Returns the columns that it warned of."""
         known, warn = self._familiar, current_progress.get().warn
         strays = self._rows * max(_STRAYS, _STRAYS_BY_COLUMN * len(known.terms))
         if far := np.flatnonzero((self._far > strays) | self._is_absurd & (self._far > 0)).tolist():
@@ -113,6 +114,7 @@ class Unfamiliar:
                 f"{abridged(each, 4)}. The model can only take a typical value for each. "
                 "Fill them in, or train on rows like these."
             )
+        return {known.terms[at].column for at in (*far, *missing)}
 
 
 class GrossDrift:
@@ -126,12 +128,13 @@ class GrossDrift:
         if self._stability:
             self._stability.add(rows, count)
 
-    def warn(self) -> None:
+    def warn(self, warned_of: set[str]) -> None:
         if not self._stability or not (rows := self._stability.sample.rows):
             return
         # New levels have a warning of their own.
         told = ("unit",) if rows < _HANDFUL else ("unit", "shift", "missing")
         columns = self._stability.columns(_GROSS, floor=_GROSS)
+        columns = [each for each in columns if each["name"] not in warned_of or each["change"] == "unit"]
         if gross := [column for column in columns if column["drifted"] and column["change"] in told]:
             each = "; ".join(f'in "{column["name"]}", {column["description"]}' for column in gross[:3])
             current_progress.get().warn(
