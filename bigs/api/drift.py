@@ -2,6 +2,7 @@
 
 import math
 from numbers import Real
+from pathlib import PurePath
 from typing import TypedDict
 
 import numpy as np
@@ -61,7 +62,7 @@ def drift_of(scoring: Scoring, limit: float) -> Drift:
     time = time_columns(model)
     covered = time | {model.schema.column(column["name"]).file_column for column in columns}
     return Drift(
-        table=name,
+        table=PurePath(name).name,
         rows=rows,
         limit=float(limit),
         drifted=any(column["drifted"] for column in columns),

@@ -20,7 +20,9 @@ def notes(drift: Mapping[str, Any]) -> list[str]:
 
 
 def effect(column: Mapping[str, Any]) -> str:
-    return "" if column["effect"] is None else f"{float(format(column['effect'], '.3g')):+,.12g}"
+    if (move := column["effect"]) is None:
+        return ""
+    return f"{float(f'{move:.3g}'):+,.12g}" if move else "0"
 
 
 def drift_page(drift: Mapping[str, Any], name: str) -> str:
