@@ -13,6 +13,7 @@ from bigs.fit.cost_function import loss_of, penalty_of
 from bigs.fit.resolving import with_loss_for
 from bigs.fit.spec import FitSpec, Spec
 from bigs.fit.targets import purpose_of
+from bigs.model.trained import TrainedModel
 from bigs.modules.learning.learner import Learner
 from bigs.modules.learning.sgd.functions import AutoCostFunction
 from bigs.modules.learning.sgd.processes import Sgd
@@ -98,6 +99,8 @@ def automatic_job_keys(stage: Stage, table: Table, given: Collection[str]) -> di
     first = settings[0][1]
     if isinstance(stage.process, Sgd):
         keys["Sgd.costFunction"] = "auto" if isinstance(first, AutoCostFunction) else type(first).__name__
+    if stage.model and stage.model.features.inputs:
+        return _keys_of(stage.model, given)
     if specs[0].form == "centroids":
         keys[f"{process}.standardize"] = True
     if stage.model is None and all(map(_may_choose_penalties, specs)):
@@ -109,6 +112,19 @@ def automatic_job_keys(stage: Stage, table: Table, given: Collection[str]) -> di
         keys[f"{process}.wordWeights"] = "tfidf"
     if purpose == "classifier" and all(loss_of(spec.algorithm, 1).link == "logistic" for spec in specs):
         keys["metric"] = "log_loss"
+    return {key: value for key, value in keys.items() if key.rpartition(".")[2] not in given}
+
+
+def _keys_of(model: TrainedModel, given: Collection[str]) -> dict[str, Value]:
+    """An initial model of curves and pairs keeps its loss and its monotone columns."""
+    keys: dict[str, Value] = {"Sgd.costFunction": model.cost_function}
+    if "costFunction" not in given:
+        own = model.cost_parameters | {"regularization": "auto"}
+        keys |= {f"{model.cost_function}.{key}": value for key, value in own.items() if value is not None}
+    in_force = model.report["settings"][0].get("in_force", {}) if model.report else {}
+    for key in ("increasing", "decreasing", "positiveClass", "classWeight"):
+        if value := in_force.get(key):
+            keys[f"Sgd.{key}"] = tuple(value) if isinstance(value, list) else value
     return {key: value for key, value in keys.items() if key.rpartition(".")[2] not in given}
 
 

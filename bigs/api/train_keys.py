@@ -140,7 +140,12 @@ class TrainKeys:
         progress = current_progress.get()
         if self._auto:
             progress.info(automatic.said_in_keys(self.parser_entries, keys, table.schema))
-        if table.schema.indices is None and (said := automatic.without_curves(keys, self._given)):
+        keeps_terms = self._stage.model and self._stage.model.features.inputs
+        if (
+            table.schema.indices is None
+            and not keeps_terms
+            and (said := automatic.without_curves(keys, self._given))
+        ):
             progress.info(said)
         if self._chooses_loss and label and _may_be_a_number(label) and not table.schema.roles.exposure:
             progress.info(f'The label "{label.name}" is taken as classes. {_AS_A_NUMBER}')

@@ -8,7 +8,9 @@ from bigs.data.schema import HASHED_WIDTH, Column, Schema, joined_sets, packed_s
 from bigs.data.table import Table
 from bigs.data.vocabulary import joined_names
 from bigs.errors import BigsError, SettingError
-from bigs.fit.spec import Spec
+from bigs.fit.cost_function import loss_of
+from bigs.fit.learning.given import held_weights
+from bigs.fit.spec import FitSpec, Spec
 from bigs.fit.targets import check_same_offsets, checked_label
 from bigs.kernels.layout import Doubles, Integers
 from bigs.model.target import list_labels, same_label
@@ -21,12 +23,10 @@ _FORMS = {"linear": "a linear model", "centroids": "k-means", "custom": "a model
 
 def laid_out_for(model: TrainedModel, table: Table) -> TrainedModel:
     """The model with the table's new categories and indices too, at weight 0."""
-    if model.features.inputs:
-        raise BigsError(
-            "initialModel has curves, pairs or tf-idf, which were chosen from its own rows. Train anew."
-        )
-    Encoder(table.schema, model.features.terms, f'table "{table.name}"')
+    Encoder(table.schema, model.features.plain_terms, f'table "{table.name}"')
     check_same_offsets(model.schema, table)
+    if model.features.inputs:  # It keeps its levels, so that the two compare line by line.
+        return model
     schema = widened(model.schema, table.schema)
     old = model.features
     features = FeatureMap.of(
@@ -61,7 +61,9 @@ def laid_out_for(model: TrainedModel, table: Table) -> TrainedModel:
 
 def check_continuation(model: TrainedModel, options: Spec, table: Table, user: str) -> None:
     target = model.target
-    if options.has_grids or options.candidates or options.word_weights != "counts":
+    if model.features.inputs:
+        _check_terms_can_be_kept(model, options)
+    elif options.has_grids or options.candidates or options.word_weights != "counts":
         raise SettingError(
             "initialModel has its features and its loss, so they cannot be chosen. Train anew."
         )
@@ -86,6 +88,36 @@ def check_continuation(model: TrainedModel, options: Spec, table: Table, user: s
             raise SettingError(
                 f"initialModel's classes are {list_labels(target.classes)}, for good. {remedy}"
             )
+
+
+def _check_terms_can_be_kept(model: TrainedModel, options: Spec) -> None:
+    if (
+        not isinstance(options, FitSpec)
+        or options.candidates
+        or loss_of(options.algorithm, model.target.outputs).link != model.link
+    ):
+        raise SettingError(
+            f"initialModel has curves, pairs or tf-idf under {model.cost_function}. Use that cost function, "
+            "with the tuned method."
+        )
+    if model.edited is not None and model.edited[:-1].any() and model.target.outputs > 1:
+        raise SettingError(
+            "initialModel was edited, and only a model of a number or two classes can hold its edits."
+        )
+
+
+def with_edits_of(earlier: TrainedModel | None, model: TrainedModel) -> TrainedModel:
+    """A refitted model still says which of its weights a person set. An edited bias stays too."""
+    if earlier is None or earlier.edited is None:
+        return model
+    weights = model.weights.copy()
+    if earlier.edited[-1]:
+        weights[:, -1] = earlier.weights[:, -1]
+    return replace(
+        model,
+        weights=weights,
+        edited=np.append(held_weights(earlier, model.features.terms)[0], earlier.edited[-1]),
+    )
 
 
 def _spread(array: Doubles, places: Integers, width: int, axis: int) -> Doubles:

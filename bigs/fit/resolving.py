@@ -31,6 +31,10 @@ def resolve(
     name = learner or type(spec.algorithm).__name__
     if start:
         check_continuation(start, spec, table, name)
+    if start and start.features.inputs:
+        spec = replace(
+            spec, curves=("auto",), word_weights="counts" if start.features.idf is None else "tfidf"
+        )
     target = start.target if start else target_for(spec, table, name)
     loss = loss_of(spec.algorithm, target.outputs)
     check_loss(loss, target, table, name)

@@ -46,3 +46,19 @@ def steps_of(splits: Sequence[dict[str, Any]], has_pairs: bool) -> dict[str, Any
     }
     finite = {name: float(mean) for name, mean in means.items() if np.isfinite(mean)}
     return {"steps": finite, "steps_metric": errors[0]}
+
+
+def cost_of_restrictions(splits: Sequence[dict[str, Any]]) -> list[str]:
+    """A sentence, if the splits also scored the model that the keys for terms did not restrict."""
+    pairs = [
+        (split["metrics"], free) for split in splits if (free := split.get("steps", {}).get("unrestricted"))
+    ]
+    for name in _ERRORS if pairs else ():
+        if all(name in metrics for pair in pairs for metrics in pair):
+            ours, unrestricted = np.mean([[metrics[name] for metrics in pair] for pair in pairs], axis=0)
+            change = f"{ours / unrestricted - 1:+.1%}" if unrestricted else "nothing"
+            return [
+                f"The restrictions change the held-out {name} by {change}: "
+                f"{ours:.5g}, and {unrestricted:.5g} without them."
+            ]
+    return []

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from bigs import kernels
 from bigs.data.csr import entry_count, stack, take
+from bigs.data.products import Multiplier
 from bigs.data.table import Table
 from bigs.fit.packing import lasting, serializable
 from bigs.fit.validation.evidence import Evidence, row_hashes
@@ -43,6 +44,8 @@ class View:
     weight_scale: float = 1.0
     """What brings the training rows' own weights to a mean of 1, so that their count is also their sum."""
     evidence: Evidence = field(default_factory=Evidence)
+    held: Doubles | None = None
+    """Weights of the features that training leaves as they are. They act as an offset."""
 
     def row_weights(self, y: Doubles, own: Doubles | None) -> Doubles | None:
         """Each row's own weight, scaled, times that of its class."""
@@ -55,7 +58,7 @@ class View:
     @cached_property
     def key(self) -> Hashable:
         scaling = self.features.scaling
-        arrays = [self.class_weights, scaling.shift, scaling.factor, scaling.mean]
+        arrays = [self.class_weights, scaling.shift, scaling.factor, scaling.mean, self.held]
         contents = tuple(None if array is None else array.tobytes() for array in arrays)
         return (
             id(self.features.terms),
@@ -249,6 +252,9 @@ class _Reader:
         if (is_wild := view.evidence.is_wild(block.labels)) is not None:
             counts = np.where(is_wild, 0.0, 1.0 if counts is None else counts)
         y, weights, offsets = block.roles.fitted(y, view.fits_rates)
+        if view.held is not None:
+            held = Multiplier(np.append(view.held, 0)[None]).margins(rows)[:, 0]
+            offsets = held if offsets is None else offsets + held
         if weights is not None and not weights.all():
             counts = np.where(weights > 0, 1.0 if counts is None else counts, 0.0)
         return Batch(rows, y, counts, view.row_weights(y, weights), offsets, block.roles.groups, frequencies)

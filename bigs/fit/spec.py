@@ -51,6 +51,11 @@ class Spec:
     pairs: tuple[str, ...] = ()
     increasing: tuple[str, ...] = ()
     decreasing: tuple[str, ...] = ()
+    lines: tuple[str, ...] = ()
+    smooth: tuple[str, ...] = ()
+    bands: tuple[str, ...] = ()
+    max_pairs: int | None = None
+    unpaired: tuple[str, ...] = ()
     word_weights: Literal["counts", "tfidf"] = "counts"
     wild_labels: Literal["skip", "keep"] = "skip"
     candidates: "tuple[Spec, ...]" = ()
@@ -69,8 +74,20 @@ class Spec:
     @property
     def has_grids(self) -> bool:
         """Whether curves or pairs are asked for."""
-        named = (*self.curves, *self.pairs, *self.increasing, *self.decreasing)
-        return any(name.lower() != "none" for name in named)
+        return any(name.lower() != "none" for name in self.term_names)
+
+    @property
+    def term_names(self) -> tuple[str, ...]:
+        """All that the keys for terms list."""
+        return (
+            self.curves
+            + self.pairs
+            + self.increasing
+            + self.decreasing
+            + self.lines
+            + self.smooth
+            + self.bands
+        )
 
     @property
     def takes_offsets(self) -> bool:

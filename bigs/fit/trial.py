@@ -3,10 +3,13 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from bigs.data.schema import Schema
 from bigs.errors import DivergedError, SettingError
 from bigs.fit.calibration import calibrated
 from bigs.fit.conformal import ErrorSample, as_if_held_out
+from bigs.fit.continuing import with_edits_of
 from bigs.fit.convex.weights import solved
 from bigs.fit.cost_function import loss_of
 from bigs.fit.entities import entity_columns
@@ -60,6 +63,11 @@ class Trial:
     def options(self) -> Spec:
         return next(iter(self.path.values()))
 
+    @property
+    def _earlier(self) -> TrainedModel | None:
+        """An initial model whose terms are kept, and whose weights are learned anew."""
+        return self.start if self.start and self.start.features.inputs else None
+
     def run(self) -> Rounds[Outcome]:
         yield from context(partitions=self.partitions, group=self.view.split, trial=self, label="surveying")
         warning = None
@@ -71,7 +79,12 @@ class Trial:
             is_log = loss_of(self.options.algorithm, 1).link == "log"
             return Outcome(failure=f"{error} It {warning}" if warning and is_log else str(error))
         yield from context(label="scoring")
-        models = yield from calibrated([solution.model for solution in solutions], problem, self.options)
+        models, held = [solution.model for solution in solutions], problem.view.held
+        if held is not None:
+            models = [replace(model, weights=model.weights + np.append(held, 0)) for model in models]
+            problem = replace(problem, view=replace(problem.view, held=None))
+        models = yield from calibrated(models, problem, self.options)
+        models = [with_edits_of(self._earlier, model) for model in models]
         measuring: list[Rounds[Any]] = [self._measured(models, problem.rungs), self._errors(models)]
         (summaries, models), errors = yield from together(measuring)
         if self.view.split:
@@ -98,9 +111,11 @@ class Trial:
         """With a scaled sample of its rows, and any warning of its offset."""
         spec, view = self.options, self.view
         rows = -(-(learning_rows(spec, view.features) or sample_rows(spec, view)) // self.partitions)
-        problem, sample = yield from surveyed(spec, view, self.schema, self.start, self.dependence, rows)
+        problem, sample = yield from surveyed(
+            spec, view, self.schema, None if self._earlier else self.start, self.dependence, rows
+        )
         warning = offset_warning(problem, sample)
-        problem, sample = yield from with_learned_terms(problem, sample)
+        problem, sample = yield from with_learned_terms(problem, sample, self._earlier)
         return *prepared(replace(problem, penalties=len(self.path)), sample), warning
 
     @phase

@@ -62,6 +62,7 @@ def to_bytes(model: TrainedModel) -> bytes:
     arrays: dict[str, Any] = {
         "weights": model.weights,
         "prior": model.prior,
+        "edited": model.edited,
         "idf": model.features.idf,
         "class_weights": model.class_weights,
         **{f"scaling.{name}": getattr(model.features.scaling, name) for name in _SCALING_ARRAYS},
@@ -157,6 +158,7 @@ def _assemble(document: dict[str, Any], arrays: dict[str, Any]) -> TrainedModel:
         target=Target(target["purpose"], with_tuples(target)["classes"], target["against_rest"]),
         weights=arrays["weights"].astype(np.float64),
         prior=arrays["prior"],
+        edited=arrays["edited"].astype(np.bool_) if "edited" in arrays else None,
         class_weights=arrays.get("class_weights"),
         memory={
             key.removeprefix("memory."): array if array.ndim else array.item()
@@ -223,6 +225,7 @@ def _checked(model: TrainedModel) -> TrainedModel:
         (model.prior, (len(weights) if model.form == "centroids" else max(classes, 1),)),
         (model.class_weights, (classes,)),
         (model.bounds, (2,)),
+        (model.edited, (width + 1,)),
         *((getattr(model.profile, name, None), (width,)) for name in ("means", "deviations", "errors")),
         *((getattr(scaling, name), (scaling.features.size,)) for name in _SCALING_ARRAYS),
         *((value, remembered.get(name, np.shape(value))) for name, value in model.memory.items()),

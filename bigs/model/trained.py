@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bigs import kernels
 from bigs.caching import PickledWithoutCaches
@@ -74,6 +75,8 @@ class TrainedModel(PickledWithoutCaches):
     """A learned regressor's least and greatest margin, before any offset or exposure."""
     intervals: Intervals | None = None
     """Of a regressor of a whole table, from format 3 on."""
+    edited: NDArray[np.bool_] | None = None
+    """For each feature and then the bias, whether a person set its weight."""
     inference: Inference | None = None
     penalty: float | None = None
     """The penalty's value, where each term had its own."""

@@ -43,12 +43,17 @@ def derived_features(
 
 
 def basis_of(
-    problem: Problem[Any], learned: Sequence[LearnedTerm], biases: Doubles, curvature: float
+    problem: Problem[Any],
+    learned: Sequence[LearnedTerm],
+    biases: Doubles,
+    curvature: float,
+    is_held: NDArray[np.bool_],
 ) -> tuple[Basis, Doubles]:
     """With the sample's weights. Under `regularization: auto`, every term but a text has a penalty of its own."""
     is_automatic = "regularization" in automatic_keys(problem.options.algorithm)
     weights, is_shared = np.zeros((problem.outputs, problem.width + 1)), np.zeros(problem.width, np.bool_)
     weights[:, -1], is_shared[problem.active] = biases, True
+    is_shared &= ~is_held
     blocks, bounds, singles = [], [np.empty(0, np.bool_)], [np.empty(0, np.int64)]
     of_blocks, of_singles = [np.empty(0)], []
     for each, first in zip(learned, problem.view.features.starts.tolist(), strict=False):

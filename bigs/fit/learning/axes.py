@@ -1,5 +1,6 @@
 """An axis's knots or levels, and the shapes that an effect along it is made of."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -28,6 +29,7 @@ class SampledAxis:
     """Of the rows, in each cell."""
     is_discrete: bool
     """Whether each value has a cell of its own."""
+    most_waves: int | None = None
 
     @property
     def size(self) -> int:
@@ -49,7 +51,8 @@ class SampledAxis:
 
     def line(self, heights: Doubles | None = None) -> Doubles:
         """With a variance of 1."""
-        line = self.centred(np.array(self.axis.knots if heights is None else heights)[:, None])
+        along = range(self.size - 1) if self.axis.is_banded else self.axis.knots
+        line = self.centred(np.array(along if heights is None else heights, np.float64)[:, None])
         deviation = float(np.mean(np.square(np.interp(self.positions, range(self.size), line[:, 0]))) ** 0.5)
         return line / float(deviation or 1)
 
@@ -72,7 +75,7 @@ class SampledAxis:
         """
         count = self.size - 1
         if self.axis.knots:
-            turns = np.arange(1, count) * np.pi / count
+            turns = np.arange(1, count)[: self.most_waves] * np.pi / count
             shapes = np.cos(np.outer(np.arange(count) + 0.5, turns))
         elif isinstance(self.axis.source, Calendar):
             turns = np.arange(2, count + 1) // 2 * 2 * np.pi / count
@@ -110,6 +113,27 @@ class AxisSampler:
             )
             axis, is_discrete = Axis(term, levels=tuple(levels.tolist())), True
         return self._sampled(axis, is_discrete) if axis.size > 1 else None
+
+    def banded(self, term: Number, edges: Sequence[float]) -> SampledAxis | None:
+        """The edges are in the file's units."""
+        knots = np.unique((np.array(edges) - term.origin).astype(np.float32))
+        if not len(knots):
+            return None
+        first = np.nanmin(self.values(term))
+        first = first if first < knots[0] else np.nextafter(knots[0] - np.float32(1), np.float32("-inf"))
+        return self._sampled(Axis(term, (float(first), *knots.tolist()), is_banded=True), True)
+
+    def given(self, axis: Axis) -> SampledAxis | None:
+        sampled = self._sampled(axis, True)
+        return sampled and replace(sampled, is_discrete=bool((sampled.positions % 1 == 0).all()))
+
+    def coarsened(self, sampled: SampledAxis, most: int) -> SampledAxis | None:
+        """With neighbouring bands joined, to leave so many at most."""
+        knots = sampled.axis.knots
+        if not sampled.axis.is_banded or len(knots) <= most:
+            return sampled
+        kept = tuple(knots[at * len(knots) // most] for at in range(most))
+        return self._sampled(replace(sampled.axis, knots=kept), True)
 
     def with_knots(self, sampled: SampledAxis, knots: tuple[float, ...]) -> SampledAxis:
         axis = replace(sampled.axis, knots=tuple(sorted({*sampled.axis.knots, *knots})))

@@ -176,9 +176,10 @@ class AdditiveFit:
         if change.any():
             effect.add_values(-change, residuals, self.curvatures)
 
-    def replace(self, old: Effect, new: Effect) -> None:
+    def replace(self, old: Effect, new: Effect | None) -> None:
         residuals = self.residuals.copy()
         old.add_values(old.table(), residuals, self.curvatures)
+        new = new or Effect(old.axes)
         self.effects[self.effects.index(old)] = new
         self._weigh_evidence(new, residuals)
         by_cell = new.sums(residuals)
@@ -190,8 +191,8 @@ class AdditiveFit:
                     :, None
                 ]
             )
-        old.add_values(-old.table(), self.z)
-        new.add_values(new.table(), self.z)
+        old.add_values(np.zeros(self.outputs) - old.table(), self.z)
+        new.add_values(np.zeros(self.outputs) + new.table(), self.z)
         self._linearise()
 
     def _likeliest(self, component: Component, scores: Doubles) -> tuple[float, float]:

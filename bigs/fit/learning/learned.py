@@ -78,7 +78,8 @@ def learned_term(
         return None
     sizes = information[kept] / fit.curvatures.sum()
     learned = LearnedTerm(grid, shapes[:, kept] / np.sqrt(sizes), noise / sizes, table, errors=errors)
-    if not (extended := _extension(fit, effect, future)):
+    is_kept = request.given is not None and not (future and future.time.title in effect.titles)
+    if is_kept or not (extended := _extension(fit, effect, future)):
         return learned
     errors = None if errors is None else np.sqrt(np.square(extended.mixing) @ np.square(errors))
     shapes = extended(shapes[:, kept] / np.sqrt(sizes))
@@ -87,6 +88,8 @@ def learned_term(
 
 def _extension(fit: AdditiveFit, effect: Effect, future: Future | None) -> Extension | None:
     """A term of the time goes on into the future, and a straight line a little past its rows."""
+    if any(axis.axis.is_banded for axis in effect.axes):
+        return None
     if future and (extended := future.extension(fit, effect)):
         return extended
     if [each.kind for each in effect.components if each.variance] != ["line"]:
@@ -121,14 +124,13 @@ def smooth_term(sampler: AxisSampler, term: Term, request: TermRequest, outputs:
 
 
 def rung_of(fit: AdditiveFit, future: Future | None) -> Rung:
-    """Of a fit that has no pairs yet."""
     terms: list[Term] = []
     tables = []
     for effect in fit.effects:
-        axis, table = effect.axes[0].axis, effect.table() + np.zeros(fit.outputs)
+        grid, table = Grid.of(*(each.axis for each in effect.axes)), effect.table() + np.zeros(fit.outputs)
         if extended := _extension(fit, effect, future):
-            (axis,), table = extended.grid.axes, extended(table)
-        is_curve = isinstance(axis.source, Number | Calendar)
-        terms.append(Grid.of(axis) if is_curve else axis.source)
-        tables.append(table if is_curve else effect.axes[0].by_level(table))
+            grid, table = extended.grid, extended(table)
+        is_grid = len(grid.axes) > 1 or isinstance(grid.sources[0], Number | Calendar)
+        terms.append(grid if is_grid else grid.sources[0])
+        tables.append(table if is_grid else effect.axes[0].by_level(table))
     return Rung(tuple(terms), np.vstack([*tables, fit.biases]).T.copy())

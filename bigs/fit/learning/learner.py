@@ -10,8 +10,9 @@ from bigs.data.schema import AS_CATEGORY
 from bigs.fit.learning.axes import AxisSampler, SampledAxis
 from bigs.fit.learning.fit import AdditiveFit
 from bigs.fit.learning.future import Future
+from bigs.fit.learning.given import refitted
 from bigs.fit.learning.learned import LearnedTerm, learned_term, rung_of, smooth_term
-from bigs.fit.learning.mains import add_jumps, main_axis, main_effect
+from bigs.fit.learning.mains import add_bands, add_jumps, main_axis, main_effect
 from bigs.fit.learning.pairs import PairSearch
 from bigs.fit.learning.request import TermRequest
 from bigs.fit.objective import Objective
@@ -61,6 +62,7 @@ def learn(
     growth: float,
     is_class: bool,
     wants_rungs: bool,
+    is_a_rung: bool = False,
 ) -> Learned:
     """Each objective comes with the biases of its constant model. `growth` is the training rows over the sample's."""
     time = next((term for term in inputs if isinstance(term, Number) and term.title == request.time), None)
@@ -72,13 +74,23 @@ def learn(
             return AdditiveFit(sample, loss, rule, biases, is_class, growth, periods)
 
         sampler = AxisSampler(inputs, begun(*objectives[0]).sample)
-        # A number's reading as categories would undo its direction.
-        idle = {name + AS_CATEGORY for name in request.increasing + request.decreasing}
+        # A number's reading as categories would undo its shape.
+        idle = {
+            name + AS_CATEGORY
+            for name in request.shaped
+            if request.bands.get(name) != () or name in request.required_curves
+        }
         used = [term for term in inputs if not isinstance(term, Words) and term.title not in idle]
         future = Future.of(sampler, time)
         span = future.span if future else None
         if future:
             periods, used = future.periods, [term for term in used if future.has_seen_whole(term)]
+        if request.given is not None:
+            fit = begun(*objectives[0])
+            terms = refitted(fit, sampler, request, future)
+            return Learned(
+                0, terms, fit.biases, float(fit.curvatures.mean()), [], span=span, freedom=fit.freedom
+            )
         axes = {term.title: main_axis(sampler, term, request) for term in used}
         months = axes.get(f"{request.time}:month")
 
@@ -107,11 +119,13 @@ def learn(
         codes -= {*request.required_curves, *(title for pair in request.pairs for title in pair)}
         fit = with_curves(chosen, codes) if codes else fit
         add_jumps(fit, sampler, request, months)
+        add_bands(fit, sampler, request)
         rungs["curves"] = rung_of(fit, future)
         _add_pairs(fit, sampler, inputs, request)
         # Under other weights than the rows' own, the rungs are not comparable with the model.
         rungs = rungs if wants_rungs and not fit.is_tempered else {}
         fit.restore_weights()
+        rungs |= {"whole": rung_of(fit, future)} if is_a_rung else {}
         shift = _quantile_shift(fit) if fit.loss.metric == "pinball" else 0.0
     terms = [term for effect in fit.effects if (term := learned_term(fit, effect, request, future))]
     curvature = float(fit.curvatures.mean())
@@ -176,10 +190,10 @@ def _left_out_error(fit: AdditiveFit) -> float:
 def _add_pairs(
     fit: AdditiveFit, sampler: AxisSampler, inputs: tuple[Term, ...], request: TermRequest
 ) -> None:
-    search, by_title = PairSearch(fit, sampler, request.time), {term.title: term for term in inputs}
+    search, by_title = PairSearch(fit, sampler, request), {term.title: term for term in inputs}
     sizes = _sizes(fit)
     free = [by_title[title] for title in sorted(sizes, key=lambda title: -sizes[title])]
-    free = [term for term in free if not request.direction(term.column)]
+    free = [term for term in free if term.title not in request.unpaired]
     for titles in request.pairs:
         search.add([by_title[title] for title in titles])
     changes = len(request.pairs)

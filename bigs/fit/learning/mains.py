@@ -1,10 +1,12 @@
 """The effect of one column: its axis, and the components of its prior."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from bigs.fit.learning.axes import AxisSampler, SampledAxis
+from bigs.fit.learning.bands import chosen_edges
 from bigs.fit.learning.effects import Component, Effect
 from bigs.fit.learning.fit import AdditiveFit
 from bigs.fit.learning.jumps import likeliest_jump
@@ -14,6 +16,8 @@ from bigs.model.terms.plain import Calendar, Number
 from bigs.model.terms.term import Term
 
 _KNOTS, _MOST_DISCRETE, _MONOTONE_KNOTS = 48, 128, 32
+_SMOOTH_KNOTS, _SMOOTH_MONOTONE_KNOTS, _SMOOTH_WAVES = 16, 6, 3
+"""Three half waves turn twice at most."""
 _DENSE_LEVELS = 256
 """A column of more categories is fitted without a matrix."""
 _WIGGLY_KNOTS = 8
@@ -25,6 +29,13 @@ _UNSHOWN = 0.02
 def main_axis(sampler: AxisSampler, term: Term, request: TermRequest) -> SampledAxis | None:
     if not isinstance(term, Number):
         return sampler.axis(term, term.width)
+    if edges := request.bands.get(term.title):
+        return sampler.banded(term, edges)
+    if term.title in request.lines:
+        return sampler.axis(term, 2)
+    if term.title in request.smooth:
+        axis = sampler.axis(term, _SMOOTH_MONOTONE_KNOTS if request.direction(term.title) else _SMOOTH_KNOTS)
+        return axis and replace(axis, is_discrete=False, most_waves=_SMOOTH_WAVES)
     if request.direction(term.title):
         return sampler.axis(term, _MONOTONE_KNOTS)
     return (
@@ -52,7 +63,8 @@ def main_effect(
     elif request.direction(term.title):
         priors = {"steps": steps(axis), "missing": axis.last_cell()}
     elif isinstance(term, Calendar) or term.title in request.curves:
-        if priors and term.title != request.time and (squashed := axis.squashed()) is not None:
+        is_free = term.title not in (request.time, *request.lines) and not axis.axis.is_banded
+        if priors and is_free and (squashed := axis.squashed()) is not None:
             # A log link would turn a line through a long tail into a wild prediction. Otherwise the rows choose.
             priors["line" if fit.loss.link == "log" else "squashed"] = squashed
         if jumps:
@@ -60,13 +72,13 @@ def main_effect(
         (waves, roughness), knots = axis.waves, axis.size - 1
         for kind, power, is_offered in [
             ("wave", 1, knots > 2),
-            ("walk", 0.5, knots > _WIGGLY_KNOTS),
+            ("walk", 0.5, knots > _WIGGLY_KNOTS and not axis.most_waves),
             ("noise", 0, axis.is_discrete and knots > 3),
         ]:
             priors |= {kind: waves / roughness**power} if is_offered else {}
         priors["missing"] = axis.last_cell()
     gram = effect.gram(fit.curvatures)
-    if months and term.title == request.time and "line" in priors:
+    if months and term.title == request.time and "line" in priors and term.title not in request.shaped:
         projection = _without_season(fit, axis, months, gram)
         priors = {kind: projection @ shapes for kind, shapes in priors.items()}
     for kind, shapes in priors.items():
@@ -91,7 +103,7 @@ def add_jumps(
     fit: AdditiveFit, sampler: AxisSampler, request: TermRequest, months: SampledAxis | None
 ) -> None:
     """A curve that has one is looked at again, once it has been refitted."""
-    jumps: dict[str, list[float]] = {title: [] for title in request.curves if not request.direction(title)}
+    jumps: dict[str, list[float]] = {title: [] for title in request.curves if title not in request.shaped}
     for _ in range(_JUMP_ROUNDS):
         for effect in [effect for effect in fit.effects if effect.titles[0] in jumps]:
             (axis,), (title,) = effect.axes, effect.titles
@@ -105,6 +117,17 @@ def add_jumps(
             )
         if not any(jumps.values()):
             return
+        fit.refine()
+
+
+def add_bands(fit: AdditiveFit, sampler: AxisSampler, request: TermRequest) -> None:
+    """In place of the curves of the columns whose edges are to be chosen. One that needs no edge has no effect."""
+    for curve in [effect for effect in fit.effects if request.bands.get(effect.titles[0]) == ()]:
+        term = curve.axes[0].axis.source
+        assert isinstance(term, Number)
+        axis = sampler.banded(term, chosen_edges(fit, curve, term, sampler.values(term)))
+        fit.replace(curve, main_effect(fit, axis, request) if axis else None)
+    for _ in range(2 * any(edges == () for edges in request.bands.values())):
         fit.refine()
 
 

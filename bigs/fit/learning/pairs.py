@@ -10,11 +10,13 @@ from bigs import kernels
 from bigs.fit.learning.axes import AxisSampler, SampledAxis
 from bigs.fit.learning.effects import Effect, JointEffect, likeliest_ratio
 from bigs.fit.learning.fit import AdditiveFit
-from bigs.fit.learning.request import cells_along
+from bigs.fit.learning.request import TermRequest, cells_along
 from bigs.kernels.layout import Doubles
 from bigs.model.terms.term import Term
 
 _KNOTS, _MOST_DISCRETE, _FINE_KNOTS = 12, 24, 32
+_BANDED_LEVELS = 8
+"""A model of bands is to be read as a table, so its pairs are small."""
 _TIMED_LEVELS, _CROWDED = 64, 1.25
 _SCREENED_SUMS = 3e8
 """The most pairs × rows × outputs that are looked at."""
@@ -27,32 +29,50 @@ _BUSY = 0.3
 
 
 class PairSearch:
-    def __init__(self, fit: AdditiveFit, sampler: AxisSampler, time: str | None) -> None:
-        self._fit, self._sampler, self._time = fit, sampler, time
+    def __init__(self, fit: AdditiveFit, sampler: AxisSampler, request: TermRequest) -> None:
+        self._fit, self._sampler, self._time = fit, sampler, request.time
+        self._most = _MOST_PAIRS if request.max_pairs is None else request.max_pairs
+        self._levels = _BANDED_LEVELS if request.bands else _MOST_DISCRETE
+        mains = {effect.titles[0]: effect.axes[0] for effect in fit.effects if effect.components}
+        self._shaped = {
+            title: (axis := mains.get(title)) and sampler.coarsened(axis, _BANDED_LEVELS)
+            for title in request.shaped
+        }
+        """A column keeps its bands, or its smoothness, in a pair."""
         self._axes: dict[tuple[str, int], SampledAxis | None] = {}
         self._refined: set[tuple[str, ...]] = set()
 
     def add(self, terms: Sequence[Term]) -> None:
         """A term of two columns or more that was asked for. A constant column drops out of it."""
-        varied = [term for term in terms if self._axis(term)]
+        varied = [term for term in terms if self.axis(term)]
         if len(varied) < 2:
             return
         cells = cells_along(len(varied))
-        every = (self._axis(term) if len(varied) == 2 else self._sampler.axis(term, cells) for term in varied)
-        axes, residuals = [axis for axis in every if axis], self._fit.residuals
-        if len(axes) > 2:
-            self._fit.effects.append(self._joint_effect(axes, residuals))
-        elif len(axes) == 2:
-            self._fit.effects.append(self._effect(axes, residuals, is_required=True)[1])
+        every = (
+            self.axis(term)
+            if len(varied) == 2 or term.title in self._shaped
+            else self._sampler.axis(term, cells)
+            for term in varied
+        )
+        if len(axes := [axis for axis in every if axis]) > 1:
+            self.add_on(axes)
+
+    def add_on(self, axes: Sequence[SampledAxis]) -> Effect:
+        residuals = self._fit.residuals
+        effect = (
+            self._joint_effect(axes, residuals) if len(axes) > 2 else self._effect(axes, residuals, True)[1]
+        )
+        self._fit.effects.append(effect)
+        return effect
 
     def add_best(self, terms: Sequence[Term]) -> int:
         """The pairs that gain most, each judged after the ones before it. `terms` lead with the likeliest."""
         fit = self._fit
         most = int(math.sqrt(2 * _SCREENED_SUMS / fit.residuals.size))
-        axes = [axis for term in terms[: max(most, 8)] if (axis := self._axis(term))]
-        taken = {frozenset(effect.titles) for effect in fit.effects if len(effect.axes) == 2}
-        room = min(_MOST_PAIRS - len(taken), _PAIRS_PER_ROUND)
-        if len(axes) < 2:
+        axes = [axis for term in terms[: max(most, 8)] if (axis := self.axis(term))]
+        taken = {frozenset(effect.titles) for effect in fit.effects if len(effect.axes) > 1}
+        room = min(self._most - len(taken), _PAIRS_PER_ROUND)
+        if len(axes) < 2 or room < 1:
             return 0
         # The more pairs there are to choose from, the more the best of them gains by chance.
         least = 1 + math.log(len(axes))
@@ -63,7 +83,7 @@ class PairSearch:
             and {axes[i].axis.source.title, axes[j].axis.source.title} not in taken
             and self._may_pair(axes[i], axes[j])
         ]
-        queue = heapq.nsmallest(3 * room, queue)
+        queue = heapq.nsmallest(3 * max(room, 4), queue)
         residuals, added = fit.residuals.copy(), 0
         built: dict[tuple[int, int], Effect] = {}
         while queue and added < room:
@@ -115,7 +135,7 @@ class PairSearch:
         self._refined.add(coarse.titles)
         coarse.add_values(coarse.table(), residuals, fit.curvatures)
         axes = [
-            axis if axis.is_discrete else self._axis(axis.axis.source, _FINE_KNOTS) or axis
+            axis if axis.is_discrete else self.axis(axis.axis.source, _FINE_KNOTS) or axis
             for axis in coarse.axes
         ]
         gain, fine = self._effect(axes, residuals, coarse.is_required)
@@ -124,9 +144,12 @@ class PairSearch:
         fit.replace(coarse, fine)
         return 1
 
-    def _axis(self, term: Term, knots: int = _KNOTS) -> SampledAxis | None:
+    def axis(self, term: Term, knots: int = _KNOTS) -> SampledAxis | None:
+        if term.title in self._shaped:
+            return self._shaped[term.title]
         if (term.title, knots) not in self._axes:
-            self._axes[term.title, knots] = self._sampler.axis(term, knots, _MOST_DISCRETE)
+            cells = _BANDED_LEVELS if self._levels == _BANDED_LEVELS else knots
+            self._axes[term.title, knots] = self._sampler.axis(term, cells, self._levels)
         return self._axes[term.title, knots]
 
     def _effect(
@@ -135,7 +158,7 @@ class PairSearch:
         """With its gain, under the likelier prior."""
         if any(axis.axis.source.title == self._time for axis in axes):  # each store has its own level
             axes = [
-                axis if axis.axis.knots else self._axis(axis.axis.source, _TIMED_LEVELS) or axis
+                axis if axis.axis.knots else self.axis(axis.axis.source, _TIMED_LEVELS) or axis
                 for axis in axes
             ]
         fit, effect = self._fit, Effect(axes, is_required)

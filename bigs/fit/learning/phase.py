@@ -10,6 +10,7 @@ from bigs.fit.convex.row_space import is_wide
 from bigs.fit.cost_function import loss_of
 from bigs.fit.learning.assembly import basis_of, derived_features, errors_of
 from bigs.fit.learning.evidence import without_copies
+from bigs.fit.learning.given import around_held, held_weights
 from bigs.fit.learning.learner import Learned, learn
 from bigs.fit.learning.request import TermRequest
 from bigs.fit.learning.tfidf import DocumentCounts
@@ -23,6 +24,7 @@ from bigs.fit.start import prepared, sample_rows, surveyed, written_out
 from bigs.kernels.layout import Doubles
 from bigs.model.terms.feature_map import FeatureMap
 from bigs.model.terms.plain import Indexed, Words
+from bigs.model.trained import TrainedModel
 
 _LEARNING_ROWS, _LEARNING_VALUES = 2**19, 2**23
 _FIRST_ROWS = 8_000
@@ -57,14 +59,24 @@ class Learning(Scan):
         sample = without_copies(self.sample, is_class) if self.view.evidence.has_copies else self.sample
         # The rungs know no words, so beside a text they would mislead.
         wants_rungs = self.view.split is not None and not any(isinstance(term, Words) for term in inputs)
-        return learn(self.objectives, inputs, self.request, sample, self.growth, is_class, wants_rungs)
+        learned = learn(self.objectives, inputs, self.request, sample, self.growth, is_class, wants_rungs)
+        if wants_rungs and (free := self.request.unrestricted()):
+            chosen = [self.objectives[learned.objective]]
+            rungs = learn(chosen, inputs, free, sample, self.growth, is_class, False, is_a_rung=True).rungs
+            learned = replace(learned, rungs=learned.rungs | {"unrestricted": rungs["whole"]})
+        return learned
 
     def merged(self, parts: list[Any]) -> Any:
         return parts[0]
 
 
-def with_learned_terms(problem: Problem[Any], sample: Batch) -> Rounds[tuple[Problem[Any], Batch]]:
-    """One round learns the terms and counts the words. A second surveys the rows again, as the new features."""
+def with_learned_terms(
+    problem: Problem[Any], sample: Batch, earlier: TrainedModel | None
+) -> Rounds[tuple[Problem[Any], Batch]]:
+    """One round learns the terms and counts the words. A second surveys the rows again, as the new features.
+
+    The terms are those of an `earlier` model, if there is one.
+    """
     spec, features = problem.options, problem.view.features
     plain = replace(problem.view, features=features.unscaled(), class_weights=None)
     candidates, scans = _candidates(problem), dict[str, Scan]()
@@ -74,10 +86,10 @@ def with_learned_terms(problem: Problem[Any], sample: Batch) -> Rounds[tuple[Pro
         and any(isinstance(term, Words) for term in features.terms)
     ):
         scans["words"] = DocumentCounts(plain)
-    if _is_too_wide(problem):
+    if not earlier and _is_too_wide(problem):
         spec, problem = candidates[0], problem.under(candidates[0])
     elif learning_rows(spec, features):
-        scans["terms"] = _learning(problem, candidates, plain, sample)
+        scans["terms"] = _learning(problem, candidates, plain, sample, earlier)
     if not scans:
         return problem, sample
 
@@ -88,6 +100,12 @@ def with_learned_terms(problem: Problem[Any], sample: Batch) -> Rounds[tuple[Pro
     features = derived_features(problem, terms, results.get("words"))
     spec = candidates[learned.objective] if learned else spec
     view = replace(problem.view, features=features, class_weights=None, weight_scale=1.0)
+    is_held = np.zeros(features.width, np.bool_)
+    if earlier and earlier.edited is not None and learned and terms:
+        is_held, held = held_weights(earlier, features.terms)
+        view = replace(view, held=held)
+        places = zip(terms, features.placed, strict=False)
+        terms = [around_held(term, is_held[at], learned.curvature) for term, (_, at) in places]
     rows = -(-sample_rows(spec, view) // len(problem.stats.sizes))
     problem, sample = yield from surveyed(spec, view, problem.schema, None, problem.dependence, rows)
     if learned:
@@ -97,7 +115,7 @@ def with_learned_terms(problem: Problem[Any], sample: Batch) -> Rounds[tuple[Pro
         findings |= {"found": [_ONLY_LINES]} if spec.has_grids and terms is None else {}
         problem = replace(problem, findings=findings, span=learned.span)
     if learned and terms is not None:
-        basis, guess = basis_of(problem, terms, learned.biases, learned.curvature)
+        basis, guess = basis_of(problem, terms, learned.biases, learned.curvature, is_held)
         problem = replace(problem, learned=basis, guess=guess, errors=errors_of(features, terms))
         problem = replace(problem, rungs=learned.rungs, shift=learned.shift, freedom=learned.freedom)
     return problem, sample
@@ -110,7 +128,7 @@ def _is_too_wide(problem: Problem[Any]) -> bool:
     varying = np.searchsorted(features.starts, moments.features[moments.squares > 0], "right") - 1
     terms = (features.terms[at] for at in np.unique(varying))
     columns = len({term.column for term in terms if not isinstance(term, Words | Indexed)})
-    names = {name.lower() for name in (*spec.curves, *spec.pairs, *spec.increasing, *spec.decreasing)}
+    names = {name.lower() for name in spec.term_names}
     is_crowded = is_wide(problem.dependence.rows, columns) or columns > MAX_DENSE_FEATURES
     return is_crowded and names <= {"auto", "none"}
 
@@ -131,7 +149,9 @@ def _candidates(problem: Problem[Any]) -> list[Spec]:
     return list(admitted.values()) if admitted and stats.label_deviation else [spec]
 
 
-def _learning(problem: Problem[Any], candidates: list[Spec], plain: View, sample: Batch) -> Learning:
+def _learning(
+    problem: Problem[Any], candidates: list[Spec], plain: View, sample: Batch, earlier: TrainedModel | None
+) -> Learning:
     first, objectives = sample.take(np.arange(min(len(sample), _FIRST_ROWS))), []
     for spec in candidates:
         candidate, scaled = prepared(replace(problem, options=spec), first)
@@ -139,4 +159,7 @@ def _learning(problem: Problem[Any], candidates: list[Spec], plain: View, sample
     sample = written_out(sample, learning_rows(problem.options, plain.features))
     sample = replace(sample, weights=problem.view.row_weights(sample.y, sample.weights))
     request = replace(TermRequest.of(problem.options, plain.features.terms), time=problem.schema.time)
+    if earlier:
+        given = tuple(term for term in earlier.features.terms if not isinstance(term, Words))
+        request = replace(request, given=given, is_edited=earlier.edited is not None)
     return Learning(objectives, plain, request, sample, problem.stats.frequency / len(sample))

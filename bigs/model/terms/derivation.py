@@ -43,7 +43,7 @@ class PlainLayout:
                 (np.empty(512, np.float32), np.empty(512, np.uint32)),
             )
             kernels.grids.locate(numbers_of(rows), self.columns[axis.source.title], knots, *room, out)
-            return out
+            return np.floor(out, out=out) if axis.is_banded else out
         return axis.cells_by_level.astype(np.float64).take(self.levels(rows, axis.source), out=out)
 
     def levels(self, rows: Rows, term: Term) -> Indices:

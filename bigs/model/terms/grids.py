@@ -138,7 +138,12 @@ class Grid(Term):
     @classmethod
     def from_document(cls, fields: dict[str, Any], inputs: Mapping[str, Term]) -> Term:
         axes = (
-            Axis(inputs[axis["source"]], tuple(axis["knots"]), tuple(axis["levels"]))
+            Axis(
+                inputs[axis["source"]],
+                tuple(axis["knots"]),
+                tuple(axis["levels"]),
+                bool(axis.get("is_banded")),
+            )
             for axis in fields["axes"]
         )
         return Grid.of(*axes)

@@ -135,6 +135,8 @@ class Axis:
     """For a number: two or more, ascending, less its origin. Beyond them, it counts as the nearest."""
     levels: tuple[int, ...] = ()
     """For categories: ascending features of `source`."""
+    is_banded: bool = False
+    """Whether a number counts as the greatest knot that it reaches. Each knot but the first is then a band's edge."""
 
     @property
     def size(self) -> int:
@@ -143,7 +145,7 @@ class Axis:
     @property
     def key(self) -> tuple[object, ...]:
         """Equal where rows have equal positions. Hashing the axis would go through all of its categories."""
-        return self.source.title, self.knots, self.levels
+        return self.source.title, self.knots, self.levels, self.is_banded
 
     @property
     def cells_by_level(self) -> Integers:
@@ -157,7 +159,8 @@ class Axis:
         if not self.knots:
             return np.asarray(self.cells_by_level[reading], np.float64)
         knots = np.array(self.knots, np.float32)
-        return np.where(np.isnan(reading), len(knots), np.interp(reading, knots, np.arange(len(knots))))
+        positions = np.where(np.isnan(reading), len(knots), np.interp(reading, knots, np.arange(len(knots))))
+        return np.floor(positions) if self.is_banded else positions
 
 
 @dataclass(frozen=True, eq=False)

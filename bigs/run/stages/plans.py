@@ -52,7 +52,9 @@ class Plans:
         self.schema = (
             replace(self.start.schema, roles=self.table.schema.roles) if self.start else self.table.schema
         )
-        self.features = self.start.features.unscaled() if self.start else self._plain_features()
+        self.features = (
+            FeatureMap.plain(self.start.features.plain_terms) if self.start else self._plain_features()
+        )
         if stage.validation and not self.table.schema.roles.weight:  # Weights may turn out to be counts.
             stage.validation.check(self.table.name, self.table.rows)
         for setting in stage.settings:

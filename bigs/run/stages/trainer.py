@@ -13,7 +13,7 @@ from bigs.fit.entities import scores_for_new_ones
 from bigs.fit.leaks import likely_leaks
 from bigs.fit.problem import Solution
 from bigs.fit.rounds import Rounds, checkpoint, context, phase, scanned, tell, together
-from bigs.fit.rung import steps_of
+from bigs.fit.rung import cost_of_restrictions, steps_of
 from bigs.fit.spec import FitSpec
 from bigs.fit.targets import labelled_for
 from bigs.fit.trial import Outcome, Trial
@@ -123,8 +123,8 @@ class TrainingStage(StageRunner):
             kind = "rate" if model.schema.roles.exposure else "number"
             report["loss_chosen_for"] = "class" if model.target.classes else kind
         report |= model.findings
-        if search.found:
-            report["found"] = search.found + report.get("found", [])
+        if found := search.found + report.get("found", []) + cost_of_restrictions(summaries):
+            report["found"] = found
         if self.stage.validation and (leaks := likely_leaks(model, report, self.table.rows)):
             report["likely_leaks"] = leaks
         if for_new_ones := scores_for_new_ones(summaries):

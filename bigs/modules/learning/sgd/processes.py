@@ -52,6 +52,16 @@ class Sgd(ClassKeys, Learner, PassKeys, StepKeys):
     pairs: tuple[str, ...] = _columns("none, auto, or columns that act together, such as lat*long or a*b*c.")
     increasing: tuple[str, ...] = _columns("Columns whose curve must never fall. They join no pair.")
     decreasing: tuple[str, ...] = _columns("Columns whose curve must never rise. They join no pair.")
+    lines: tuple[str, ...] = _columns("Columns whose effect is one straight line. They join no pair.")
+    smooth: tuple[str, ...] = _columns(
+        "Columns whose curve has no steps or noise, and few turns. auto is every number."
+    )
+    bands: tuple[str, ...] = _columns(
+        "Columns whose effect is a few flat bands with round edges. age:18:25:40:65 gives the edges, and auto is "
+        "every number."
+    )
+    max_pairs: int | None = parameter(None, "The most pairs. 0 is none. Default: 60.", at_least=0)
+    unpaired: tuple[str, ...] = _columns("Columns that join no pair.")
     word_weights: Literal["counts", "tfidf"] = parameter(
         "counts", "tfidf weighs a word by how rare it is, and scales each text to one length."
     )
