@@ -86,7 +86,9 @@ def test_a_script_with_no_main_guard_runs_once_and_its_workers_keep_freed_memory
         "    print(client.submit(os.getenv, 'MALLOC_TRIM_THRESHOLD_', 'unset').result())\n"
         "print(__spec__)\n"
     )
-    assert spawn(tmp_path / "script.py").communicate(timeout=60)[0].split() == ["began", "unset", "None"]
+    lines = spawn(tmp_path / "script.py").communicate(timeout=60)[0].splitlines()
+    # On a busy machine, Dask may log a sentence as it shuts down.
+    assert [line for line in lines if " " not in line] == ["began", "unset", "None"]
 
 
 def test_partitions_are_spread_by_threads_and_a_late_worker_gets_its_share():
