@@ -10,6 +10,7 @@ import numpy as np
 from bigs.api.scoring import Scoring
 from bigs.api.stability import ColumnDrift, Sample, Stability, time_columns
 from bigs.data.readers.sources import source_name
+from bigs.data.schema import AS_CATEGORY
 from bigs.errors import BigsError
 from bigs.kernels.layout import Doubles
 from bigs.model.contributions import Contributions
@@ -52,7 +53,8 @@ def drift_of(scoring: Scoring, limit: float) -> Drift:
         moves: dict[str, float] = {}
         for term, total in zip(contributions.names, sums, strict=True):
             for source in (sources := contributions.columns(term)):
-                moves[source] = moves.get(source, 0) + total / rows / len(sources)
+                read = source.removesuffix(AS_CATEGORY)
+                moves[read] = moves.get(read, 0) + total / rows / len(sources)
         z = margins.values.astype(np.float64)
         mean = _mean_prediction(model, z)
         for column in columns:

@@ -473,6 +473,8 @@ def _check_threshold(trained: TrainedModel, threshold: float | None) -> None:
 
 
 def _require_probabilities(trained: TrainedModel) -> None:
+    if trained.target.purpose == "regressor":
+        raise BigsError("A model of a number has no probabilities. For how sure it is, ask for an interval.")
     if not trained.has_probabilities:
         from bigs.fit.cost_function import has_probabilities
         from bigs.run.jobfile import COST_FUNCTIONS

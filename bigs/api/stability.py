@@ -7,6 +7,7 @@ from typing import Literal, TypedDict
 import numpy as np
 
 from bigs.data.calendar import spell_moment
+from bigs.data.schema import AS_CATEGORY
 from bigs.kernels.layout import Doubles, Integers, Rows, Singles
 from bigs.model.histograms import Histograms
 from bigs.model.profile import MISSING, QUANTILES, UNSEEN
@@ -90,8 +91,13 @@ class Stability:
 
     def columns(self, limit: float, floor: float = 0.0) -> list[ColumnDrift]:
         """Those with a PSI of at least `floor`: the ones past the limit by more than chance first, each by PSI."""
-        found = filter(None, (self._column(at, limit, floor) for at in self._compared))
-        return sorted(found, key=lambda column: (not column["drifted"], -column["psi"]))
+        found: dict[str, ColumnDrift] = {}
+        for column in filter(None, (self._column(at, limit, floor) for at in self._compared)):
+            # A code is read as a number and then as categories, which speak only if the number shows nothing.
+            name = column["name"] = column["name"].removesuffix(AS_CATEGORY)
+            if name not in found or column["drifted"] > found[name]["drifted"]:
+                found[name] = column
+        return sorted(found.values(), key=lambda column: (not column["drifted"], -column["psi"]))
 
     def _column(self, at: int, limit: float, floor: float) -> ColumnDrift | None:
         term, cells = self._histograms.terms[at], self.sample.values[:, at]

@@ -48,7 +48,7 @@ def drift(
     else:
         from bigs.report.drift import effect, notes, verdict
 
-        rows = [["column", "PSI", "chance", "mean prediction", "change"]]
+        rows = [["column", "PSI", "chance", "moves the mean by", "change"]]
         for column in found["columns"]:
             words = "drifted: " * column["drifted"] + column["description"]
             rows.append(

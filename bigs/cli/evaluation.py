@@ -22,6 +22,7 @@ from bigs.progress import current_progress
     "--by",
     multiple=True,
     metavar="COLUMN",
+    callback=options.split_columns,
     help="Give actual against expected in each level or band of this column. May be repeated.",
 )
 @click.option(

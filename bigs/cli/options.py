@@ -47,7 +47,7 @@ def _parse_size(_: click.Context, __: click.Parameter, text: str | None) -> int 
         raise click.BadParameter(str(error)) from error
 
 
-def _split_columns(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> tuple[str, ...]:
+def split_columns(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> tuple[str, ...]:
     """As a line of CSV, so that quotes keep a comma within a name."""
     lines = [next(csv.reader([" ".join(text.split())], skipinitialspace=True), []) for text in texts]
     if not all(names and all(map(str.strip, names)) for names in lines):
@@ -85,7 +85,7 @@ keep = click.option(
     "--keep",
     multiple=True,
     metavar="COLUMNS",
-    callback=_split_columns,
+    callback=split_columns,
     help="Copy these columns to the start of each line. Names or numbers, with commas between.",
 )
 
