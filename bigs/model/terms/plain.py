@@ -71,7 +71,7 @@ class Number(Term):
         return described
 
     def cell_names(self, axis: Axis, schema: Schema | None) -> list[str]:
-        return [f"{self.title}@{cell}" for cell in (*map(self._spelled, axis.knots), "(missing)")]
+        return [f"{self.title}@{cell}" for cell in (*map(self.spelled, axis.knots), "(missing)")]
 
     def scale(self, axis: Axis, schema: Schema) -> Scale:
         return self._scale(np.array(axis.knots))
@@ -83,7 +83,7 @@ class Number(Term):
     def export(self, weighted: WeightedTerm, formula: Formula) -> None:
         formula.lines.append(weighted)
 
-    def _spelled(self, value: float) -> str:
+    def spelled(self, value: float) -> str:
         return f"{self._in_file_units(np.array([value]))[0]:.15g}"
 
     def _scale(self, x: Doubles) -> Scale:
@@ -101,7 +101,7 @@ class Date(Number):
 
     kind: ClassVar[Kind] = "date"
 
-    def _spelled(self, value: float) -> str:
+    def spelled(self, value: float) -> str:
         return spell_moment(self.origin + value, self.is_time_of_day)
 
     def _scale(self, x: Doubles) -> Scale:
