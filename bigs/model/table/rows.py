@@ -51,7 +51,7 @@ Cell = tuple[str, str, int | None, Doubles]
 
 
 def has_factors(model: TrainedModel) -> bool:
-    return model.link in ("log", "logistic")
+    return model.link in ("log", "logit", "logistic", "softmax")
 
 
 def table_rows(model: TrainedModel) -> list[TableRow]:
