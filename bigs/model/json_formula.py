@@ -75,7 +75,8 @@ def _line(line: WeightedTerm, columns: dict[str, Column]) -> dict[str, Any]:
 def _axis(axis: Axis, columns: dict[str, Column]) -> dict[str, Any]:
     source = axis.source
     if axis.knots:
-        return _source(source, columns) | {"knots": np.array(axis.knots, np.float32).tolist()}
+        knots = np.array(axis.knots, np.float32).tolist()
+        return _source(source, columns) | ({"edges": knots[1:]} if axis.is_banded else {"knots": knots})
     if isinstance(source, SparseTerm):
         return _source(source, columns) | {
             "size": len(source.slots),

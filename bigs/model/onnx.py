@@ -263,7 +263,9 @@ class _Margins:
         weights = self._graph.constant(table.reshape(-1, table.shape[-1]))
         for axis in axes:
             if axis.key not in self._corners:
-                self._corners[axis.key] = self._between(axis) if axis.knots else [(self._cell(axis), None)]
+                self._corners[axis.key] = (
+                    self._between(axis) if axis.is_interpolated else [(self._cell(axis), None)]
+                )
         for corner in product(*(self._corners[axis.key] for axis in axes)):
             cell = corner[0][0]
             for axis, (along, _) in zip(axes[1:], corner[1:], strict=True):
@@ -291,7 +293,15 @@ class _Margins:
         below = node("Where", is_missing, len(knots), cell)
         return [(below, node("Sub", 1.0, share)), (node("Add", cell, 1), share)]
 
+    def _band(self, axis: Axis) -> str:
+        node, x = self._node, self._feature(axis.source)
+        reached = node("GreaterOrEqual", node("Unsqueeze", x, [1]), np.array(axis.knots[1:], np.float32))
+        band = node("ReduceSum", self._graph.cast(reached, np.int64), [1], keepdims=0)
+        return node("Where", node("IsNaN", x), len(axis.knots), band)
+
     def _cell(self, axis: Axis) -> str:
+        if axis.is_banded:
+            return self._band(axis)
         term = axis.source
         if term.title not in self._levels:
             self._levels[term.title] = (

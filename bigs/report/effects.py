@@ -16,7 +16,7 @@ from bigs.model.explanation.sentences import (
     with_effect,
 )
 from bigs.model.explanation.text import bounds_in_words, how_to_read
-from bigs.model.terms.description import Part, Scale
+from bigs.model.terms.description import Part, Scale, read_off
 from bigs.model.trained import TrainedModel
 from bigs.report.svg import (
     BLUE,
@@ -103,9 +103,10 @@ def _lines(chart: Chart, x: ArrayLike, effects: Doubles, outputs: list[str]) -> 
 def _curve(part: Part, explanation: Explanation) -> str:
     knots, quantiles = np.array(part["x"]), np.array(part.get("quantiles", []))
     x = np.unique(knots.clip(*_without_far_tails(quantiles))) if len(np.unique(quantiles)) > 1 else knots
-    effects = np.array([np.interp(x, knots, row) for row in part["effects"]])
+    x = _steps(knots, quantiles) if part["kind"] == "bands" else x
+    effects = np.array([read_off(part, row, x) for row in part["effects"]])
     has_band = "errors" in part and len(effects) == 1
-    reach = 2 * np.interp(x, knots, part["errors"]) if has_band else 0
+    reach = 2 * read_off(part, part["errors"], x) if has_band else 0
     low, high = min((effects - reach).min(), 0), max((effects + reach).max(), 0)
     strip = 0.2 * (high - low) * bool(quantiles.size)
     y_axis = _effect_axis(explanation, [low - strip, high])
@@ -121,6 +122,15 @@ def _curve(part: Part, explanation: Explanation) -> str:
         chart.band(x, effects[0] - reach, effects[0] + reach)
     _lines(chart, x, effects, explanation["outputs"])
     return chart.image()
+
+
+def _steps(starts: Doubles, quantiles: Doubles) -> Doubles:
+    """Both ends of each band. The outer ones reach as far as the rows, and far enough to be seen."""
+    edges = starts[1:]
+    low, high = _without_far_tails(quantiles) if quantiles.size else (starts[0], starts[-1])
+    room = (max(high, edges[-1]) - min(low, edges[0])) / 20 or 1
+    ends = min(low, edges[0] - room), max(high, edges[-1] + room)
+    return np.sort(np.concatenate([ends, edges, np.nextafter(edges, -np.inf)]))
 
 
 def _without_far_tails(quantiles: Doubles) -> tuple[float, float]:

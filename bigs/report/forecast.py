@@ -8,6 +8,7 @@ from bigs.kernels.layout import Doubles
 from bigs.model.explanation import explanation_of
 from bigs.model.loss import margin_of, mean_of
 from bigs.model.stage_report import ByDistance, SettingReport
+from bigs.model.terms.description import read_off
 from bigs.model.trained import TrainedModel
 from bigs.report.svg import BLUE, GREY, ORANGE, PALETTE, Chart, date_axis, label_axis, linear_axis, share_axis
 from bigs.report.text import METRIC_NAMES
@@ -60,10 +61,10 @@ def _trend(model: TrainedModel, column: str, times: Doubles, actual: Doubles) ->
         return []
     knots, (effects,) = curve["x"], curve["effects"]
     last = model.profile.last_time + next(each.offset for each in model.schema.columns if each.name == column)
-    shift = margin_of(actual.mean(keepdims=True), link) - np.interp(times, knots, effects).mean()
+    shift = margin_of(actual.mean(keepdims=True), link) - read_off(curve, effects, times).mean()
     stretches = [(times[0], last), (last, last + _SPANS_AHEAD * (last - knots[0]))]
     lines = [np.linspace(*ends, _POINTS) for ends in stretches]
-    return [np.array([x, mean_of(np.interp(x, knots, effects) + shift, link)]) for x in lines]
+    return [np.array([x, mean_of(read_off(curve, effects, x) + shift, link)]) for x in lines]
 
 
 def _errors(by_distance: ByDistance) -> str:

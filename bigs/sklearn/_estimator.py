@@ -35,7 +35,17 @@ _NOT_KEYS = (
     "proc", "costFunction", "classes", "positiveClass", "initialModel", "validation", "seed", "table",
     "label", "labelType", "renameLabels", "columns", "weight",
 )  # fmt: skip
-_TERM_KEYS = ("curves", "pairs", "increasing", "decreasing")
+_TERM_KEYS = (
+    "curves",
+    "pairs",
+    "increasing",
+    "decreasing",
+    "lines",
+    "smooth",
+    "bands",
+    "maxPairs",
+    "unpaired",
+)
 _CELL_KEYS = ("missing", "decimal")
 """The parser keys that predicting needs again, since a schema does not hold them."""
 

@@ -127,7 +127,7 @@ def test_an_initial_model_keeps_its_terms_and_fits_the_new_rows(tmp_path):
 
 def test_a_refit_holds_the_edited_weights(tmp_path):
     model = trained(bands="age")
-    young, old = (model.features.index(name) for name in ("age@18", "age@65"))
+    young, old = (model.features.index(name) for name in ("age@18 to 25", "age@65 and over"))
     weights, edited = model._trained.weights.copy(), np.zeros(len(model.features) + 1, bool)
     weights[0, young], edited[young] = 3.0, True
     (tmp_path / "m").write_bytes(to_bytes(replace(model._trained, weights=weights, edited=edited)))

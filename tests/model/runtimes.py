@@ -85,6 +85,9 @@ def from_json(model, frame):
         return (x - source["origin"]).astype(np.float32).astype(float)
 
     def shares(axis):
+        if "edges" in axis:
+            x, count = feature(axis), len(axis["edges"]) + 1
+            return np.eye(count + 1)[np.where(np.isnan(x), count, np.digitize(x, axis["edges"]))]
         if "knots" in axis:
             x, knots = feature(axis), axis["knots"]
             known = [np.nan_to_num(np.interp(x, knots, hat)) for hat in np.eye(len(knots))]

@@ -165,7 +165,7 @@ def written_dates(draw, random, junk):
 KINDS = [typed_numbers, written_numbers, categories, numbered_categories, tags, zoned_dates, written_dates]
 
 
-def with_every_reading(schema, columns):
+def with_every_reading(schema, columns, is_banded):
     """A model in which each reading of each column matters, as it need not after training."""
     readings = []
     for column, cells in zip(schema.columns, columns.values(), strict=True):
@@ -188,7 +188,7 @@ def with_every_reading(schema, columns):
     def curve(term):
         is_date = isinstance(term, Date)
         knots = (-1e9, -4e4, 4e4, 1e9) if is_date else (-1e6, -1e3, -4.0, 0.0, 1.0, 4.0, 1e3, 1e7)
-        return Grid.of(Axis(term, knots))
+        return Grid.of(Axis(term, knots, is_banded=is_banded))
 
     curves = (curve(term) if isinstance(term, Number) else term for term in terms)
     return made_up(schema, (*curves, *Calendar.of(terms)), 3, "softmax")
@@ -235,7 +235,7 @@ def test_exports_agree_with_predict(engines, tmp_path, data):
         as_frame(columns, "training").with_columns(y=random.normal(size=ROWS)), keys=keys, auto=False
     )
     if draw(st.integers(0, 3)) < 3:
-        model = with_every_reading(model._trained.schema, columns)
+        model = with_every_reading(model._trained.schema, columns, draw(st.booleans()))
     new = as_frame(columns, "new")
 
     zone = draw(st.sampled_from(ZONES))

@@ -50,7 +50,7 @@ def check_standard_errors(options: Spec, kind: ErrorKind, view: View) -> None:
         ),
         f"for {name}, whose loss has a corner and no curvature. Use a smooth loss": loss.kink == 0,
         "for curves and pairs, which are chosen and smoothed by the same rows. Remove any of curves, "
-        "pairs, increasing and decreasing": options.has_grids,
+        "pairs, increasing, decreasing, lines, smooth, bands, maxPairs and unpaired": options.has_grids,
         "for more than two classes. Set positiveClass": view.target.outputs > 1,
         f"for {hashed}, a column that is hashed, so that a weight may stand for several words or "
         "categories. Ignore it, or raise maxCategories": bool(hashed),

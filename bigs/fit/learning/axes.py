@@ -120,7 +120,7 @@ class AxisSampler:
         if not len(knots):
             return None
         first = np.nanmin(self.values(term))
-        first = first if first < knots[0] else np.nextafter(knots[0] - np.float32(1), np.float32("-inf"))
+        first = first if first < knots[0] else min(knots[0] - 1, np.nextafter(knots[0], -np.inf))
         return self._sampled(Axis(term, (float(first), *knots.tolist()), is_banded=True), True)
 
     def given(self, axis: Axis) -> SampledAxis | None:

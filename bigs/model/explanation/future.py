@@ -45,6 +45,8 @@ def future_of(contributions: Contributions, outputs: Sequence[str]) -> Future | 
     curve = next((part for part in parts if part["name"] == time.column), None)
     if curve is None or sentences.of([curve]) == NO_EFFECT:
         level = "The level does not change with time"
+    elif curve["kind"] == "bands":
+        level = f"The level stays that of the last band, {curve['bands'][-1]}"
     elif time.column not in model.features.knots:
         level = "The straight line goes on"
     else:

@@ -51,7 +51,7 @@ def spell_effect(effect: float, is_ratio: bool, most_digits: int = 3) -> str:
 
 
 def scale_labels(scale: Scale) -> list[str]:
-    return scale.get("labels") or _spell_along(scale.get("x", []), scale)
+    return scale.get("labels") or scale.get("bands") or _spell_along(scale.get("x", []), scale)
 
 
 def _spell_along(x: Sequence[float], scale: Scale) -> list[str]:
@@ -100,6 +100,9 @@ class Sentences:
             return self._line(part, part["slopes"][output]) + missing
         if not effects.any():
             return NO_EFFECT
+        if part["kind"] == "bands":
+            sizes = map(self._size, effects.tolist())
+            return ", ".join(map("{} ({})".format, part["bands"], sizes)) + missing
         if part["kind"] == "curve":
             return self._curve(part, effects) + missing
         return {"pair": self._pair, "words": self._words}.get(part["kind"], self._levels)(part, effects)

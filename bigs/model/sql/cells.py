@@ -16,7 +16,7 @@ from bigs.model.formula import (
 from bigs.model.sql.dates import calendar_part, can_read, composed_date, instant_and_clock, read_date
 from bigs.model.sql.dialects import number
 from bigs.model.sql.query import Query
-from bigs.model.terms.plain import Calendar, Date, Number
+from bigs.model.terms.plain import Calendar, Date, Flag, Number
 from bigs.model.terms.term import Term
 
 _WHITE_SPACE = (
@@ -64,14 +64,20 @@ class Cells:
 
     def feature(self, term: Term) -> str:
         """Less its origin, and rounded to the 24 bits of float32 by Veltkamp's splitting."""
+        x = self.unrounded(term)
+        if isinstance(term, Flag):
+            return x
+        return self._query.let(f"{x} * {2**29 + 1} - ({x} * {2**29 + 1} - {x})", term.column, "value")
+
+    def unrounded(self, term: Term) -> str:
+        """Less its origin."""
         assert isinstance(term, Number)
         column = self._columns.get(term.column) or Column(term.column, "numeric")
         if column.source:
             return self._query.let(f"CASE WHEN {self._flag(column)} THEN 1 ELSE 0 END", column.name, "flag")
         x = self._date(column)[0] if isinstance(term, Date) else self.number(column.name)
         x = self._without(x, column.sentinels)
-        x = f"({x} - {number(term.origin)})" if term.origin else x
-        return self._query.let(f"{x} * {2**29 + 1} - ({x} * {2**29 + 1} - {x})", column.name, "value")
+        return f"({x} - {number(term.origin)})" if term.origin else x
 
     def level(self, term: Term) -> str:
         """The index of the row's category, or the term's width if it has none."""

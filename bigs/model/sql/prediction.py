@@ -150,7 +150,8 @@ class _Margins:
         """The row's cell, plus the fraction of the way to the next."""
         key = axis.key
         if key not in self._positions:
-            self._positions[key] = self._among_knots(axis) if axis.knots else self._among_levels(axis)
+            among = self._among_bands if axis.is_banded else self._among_knots
+            self._positions[key] = among(axis) if axis.knots else self._among_levels(axis)
         return self._positions[key]
 
     def _among_levels(self, axis: Axis) -> str:
@@ -158,6 +159,15 @@ class _Margins:
         if len(axis.levels) == axis.source.width:
             return level
         return self._query.let(self._sql.floor(self._sql.element(list(map(str, axis.cells_by_level)), level)))
+
+    def _among_bands(self, axis: Axis) -> str:
+        x, edges = self._query.let(self._cells.unrounded(axis.source)), axis.knots[1:]
+        cases = "".join(f"WHEN {x} < {number(_start_of(edge))} THEN {at} " for at, edge in enumerate(edges))
+        return self._query.let(
+            f"CASE WHEN {x} IS NULL THEN {len(edges) + 1} {cases}ELSE {len(edges)} END",
+            axis.source.title,
+            "band",
+        )
 
     def _among_knots(self, axis: Axis) -> str:
         x, knots = self._cells.feature(axis.source), np.array(axis.knots, np.float32).tolist()
@@ -175,17 +185,25 @@ class _Margins:
     def _interpolated(self, axes: tuple[Axis, ...], table: Doubles) -> str:
         """The cell's weight, plus its differences to the next cells times the fractions of the way there."""
         positions = [self._position(axis) for axis in axes]
-        cells = [self._sql.floor(p) if a.knots else p for a, p in zip(axes, positions, strict=True)]
+        cells = [self._sql.floor(p) if a.is_interpolated else p for a, p in zip(axes, positions, strict=True)]
         strides = [math.prod(table.shape[at:]) for at in range(1, len(axes))]
         index = " + ".join([*map("{} * {}".format, cells, strides), cells[-1]])
         terms = []
-        for orders in product(*((0, 1) if axis.knots else (0,) for axis in axes)):
+        for orders in product(*((0, 1) if axis.is_interpolated else (0,) for axis in axes)):
             weights, fractions = table, ""
             for at in np.flatnonzero(orders).tolist():
                 weights = np.diff(weights, axis=at, append=weights.take([-1], axis=at))
                 fractions += f" * ({positions[at]} - {cells[at]})"
             terms.append(self._sql.element(_digits(weights), index) + fractions)
         return total(terms)
+
+
+def _start_of(edge: float) -> float:
+    """The least double that float32 rounds to this: halfway from the float32 before."""
+    rounded = np.float32(edge)
+    halfway = (float(rounded) + float(np.nextafter(rounded, np.float32(-np.inf)))) / 2
+    # A tie, as a date's seconds often are, goes to the even one. An engine may parse the last bits wrongly.
+    return halfway + math.ulp(halfway) * (-16 if np.float32(halfway) == rounded else 16)
 
 
 def _digits(values: Doubles) -> list[str]:

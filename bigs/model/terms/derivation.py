@@ -37,13 +37,16 @@ class PlainLayout:
     def positions(self, rows: Rows, axis: Axis, out: Doubles | None = None) -> Doubles:
         """Each row's cell, plus the fraction of the way to the next."""
         out = np.empty(row_count(rows)) if out is None else out
+        if axis.is_banded:
+            out[:] = axis.positions(self.reading(rows, axis.source))
+            return out
         if axis.knots:
             knots, room = (
                 np.array(axis.knots, np.float32),
                 (np.empty(512, np.float32), np.empty(512, np.uint32)),
             )
             kernels.grids.locate(numbers_of(rows), self.columns[axis.source.title], knots, *room, out)
-            return np.floor(out, out=out) if axis.is_banded else out
+            return out
         return axis.cells_by_level.astype(np.float64).take(self.levels(rows, axis.source), out=out)
 
     def levels(self, rows: Rows, term: Term) -> Indices:

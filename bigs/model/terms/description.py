@@ -3,16 +3,21 @@
 from dataclasses import dataclass
 from typing import Literal, NotRequired, TypedDict
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from bigs.data.schema import Schema
 from bigs.kernels.layout import Doubles, Singles
 
-Shape = Literal["line", "curve", "categories", "calendar", "words", "pair"]
+Shape = Literal["line", "curve", "bands", "categories", "calendar", "words", "pair"]
 
 
 class Scale(TypedDict):
     name: str
     x: NotRequired[list[float]]
     """Ascending numbers, or Unix times."""
+    bands: NotRequired[list[str]]
+    """The name of the band that starts at each of `x`. The first also holds all that is less."""
     is_date: NotRequired[bool]
     is_time_of_day: NotRequired[bool]
     labels: NotRequired[list[str]]
@@ -36,6 +41,14 @@ class Part(Scale):
     """How many labels there are, listed or not."""
     axes: NotRequired[list[Scale]]
     """A pair's two or more columns. Missing numbers are left out."""
+
+
+def read_off(scale: Scale, values: ArrayLike, x: ArrayLike) -> Doubles:
+    """At any `x`, from the values at each of the scale's own."""
+    known, wanted = np.asarray(values, np.float64), np.asarray(x, np.float64)
+    if "bands" in scale:
+        return known[np.searchsorted(scale["x"][1:], wanted, "right")]
+    return np.asarray(np.interp(wanted, scale["x"], known))
 
 
 @dataclass(frozen=True, eq=False)

@@ -109,6 +109,8 @@ class Grid(Term):
     def shape_among(self, knots: Mapping[str, Sequence[float]]) -> Shape:
         if len(self.axes) > 1:
             return "pair"
+        if self.axes[0].is_banded:
+            return "bands"
         return "curve" if len(knots.get(self.title, ())) > 2 else self.sources[0].shape_among(knots)
 
     def describe(self, parts: Sequence[WeightedTerm], facts: TrainingFacts) -> Part:

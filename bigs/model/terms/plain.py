@@ -13,6 +13,7 @@ from bigs.data.calendar import PARTS, part_by_code, spell_moment
 from bigs.data.schema import HASHED_WIDTH, Column, Kind, Schema, hashed_width, stable_hashes, unpacked_set
 from bigs.kernels.layout import NO_FEATURE, Doubles, Indices, Integers
 from bigs.model.terms.description import Part, Scale, Shape, TrainingFacts
+from bigs.model.terms.grids import Grid
 from bigs.model.terms.term import Axis, Formula, Outputs, Storage, Term, WeightedTerm
 
 MOST_LEVELS = 100
@@ -45,13 +46,24 @@ class Number(Term):
         return "line"
 
     def describe(self, parts: Sequence[WeightedTerm], facts: TrainingFacts) -> Part:
-        curves = [part for part in parts if part.term.knots]
-        x = np.unique([knot for curve in curves for knot in curve.term.knots[self.title]])
+        curves = {part: part.term.axes[0] for part in parts if isinstance(part.term, Grid)}
+        x = np.unique([knot for axis in curves.values() for knot in axis.knots])
+        edges = np.unique([edge for axis in curves.values() if axis.is_banded for edge in axis.knots[1:]])
+        is_banded = sum(axis.is_banded for axis in curves.values()) == len(parts)
         if not curves and facts.quantiles is not None:
             x = np.unique(facts.quantiles)
+        # Among curves, a step is the steepest of slopes.
+        x = (
+            np.append(x[0], edges)
+            if is_banded
+            else np.union1d(x, np.nextafter(edges.astype(np.float32), -np.inf))
+        )
         effects = np.sum([part.values([x]) for part in parts], axis=0)
-        described = cast(Part, {**self._scale(x), "kind": "curve", "effects": effects.tolist()})
-        if len(x) == 2 and curves:
+        scale = self.scale(Axis(self, tuple(x.tolist()), is_banded=is_banded), facts.schema)
+        described = cast(
+            Part, {**scale, "kind": "bands" if is_banded else "curve", "effects": effects.tolist()}
+        )
+        if len(x) == 2 and curves and not is_banded:
             # Where every row has one value, no row is at the second knot.
             is_varied = any(curve.means[:-1].all() for curve in curves)
             slopes = (effects[:, 1] - effects[:, 0]) / (x[1] - x[0]) * is_varied
@@ -61,9 +73,11 @@ class Number(Term):
             described["kind"], described["slopes"] = "line", (line.weights[0] * factor).tolist()
             if facts.slope_error:
                 described["errors"] = np.abs((x - shift - line.means / factor) * facts.slope_error).tolist()
-        for curve in curves:
+        for curve, axis in curves.items():
             if curve.errors is not None and curve.errors.any():
-                described["errors"] = np.interp(x, curve.term.knots[self.title], curve.errors[:-1]).tolist()
+                described["errors"] = np.interp(axis.positions(x), range(axis.size), curve.errors).tolist()
+            if is_banded and axis.size == len(x) + 1:
+                described["shares"] = curve.means[:-1].tolist()
         if any(curve.means[-1] > 0 for curve in curves):
             described["missing"] = np.sum([curve.weights[-1] for curve in curves], axis=0).tolist()
         if facts.quantiles is not None:
@@ -71,10 +85,18 @@ class Number(Term):
         return described
 
     def cell_names(self, axis: Axis, schema: Schema | None) -> list[str]:
-        return [f"{self.title}@{cell}" for cell in (*map(self.spelled, axis.knots), "(missing)")]
+        cells = self.band_names(axis) if axis.is_banded else map(self.spelled, axis.knots)
+        return [f"{self.title}@{cell}" for cell in (*cells, "(missing)")]
+
+    def band_names(self, axis: Axis) -> list[str]:
+        starts = [self._written(self._edge(knot)) for knot in axis.knots]
+        return [*map(" to ".join, pairwise(starts)), f"{starts[-1]} and over"]
 
     def scale(self, axis: Axis, schema: Schema) -> Scale:
-        return self._scale(np.array(axis.knots))
+        scale = self._scale(np.array(axis.knots))
+        if axis.is_banded:
+            scale["x"], scale["bands"] = list(map(self._edge, axis.knots)), self.band_names(axis)
+        return scale
 
     def takes(self, axis: Axis) -> bool:
         knots = np.array(axis.knots, np.float32)
@@ -84,7 +106,22 @@ class Number(Term):
         formula.lines.append(weighted)
 
     def spelled(self, value: float) -> str:
-        return f"{self._in_file_units(np.array([value]))[0]:.15g}"
+        return self._written(self._in_file_units(np.array([value]))[0])
+
+    def _written(self, number: float) -> str:
+        return f"{number:.15g}"
+
+    def _edge(self, knot: float) -> float:
+        """The roundest number in the file's units that is read as this knot."""
+        value = self.origin + knot
+        fitting = (
+            each for each in self._roundings(value) if np.float32(each - self.origin) == np.float32(knot)
+        )
+        return next(fitting, value)
+
+    def _roundings(self, value: float) -> list[float]:
+        """From the coarsest on."""
+        return [0.0, *(float(f"{value:.{digits}g}") for digits in range(1, 16))]
 
     def _scale(self, x: Doubles) -> Scale:
         return Scale(name=self.title, x=self._in_file_units(x), is_date=False, is_time_of_day=False)
@@ -102,7 +139,13 @@ class Date(Number):
     kind: ClassVar[Kind] = "date"
 
     def spelled(self, value: float) -> str:
-        return spell_moment(self.origin + value, self.is_time_of_day)
+        return self._written(self.origin + value)
+
+    def _written(self, number: float) -> str:
+        return spell_moment(number, self.is_time_of_day)
+
+    def _roundings(self, value: float) -> list[float]:
+        return [float(round(value / unit) * unit) for unit in (86_400, 3_600, 60, 1)]
 
     def _scale(self, x: Doubles) -> Scale:
         return super()._scale(x) | {"is_date": True, "is_time_of_day": self.is_time_of_day}

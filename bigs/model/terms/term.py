@@ -143,6 +143,11 @@ class Axis:
         return len(self.knots or self.levels) + 1
 
     @property
+    def is_interpolated(self) -> bool:
+        """Whether a row can lie between two cells."""
+        return bool(self.knots) and not self.is_banded
+
+    @property
     def key(self) -> tuple[object, ...]:
         """Equal where rows have equal positions. Hashing the axis would go through all of its categories."""
         return self.source.title, self.knots, self.levels, self.is_banded
@@ -159,8 +164,13 @@ class Axis:
         if not self.knots:
             return np.asarray(self.cells_by_level[reading], np.float64)
         knots = np.array(self.knots, np.float32)
-        positions = np.where(np.isnan(reading), len(knots), np.interp(reading, knots, np.arange(len(knots))))
-        return np.floor(positions) if self.is_banded else positions
+        if self.is_banded:
+            positions = np.searchsorted(knots[1:], np.asarray(reading, np.float32), "right").astype(
+                np.float64
+            )
+        else:
+            positions = np.interp(reading, knots, np.arange(len(knots)))
+        return np.where(np.isnan(reading), len(knots), positions)
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,7 @@ PREDICTIONS = "predictions"
 """Followed by a space and a partition's number."""
 _HEADINGS = {
     "curve": "curves",
+    "bands": "bands",
     "line": "lines",
     "calendar": "calendar",
     "categories": "categories",
