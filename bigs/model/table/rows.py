@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise, product
+from itertools import product
 
 import numpy as np
 
@@ -123,10 +123,7 @@ def axis_levels(axis: Axis, schema: Schema, is_paired: bool = False) -> list[str
     """The level of each cell."""
     source = axis.source
     if isinstance(source, Number):
-        knots = [source.spelled(knot) for knot in axis.knots]
-        if axis.is_banded:
-            return [*(low + TO + high for low, high in pairwise(knots)), knots[-1] + AND_OVER, MISSING]
-        return [*knots, MISSING]
+        return [*(source.band_names(axis) if axis.is_banded else map(source.spelled, axis.knots)), MISSING]
     assert isinstance(source, Levels)
     is_whole = len(axis.levels) == source.width
     last = UNSEEN if is_whole and not is_paired else OTHER
