@@ -18,6 +18,7 @@ from bigs.fit.offsets import offset_warning
 from bigs.fit.packing import serializable
 from bigs.fit.problem import Problem, Solution
 from bigs.fit.profiling import Profiling
+from bigs.fit.totals import Totalling
 from bigs.fit.rounds import Rounds, context, phase, scanned, together
 from bigs.fit.rung import Rung
 from bigs.fit.scales import scale_warning
@@ -140,7 +141,11 @@ class Trial:
         simpler = {name: rung.in_place_of(scored[0]) for name, rung in rungs.items() if rung.terms}
         scans += [Score([model], self.options.algorithm, self.view) for model in simpler.values()]
         if models[0].profile is not None and models[0].form == "linear":
-            scans.append(Profiling(models, self.view, self.partitions))
+            loss = loss_of(self.options.algorithm, self.view.target.outputs)
+            is_smooth = loss.kink is None and not loss.is_users and not loss.is_scale_free
+            needs_errors = is_smooth and models[0].profile.errors is None
+            totalling = Totalling(models, self.view, loss if needs_errors else None)
+            scans += [totalling, Profiling(models, self.view, self.partitions)]
         results = (yield from scanned(*scans)) if scans else []
         summaries = list(map(summarise, scored, results[0])) if self.is_scored else []
         for name, tallies in zip(entities, results[1:], strict=False):
@@ -150,5 +155,5 @@ class Trial:
             for summary in summaries:
                 summary.setdefault("steps", {})[name] = summarise(model, tally)["metrics"]
         if scans and isinstance(scans[-1], Profiling):
-            models = scans[-1].profiled(results[-1])
+            models = totalling.totalled(scans[-1].profiled(results[-1]), results[-2])
         return summaries, models

@@ -159,9 +159,12 @@ class Joint:
         return np.asarray(np.concatenate(of_core) + rest[:count, 0])
 
     def cell_variances(self, effect: Effect) -> Doubles:
-        """Of an effect's table, over the dispersion."""
+        """Of an effect's table less its mean over the rows, over the dispersion."""
         for other, at, shapes in self._tables:
+            if other is effect and shapes is None:
+                return 1 / self._diagonal[at]
             if other is effect and shapes is not None:
+                shapes = shapes - effect.sums(np.ones((self._rows, 1))).T @ shapes / self._rows
                 first, is_core = int(self._is_core[: at.start].sum()), self._is_core[at]
                 spread = self._root[:, first : first + int(is_core.sum())] @ shapes[:, is_core].T
                 return np.asarray(

@@ -36,7 +36,7 @@ class LearnedTerm:
     is_bounded: bool = False
     """Whether the shapes are steps that cannot be negative. The last is then that of a missing value."""
     errors: Doubles | None = None
-    """For a curve, by feature."""
+    """By feature. A line's is at unit size, as its weight is."""
 
 
 def learned_term(
@@ -53,14 +53,16 @@ def learned_term(
         return None
     for component in live:  # beyond the sample, more rows are of the same groups
         component.variance *= component.design_effect / (1 + (component.design_effect - 1) * fit.growth)
+    errors = fit.errors_of(effect)
     if not others and isinstance(source, Number) and source.title not in request.curves:
         assert live[0].shapes is not None
         slope = live[0].coefficients * np.sign(live[0].shapes[-2, 0])
-        return LearnedTerm(source, None, np.array([noise / live[0].variance]), slope)
+        error = errors[-2:-1] / np.abs(live[0].shapes[-2, 0])
+        return LearnedTerm(source, None, np.array([noise / live[0].variance]), slope, errors=error)
     if not others and not isinstance(source, Number | Calendar):
-        return LearnedTerm(source, None, np.array([noise / live[0].variance]), axis.by_level(table))
+        weights, errors = axis.by_level(table), axis.by_level(errors[:, None])[:, 0]
+        return LearnedTerm(source, None, np.array([noise / live[0].variance]), weights, errors=errors)
     grid, gram = Grid.of(*(along.axis for along in effect.axes)), effect.gram(fit.curvatures)
-    errors = None if others else fit.errors_of(effect)
     if direction := request.direction(source.title) * (not others):
         last = axis.last_cell() if axis.shares[-1] > 0 else np.eye(axis.size)[:, -1:]
         variances = np.append(np.full(axis.size - 2, live[0].variance), live[-1].variance)
@@ -81,7 +83,7 @@ def learned_term(
     is_kept = request.given is not None and not (future and future.time.title in effect.titles)
     if is_kept or not (extended := _extension(fit, effect, future)):
         return learned
-    errors = None if errors is None else np.sqrt(np.square(extended.mixing) @ np.square(errors))
+    errors = np.sqrt(replace(extended, mixing=np.square(extended.mixing))(np.square(errors)[:, None])[:, 0])
     shapes = extended(shapes[:, kept] / np.sqrt(sizes))
     return LearnedTerm(extended.grid, shapes, learned.penalties, extended(table), errors=errors)
 
