@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from numbers import Real
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast, overload
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from bigs.api.scoring import Scoring
     from bigs.model.explanation import Explanation
     from bigs.model.stage_report import StageReport
+    from bigs.model.table.points import Points
     from bigs.report.summary import Summary
 
 _BINARY_FORMATS = ("model", "onnx")
@@ -303,8 +305,11 @@ class Model:
         interval: float | None = None,
         threshold: float | None = None,
         reasons: int | None = None,
+        points: "Points | None" = None,
     ) -> str | bytes:
-        """The model as raw, numpy, json, csv or sql text, or as model or onnx bytes. `to` gets a copy.
+        """The model as raw, numpy, json, csv, table or sql text, or as model or onnx bytes. `to` gets a copy.
+
+        A table is a workbook's bytes if the name of `to` ends in .xlsx. `points` is as for the method `table`.
 
         `table`, `dialect` and `keep` are for sql. So are `interval`, `threshold` and `reasons`, as in `predict`.
         """
@@ -312,6 +317,7 @@ class Model:
 
         self._check_output(to)
         _check_threshold(self._trained, threshold)
+        is_workbook = format == "table" and _names_workbook(to)
         content = exported(
             self._trained,
             format,
@@ -321,10 +327,26 @@ class Model:
             interval=interval,
             threshold=threshold,
             reasons=reasons,
+            points=points,
+            is_workbook=is_workbook,
         )
         if to is not None:
             files.write(to, [content])
-        return content if format in _BINARY_FORMATS else content.decode()
+        return content if is_workbook or format in _BINARY_FORMATS else content.decode()
+
+    def table(self, *, points: "Points | None" = None) -> "pl.DataFrame":
+        """The whole model, with a row for each level of each term.
+
+        `points=(600, 50, 20)` makes it a scorecard: 600 points at odds of 50, and 20 to double them. The odds are
+        of the commoner class, or of one that is named fourth.
+        """
+        import polars as pl
+
+        from bigs.model.table.writing import table_of
+
+        whole = table_of(self._trained, points)
+        schema = dict.fromkeys(whole.texts, pl.String) | dict.fromkeys(whole.numbers, pl.Float64)
+        return pl.DataFrame(whole.rows(), schema, orient="row")
 
     def report(self, to: files.Destination | None = None) -> str:
         """The model as one HTML page, of which `to` gets a copy. This needs the extra "report"."""
@@ -459,6 +481,13 @@ def read_model(path: FilePath) -> TrainedModel:
     except OSError as error:
         raise BigsError(f"Cannot read the model {path}: {error.strerror}.") from error
     return from_bytes(content, str(path))
+
+
+def _names_workbook(to: files.Destination | None) -> bool:
+    suffix = Path(to).suffix.lower() if isinstance(to, str | PathLike) else ""
+    if suffix in (".xls", ".xlsm", ".xlsb", ".ods", ".parquet"):
+        raise BigsError(f"A table is not written as {suffix}. Name a .csv or .xlsx file.")
+    return suffix == ".xlsx"
 
 
 def _check_threshold(trained: TrainedModel, threshold: float | None) -> None:

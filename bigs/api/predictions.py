@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from bigs.kernels.layout import Doubles
-from bigs.model.exports import CSV_FORMULA, CSV_NUMBER, CSV_QUOTED, csv_cell, csv_lines
+from bigs.model.csv_text import CSV_FORMULA, CSV_NUMBER, CSV_QUOTED, csv_cell, csv_lines
 from bigs.model.target import Target
 from bigs.model.trained import Predictions
 

@@ -12,7 +12,9 @@ from bigs.cli import options
 @click.command("export")
 @click.argument("model", type=options.PATH)
 @click.argument(
-    "format", type=click.Choice(["raw", "numpy", "json", "csv", "model", "onnx", "sql"]), metavar="FORMAT"
+    "format",
+    type=click.Choice(["raw", "numpy", "json", "csv", "table", "model", "onnx", "sql"]),
+    metavar="FORMAT",
 )
 @options.output("Write to this file, and not to standard output.")
 @click.option("--table", default="data", metavar="NAME", help="For sql, the table to read. Default: data.")
@@ -28,6 +30,12 @@ from bigs.cli import options
     "--threshold", type=float, metavar="P", help="For sql, predict the second class from this probability on."
 )
 @click.option("--reasons", type=int, metavar="N", help="For sql, add reason1 to reasonN, as predict does.")
+@click.option(
+    "--points",
+    metavar="SCORE,ODDS,STEP",
+    help="For table, add a scorecard's points: SCORE at these ODDS of the commoner class, and STEP more to double "
+    "them. A fourth part names another class.",
+)
 def export(
     model: Path,
     format: str,
@@ -38,15 +46,18 @@ def export(
     interval: float | None,
     threshold: float | None,
     reasons: int | None,
+    points: str | None,
 ) -> None:
-    """Write a model as SQL, ONNX, JSON or a table of weights.
+    """Write a model as a table, SQL, ONNX, JSON or a list of weights.
 
-    FORMAT is sql, json, csv, numpy or raw; or, with -o, onnx or model. sql is one SELECT that predicts for each
+    FORMAT is table, sql, json, csv, numpy or raw; or, with -o, onnx or model. table is the whole model for
+    people to read and edit, in CSV, or a workbook with -o FILE.xlsx. sql is one SELECT that predicts for each
     row of a table.
 
     \b
     Example:
       bigs export iris.model json
+      bigs export iris.model table
       bigs export iris.model sql --table flowers --dialect postgresql --keep id
     """
     to, context = options.destination(output), click.get_current_context()
@@ -55,6 +66,8 @@ def export(
     for option in ("table", "dialect", "keep", "interval", "threshold", "reasons"):
         if format != "sql" and context.get_parameter_source(option) != ParameterSource.DEFAULT:
             raise click.UsageError(f"--{option} is for the format sql. Leave it out.")
+    if points is not None and format != "table":
+        raise click.UsageError("--points is for the format table. Leave it out.")
     bigs.Model.load(model).export(
         format,
         to,
@@ -64,4 +77,5 @@ def export(
         interval=interval,
         threshold=threshold,
         reasons=reasons,
+        points=points,
     )

@@ -74,6 +74,8 @@ class Totalling(SummingScan):
             if totals is not None and self.loss:
                 profile = replace(profile, errors=_diagonal_errors(model, totals[:, -2], totals[-1, -1]))
                 totals = totals[:, :-2]
+            if totals is not None and not np.isfinite(totals).all():
+                totals = None
             every.append(replace(model, profile=replace(profile, totals=totals)))
         return every
 

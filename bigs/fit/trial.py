@@ -18,7 +18,6 @@ from bigs.fit.offsets import offset_warning
 from bigs.fit.packing import serializable
 from bigs.fit.problem import Problem, Solution
 from bigs.fit.profiling import Profiling
-from bigs.fit.totals import Totalling
 from bigs.fit.rounds import Rounds, context, phase, scanned, together
 from bigs.fit.rung import Rung
 from bigs.fit.scales import scale_warning
@@ -26,6 +25,7 @@ from bigs.fit.scans import Batch, Scan, View
 from bigs.fit.scoring import Score
 from bigs.fit.spec import FitSpec, Spec
 from bigs.fit.start import prepared, sample_rows, surveyed
+from bigs.fit.totals import Totalling
 from bigs.fit.validation.dependence import Dependence
 from bigs.fit.validation.metrics import summarise
 from bigs.kernels.layout import Doubles

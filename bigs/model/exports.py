@@ -1,23 +1,22 @@
 """A model in each of its formats, and a cost as text."""
 
 import json
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from bigs.errors import BigsError
+from bigs.model.csv_text import csv_lines
 from bigs.model.file import to_bytes
 from bigs.model.json_formula import json_formula
+from bigs.model.table.points import Points
+from bigs.model.table.workbook import to_workbook
+from bigs.model.table.writing import table_of
 from bigs.model.trained import TrainedModel
 
 TEXT_FORMATS = ("raw", "numpy", "json", "csv")
-FORMATS = (*TEXT_FORMATS, "model", "onnx", "sql")
-# Both Python and polars match these.
-CSV_FORMULA = r"^\s*[=+\-@\t\r]"
-CSV_NUMBER = r" *[+-]?[.,]?[0-9][0-9.,]*([eE][+-]?[0-9]+)?%? *"
-CSV_QUOTED = r'[",\r\n]'
+FORMATS = (*TEXT_FORMATS, "model", "onnx", "sql", "table")
 
 
 def exported(
@@ -30,39 +29,28 @@ def exported(
     interval: float | None = None,
     threshold: float | None = None,
     reasons: int | None = None,
+    points: Points | None = None,
+    is_workbook: bool = False,
 ) -> bytes:
-    """The keywords are for the format sql."""
+    """The last two keywords are for the format table, and the others for sql."""
     if format not in FORMATS:
         raise BigsError(f'A model has no format "{format}". Choose from: {", ".join(FORMATS)}.')
+    if points is not None and format != "table":
+        raise BigsError("points are for the format table. Leave them out.")
     if format == "sql":
         from bigs.model.sql import to_sql
 
         return to_sql(model, table, dialect, keep, interval, threshold, reasons).encode()
     if (interval, threshold, reasons) != (None, None, None):
         raise BigsError("interval, threshold and reasons are for the format sql. Leave them out.")
+    if format == "table":
+        whole = table_of(model, points)
+        return to_workbook(whole) if is_workbook else whole.csv().encode()
     if format == "onnx":
         from bigs.model.onnx import to_onnx
 
         return to_onnx(model)
     return to_bytes(model) if format == "model" else model_as_text(model, format).encode()
-
-
-def spreadsheet_text(text: str) -> str:
-    """Text that a spreadsheet would run as a formula gets an apostrophe, which keeps it text."""
-    is_formula = re.match(CSV_FORMULA, text) and not re.fullmatch(CSV_NUMBER, text)
-    return f"'{text}" if is_formula else text
-
-
-def csv_cell(value: object) -> str:
-    """Not by the csv module, which before Python 3.13 leaves a carriage return without quotes."""
-    if not isinstance(value, str):
-        return "" if value is None else str(value)
-    text = spreadsheet_text(value)
-    return '"' + text.replace('"', '""') + '"' if re.search(CSV_QUOTED, text) else text
-
-
-def csv_lines(rows: Iterable[Sequence[Any]]) -> str:
-    return "".join(",".join(map(csv_cell, row)) + "\n" for row in rows)
 
 
 def model_as_text(model: TrainedModel, format: str) -> str:

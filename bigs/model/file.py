@@ -18,7 +18,7 @@ from bigs.model import migration
 from bigs.model.inference import Inference
 from bigs.model.intervals import Intervals
 from bigs.model.loss import Link, Loss
-from bigs.model.profile import Profile
+from bigs.model.profile import Profile, cell_features
 from bigs.model.target import Purpose, Target
 from bigs.model.terms.feature_map import FeatureMap
 from bigs.model.terms.grids import Grid
@@ -226,6 +226,10 @@ def _checked(model: TrainedModel) -> TrainedModel:
         (model.class_weights, (classes,)),
         (model.bounds, (2,)),
         (model.edited, (width + 1,)),
+        (
+            getattr(model.profile, "totals", None),
+            (len(cell_features(model.features)) + 1, 1 + 2 * target.outputs),
+        ),
         *((getattr(model.profile, name, None), (width,)) for name in ("means", "deviations", "errors")),
         *((getattr(scaling, name), (scaling.features.size,)) for name in _SCALING_ARRAYS),
         *((value, remembered.get(name, np.shape(value))) for name, value in model.memory.items()),

@@ -57,9 +57,7 @@ def basis_of(
     blocks, bounds, singles = [], [np.empty(0, np.bool_)], [np.empty(0, np.int64)]
     of_blocks, of_singles = [np.empty(0)], []
     for each, first in zip(learned, problem.view.features.starts.tolist(), strict=False):
-        features, unit = slice(first, first + each.term.width), 1.0
-        if isinstance(each.term, Number):
-            unit = problem.mean_squares[np.searchsorted(problem.stats.moments.features, first)] or 1.0
+        features, unit = slice(first, first + each.term.width), _unit(problem, each.term, first)
         weights[:, features] = each.weights.T / unit**0.5
         if each.shapes is not None:
             blocks.append((first, each.shapes))
@@ -75,6 +73,13 @@ def basis_of(
     return replace(basis, is_core=_core(problem, basis, curvature)), weights
 
 
+def _unit(problem: Problem[Any], term: Term, first: int) -> float:
+    """A line was learned at unit size, and its feature has this mean square."""
+    if not isinstance(term, Number):
+        return 1.0
+    return float(problem.mean_squares[np.searchsorted(problem.stats.moments.features, first)]) or 1.0
+
+
 def _core(problem: Problem[Any], basis: Basis, curvature: float) -> NDArray[np.bool_] | None:
     """The coordinates on which the rows outweigh the penalty most."""
     features, sizes = problem.view.features, np.zeros(problem.width)
@@ -88,8 +93,10 @@ def _core(problem: Problem[Any], basis: Basis, curvature: float) -> NDArray[np.b
     return None if is_core.all() else is_core
 
 
-def errors_of(features: FeatureMap, learned: Sequence[LearnedTerm]) -> Singles:
+def errors_of(problem: Problem[Any], learned: Sequence[LearnedTerm]) -> Singles:
+    features = problem.view.features
     errors = np.zeros(features.width, np.float32)
     for each, first in zip(learned, features.starts.tolist(), strict=False):
-        errors[first : first + each.term.width] = 0 if each.errors is None else each.errors
+        if each.errors is not None:
+            errors[first : first + each.term.width] = each.errors / _unit(problem, each.term, first) ** 0.5
     return np.nan_to_num(errors)

@@ -116,7 +116,7 @@ def with_learned_terms(
         problem = replace(problem, findings=findings, span=learned.span)
     if learned and terms is not None:
         basis, guess = basis_of(problem, terms, learned.biases, learned.curvature, is_held)
-        problem = replace(problem, learned=basis, guess=guess, errors=errors_of(features, terms))
+        problem = replace(problem, learned=basis, guess=guess, errors=errors_of(problem, terms))
         problem = replace(problem, rungs=learned.rungs, shift=learned.shift, freedom=learned.freedom)
     return problem, sample
 
