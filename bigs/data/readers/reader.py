@@ -35,7 +35,7 @@ from bigs.data.records import Records
 from bigs.data.roles import Roles
 from bigs.data.schema import Label, Schema
 from bigs.data.table import Table
-from bigs.errors import BigsError
+from bigs.errors import BigsError, did_you_mean
 from bigs.parameters import Entry
 from bigs.wording import abridged, counted
 
@@ -265,8 +265,19 @@ class MatchedReader(_Reader):
         weight = schema.roles.weight
         is_weighted = self._need_weight and self._options.weight is None and weight in info.names
         known = replace(schema.roles, weight=weight if is_weighted else None, group=None)
+        known = replace(known, exposure=None) if self._is_per_unit(info) else known
         roles = matched_roles(known, self._options, info, "model")
         return roles if self._need_weight else replace(roles, weight=None)
+
+    def _is_per_unit(self, info: FileInfo) -> bool:
+        """Whether the file is predicted for an exposure of 1. A misspelled column must not pass for none."""
+        exposure, key = self.schema.roles.exposure, self._options.exposure
+        if exposure is None or self._need_label:
+            return False
+        if key:
+            return key.lower() == "none"
+        others = [name for name in info.names if name not in self.schema.file_columns]
+        return exposure not in info.names and not did_you_mean(exposure, others)
 
     def _note_unseen(self, categories: dict[str, list[str]]) -> None:
         for column in self.schema.columns:
@@ -300,6 +311,8 @@ class MatchedReader(_Reader):
                     if not options.columns:
                         check_texts(parsed, schema)
                     doubts += fractions_for_percentages(parsed, schema)
+                if schema.roles.exposure and records.exposures is None:
+                    records = replace(records, exposures=np.ones(len(records)))
                 self._note_unseen(encoded.categories)
                 log.add(encoded)
                 if filled := len(parsed) - parsed.trailing_blanks:
@@ -324,6 +337,13 @@ class MatchedReader(_Reader):
             self.warnings.append(
                 f'{unweighted[0]} has no column "{weight}", the model\'s weight, so each of its rows counts '
                 "once. Set weight to another column, or to none."
+            )
+        if not options.exposure and (
+            bare := [name for name, info in log.files.items() if self._is_per_unit(info)]
+        ):
+            self.warnings.append(
+                f'{bare[0]} has no column "{schema.roles.exposure}", the model\'s exposure, so each prediction is '
+                "for one unit of it. Set exposure to another column, or to none."
             )
 
 

@@ -46,6 +46,20 @@ def test_predicting_needs_the_exposure_and_no_other_role(model, as_source, conte
     )
 
 
+@pytest.mark.parametrize(("content", "keys"), [("x\n2\n", {}), ("x,years\n2,\n", {"exposure": "none"})])
+def test_without_the_exposure_a_prediction_is_for_one_unit(model, as_source, caplog, content, keys):
+    slope, bias = model.parameters
+    assert model.predict(as_source(content), keys=keys) == pytest.approx([np.exp(2 * slope + bias)], 1e-6)
+    assert ("for one unit of it" in caplog.text) == (not keys)
+
+
+def test_an_exposure_cannot_be_misspelled_or_left_out_of_a_score(model, as_source):
+    with pytest.raises(BigsError, match='Did you mean "year"'):
+        model.predict(as_source("x,year\n2,3\n"))
+    with pytest.raises(BigsError, match='lacks the column "years"'):
+        model.evaluate(as_source("x,y\n1,2\n2,1\n"))
+
+
 def test_evaluating_without_the_weights_is_said(model, as_source, caplog):
     model.evaluate(as_source("x,y,years\n1,2,1\n2,1,1\n"))
     assert "each of its rows counts once" in caplog.text
