@@ -348,6 +348,15 @@ class Model:
         schema = dict.fromkeys(whole.texts, pl.String) | dict.fromkeys(whole.numbers, pl.Float64)
         return pl.DataFrame(whole.rows(), schema, orient="row")
 
+    def edit(self, table: FilePath, refit: Any = None, *, keys: Keys = ()) -> "Model":
+        """A new model, from the edited CSV file or workbook of `export("table")`.
+
+        With data to `refit` on, the edited effects are held and the others are fitted again, under `train`'s `keys`.
+        """
+        from bigs.api.editing import edited
+
+        return edited(self._trained, table, refit, keys)
+
     def report(self, to: files.Destination | None = None) -> str:
         """The model as one HTML page, of which `to` gets a copy. This needs the extra "report"."""
         from bigs.report.pages import model_page

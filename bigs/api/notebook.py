@@ -48,7 +48,7 @@ def model_html(model: TrainedModel) -> str:
     explanation = explanation_of(model, _MOST_LINES + 1)
     columns = {"label": explanation["label"], **explanation["roles"]}
     title = [explanation["cost_function"], *(f'{role} "{name}"' for role, name in columns.items() if name)]
-    notes, table = list(explanation["lacks"]), ""
+    notes, table = [*(f"Edited: {edit}" for edit in explanation["edits"]), *explanation["lacks"]], ""
     if clusters := explanation["clusters"]:
         largest = sorted(clusters, key=lambda cluster: -cluster["size"])
         rows = [[str(cluster["number"]), f"{cluster['size']:,}", cluster["effect"]] for cluster in largest]

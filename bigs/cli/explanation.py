@@ -42,6 +42,8 @@ def explanation_lines(explanation: Explanation) -> Iterator[str]:
     columns = {"label": explanation["label"], **explanation["roles"]}
     named = [f'{role} "{name}"' for role, name in columns.items() if name]
     yield ", ".join([explanation["cost_function"], *named])
+    if explanation["edits"]:
+        yield from ["", "This model was edited:", *(f"  {edit}" for edit in explanation["edits"])]
     if explanation["clusters"]:
         yield from ["", *_cluster_lines(explanation), "", *_term_lines(explanation, with_levels=False)]
     elif explanation["terms"]:

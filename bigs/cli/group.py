@@ -8,7 +8,7 @@ import click
 
 from bigs._version import __version__
 from bigs.api.files import SameOutputError
-from bigs.cli import drift, evaluation, export, jobs, models, options, results, tables
+from bigs.cli import drift, editing, evaluation, export, jobs, models, options, results, tables
 from bigs.cli.terminal import Terminal, escaped
 from bigs.errors import BigsError
 from bigs.progress import current_progress
@@ -21,6 +21,7 @@ SECTIONS = {
         drift.drift,
         models.explain,
         export.export,
+        editing.edit,
     ],
     "Tables": [tables.import_file, tables.table_list, tables.table_show, tables.drop_table],
     "Jobs": [

@@ -116,6 +116,9 @@ def with_edits_of(earlier: TrainedModel | None, model: TrainedModel) -> TrainedM
     return replace(
         model,
         weights=weights,
+        edits=earlier.edits,
+        bounds=earlier.bounds if earlier.has_edited_bounds else model.bounds,
+        has_edited_bounds=earlier.has_edited_bounds,
         edited=np.append(held_weights(earlier, model.features.terms)[0], earlier.edited[-1]),
     )
 

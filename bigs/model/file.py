@@ -54,6 +54,8 @@ def to_bytes(model: TrainedModel) -> bytes:
         "intervals": model.intervals
         and {key: np.asarray(value).tolist() for key, value in vars(model.intervals).items()},
         "penalty": model.penalty,
+        "edits": model.edits,
+        "has_edited_bounds": model.has_edited_bounds,
         "report": model.report,
         "inputs": model.features.inputs and [term.document() for term in model.features.inputs],
         "loss": model.loss and {key: value for key, value in asdict(model.loss).items() if value != math.inf},
@@ -159,6 +161,8 @@ def _assemble(document: dict[str, Any], arrays: dict[str, Any]) -> TrainedModel:
         weights=arrays["weights"].astype(np.float64),
         prior=arrays["prior"],
         edited=arrays["edited"].astype(np.bool_) if "edited" in arrays else None,
+        edits=tuple(map(str, document.get("edits", ()))),
+        has_edited_bounds=bool(document.get("has_edited_bounds")),
         class_weights=arrays.get("class_weights"),
         memory={
             key.removeprefix("memory."): array if array.ndim else array.item()

@@ -77,6 +77,9 @@ class TrainedModel(PickledWithoutCaches):
     """Of a regressor of a whole table, from format 3 on."""
     edited: NDArray[np.bool_] | None = None
     """For each feature and then the bias, whether a person set its weight."""
+    edits: tuple[str, ...] = ()
+    """What people changed, in sentences."""
+    has_edited_bounds: bool = False
     inference: Inference | None = None
     penalty: float | None = None
     """The penalty's value, where each term had its own."""

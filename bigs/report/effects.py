@@ -47,6 +47,7 @@ def learned(model: TrainedModel) -> dict[str, Any]:
     return {
         "label": explanation["label"],
         "lacks": explanation["lacks"],
+        "edits": explanation["edits"],
         "how_to_read": how_to_read(explanation),
         "bounds": bounds_in_words(explanation),
         "moved": {"odds": "the log odds", "rate": "the prediction's logarithm", None: plain}[

@@ -73,6 +73,10 @@ def refitted(
     for term in given:
         effect = effects.get(term.title)
         learned = effect and learned_term(fit, effect, request, future if time else None)
+        if learned and isinstance(term, Grid) and not isinstance(learned.term, Grid):
+            # Categories that were edited to have an effect for unseen ones.
+            weights = np.pad(learned.weights[list(term.axes[0].levels)], [(0, 1), (0, 0)])
+            learned = replace(learned, term=term, weights=weights)
         penalty = np.array([_IDLE_PENALTY * fit.curvatures.mean()])
         found.append(learned or LearnedTerm(term, None, penalty, np.zeros((term.width, fit.outputs))))
     return found

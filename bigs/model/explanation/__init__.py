@@ -49,6 +49,8 @@ class Explanation(TypedDict):
     coefficients: list[CoefficientRow] | None
     standard_errors: StandardErrors | None
     lacks: list[str]
+    edits: list[str]
+    """What people changed after training."""
 
 
 def explanation_of(model: TrainedModel, most_terms: int | None = None) -> Explanation:
@@ -82,6 +84,7 @@ def explanation_of(model: TrainedModel, most_terms: int | None = None) -> Explan
         coefficients=coefficients_of(model),
         standard_errors=standard_errors_of(model),
         lacks=_lacks(model),
+        edits=list(model.edits),
     )
 
 

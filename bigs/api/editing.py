@@ -1,0 +1,67 @@
+"""Loading an edited table back, and fitting the rest of the model round the edits."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from bigs.api import drafts
+from bigs.api.arguments import FilePath, Keys, overrides_of
+from bigs.api.model import Model
+from bigs.data.schema import Schema
+from bigs.errors import BigsError
+from bigs.model.file import to_bytes
+from bigs.model.table.editing import edited_model
+from bigs.model.table.reading import read_table
+from bigs.model.terms.plain import Words
+from bigs.model.trained import TrainedModel
+from bigs.progress import current_progress
+
+
+def edited(model: TrainedModel, table: FilePath, refit: Any, keys: Keys) -> Model:
+    if keys and refit is None:
+        raise BigsError("Keys are for the rows of a refit. Give those too, or leave the keys out.")
+    new = edited_model(model, read_table(Path(table)), str(table))
+    progress = current_progress.get()
+    progress.info("\n".join(new.edits[len(model.edits) :]) or "The table is unchanged.")
+    for term in new.features.terms:
+        if isinstance(term, Words):
+            progress.info(
+                f'Of the words of "{term.title}", a table lists only those with the largest effects. '
+                "The others are kept."
+            )
+    found = Model(new) if refit is None else _refitted(new, refit, keys)
+    return found._made_from([*found._sources, Path(table)])
+
+
+def _refitted(model: TrainedModel, data: Any, keys: Keys) -> Model:
+    from bigs.api.training import train
+
+    for term, at in model.features.placed:
+        if isinstance(term, Words) and model.edited is not None and model.edited[at].any():
+            raise BigsError(
+                f'A refit cannot hold edited words of "{term.title}". Refit first, and then edit them.'
+            )
+    model = replace(model, features=replace(model.features, inputs=model.features.plain_terms))
+    given = {entry.key: entry.value for entry in overrides_of(keys)}
+    with drafts.scratch_folder(Path(tempfile.gettempdir()), hidden=False) as folder:
+        (path := folder / "edited.model").write_bytes(to_bytes(model))
+        return train(data, keys=_reading_keys(model.schema) | given | {"initialModel": str(path)})
+
+
+def _reading_keys(schema: Schema) -> dict[str, object]:
+    """Those by which the rows are read as the model's were."""
+    own = [column for column in schema.columns if not column.source]
+    texts = [column for column in own if column.kind == "text"]
+    time = schema.column(schema.time).inputs if schema.time else "none"
+    keys: dict[str, object] = {
+        "label": schema.label and schema.label.name,
+        **schema.roles.columns(),
+        "weightType": schema.roles.weight and schema.weight_type,
+        "time": time,
+        "categorical": [column.name for column in own if column.kind == "categorical"],
+        "text": [column.name for column in texts],
+        "ngrams": texts and texts[0].ngrams,
+        "missing": schema.missing,
+    }
+    return {key: value for key, value in keys.items() if value}
