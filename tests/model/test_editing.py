@@ -40,8 +40,8 @@ RATES = {"exposure": "years", "costFunction": "PoissonCostFunction", "ignore": "
 KINDS = {
     "banded": RATES | {"bands": "age:25:65", "pairs": "x*fuel"},
     "plain": {"regularization": 0.001, "ignore": "note", "labelType": "number"},
-    "classes": {"label": "fuel", "pairs": "none", "ignore": "note"},
-    "text": {"text": "note", "pairs": "none", "labelType": "number"},
+    "classes": {"label": "fuel", "regularization": 0.001, "ignore": "note"},
+    "text": {"text": "note", "pairs": "none", "costFunction": "SquaredCostFunction", "labelType": "number"},
 }
 HEADER = ["term", "level", "level2", "class", "effect"]
 
@@ -203,7 +203,9 @@ def test_a_plain_model_takes_a_new_slope_and_a_level(saved):
     )
     refitted = model.edit(path, ROWS.drop("note"), keys={"validation": "none"})
     assert effect(refitted, "fuel", "Steam") == 3
-    assert [effect(refitted, "x", knot) for knot in ("-50", "50")] == [effect(new, "x", k) for k in ("-50", "50")]
+    assert [effect(refitted, "x", knot) for knot in ("-50", "50")] == [
+        effect(new, "x", k) for k in ("-50", "50")
+    ]
 
 
 def test_a_refit_holds_the_edits_and_is_scored(saved, tmp_path):

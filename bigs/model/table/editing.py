@@ -165,7 +165,7 @@ def _features(old: FeatureMap, terms: tuple[Term, ...], sources: Mapping[str, Te
 
 def _without_scores(report: dict[str, Any]) -> dict[str, Any]:
     """The keys stay, for a refit."""
-    settings = [
+    settings: list[dict[str, Any]] = [
         {key: value for key, value in setting.items() if key in ("setting", "values", "in_force")}
         | {"metrics": {}}
         for setting in report["settings"]
