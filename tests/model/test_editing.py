@@ -15,7 +15,7 @@ from click.testing import CliRunner
 import bigs
 from bigs.cli.group import command_line
 from bigs.errors import BigsError
-from bigs.model.exports import csv_lines
+from bigs.model.csv_text import csv_lines
 from bigs.model.table.rows import has_factors, table_rows
 
 RANDOM, N = np.random.default_rng(0), 1_500

@@ -10,7 +10,7 @@ from pathlib import Path
 from bigs.data.readers.csv_form import split_rows
 from bigs.data.readers.sources import reading
 from bigs.errors import BigsError, require_extra
-from bigs.model.exports import spreadsheet_text
+from bigs.model.csv_text import spreadsheet_text
 
 _COLUMNS = ("term", "level", "level2", "class", "effect")
 _NEEDED = ("term", "level", "effect")
