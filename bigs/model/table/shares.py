@@ -76,7 +76,9 @@ def edited_profile(
         if all(terms[at].column not in changed for at in link)
     ]
     together = np.array(links, np.int64) if links else None
-    profile = replace(old.profile, means=means.astype(np.float32), errors=None, together=together)
+    profile = replace(
+        old.profile, means=means.astype(np.float32), errors=None, totals=None, together=together
+    )
     if old.profile.importances is None:
         return profile
     # Each estimate is corrected as the earlier model's would have to be, so an unchanged term keeps its importance.
