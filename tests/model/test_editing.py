@@ -98,7 +98,7 @@ def parts_of(levels, column, row):
 def by_hand(path, rows, is_factor, class_name=""):
     """From the file alone."""
     with path.open(encoding="utf-8") as file:
-        lines = [line for line in csv.DictReader(file) if line["class"] == class_name]
+        lines = [line for line in csv.DictReader(file) if line.get("class", "") == class_name]
     terms, margins = {}, []
     for line in lines:
         levels = line["level"].removeprefix("'"), line["level2"].removeprefix("'")
@@ -123,8 +123,17 @@ def check(model, path):
 
 
 @pytest.mark.parametrize("kind", ["banded", "plain"])
-def test_the_table_gives_the_predictions(kind, saved):
-    check(trained(kind), saved(table(trained(kind))))
+def test_the_table_gives_the_predictions(kind, tmp_path):
+    model = trained(kind)
+    model.export("table", tmp_path / "t.csv")
+    check(model, tmp_path / "t.csv")
+    assert not model.edit(tmp_path / "t.csv").explain()["edits"]
+
+
+def test_an_exported_workbook_comes_back(tmp_path):
+    pytest.importorskip("openpyxl")
+    trained("banded").export("table", tmp_path / "t.xlsx")
+    assert not trained("banded").edit(tmp_path / "t.xlsx").explain()["edits"]
 
 
 def test_each_class_has_its_rows(saved):

@@ -75,8 +75,10 @@ def refitted(
         learned = effect and learned_term(fit, effect, request, future if time else None)
         if learned and isinstance(term, Grid) and not isinstance(learned.term, Grid):
             # Categories that were edited to have an effect for unseen ones.
-            weights = np.pad(learned.weights[list(term.axes[0].levels)], [(0, 1), (0, 0)])
-            learned = replace(learned, term=term, weights=weights)
+            levels = list(term.axes[0].levels)
+            weights = np.pad(learned.weights[levels], [(0, 1), (0, 0)])
+            errors = None if learned.errors is None else np.append(learned.errors[levels], 0)
+            learned = replace(learned, term=term, weights=weights, errors=errors)
         penalty = np.array([_IDLE_PENALTY * fit.curvatures.mean()])
         found.append(learned or LearnedTerm(term, None, penalty, np.zeros((term.width, fit.outputs))))
     return found
@@ -86,7 +88,7 @@ def held_weights(model: TrainedModel, terms: Sequence[Term]) -> tuple[NDArray[np
     """For the features of the refitted terms: whether each was edited, and its weight if so."""
     assert model.edited is not None
     places = {term.title: at for term, at in model.features.placed}
-    masks, weights = [], []
+    masks, weights = [np.zeros(0, np.bool_)], [np.zeros(0)]
     for term in terms:
         at = places.get(term.title, slice(0))
         is_edited = model.edited[at].any()
