@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.model.databases import in_sqlite
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -48,11 +50,24 @@ def test_the_tutorial(tmp_path):
 
 def test_the_claims_page_finds_the_rates_that_made_its_data(tmp_path):
     printed = run_commands(ROOT / "docs/claims.md", tmp_path)
-    assert printed.count("rate ratio") == 3
-    rates = pd.read_csv(tmp_path / "pricing/rates.csv", index_col=["driver", "area", "vehicle"])
-    assert len(rates) == 18
-    np.testing.assert_allclose(rates.loc["adult", "town", "car"], [0.15, 1800, 270], rtol=0.15)
-    np.testing.assert_allclose(rates.premium, rates.frequency * rates.severity, rtol=0.15)
+    folder = tmp_path / "pricing"
+    np.testing.assert_allclose(pd.read_csv(folder / "prices.csv").premium, [270, 1592], rtol=0.15)
+    assert printed.count("rate ratio") == 1
+
+    effects = pd.read_csv(folder / "rates.csv", index_col="level").effect
+    by_hand = effects.iloc[0] * effects[["young", "city", "van"]].prod()
+    assert by_hand == pytest.approx(pd.read_csv(folder / "frequency.csv").prediction[1], rel=1e-5)
+
+    drivers = pd.DataFrame({"driver": ["adult", "senior", "young"], "area": "town", "vehicle": "car"})
+    (view,) = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/claims.md").read_text(), re.DOTALL)
+    frequency, severity = (
+        in_sqlite((folder / f"{name}.sql").read_text(), drivers, "policies", settings=view).prediction
+        for name in ("frequency", "severity")
+    )
+    np.testing.assert_allclose(frequency / frequency[0], [1, 0.8, 1.5], rtol=1e-5)
+    assert severity[0] == pytest.approx(1800, rel=0.15)
+    (ratio,) = re.findall(r"^young +1,006 +251 +\S+ +(\S+)", printed, re.MULTILINE)
+    assert float(ratio) == pytest.approx(1.2, abs=0.04)
 
 
 def test_the_forecast_is_near_the_sales_that_would_be_made(tmp_path):

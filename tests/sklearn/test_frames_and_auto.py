@@ -150,6 +150,14 @@ def test_an_offset_is_in_the_decision_function():
     np.testing.assert_allclose(high - low, 2, atol=1e-5)
 
 
+@pytest.mark.parametrize(("key", "least", "most"), [("bands", 2, 12), ("smooth", 13, np.inf)])
+def test_a_shape_by_a_key_predicts_on_a_matrix(key, least, most):
+    matrix = _x[:, None]
+    ours = BigsRegressor(keys={key: "auto", "maxPairs": 0}).fit(matrix, _x**2)
+    assert least <= len(np.unique(ours.predict(matrix))) <= most
+    assert ours.score(matrix, _x**2) > 0.8
+
+
 def test_curves_by_a_key_predict_on_a_matrix():
     matrix = _x[:, None]
     assert BigsRegressor(keys={"curves": "auto"}).fit(matrix, _x**2).score(matrix, _x**2) > 0.99
