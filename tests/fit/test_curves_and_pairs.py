@@ -300,9 +300,9 @@ def test_a_term_that_is_asked_for_is_kept_though_it_is_of_no_use():
     assert terms["pairs"] == ["idle*colour"] and "idle" in terms.get("curves", []) + terms.get("lines", [])
 
 
-def test_training_goes_on_neither_from_curves_nor_to_them():
+def test_an_initial_model_keeps_its_loss_and_a_plain_one_gains_no_curves():
     y, keys = labels(SMALL), {"costFunction": "SquaredCostFunction"}
     with pytest.raises(bigs.BigsError, match="initialModel has curves, pairs or tf-idf"):
-        fit(SMALL, y, initialModel=fit(SMALL, y, curves="auto", **keys), **keys)
+        fit(SMALL, y, initialModel=fit(SMALL, y, curves="auto", **keys), costFunction="PoissonCostFunction")
     with pytest.raises(bigs.BigsError, match="initialModel has its features and its loss"):
         fit(SMALL, y, initialModel=fit(SMALL, y, **keys), curves="auto", **keys)

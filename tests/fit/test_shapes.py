@@ -133,5 +133,7 @@ def test_a_refit_holds_the_edited_weights(tmp_path):
     (tmp_path / "m").write_bytes(to_bytes(replace(model._trained, weights=weights, edited=edited)))
     second = trained(next_year(), initialModel=str(tmp_path / "m"))
     assert second.parameters[young] == 3
-    assert second.parameters[old] == pytest.approx(3 - 1.2, abs=0.08)
-    assert effect(second, "age")[0] == pytest.approx(1.25, abs=0.08)
+    # The middle band is the commonest, and holds the level.
+    assert second.parameters[young + 1] == weights[0, young + 1]
+    assert abs(second.parameters[old] - weights[0, old]) > 0.3
+    assert np.mean(second.predict(ROWS) - next_year()["y"].to_numpy()) == pytest.approx(0, abs=1e-3)

@@ -84,6 +84,17 @@ def refitted(
     return found
 
 
+def anchored(model: TrainedModel) -> TrainedModel:
+    """With the commonest other cell of each edited term held too. Or the others could move, and undo the edit."""
+    assert model.edited is not None
+    is_held = model.edited.copy()
+    shares = model.profile.means if model.profile else np.zeros(model.features.width)
+    for _, at in model.features.placed:
+        if model.edited[at].any():
+            is_held[at.start + np.where(model.edited[at], -1, shares[at]).argmax()] = True
+    return replace(model, edited=is_held)
+
+
 def held_weights(model: TrainedModel, terms: Sequence[Term]) -> tuple[NDArray[np.bool_], Doubles]:
     """For the features of the refitted terms: whether each was edited, and its weight if so."""
     assert model.edited is not None

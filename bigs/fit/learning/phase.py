@@ -10,7 +10,7 @@ from bigs.fit.convex.row_space import is_wide
 from bigs.fit.cost_function import loss_of
 from bigs.fit.learning.assembly import basis_of, derived_features, errors_of
 from bigs.fit.learning.evidence import without_copies
-from bigs.fit.learning.given import around_held, held_weights
+from bigs.fit.learning.given import anchored, around_held, held_weights
 from bigs.fit.learning.learner import Learned, learn
 from bigs.fit.learning.request import TermRequest
 from bigs.fit.learning.tfidf import DocumentCounts
@@ -102,7 +102,7 @@ def with_learned_terms(
     view = replace(problem.view, features=features, class_weights=None, weight_scale=1.0)
     is_held = np.zeros(features.width, np.bool_)
     if earlier and earlier.edited is not None and learned and terms:
-        is_held, held = held_weights(earlier, features.terms)
+        is_held, held = held_weights(anchored(earlier), features.terms)
         view = replace(view, held=held)
         places = zip(terms, features.placed, strict=False)
         terms = [around_held(term, is_held[at], learned.curvature) for term, (_, at) in places]
