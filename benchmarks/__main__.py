@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 
-REAL_GROUPS = ["tables", "floor", "claims", "answers", "accuracy", "automatic", "dated"]
+REAL_GROUPS = ["tables", "floor", "claims", "answers", "accuracy", "automatic", "dated", "shaped"]
 GROUPS = [
     *REAL_GROUPS,
     "passes",
