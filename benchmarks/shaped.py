@@ -9,7 +9,7 @@ import bigs
 from benchmarks.accuracy import TABLES, Table
 from benchmarks.harness import Row
 
-DRAWS, ROWS, LEVELS = 40, 5_000, 10
+DRAWS, ROWS, LEVELS = 200, 5_000, 10
 EDGES = [25, 40, 65]
 
 
@@ -29,7 +29,9 @@ def optbinning_chances(x, y, test, signs):
     """Its scorecard, with each column's trend given."""
     from optbinning import BinningProcess, Scorecard
 
-    trends = {name: {"monotonic_trend": "ascending" if sign > 0 else "descending"} for name, sign in signs.items()}
+    trends = {
+        name: {"monotonic_trend": "ascending" if sign > 0 else "descending"} for name, sign in signs.items()
+    }
     binning = BinningProcess(list(x), binning_fit_params=trends)
     return Scorecard(binning, LogisticRegression(max_iter=1_000)).fit(x, y).predict_proba(test)[:, 1]
 

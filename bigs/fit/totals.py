@@ -72,7 +72,8 @@ class Totalling(SummingScan):
             profile = model.profile
             assert profile is not None
             if totals is not None and self.loss:
-                profile = replace(profile, errors=_diagonal_errors(model, totals[:, -2], totals[-1, -1]))
+                errors = _diagonal_errors(model, totals[:, -2], totals[-1, -1])
+                profile = replace(profile, errors=errors if errors.any() else None)
                 totals = totals[:, :-2]
             if totals is not None and not np.isfinite(totals).all():
                 totals = None
