@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bigs.api import drafts
-from bigs.api.arguments import FilePath, Keys, overrides_of
-from bigs.api.model import Model
+from bigs.api.arguments import FilePath, Keys, overrides_of, source_of
 from bigs.data.schema import Schema
 from bigs.errors import BigsError
 from bigs.model.file import to_bytes
@@ -16,9 +15,12 @@ from bigs.model.table.reading import read_table
 from bigs.model.terms.plain import Words
 from bigs.model.trained import TrainedModel
 from bigs.progress import current_progress
+from bigs.report.summary import Summary
 
 
-def edited(model: TrainedModel, table: FilePath, refit: Any, keys: Keys) -> Model:
+def edited(
+    model: TrainedModel, table: FilePath, refit: Any, keys: Keys
+) -> tuple[TrainedModel, Summary | None]:
     if keys and refit is None:
         raise BigsError("Keys are for the rows of a refit. Give those too, or leave the keys out.")
     new = edited_model(model, read_table(Path(table)), str(table))
@@ -30,12 +32,13 @@ def edited(model: TrainedModel, table: FilePath, refit: Any, keys: Keys) -> Mode
                 f'Of the words of "{term.title}", a table lists only those with the largest effects. '
                 "The others are kept."
             )
-    found = Model(new) if refit is None else _refitted(new, refit, keys)
-    return found._made_from([*found._sources, Path(table)])
+    return (new, None) if refit is None else _refitted(new, refit, keys)
 
 
-def _refitted(model: TrainedModel, data: Any, keys: Keys) -> Model:
-    from bigs.api.training import train
+def _refitted(model: TrainedModel, data: Any, keys: Keys) -> tuple[TrainedModel, Summary]:
+    from bigs.api.fitting import fitted
+    from bigs.api.train_keys import TrainKeys
+    from bigs.run.engine.options import WorkerOptions
 
     for term, at in model.features.placed:
         if isinstance(term, Words) and model.edited is not None and model.edited[at].any():
@@ -46,7 +49,8 @@ def _refitted(model: TrainedModel, data: Any, keys: Keys) -> Model:
     given = {entry.key: entry.value for entry in overrides_of(keys)}
     with drafts.scratch_folder(Path(tempfile.gettempdir()), hidden=False) as folder:
         (path := folder / "edited.model").write_bytes(to_bytes(model))
-        return train(data, keys=_reading_keys(model.schema) | given | {"initialModel": str(path)})
+        entries = overrides_of(_reading_keys(model.schema) | given | {"initialModel": str(path)})
+        return fitted(source_of(data, None), TrainKeys(entries, auto=None), None, WorkerOptions())
 
 
 def _reading_keys(schema: Schema) -> dict[str, object]:

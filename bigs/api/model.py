@@ -355,7 +355,9 @@ class Model:
         """
         from bigs.api.editing import edited
 
-        return edited(self._trained, table, refit, keys)
+        trained, summary = edited(self._trained, table, refit, keys)
+        read = [Path(each) for each in (table, refit) if isinstance(each, str | Path)]
+        return Model(trained, summary=summary)._made_from([*self._sources, *read])
 
     def report(self, to: files.Destination | None = None) -> str:
         """The model as one HTML page, of which `to` gets a copy. This needs the extra "report"."""

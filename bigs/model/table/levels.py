@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from bigs.data.schema import MISSING_CATEGORY, Schema
+from bigs.data.schema import MISSING_CATEGORY, Schema, tidied
 from bigs.errors import did_you_mean
 from bigs.model.table.reading import WrittenRow
 from bigs.model.table.rows import AND_OVER, MISSING, OTHER, TO, UNSEEN, axis_levels, level_names
@@ -31,11 +31,11 @@ def matched(text: str, row: WrittenRow, known: Mapping[str, int], written: Writt
     """A name, also where a spreadsheet has made 7 of 007, or TRUE of true."""
     if text in known:
         return known[text]
-    number, bare = row.number(text), text.strip()
+    number, bare = row.number(text), tidied(text)
     alike = [
         at
         for name, at in known.items()
-        if name.strip() == bare
+        if tidied(name) == bare
         or (name.lower() == bare.lower() and name.lower() in ("true", "false"))
         or (number is not None and name not in written and row.number(name) == number)
     ]
@@ -85,7 +85,7 @@ def _with_category(source: Levels, text: str, row: WrittenRow, gone: list[str], 
 def number_axis(old: Axis, written: Written, schema: Schema) -> tuple[Axis, dict[str, int]]:
     """Of bands or of knots, with each level's cell."""
     rows = {text: row for text, row in written.items() if text.strip() != MISSING}
-    spans = {text: _span(old, text.strip(), row) for text, row in rows.items()}
+    spans = {text: _span(old, tidied(text), row) for text, row in rows.items()}
     bands = sorted((low, high, text) for text, (low, high) in spans.items() if high is not None)
     title, knots = old.source.title, tuple(sorted({low for low, _ in spans.values()}))
     if bands and len(bands) < len(spans):
