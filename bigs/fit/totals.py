@@ -53,7 +53,7 @@ class Totalling(SummingScan):
             chances = predicted.probabilities
             expected = expected == classes if chances is None else chances[:, classes]
         sizes = np.ones(len(batch)) if roles.exposures is None else roles.exposures
-        by_row = np.column_stack([sizes, actual, expected])
+        by_row: Doubles = np.column_stack([sizes, actual, expected]).astype(np.float64, copy=False)
         if roles.weights is not None:
             by_row *= roles.weights[:, None]
         if self.loss:
@@ -109,4 +109,4 @@ def _diagonal_errors(model: TrainedModel, curvatures: Doubles, squared_slopes: f
             if isinstance(term, Number):
                 inverses[at] = 1 / (total * (spreads[term] * features.scaling.everywhere[1][at]) ** 2)
         errors = np.sqrt(inverses * squared_slopes / total).astype(np.float32)
-    return np.nan_to_num(errors, posinf=0)
+    return np.asarray(np.nan_to_num(errors, posinf=0))
