@@ -116,8 +116,11 @@ class Trial:
             spec, view, self.schema, None if self._earlier else self.start, self.dependence, rows
         )
         warning = offset_warning(problem, sample)
-        problem, sample = yield from with_learned_terms(problem, sample, self._earlier)
-        return *prepared(replace(problem, penalties=len(self.path)), sample), warning
+        learned, rows_of_terms = yield from with_learned_terms(problem, sample, self._earlier)
+        learned, scaled = prepared(replace(learned, penalties=len(self.path)), rows_of_terms)
+        if learned.view.held is not None:  # they act as an offset, which the constant model does not have
+            learned = replace(learned, constant=prepared(problem, sample)[0].constant)
+        return learned, scaled, warning
 
     @phase
     def _solutions(self, problem: Problem[Any], sample: Batch) -> Rounds[list[Solution]]:

@@ -133,6 +133,7 @@ def test_a_refit_holds_the_edited_weights(tmp_path):
     (tmp_path / "m").write_bytes(to_bytes(replace(model._trained, weights=weights, edited=edited)))
     second = trained(next_year(), initialModel=str(tmp_path / "m"))
     assert second.parameters[young] == 3
+    assert second._trained.constant == pytest.approx(next_year()["y"].mean())
     # The middle band is the commonest, and holds the level.
     assert second.parameters[young + 1] == weights[0, young + 1]
     assert abs(second.parameters[old] - weights[0, old]) > 0.3
