@@ -15,7 +15,7 @@ from bigs.model.terms.plain import Number
 from bigs.model.trained import TrainedModel
 
 _SMALL_BYTES = 2**23
-"""A larger table is not read again for a model that has no cells. Profiling reads about as much."""
+"""A larger table is not read again in a hurry, or for a model that has no cells. Profiling reads about as much."""
 
 
 @serializable
@@ -25,12 +25,13 @@ class Totalling(SummingScan):
     view: View
     loss: Loss | None
     """If the errors are to be estimated from its curvature."""
+    is_hurried: bool
 
     def run(self, source: PartitionReader) -> Steps[tuple[Doubles | None, ...]]:
         """For each model, `Profile.totals`. With a loss, two more columns: the curvature and the squared slope."""
         features = self.models[0].features
         cells = cell_features(features)
-        if not len(cells) and source.access.table.nbytes > _SMALL_BYTES:
+        if (self.is_hurried or not len(cells)) and source.access.table.nbytes > _SMALL_BYTES:
             return (None,) * len(self.models)
         columns = 1 + 2 * self.view.target.outputs + 2 * (self.loss is not None)
         totals = tuple(np.zeros((len(cells) + 1, columns)) for _ in self.models)

@@ -147,7 +147,9 @@ class Trial:
             loss = loss_of(self.options.algorithm, self.view.target.outputs)
             is_smooth = loss.kink is None and not loss.is_users and not loss.is_scale_free
             needs_errors = is_smooth and models[0].profile.errors is None
-            totalling = Totalling(models, self.view, loss if needs_errors else None)
+            # A plain model with no validation takes few passes, so one more would slow it by a third.
+            is_hurried = self.samples_errors and not models[0].features.inputs and not models[0].inference
+            totalling = Totalling(models, self.view, loss if needs_errors else None, is_hurried)
             scans += [totalling, Profiling(models, self.view, self.partitions)]
         results = (yield from scanned(*scans)) if scans else []
         summaries = list(map(summarise, scored, results[0])) if self.is_scored else []

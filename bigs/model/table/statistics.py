@@ -11,12 +11,14 @@ from bigs.model.table.rows import BASE, TableRow
 from bigs.model.terms.plain import Number
 from bigs.model.trained import TrainedModel
 
+_ROUNDING = 1e-6
+
 
 def reaches(model: TrainedModel, rows: list[TableRow]) -> Doubles:
     """Half the width of each row's interval, on the scale of z. NaN where it is not known."""
     features = model.features
     by_feature = _tested_reaches(model) if model.inference else _estimated_reaches(model)
-    by_feature[by_feature == 0] = np.nan
+    by_feature[by_feature <= _ROUNDING * by_feature.max(initial=0)] = np.nan
     if model.edited is not None:
         by_feature[:, model.edited[:-1]] = np.nan
     found = np.full(len(rows), np.nan)
