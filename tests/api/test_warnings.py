@@ -136,8 +136,15 @@ def test_an_argument_among_the_keys_is_pointed_out():
 
 def test_the_example_class_is_not_offered_for_probabilities():
     with pytest.raises(BigsError, match="LogRegressionCostFunction") as caught:
-        api.train(PLAIN, auto=False).predict_proba(PLAIN)
+        api.train(A[:, None], B.mean() < B, keys={"costFunction": "HingeCostFunction"}).predict_proba(
+            A[:, None]
+        )
     assert "example" not in str(caught.value)
+
+
+def test_a_model_of_a_number_offers_an_interval_for_probabilities():
+    with pytest.raises(BigsError, match="ask for an interval"):
+        api.train(PLAIN, auto=False).predict_proba(PLAIN)
 
 
 @pytest.mark.parametrize("threads", [-1, -1_000])

@@ -12,6 +12,7 @@ from bigs.data.readers.options import ParserOptions
 from bigs.data.schema import MISSING_CATEGORY, MISSING_NUMBERS, NumberForm
 
 # A category that is padded, is not ASCII, or has another spelling.
+_SAMPLED_CELLS = 2**10
 _RESPELLED = r"[^ -~]|^ | $|^(?i:true|false)$|\.0+$"
 
 UNREADABLE = "To take such cells for missing, set unreadable=missing."
@@ -112,13 +113,37 @@ def factorize(cells: pl.Series) -> tuple[pl.Series, NDArray[np.intp]]:
         return pl.Series(numbers), codes
     if not isinstance(cells.dtype, pl.Categorical | pl.Enum) or cells.has_nulls():
         text = (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String)
-        cells = as_categorical(text.fill_null(""))
+        text = text.fill_null("") if text.has_nulls() else text
+        if len(text) >= 16 * _SAMPLED_CELLS and (found := _factorize_few(text)):
+            return found
+        cells = as_categorical(text)
     codes = cells.to_physical().to_numpy().astype(np.intp)
     example_rows = np.full(codes.max(initial=-1) + 1, -1)
     example_rows[codes] = np.arange(len(codes))
     occurs = example_rows >= 0
     distinct = cells.gather(example_rows[occurs]).cast(pl.String)
     return distinct, codes if occurs.all() else (np.cumsum(occurs) - 1).take(codes)
+
+
+def _factorize_few(text: pl.Series) -> tuple[pl.Series, NDArray[np.intp]] | None:
+    """Looks cells up among those of a sample, by 16 bits of their hashes. A cast to categories is slower.
+
+    None if the sample has too many distinct cells.
+    """
+    step = len(text) // _SAMPLED_CELLS
+    sampled = text.gather_every(step).hash().to_numpy()
+    slots, examples = np.unique(sampled >> 48, return_index=True)
+    if len(slots) > len(sampled) / 4:
+        return None
+    table = np.zeros(2**16, np.intp)
+    table[slots] = np.arange(len(slots))
+    hashes = text.hash().to_numpy()
+    # Clipping spares the check of bounds.
+    codes = table.take((hashes >> 48).view(np.int64), mode="clip")
+    unknown = np.flatnonzero(sampled[examples].take(codes, mode="clip") != hashes)
+    _, firsts, others = np.unique(hashes[unknown], return_index=True, return_inverse=True)
+    codes[unknown] = len(slots) + others
+    return text.gather(np.concatenate([examples * step, unknown[firsts]])), codes
 
 
 def as_categorical(text: pl.Series) -> pl.Series:
