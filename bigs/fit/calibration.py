@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bigs.data.products import Multiplier
+from bigs.fit.learning.future import SPANS_AHEAD
 from bigs.fit.packing import serializable
 from bigs.fit.problem import Problem
 from bigs.fit.rounds import Rounds, scanned
@@ -19,8 +20,6 @@ from bigs.model.trained import TrainedModel
 
 _WIDENING = 0.25
 """Of a range, at each end. A new row may well pass the training rows', but half a range beyond them is wild."""
-_SPANS_AHEAD = 2
-"""As far as the time's curve goes on."""
 _BINS = 1024
 """They blur the total only in the two bins that a limit cuts, and under a logit link to second order."""
 _LONGEST_SHIFT = 8.0
@@ -107,9 +106,11 @@ def calibrated(models: list[TrainedModel], problem: Problem[Any], asked: Spec) -
 
 def _reach(model: TrainedModel, span: tuple[float, float] | None) -> Doubles:
     """How far the time's own term may take a margin below and above where it stood at the last row."""
+    if span is None:
+        return np.zeros(2)
     for weighted in model.features.weighted(model.weights[:, :-1].T, np.zeros(model.features.width)):
-        if span and weighted.term.title == model.schema.time:
-            (values,) = weighted.values([span[1] + np.ptp(span) * np.linspace(0, _SPANS_AHEAD, 9)])
+        if weighted.term.title == model.schema.time:
+            (values,) = weighted.values([span[1] + np.ptp(span) * np.linspace(0, SPANS_AHEAD, 9)])
             return _ends(values - values[0])
     return np.zeros(2)
 

@@ -309,6 +309,20 @@ class Scan:
         return [(yield from self.run(source))]
 
 
+class Computation(Scan):
+    """It reads no rows. It is a task, for the first partition alone, so that the trials' run side by side."""
+
+    def result(self) -> Any:
+        raise NotImplementedError
+
+    def run(self, source: PartitionReader) -> Steps[Any]:
+        yield
+        return None if source.partition.index else self.result()
+
+    def merged(self, parts: list[Any]) -> Any:
+        return parts[0]
+
+
 class SummingScan(Scan):
     def merged(self, parts: list[Any]) -> Any:
         return added(parts)

@@ -19,7 +19,7 @@ from bigs.fit.objective import Measure, Objective, Sums
 from bigs.fit.packing import serializable
 from bigs.fit.problem import Problem, no_costs
 from bigs.fit.rounds import Rounds, checkpoint, phase, scanned, together
-from bigs.fit.scans import PartitionReader, Scan, Steps, SummingScan, View
+from bigs.fit.scans import Computation, PartitionReader, Steps, SummingScan, View
 from bigs.fit.statistics import Survey, merge_surveys
 from bigs.fit.validation.splits import Split
 from bigs.kernels.layout import Doubles
@@ -114,8 +114,8 @@ class Path:
 
 @serializable
 @dataclass(frozen=True, eq=False)
-class PathInRowSpace(Scan):
-    """It reads no rows. It is a task, for the first partition alone, so that the trials' run side by side."""
+class PathInRowSpace(Computation):
+    """The whole path, from the rows' kernel matrix."""
 
     path: Path
     kernel: KernelMatrix
@@ -123,10 +123,7 @@ class PathInRowSpace(Scan):
     objective: Objective
     baseline: Baseline
 
-    def run(self, source: PartitionReader) -> Steps[Path | None]:
-        yield
-        if source.partition.index:
-            return None
+    def result(self) -> Path:
         path, kernel, objective = self.path, self.kernel, self.objective
         folds = [
             (row_space.RowSpace(kernel, trained, objective.fit_bias), replace(kernel.labels, counts=scored))
@@ -147,9 +144,6 @@ class PathInRowSpace(Scan):
                 held_out.add(Sums(scored.training_count, scored.total(losses)))
             path = path.after(held_out)
         return path
-
-    def merged(self, parts: list[Any]) -> Any:
-        return parts[0]
 
 
 @phase

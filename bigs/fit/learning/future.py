@@ -21,7 +21,9 @@ from bigs.model.terms.term import Term
 # All lengths of time are shares of the training span.
 _MEMORIES = (1 / 50, 1 / 16, 1 / 6, 1 / 2, 2, 100)
 _FADINGS = (0, 1 / 8, 1 / 2, 2, 16)
-_AHEAD = np.array([1 / 128, 1 / 48, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2])
+SPANS_AHEAD = 2
+"""As far as the time's terms go on."""
+_AHEAD = np.array([1 / 128, 1 / 48, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, SPANS_AHEAD])
 _ORIGINS, _HORIZON = np.linspace(0.45, 0.95, 11), 1 / 8
 _SHARPNESS = 3
 """A way's share falls as this power of its error. A mixture forecasts better than the one best way."""

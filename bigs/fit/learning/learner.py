@@ -111,6 +111,9 @@ def learn(
             if is_scarce and request.may_share_penalty and _can_be_split(sample):
                 learned = _with_one_penalty(linear, sampler, used, request, chosen, errors)
                 return replace(learned, span=span)
+        # Under other weights than the rows' own, the rungs are not comparable with the model.
+        keeps_rungs = wants_rungs and not linear.is_tempered
+        if keeps_rungs:
             rungs["linear"] = rung_of(linear, future)
         fit = fits[chosen] if fits else with_curves(chosen)
         # A number whose categories matter more is a code, and its curve would only blur them.
@@ -120,10 +123,9 @@ def learn(
         fit = with_curves(chosen, codes) if codes else fit
         add_jumps(fit, sampler, request, months)
         add_bands(fit, sampler, request)
-        rungs["curves"] = rung_of(fit, future)
+        if keeps_rungs:
+            rungs["curves"] = rung_of(fit, future)
         _add_pairs(fit, sampler, inputs, request)
-        # Under other weights than the rows' own, the rungs are not comparable with the model.
-        rungs = rungs if wants_rungs and not fit.is_tempered else {}
         fit.restore_weights()
         rungs |= {"whole": rung_of(fit, future)} if is_a_rung else {}
         shift = _quantile_shift(fit) if fit.loss.metric == "pinball" else 0.0

@@ -18,7 +18,7 @@ from bigs.fit.objective import Objective
 from bigs.fit.packing import serializable
 from bigs.fit.problem import Problem
 from bigs.fit.rounds import Rounds, context, scanned
-from bigs.fit.scans import Batch, PartitionReader, Scan, Steps, View
+from bigs.fit.scans import Batch, Computation, Scan, View
 from bigs.fit.spec import MAX_DENSE_FEATURES, Spec
 from bigs.fit.start import prepared, sample_rows, surveyed, written_out
 from bigs.kernels.layout import Doubles
@@ -42,8 +42,8 @@ def learning_rows(spec: Spec, features: FeatureMap) -> int:
 
 @serializable
 @dataclass(frozen=True, eq=False)
-class Learning(Scan):
-    """It reads no rows. It is a task, for the first partition alone, so that the splits' run side by side."""
+class Learning(Computation):
+    """Of the terms, from a sample."""
 
     objectives: list[tuple[Objective, Doubles]]
     view: View
@@ -51,10 +51,7 @@ class Learning(Scan):
     sample: Batch
     growth: float
 
-    def run(self, source: PartitionReader) -> Steps[Learned | None]:
-        yield
-        if source.partition.index:
-            return None
+    def result(self) -> Learned:
         inputs, is_class = self.view.features.terms, self.view.target.purpose == "classifier"
         sample = without_copies(self.sample, is_class) if self.view.evidence.has_copies else self.sample
         # The rungs know no words, so beside a text they would mislead.
@@ -65,9 +62,6 @@ class Learning(Scan):
             rungs = learn(chosen, inputs, free, sample, self.growth, is_class, False, is_a_rung=True).rungs
             learned = replace(learned, rungs=learned.rungs | {"unrestricted": rungs["whole"]})
         return learned
-
-    def merged(self, parts: list[Any]) -> Any:
-        return parts[0]
 
 
 def with_learned_terms(

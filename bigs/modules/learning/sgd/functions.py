@@ -175,7 +175,7 @@ class FractionalLogisticCostFunction(LinearCostFunction):
 
 
 class AutoCostFunction(LinearCostFunction):
-    """Written as auto: logistic for classes; for a number, the best by held-out RMSE of those that suit it."""
+    """Written as auto: logistic for classes; for a number, the best by RMSE on left-out rows, of those that suit it."""
 
     _choices: ClassVar = {
         "logistic": LogRegressionCostFunction,
